@@ -63,12 +63,7 @@ def data_sets(libsvm=None):
 
 def conic_minimum(curvature, cost, rows, limits, cones):
     settings = clarabel.DefaultSettings()
-    settings.verbose, settings.tol_gap_abs, settings.tol_gap_rel, settings.tol_feas = (
-        False,
-        1e-10,
-        1e-10,
-        1e-10,
-    )
+    settings.verbose, settings.tol_gap_abs, settings.tol_gap_rel, settings.tol_feas = (False, 1e-10, 1e-10, 1e-10)
     matrices = sparse.csc_matrix(curvature), cost, sparse.csc_matrix(rows), limits
     return np.array(clarabel.DefaultSolver(*matrices, cones, settings).solve().x)
 
@@ -79,10 +74,7 @@ def nonsmooth_problems(seed=0):
     _, features, labels = next(data_sets())
     signed, (count, d) = features * labels[:, None], features.shape
     rows = sparse.block_array([[-signed, -sparse.eye_array(count)], [None, -sparse.eye_array(count)]])
-    curvature, cost = (
-        np.diag(np.r_[np.full(d, 0.02), np.zeros(count)]),
-        np.r_[np.zeros(d), np.ones(count) / count],
-    )
+    curvature, cost = (np.diag(np.r_[np.full(d, 0.02), np.zeros(count)]), np.r_[np.zeros(d), np.ones(count) / count])
     best = conic_minimum(
         curvature, cost, rows, np.r_[-np.ones(count), np.zeros(count)], [clarabel.NonnegativeConeT(2 * count)]
     )

@@ -10,8 +10,8 @@ import pandas as pd
 from common import data, timed
 
 import revpref as rp
-from revpref.agents.readers import tntp
-from revpref.agents.routing.equilibrium import solve
+from revpref.io import tntp
+from revpref.traffic.equilibrium import solve
 
 OPTIMA = {
     "SiouxFalls": 4231335.28710744,

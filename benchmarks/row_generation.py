@@ -7,7 +7,7 @@ import revpref as rp
 from revpref.fitting.nearest import standardized
 from revpref.fitting.planes import Arcs, Planes, Units
 from revpref.fitting.pyomo_margin import MarginModel
-from revpref.solvers.modelled import ModelSolver
+from revpref.numerics.modelled import ModelSolver
 
 
 def margin_from_all_pairs(x, p):

@@ -3,15 +3,18 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
-from revpref.version import __version__
+from revpref.support.version import __version__
 
 if TYPE_CHECKING:
     from revpref import analysis, functions, learners, optimize, pac, principals, testing
-    from revpref.agents import Agent, Buyer, ContractAgent, Market, Observations, RoutingAgent
+    from revpref.agents import Agent, Buyer, ContractAgent, Market, RoutingAgent
     from revpref.domains import Box, Flows, Polytope, Simplex
-    from revpref.errors import RevprefError, RevprefWarning, SolverError
     from revpref.fitting import Fit, Matching, fit, match
-    from revpref.scenario import Results, load, run, save
+    from revpref.io.results import Results
+    from revpref.io.storage import load, save
+    from revpref.observations import Observations
+    from revpref.scenario import run
+    from revpref.support.errors import RevprefError, RevprefWarning, SolverError
 
 __all__ = [
     "Agent", "Box", "Buyer", "ContractAgent", "Fit", "Flows", "Market", "Matching", "Observations", "Polytope",
@@ -21,11 +24,14 @@ __all__ = [
 ]  # fmt: skip
 
 _HOMES = {
-    "agents": ("Agent", "Buyer", "ContractAgent", "Market", "Observations", "RoutingAgent"),
+    "agents": ("Agent", "Buyer", "ContractAgent", "Market", "RoutingAgent"),
     "domains": ("Box", "Flows", "Polytope", "Simplex"),
-    "errors": ("RevprefError", "RevprefWarning", "SolverError"),
+    "support.errors": ("RevprefError", "RevprefWarning", "SolverError"),
     "fitting": ("Fit", "Matching", "fit", "match"),
-    "scenario": ("Results", "load", "run", "save"),
+    "io.results": ("Results",),
+    "io.storage": ("load", "save"),
+    "observations": ("Observations",),
+    "scenario": ("run",),
 }
 
 

@@ -9,15 +9,15 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 
 from revpref.agents.kinds import KINDS, Kind
-from revpref.agents.observations import Observations, checked_names
-from revpref.agents.response import BlackBox, best_choices
-from revpref.agents.response.dispatch import refuse_unbounded
-from revpref.arrays import Array, Seed, rowwise, show, table
 from revpref.domains import Domain, Polyhedron
-from revpref.errors import InputError
 from revpref.functions import Function
-from revpref.labels import in_order
-from revpref.options import Real, about, check
+from revpref.numerics.response import BlackBox, best_choices
+from revpref.numerics.response.dispatch import refuse_unbounded
+from revpref.observations import Observations, checked_names
+from revpref.support.arrays import Array, Seed, rowwise, show, table
+from revpref.support.errors import InputError
+from revpref.support.labels import in_order
+from revpref.support.options import Real, about, check
 
 Noise = Annotated[Real, about("Standard deviation of each recorded quantity, as a share of the true one.", ge=0)]
 
@@ -172,12 +172,7 @@ class Agent:
             choices = self.domain._nearest(choices * factors)
         levels = self._level(choices) if values else None
         return Observations(
-            prices=prices,
-            choices=choices,
-            kind=self.kind,
-            domain=self.domain,
-            values=levels,
-            goods=self._names,
+            prices=prices, choices=choices, kind=self.kind, domain=self.domain, values=levels, goods=self._names
         )
 
     def _free_directions(self, prices: Array, choice: Array) -> Array:

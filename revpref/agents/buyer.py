@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from revpref.agents.base import Agent
-from revpref.arrays import Array
 from revpref.domains import Box, Domain
 from revpref.functions import Function
+from revpref.support.arrays import Array
 
 
 class Buyer(Agent):

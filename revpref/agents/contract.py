@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from revpref import limits
 from revpref.agents.base import Agent
-from revpref.arrays import Array
 from revpref.domains import Domain, Simplex
-from revpref.errors import InputError
 from revpref.functions import Function
+from revpref.support import limits
+from revpref.support.arrays import Array
+from revpref.support.errors import InputError
 
 
 def outcome_names(products: Sequence[str]) -> list[str]:

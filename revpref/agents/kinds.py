@@ -5,9 +5,9 @@ Every kind minimises a convex f(x) - s.x. ``Kind`` says how its own function and
 
 from dataclasses import dataclass
 
-from revpref.arrays import Array
 from revpref.functions.base import SIGNS
-from revpref.options import Shape
+from revpref.support.arrays import Array
+from revpref.support.options import Shape
 
 
 @dataclass(frozen=True)

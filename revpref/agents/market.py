@@ -7,14 +7,14 @@ import numpy as np
 from scipy.linalg import orth
 
 from revpref.agents.buyer import Buyer
-from revpref.agents.observations import Observations
-from revpref.agents.response import BlackBox, best_choices
-from revpref.agents.response.dispatch import refuse_unbounded
-from revpref.arrays import Array, Seed, row_dots, rowwise, show, table
 from revpref.domains import Box
-from revpref.errors import InputError
 from revpref.functions import Function
 from revpref.functions.surplus import LogitSurplus
+from revpref.numerics.response import BlackBox, best_choices
+from revpref.numerics.response.dispatch import refuse_unbounded
+from revpref.observations import Observations
+from revpref.support.arrays import Array, Seed, row_dots, rowwise, show, table
+from revpref.support.errors import InputError
 
 
 class SurplusBuyer(Buyer):

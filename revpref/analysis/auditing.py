@@ -9,12 +9,11 @@ from typing import Annotated, Any
 import numpy as np
 import pandas as pd
 
-from revpref.agents.readers.market import Group
-from revpref.analysis import budgets
 from revpref.analysis.groups import Data, groups_of, tabulate
-from revpref.fitting import fit
+from revpref.fitting import budgets, fit
 from revpref.fitting.cycle_mean import reordered_margins
-from revpref.options import Whole, about, check
+from revpref.io.market import Group
+from revpref.support.options import Whole, about, check
 
 _COLUMNS = ["observations", "quasilinear", "slack", "slack_share", "garp", "ccei"]
 _CONTEXT = ["worst_rounds", "shuffled_slack", "shuffled_slack_share", "shuffle_p_value", "bronars_power"]
@@ -50,7 +49,7 @@ def audit(
         result = dict(zip(_COLUMNS, (len(prices), found.rationalizable, slack, slack / spending, passes, ccei)))
         result["worst_rounds"] = "; ".join(group.rounds[sorted(found.cycle or ())])
         if houtman_maks:
-            from revpref.analysis.houtman_maks import houtman_maks as most_kept
+            from revpref.fitting.houtman_maks import houtman_maks as most_kept
 
             result["houtman_maks"] = len(prices) if passes else most_kept(prices, choices)
         if draws:

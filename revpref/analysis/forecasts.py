@@ -5,15 +5,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from revpref.agents import Agent, Buyer, Observations
+from revpref.agents import Agent, Buyer
 from revpref.agents.market import DemandTwin
-from revpref.agents.readers.market import read_prices
 from revpref.analysis.model_free import Bounds
-from revpref.arrays import Array, row_dots, table, vector
-from revpref.errors import InputError, suggest, warn
-from revpref.labels import in_order
+from revpref.io.market import read_prices
+from revpref.observations import Observations
 from revpref.principals.base import price_box
 from revpref.principals.objectives import best_prices
+from revpref.support.arrays import Array, row_dots, table, vector
+from revpref.support.errors import InputError, suggest, warn
+from revpref.support.labels import in_order
 
 
 def _price_rows(prices: Any, goods: tuple[str, ...]) -> Array:
@@ -117,12 +118,7 @@ def predict(
 
 
 def price(
-    twin: Agent,
-    costs: Any = 0.0,
-    *,
-    low: Any = None,
-    high: Any = None,
-    observations: Observations | None = None,
+    twin: Agent, costs: Any = 0.0, *, low: Any = None, high: Any = None, observations: Observations | None = None
 ) -> pd.DataFrame:
     """Return the most profitable prices found for unit ``costs``, by default within the observed range."""
     seen, goods = _history(twin, observations), twin._names
@@ -142,11 +138,5 @@ def price(
     sold, near = twin.respond(best), 1e-9 * (upper - lower)
     limit = np.where(best >= upper - near, "high", np.where(best <= lower + near, "low", ""))
     limit = np.where(lower == upper, "fixed", limit)
-    columns = {
-        "good": goods,
-        "cost": stakes,
-        "price": best,
-        "quantity": sold,
-        "profit": (best - stakes) * sold,
-    }
+    columns = {"good": goods, "cost": stakes, "price": best, "quantity": sold, "profit": (best - stakes) * sold}
     return pd.DataFrame(columns | {"at_limit": limit})

@@ -6,11 +6,11 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from revpref.agents import Observations
-from revpref.agents.readers.market import Group, Layout, read_market
-from revpref.errors import InputError, RevprefError, suggest, warn
-from revpref.files import PathLike
-from revpref.progress import Status
+from revpref.io.market import Group, Layout, read_market
+from revpref.observations import Observations
+from revpref.support.errors import InputError, RevprefError, suggest, warn
+from revpref.support.files import PathLike
+from revpref.support.progress import Status
 
 Data: TypeAlias = pd.DataFrame | PathLike
 

@@ -9,12 +9,12 @@ from typing import Annotated, Any
 import numpy as np
 import pandas as pd
 
-from revpref.agents.readers.market import Group
 from revpref.analysis.groups import Data, groups_of, tabulate
-from revpref.arrays import Array
-from revpref.errors import LearningError
+from revpref.io.market import Group
 from revpref.learners import FCF, Demand
-from revpref.options import Real, about, check
+from revpref.support.arrays import Array
+from revpref.support.errors import LearningError
+from revpref.support.options import Real, about, check
 
 Share = Annotated[Real, about("The share of rounds to hold out.", gt=0, lt=1)]
 
@@ -31,10 +31,7 @@ def _log_log(prices: Array, choices: Array, new_prices: Array) -> Array:
 
 
 def held_out_errors(
-    groups: list[Group],
-    by: str | None,
-    share: Share,
-    keep: Callable[[Group, Array, Array], None] | None = None,
+    groups: list[Group], by: str | None, share: Share, keep: Callable[[Group, Array, Array], None] | None = None
 ) -> pd.DataFrame:
     """Return each model's error; ``keep`` receives each group's actual and ``Demand``'s predicted sales."""
     check(held_out_errors, locals())

@@ -7,11 +7,11 @@ surpluses, which leaves small linear programs.
 
 import numpy as np
 
-from revpref.agents import Observations
-from revpref.arrays import Array, row_dots, spread
-from revpref.errors import InputError, SolverError
 from revpref.fitting import fit
-from revpref.solvers.linear import LinearProgram
+from revpref.numerics.linear import LinearProgram
+from revpref.observations import Observations
+from revpref.support.arrays import Array, row_dots, spread
+from revpref.support.errors import InputError, SolverError
 
 
 class Bounds:

@@ -6,7 +6,7 @@ import typer
 
 from revpref.cli import market, studies
 from revpref.cli.terminal import reported
-from revpref.version import __version__
+from revpref.support.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (

@@ -1,7 +1,5 @@
 """The commands for market data: audit, learn, predict and price."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import quote
@@ -10,8 +8,9 @@ import typer
 
 from revpref.cli.studies import numbers_in
 from revpref.cli.terminal import FAILED, Overwrite, show_table
-from revpref.errors import InputError
-from revpref.files import replacing, write_text
+from revpref.io.folders import refuse_overwrite, writing
+from revpref.support.errors import InputError
+from revpref.support.files import replacing, write_text
 
 Data = Annotated[Path, typer.Argument(help="A CSV, TSV, Excel or Parquet file.")]
 Model = Annotated[Path, typer.Argument(help="A twin's JSON file, from revpref learn.")]
@@ -35,25 +34,6 @@ def _layout(given: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _refuse_overwrite(out: Path, names: list[str], overwrite: bool, source: Path | None = None) -> None:
-    if source is not None and source.resolve() in [(out / name).resolve() for name in names]:
-        raise InputError(f"the results would replace {source} itself. Choose another --out.")
-    if "report.html" in names and (out / "manifest.json").exists():
-        raise InputError(f"{out} holds a study, whose report would be lost. Choose another --out.")
-    for name in () if overwrite else names:
-        if (out / name).exists():
-            raise InputError(f"{out} already holds {name}. Choose another --out, or add --overwrite to replace it.")
-
-
-@contextmanager
-def _writing(out: Path, names: list[str], overwrite: bool) -> Iterator[None]:
-    from revpref.scenario.folder import locked
-
-    with locked(out):
-        _refuse_overwrite(out, names, overwrite)
-        yield
-
-
 def audit(
     data: Data,
     by: By = None,
@@ -73,13 +53,13 @@ def audit(
 ) -> None:
     """Test market data for rationality: quasi-linear slack, GARP and CCEI."""
     from revpref import analysis
-    from revpref.report.csv_text import frame_text
+    from revpref.io.csv_text import frame_text
     from revpref.report.market_pages import audit_page, audit_verdict
 
     out, names = out or Path("results") / f"{data.stem}-audit", ["audit.csv", "report.html"]
-    _refuse_overwrite(out, names, overwrite, data)
+    refuse_overwrite(out, names, overwrite, data)
     table = analysis.audit(data, houtman_maks=houtman_maks, draws=draws, seed=seed, **_layout(locals()))
-    with _writing(out, names, overwrite):
+    with writing(out, names, overwrite):
         write_text(out / "audit.csv", frame_text(table))
         write_text(out / "report.html", audit_page(data.name, table))
     show_table(table.loc[:, :"worst_rounds"])
@@ -106,18 +86,15 @@ def learn(
 
     from revpref.analysis.groups import groups_of
     from revpref.analysis.holdouts import held_out_errors
+    from revpref.io.csv_text import frame_text
+    from revpref.io.storage import to_json
     from revpref.learners import Demand
     from revpref.report import market_pages
-    from revpref.report.csv_text import frame_text
-    from revpref.scenario.storage import to_json
 
     if not 0 < holdout < 1:
         raise InputError(f"--holdout is a share of the rounds, between 0 and 1, not {holdout:g}.")
-    out, names = (
-        out or Path("results") / f"{data.stem}-learn",
-        ["holdout.csv", "report.html", "twin.json", "twins"],
-    )
-    _refuse_overwrite(out, names, overwrite, data)
+    out, names = (out or Path("results") / f"{data.stem}-learn", ["holdout.csv", "report.html", "twin.json", "twins"])
+    refuse_overwrite(out, names, overwrite, data)
     groups = groups_of(data, _layout(locals()))
     twins: dict[Path, str] = {}
     points = []
@@ -131,7 +108,7 @@ def learn(
 
     table = held_out_errors(groups, by, holdout, keep)
     picture = market_pages.holdout_picture(table, *np.vstack(points).T)
-    with _writing(out, names, overwrite):
+    with writing(out, names, overwrite):
         earlier = {out / "twin.json", *(out / "twins").glob("*.json")} if (out / "holdout.csv").exists() else set()
         for stale in earlier - set(twins):
             stale.unlink(missing_ok=True)
@@ -156,7 +133,7 @@ def learn(
 
 def _twin(model: Path) -> Any:
     from revpref.agents.market import DemandTwin
-    from revpref.scenario import load
+    from revpref.io.storage import load
 
     if model.is_dir() and not (model := model / "twin.json").exists():
         raise InputError(f"{model.parent} has no twin.json. Name one of the files in {model.parent / 'twins'}.")
@@ -166,7 +143,7 @@ def _twin(model: Path) -> Any:
 
 
 def _per_good(option: str, text: str | None, twin: Any, prefix: str = "p") -> Any:
-    from revpref.agents.readers.market import read_prices
+    from revpref.io.market import read_prices
 
     if text and "=" in text:
         pairs = [pair.rpartition("=") for pair in text.split(",")]
@@ -182,10 +159,10 @@ def _per_good(option: str, text: str | None, twin: Any, prefix: str = "p") -> An
 
 
 def _deliver(table: Any, out: Path | None, name: str, overwrite: bool) -> None:
-    from revpref.report.csv_text import frame_text
+    from revpref.io.csv_text import frame_text
 
     if out is not None:
-        with _writing(out, [name], overwrite):
+        with writing(out, [name], overwrite):
             write_text(out / name, frame_text(table))
         print(f"The table is {out / name}")
 
@@ -194,8 +171,7 @@ def predict(
     model: Model,
     prices: Annotated[Path, typer.Argument(help="A file with a p_<good> column per good, and a row per case.")],
     baseline: Annotated[
-        str | None,
-        typer.Option(help=f"Prices to measure surplus from: {PER_GOOD}. By default the last seen."),
+        str | None, typer.Option(help=f"Prices to measure surplus from: {PER_GOOD}. By default the last seen.")
     ] = None,
     slack: Annotated[
         float | None, typer.Option(help="Money per round to forgive; by default the least needed.")
@@ -206,7 +182,7 @@ def predict(
 ) -> None:
     """Predict demand and the change in consumer surplus, with model-free bounds."""
     from revpref import analysis
-    from revpref.agents.readers.market import read_prices
+    from revpref.io.market import read_prices
 
     twin = _twin(model)
     if decimal not in (None, ".", ","):

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from revpref.cli.terminal import BAD_INPUT, FAILED, Overwrite, complain, progress_bar, show_table
-from revpref.errors import InputError, RevprefError, explain, suggest
+from revpref.support.errors import InputError, RevprefError, explain, suggest
 
 
 def shipped_folder() -> Path:
@@ -50,9 +50,9 @@ def run(
     overwrite: Overwrite = False,
 ) -> None:
     """Run a scenario, or resume one that was cut off."""
+    from revpref.io.results import read_rows
     from revpref.report.summary import summary_tables, verdict
     from revpref.scenario.folder import unfinished
-    from revpref.scenario.results import read_rows
     from revpref.scenario.running import execute
     from revpref.scenario.study import Study
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from revpref.errors import InputError, RevprefError, RevprefWarning
+from revpref.support.errors import InputError, RevprefError, RevprefWarning
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results in the folder.")]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from revpref.arrays import Array, rowwise
+from revpref.support.arrays import Array, rowwise
 
 
 class Domain(ABC):

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import null_space, orth
 
-from revpref import limits
-from revpref.arrays import Array
 from revpref.domains.base import Domain
-from revpref.errors import InputError, suggest
+from revpref.support import limits
+from revpref.support.arrays import Array
+from revpref.support.errors import InputError, suggest
 
 TIE_TOLERANCE = 1e-6
 """Two paths are equally short when their costs differ by at most this share."""
@@ -56,8 +56,7 @@ class Flows(Domain):
         for pair in np.flatnonzero(np.isinf(pair_distances(self._roads, np.ones(len(tails))))):
             origin, destination, _ = self.demand[pair]
             raise InputError(
-                f"no path leads from {origin} to {destination}. Add links (each is one-way) or drop the pair.",
-                "demand",
+                f"no path leads from {origin} to {destination}. Add links (each is one-way) or drop the pair.", "demand"
             )
 
     def __repr__(self) -> str:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from revpref.arrays import Array, spread, table
 from revpref.domains.base import Domain
-from revpref.options import Numbers
-from revpref.solvers.linear import LinearProgram
+from revpref.numerics.linear import LinearProgram
+from revpref.support.arrays import Array, spread, table
+from revpref.support.options import Numbers
 
 
 class Hull(Domain):

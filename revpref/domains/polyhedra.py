@@ -9,13 +9,13 @@ import numpy as np
 from scipy.linalg import null_space, qr
 from scipy.optimize import nnls
 
-from revpref import limits as size_limits
-from revpref.arrays import Array, numbers, show, table, vector
 from revpref.domains.base import Domain
-from revpref.errors import InputError
-from revpref.options import Numbers, Whole, about, check
-from revpref.solvers.linear import Infeasible, LinearProgram
-from revpref.solvers.quadratic import minimize_quadratic
+from revpref.numerics.linear import Infeasible, LinearProgram
+from revpref.numerics.quadratic import minimize_quadratic
+from revpref.support import limits as size_limits
+from revpref.support.arrays import Array, numbers, show, table, vector
+from revpref.support.errors import InputError
+from revpref.support.options import Numbers, Whole, about, check
 
 BINDING = 1e-12
 """A constraint binds when its slack is this share of the size of its terms."""
@@ -135,10 +135,7 @@ class Polyhedron(Domain):
             step = rng.normal(size=(count, directions.shape[1])) @ directions.T
             speed = step @ rows.T
             reach = np.maximum(limits - x @ rows.T, 0) / np.where(speed == 0, 1, speed)
-            ends = (
-                np.where(speed < 0, reach, -np.inf).max(axis=1),
-                np.where(speed > 0, reach, np.inf).min(axis=1),
-            )
+            ends = (np.where(speed < 0, reach, -np.inf).max(axis=1), np.where(speed > 0, reach, np.inf).min(axis=1))
             x += rng.uniform(*ends)[:, None] * step
         return np.clip(x, self.lower, self.upper)
 
@@ -232,10 +229,7 @@ class Polytope(Polyhedron):
         least, most = ends[: self.dimension], -ends[self.dimension :]
         start = program.minimize(np.zeros(self.dimension))
         reach = 1 + np.abs(start)
-        low, high = (
-            np.where(least > -np.inf, lower, start - reach),
-            np.where(most < np.inf, upper, start + reach),
-        )
+        low, high = (np.where(least > -np.inf, lower, start - reach), np.where(most < np.inf, upper, start + reach))
         near = LinearProgram(rows, -np.inf, limits, low, high)
         centre = np.mean([near.minimize(direction) for direction in np.vstack([axes, -axes, rows])], axis=0)
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from revpref.arrays import Array
-from revpref.compiled import kernel
+from revpref.support.arrays import Array
+from revpref.support.compiled import kernel
 
 
 class Roads(NamedTuple):

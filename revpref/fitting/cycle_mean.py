@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from revpref.arrays import Array
-from revpref.errors import SolverError
 from revpref.fitting import howard
 from revpref.fitting.planes import Arcs, Planes, Units, rounding_error
-from revpref.progress import SILENT, Status
+from revpref.support.arrays import Array
+from revpref.support.errors import SolverError
+from revpref.support.progress import SILENT, Status
 
 NEIGHBOURS = 8
 NEW_ARCS = 4

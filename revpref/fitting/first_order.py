@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from revpref.arrays import EPS, Array, row_dots
 from revpref.fitting import cycle_mean
 from revpref.fitting.planes import Planes, Units
-from revpref.progress import Status
+from revpref.support.arrays import EPS, Array, row_dots
+from revpref.support.progress import Status
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ def _searcher(solver: str, status: Status) -> Callable[[Planes], cycle_mean.Cycl
     if solver == "graph":
         return lambda planes: cycle_mean.worst_cycle(planes, status)
     from revpref.fitting import pyomo_margin
-    from revpref.solvers.modelled import ModelSolver
+    from revpref.numerics.modelled import ModelSolver
 
     program_solver = ModelSolver(solver)
     return lambda planes: pyomo_margin.worst_cycle(planes, program_solver, status)
@@ -140,17 +140,11 @@ def fit_heights(x: Array, p: Array, heights: Array, tolerance: float) -> Verdict
 
 
 def fit_customized(
-    x: Array,
-    p: Array,
-    sign: float,
-    solver: str,
-    tolerance: float,
-    customize: Callable[[Any], None],
-    status: Status,
+    x: Array, p: Array, sign: float, solver: str, tolerance: float, customize: Callable[[Any], None], status: Status
 ) -> Verdict:
     """Solve under a user's additions, and judge the intercepts that come out."""
     from revpref.fitting import pyomo_margin
-    from revpref.solvers.modelled import ModelSolver
+    from revpref.numerics.modelled import ModelSolver
 
     units = Units.of(x, p)
     scale = units.scale or 1.0

@@ -5,14 +5,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from revpref.arrays import EPS, Array, table, vector
-from revpref.errors import InputError, warn
 from revpref.fitting.results import Fit
 from revpref.functions.base import sign_of
 from revpref.functions.piecewise import Tangents
-from revpref.labels import check_same_rows, in_order
-from revpref.options import Shape
-from revpref.progress import Status
+from revpref.support.arrays import EPS, Array, table, vector
+from revpref.support.errors import InputError, warn
+from revpref.support.labels import check_same_rows, in_order
+from revpref.support.options import Shape
+from revpref.support.progress import Status
 
 
 def checked_rows(x: Any, p: Any) -> tuple[Array, Array]:
@@ -121,10 +121,7 @@ def _fit_values(x: Array, values: Array, shape: Shape, tolerance: float, status:
     typical = np.median(np.abs(values - np.median(values)))
     if fits and tolerance <= 1e-9 and -envelope.margin > 1e-5 * typical + rounding and typical > 0:
         _warn_of_outliers(source[envelope.witness], envelope.margin)
-    intercepts, gradients = (
-        sign_of(shape) * envelope.heights[position],
-        sign_of(shape) * envelope.gradients[position],
-    )
+    intercepts, gradients = (sign_of(shape) * envelope.heights[position], sign_of(shape) * envelope.gradients[position])
     return Fit(
         rationalizable=fits,
         strict=bool(envelope.margin > 1e-12 * values.std() + rounding),
@@ -152,6 +149,6 @@ def _check_options(p: Any, solver: Any, tolerance: Any, values: Any, loss: Any, 
 
 def check_solver(solver: str) -> None:
     if solver != "graph":
-        from revpref.solvers.modelled import ModelSolver
+        from revpref.numerics.modelled import ModelSolver
 
         ModelSolver(str(solver))

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from revpref.arrays import Array
-from revpref.compiled import kernel
+from revpref.support.arrays import Array
+from revpref.support.compiled import kernel
 
 
 class Graph(NamedTuple):
@@ -56,11 +56,7 @@ def with_arcs(graph: Graph, tails: Array, heads: Array, weights: Array) -> Graph
     slots, size = np.full(count, -1), 0
     for node in range(count):
         for arc in range(graph.first[node], graph.first[node + 1]):
-            new_tails[size], new_weights[size], slots[graph.tails[arc]] = (
-                graph.tails[arc],
-                graph.weights[arc],
-                size,
-            )
+            new_tails[size], new_weights[size], slots[graph.tails[arc]] = (graph.tails[arc], graph.weights[arc], size)
             size += 1
         for position in range(ends[node], ends[node + 1]):
             tail, weight = tails[by_head[position]], weights[by_head[position]]
@@ -91,11 +87,7 @@ def evaluate(policy: Policy, points: Array, slopes: Array, backward: bool) -> No
     for node in range(count):
         if parents[node] < 0:
             hang_on_root(policy, node, points, slopes, backward)
-    walk_of, order, handles = (
-        np.full(count, -1, np.int32),
-        np.empty(count, np.int32),
-        np.empty(count, np.int32),
-    )
+    walk_of, order, handles = (np.full(count, -1, np.int32), np.empty(count, np.int32), np.empty(count, np.int32))
     placed, cycles, best, root = 0, 0, -np.inf, -1
     for start in range(count):
         node, end = start, placed

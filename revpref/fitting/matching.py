@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from revpref import limits
-from revpref.arrays import row_dots
 from revpref.fitting.front import checked_rows
 from revpref.fitting.results import Matching
 from revpref.functions.base import sign_of
-from revpref.options import Shape
+from revpref.support import limits
+from revpref.support.arrays import row_dots
+from revpref.support.options import Shape
 
 
 def match(x: Any, p: Any, *, shape: Shape = "convex", tolerance: float = 1e-9) -> Matching:

@@ -7,11 +7,11 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import isotonic_regression
 
-from revpref.arrays import Array, row_dots, spread
-from revpref.errors import SolverError, warn
 from revpref.fitting.planes import Arcs, Planes
-from revpref.progress import Status
-from revpref.solvers.quadratic import minimize_quadratic
+from revpref.numerics.quadratic import minimize_quadratic
+from revpref.support.arrays import Array, row_dots, spread
+from revpref.support.errors import SolverError, warn
+from revpref.support.progress import Status
 
 _VIOLATION = 1e-10
 NEIGHBOURS = 12
@@ -56,7 +56,7 @@ class Absolute(_Regression):
     def __init__(self, x: Array, p: Array, weights: Array, solver: str) -> None:
         import pyomo.environ as pyo
 
-        from revpref.solvers.modelled import ModelSolver, linear_sum
+        from revpref.numerics.modelled import ModelSolver, linear_sum
 
         super().__init__(x, p, weights)
         self.solver, self.model = ModelSolver(solver), pyo.ConcreteModel()
@@ -69,7 +69,7 @@ class Absolute(_Regression):
         model.plane_below_point = pyo.ConstraintList()
 
     def solve(self, pairs: Arcs, new: Arcs) -> tuple[Array, Array]:
-        from revpref.solvers.modelled import linear_sum
+        from revpref.numerics.modelled import linear_sum
 
         model = self.model
         variables = [*model.height.values(), *model.rise.values(), *model.fall.values()]

@@ -8,10 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from revpref.arrays import EPS, Array, row_dots
-from revpref.errors import InputError
 from revpref.fitting.howard import arc_weights
 from revpref.fitting.scan import Scanner, spatial_order
+from revpref.support.arrays import EPS, Array, row_dots
+from revpref.support.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 
-from revpref.arrays import Array
-from revpref.errors import SolverError
 from revpref.fitting import cycle_mean
 from revpref.fitting.planes import Arcs, Planes
-from revpref.progress import Status
-from revpref.solvers.modelled import ModelSolver, linear_sum
+from revpref.numerics.modelled import ModelSolver, linear_sum
+from revpref.support.arrays import Array
+from revpref.support.errors import SolverError
+from revpref.support.progress import Status
 
 SOLVER_TOLERANCE = 1e-7
 """The violation, in standard units, that an LP solver may leave."""
@@ -90,12 +90,7 @@ def _tight_cycle(planes: Planes, arcs: Arcs, offsets: Array) -> Arcs:
 
 
 def customized(
-    planes: Planes,
-    solver: ModelSolver,
-    customize: Callable[[Any], None],
-    base: Array,
-    unit: float,
-    status: Status,
+    planes: Planes, solver: ModelSolver, customize: Callable[[Any], None], base: Array, unit: float, status: Status
 ) -> Array:
     """Return the offsets under a user's additions. Row i's intercept is ``base[i] + unit * offset``."""
     program = MarginModel(planes, solver)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from revpref.arrays import Array
 from revpref.functions import Function
+from revpref.support.arrays import Array
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import cKDTree
 
-from revpref.arrays import EPS, Array
-from revpref.compiled import kernel, on_all_cores
+from revpref.support.arrays import EPS, Array
+from revpref.support.compiled import kernel, on_all_cores
 
 _TILE = 32
 _PAIRS_PER_TASK = 400_000_000

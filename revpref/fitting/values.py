@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from revpref.arrays import Array, spread
-from revpref.progress import Status
-from revpref.solvers.linear import Infeasible, LinearProgram
+from revpref.numerics.linear import Infeasible, LinearProgram
+from revpref.support.arrays import Array, spread
+from revpref.support.progress import Status
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,4 @@ from revpref.functions.piecewise import LogSumExp, PiecewiseLinear
 from revpref.functions.quadratic import Quadratic
 from revpref.functions.separable import Log, Power
 
-__all__ = [
-    "CES",
-    "CobbDouglas",
-    "Function",
-    "Leontief",
-    "Log",
-    "LogSumExp",
-    "PiecewiseLinear",
-    "Power",
-    "Quadratic",
-]
+__all__ = ["CES", "CobbDouglas", "Function", "Leontief", "Log", "LogSumExp", "PiecewiseLinear", "Power", "Quadratic"]

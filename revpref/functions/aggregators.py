@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from revpref.arrays import Array
-from revpref.errors import InputError
 from revpref.functions.base import KINK_TOLERANCE, Function, diagonals, kept_inside, outers, positive
 from revpref.functions.separable import Weights
-from revpref.options import Numbers, Real, Shape, about, check
+from revpref.support.arrays import Array
+from revpref.support.errors import InputError
+from revpref.support.options import Numbers, Real, Shape, about, check
 
 Scale = Annotated[Real, about("A factor on the whole function.", gt=0)]
 Degree = Annotated[Real, about("Returns to scale: doubling every good multiplies by 2 ** degree.", gt=0)]
@@ -73,11 +73,7 @@ class CES(_Homogeneous):
     def _draw(cls, dimension: int, rng: np.random.Generator, shape: Shape, given: dict[str, Any]) -> dict[str, Any]:
         weights = rng.uniform(0.5, 2, dimension)
         ranges = ((0.3, 0.6), (0.5, 0.7)) if shape == "concave" else ((1.5, 2.5), (2, 3))
-        drawn = {
-            "weights": weights / weights.sum(),
-            "rho": rng.uniform(*ranges[0]),
-            "degree": rng.uniform(*ranges[1]),
-        }
+        drawn = {"weights": weights / weights.sum(), "rho": rng.uniform(*ranges[0]), "degree": rng.uniform(*ranges[1])}
         return drawn if "weights" in given else drawn | {"scale": 4.0 * dimension}
 
     def _is_linear(self) -> bool:

@@ -8,10 +8,10 @@ from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 
-from revpref import limits
-from revpref.arrays import Array, Seed, rowwise, show, vector
-from revpref.errors import InputError
-from revpref.options import Shape, Whole, about, check
+from revpref.support import limits
+from revpref.support.arrays import Array, Seed, rowwise, show, vector
+from revpref.support.errors import InputError
+from revpref.support.options import Shape, Whole, about, check
 
 SIGNS = {"convex": 1.0, "concave": -1.0}
 KINK_TOLERANCE = 1e-9

@@ -7,11 +7,11 @@ from typing import Annotated, Any
 import numpy as np
 from scipy.special import softmax
 
-from revpref import limits
-from revpref.arrays import Array, in_blocks, numbers, row_dots, table, vector
-from revpref.errors import InputError
 from revpref.functions.base import KINK_TOLERANCE, Function, outers, sign_of
-from revpref.options import Numbers, Real, Shape, about, check
+from revpref.support import limits
+from revpref.support.arrays import Array, in_blocks, numbers, row_dots, table, vector
+from revpref.support.errors import InputError
+from revpref.support.options import Numbers, Real, Shape, about, check
 
 Slopes = Annotated[Numbers, about("A row of slopes per piece.")]
 Intercepts = Annotated[Numbers, about("Each piece's height at zero.")]
@@ -22,12 +22,7 @@ class _Planes(Function):
     """Planes measured from ``_origin``, so that a far-off origin costs no precision."""
 
     def __init__(
-        self,
-        slopes: Slopes,
-        intercepts: Intercepts = 0.0,
-        curvature: Curvature = 0.0,
-        *,
-        shape: Shape = "convex",
+        self, slopes: Slopes, intercepts: Intercepts = 0.0, curvature: Curvature = 0.0, *, shape: Shape = "convex"
     ) -> None:
         check(_Planes, locals())
         sign = sign_of(shape)
@@ -117,13 +112,7 @@ class Tangents(PiecewiseLinear):
     """
 
     def __init__(
-        self,
-        points: Numbers,
-        gradients: Numbers,
-        heights: Numbers,
-        curvature: float = 0.0,
-        *,
-        shape: Shape = "convex",
+        self, points: Numbers, gradients: Numbers, heights: Numbers, curvature: float = 0.0, *, shape: Shape = "convex"
     ) -> None:
         sign = sign_of(shape)
         self.points = table("points", points)

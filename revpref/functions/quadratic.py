@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from revpref.arrays import Array, numbers, row_dots, vector
-from revpref.errors import InputError
 from revpref.functions.base import Function, kept_inside, sign_of
-from revpref.options import Numbers, Shape, about
+from revpref.support.arrays import Array, numbers, row_dots, vector
+from revpref.support.errors import InputError
+from revpref.support.options import Numbers, Shape, about
 
 
 class Quadratic(Function):

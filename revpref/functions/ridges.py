@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.special import expit, softmax
 
-from revpref.arrays import Array, in_blocks, numbers, row_dots, table, vector
-from revpref.errors import InputError
 from revpref.functions.base import Function, sign_of
 from revpref.functions.piecewise import mixture_covariance
-from revpref.options import Numbers, Shape
+from revpref.support.arrays import Array, in_blocks, numbers, row_dots, table, vector
+from revpref.support.errors import InputError
+from revpref.support.options import Numbers, Shape
 
 
 class Ridges(Function):
@@ -32,10 +32,7 @@ class Ridges(Function):
         sign_of(shape)
         self.origin = vector("origin", origin)
         self.shape, self.dimension = shape, len(self.origin)
-        self.unit, self.linear = (
-            vector("unit", unit, self.dimension),
-            vector("linear", linear, self.dimension),
-        )
+        self.unit, self.linear = (vector("unit", unit, self.dimension), vector("linear", linear, self.dimension))
         self.root = table("root", root)
         self.ridges = numbers("ridges", ridges).reshape(-1, self.dimension + 1)
         self.amplitudes = numbers("amplitudes", amplitudes).reshape(len(self.ridges))

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from revpref.arrays import Array, show
-from revpref.errors import InputError
 from revpref.functions.base import Function, diagonals, positive
-from revpref.options import Numbers, Shape, about
+from revpref.support.arrays import Array, show
+from revpref.support.errors import InputError
+from revpref.support.options import Numbers, Shape, about
 
 Weights = Annotated[Numbers, about("A positive weight per good.")]
 
@@ -51,9 +51,7 @@ class Power(Function):
     _separable = True
 
     def __init__(
-        self,
-        weights: Weights,
-        exponent: Annotated[Numbers, about("One positive exponent, or one per good.")],
+        self, weights: Weights, exponent: Annotated[Numbers, about("One positive exponent, or one per good.")]
     ) -> None:
         self.weights = positive("weights", weights)
         self.dimension = len(self.weights)

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from scipy.integrate import cumulative_trapezoid
 
-from revpref.arrays import Array, vector
-from revpref.errors import InputError
 from revpref.functions.base import Function, diagonals, sign_of
-from revpref.options import Shape
+from revpref.support.arrays import Array, vector
+from revpref.support.errors import InputError
+from revpref.support.options import Shape
 
 
 class Splines(Function):

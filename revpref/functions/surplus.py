@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from revpref.arrays import Array, numbers, vector
-from revpref.errors import InputError
 from revpref.functions.base import Function, diagonals, outers, positive
-from revpref.options import Numbers
+from revpref.support.arrays import Array, numbers, vector
+from revpref.support.errors import InputError
+from revpref.support.options import Numbers
 
 
 class LogitSurplus(Function):

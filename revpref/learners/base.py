@@ -5,15 +5,16 @@ from types import MappingProxyType
 
 import numpy as np
 
-from revpref import limits
-from revpref.agents import Agent, Buyer, ContractAgent, Observations, RoutingAgent
+from revpref.agents import Agent, Buyer, ContractAgent, RoutingAgent
 from revpref.agents.kinds import KINDS
-from revpref.arrays import row_dots
-from revpref.blas import one_blas_thread
 from revpref.domains import Box, Domain, Polyhedron
-from revpref.errors import InputError, LearningError, warn
 from revpref.functions import Function
-from revpref.options import Configured, Shape
+from revpref.observations import Observations
+from revpref.support import limits
+from revpref.support.arrays import row_dots
+from revpref.support.blas import one_blas_thread
+from revpref.support.errors import InputError, LearningError, warn
+from revpref.support.options import Configured, Shape
 
 
 class Learner(ABC):

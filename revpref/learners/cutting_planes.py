@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy import optimize
 
-from revpref.arrays import Array
-from revpref.errors import warn
-from revpref.solvers.quadratic import minimize_quadratic
+from revpref.numerics.quadratic import minimize_quadratic
+from revpref.support.arrays import Array
+from revpref.support.errors import warn
 
 _MOST_CUTS = 400
 

@@ -8,13 +8,14 @@ from typing import Annotated
 import numpy as np
 from scipy.optimize import least_squares
 
-from revpref.agents import Agent, Observations
+from revpref.agents import Agent
 from revpref.agents.market import DemandTwin
-from revpref.arrays import Array, spread
-from revpref.errors import InputError, LearningError, warn
 from revpref.functions.surplus import LogitSurplus
 from revpref.learners.base import BuiltInLearner
-from revpref.options import Real, about
+from revpref.observations import Observations
+from revpref.support.arrays import Array, spread
+from revpref.support.errors import InputError, LearningError, warn
+from revpref.support.options import Real, about
 
 # These defaults were chosen by validation inside the training rounds of the tuna and orange-juice data.
 _SWITCHERS_ELASTICITY = 4.0
@@ -148,8 +149,7 @@ class Demand(BuiltInLearner):
         prices, choices = seen.prices, seen.choices
         for row, good in np.argwhere(choices < 0):
             raise InputError(
-                f"row {row}, column {good} is {choices[row, good]:g}; quantities cannot be negative",
-                "choices",
+                f"row {row}, column {good} is {choices[row, good]:g}; quantities cannot be negative", "choices"
             )
         if not choices.any():
             raise LearningError("nothing was ever bought, so there is no demand to learn.")

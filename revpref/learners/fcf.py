@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Annotated
 
-from revpref.agents import Agent, Observations
+from revpref.agents import Agent
 from revpref.agents.kinds import KINDS
 from revpref.domains import Domain, Hull, Polyhedron
 from revpref.fitting import fit
 from revpref.fitting.front import check_solver
 from revpref.learners.base import BuiltInLearner, shape_of, twin_of
-from revpref.options import about
+from revpref.observations import Observations
+from revpref.support.options import about
 
 
 def planar_domain(seen: Observations) -> Domain:

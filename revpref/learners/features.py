@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.special import expit
 
-from revpref.arrays import Array
 from revpref.domains import Polyhedron
 from revpref.functions.ridges import Ridges
-from revpref.options import Shape
+from revpref.support.arrays import Array
+from revpref.support.options import Shape
 
 _AXIS_KNOTS = (-0.8, -0.4, 0.1, 0.6)
 _AXIS_STEEPNESS = 5.0
@@ -67,12 +67,5 @@ class Features:
         root = self.squares.T * np.sqrt(bends)
         no_planes = np.zeros((1, d + 1)), 0.0
         return Ridges(
-            self.origin,
-            self.unit,
-            linear,
-            root,
-            self.ridges,
-            amplitudes * self.sizes,
-            *no_planes,
-            shape=shape,
+            self.origin, self.unit, linear, root, self.ridges, amplitudes * self.sizes, *no_planes, shape=shape
         )

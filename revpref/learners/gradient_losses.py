@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from revpref.arrays import Array
 from revpref.domains import Box, Polyhedron
-from revpref.solvers.quadratic import minimize_quadratic
+from revpref.numerics.quadratic import minimize_quadratic
+from revpref.support.arrays import Array
 
 
 @dataclass(frozen=True)

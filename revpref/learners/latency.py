@@ -10,16 +10,17 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import splu
 
-from revpref import limits
-from revpref.agents import Agent, Observations, RoutingAgent
-from revpref.agents.routing.agent import Behaviour
-from revpref.arrays import Array, vector
+from revpref.agents import Agent, RoutingAgent
+from revpref.agents.routing import Behaviour
 from revpref.domains import Flows
-from revpref.errors import InputError, LearningError, SolverError
-from revpref.functions.latencies import Beckmann
 from revpref.learners.base import BuiltInLearner
-from revpref.options import Numbers, about
-from revpref.progress import Status
+from revpref.observations import Observations
+from revpref.support import limits
+from revpref.support.arrays import Array, vector
+from revpref.support.errors import InputError, LearningError, SolverError
+from revpref.support.options import Numbers, about
+from revpref.support.progress import Status
+from revpref.traffic.latencies import Beckmann
 
 _GAP = 1e-9
 _EXACT = 1e-8
@@ -52,8 +53,8 @@ class _Traffic:
         return (flows / self.capacities)[..., None] ** self.powers
 
     def equilibria(self, function: Beckmann) -> Array:
-        from revpref.agents.routing.equilibrium import solve
-        from revpref.compiled import on_all_cores
+        from revpref.support.compiled import on_all_cores
+        from revpref.traffic.equilibrium import solve
 
         rounds = list(zip(self.tolls, self._paths))
         solved = on_all_cores(lambda pair: solve(self.domain, function, pair[0], _GAP, pair[1]), rounds)
@@ -62,7 +63,7 @@ class _Traffic:
 
     def responsiveness(self, function: Beckmann, flows: Array, tolls: Array) -> tuple[Array, Array]:
         """Return R and M such that a change in the weights moves one round's flows by -R M times it."""
-        from revpref.agents.routing.equilibrium import sensitivity_root
+        from revpref.traffic.equilibrium import sensitivity_root
 
         root = sensitivity_root(self.domain, function, flows, tolls) * np.sqrt(self.cost_unit)
         return root, (root.T[:, :, None] * self.loads(flows)).reshape(root.shape[1], flows.size * len(self.powers))
@@ -182,12 +183,7 @@ def _fit(traffic: _Traffic, start: Array, floor: Array, powers_used: Array, stat
 class Latency(BuiltInLearner):
     """Learns each link's latency as a nonnegative mix of powers of its flow, knowing network and demand."""
 
-    powers: Annotated[Numbers, about("The powers of flow to mix. 0 and 1 are always among them.")] = (
-        0,
-        1,
-        2,
-        4,
-    )
+    powers: Annotated[Numbers, about("The powers of flow to mix. 0 and 1 are always among them.")] = (0, 1, 2, 4)
     behaviour: Behaviour = "selfish"
 
     _kinds = ("routing",)

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from scipy.linalg import null_space
 
-from revpref.agents.routing.paths import Paths, detours
-from revpref.arrays import Array
 from revpref.domains import Flows
 from revpref.domains.shortest_paths import grow_tree
-from revpref.solvers.linear import LinearProgram
+from revpref.numerics.linear import LinearProgram
+from revpref.support.arrays import Array
+from revpref.traffic.paths import Paths, detours
 
 _MOST_WORK = 200_000_000
 _IN_USE = 1e-3

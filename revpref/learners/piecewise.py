@@ -7,16 +7,17 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from revpref.agents import Agent, Observations
+from revpref.agents import Agent
 from revpref.agents.kinds import KINDS
-from revpref.arrays import Array, row_dots, spread
-from revpref.errors import LearningError
 from revpref.fitting import fit
 from revpref.functions import PiecewiseLinear
 from revpref.learners.base import BuiltInLearner, twin_of
 from revpref.learners.cutting_planes import minimize_with_cuts
 from revpref.learners.fcf import planar_domain
-from revpref.options import Whole, about
+from revpref.observations import Observations
+from revpref.support.arrays import Array, row_dots, spread
+from revpref.support.errors import LearningError
+from revpref.support.options import Whole, about
 
 _SAME_GRADIENT = 1e-7
 

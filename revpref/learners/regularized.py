@@ -7,16 +7,17 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from revpref.agents import Agent, Observations
-from revpref.agents.response import best_choices
-from revpref.arrays import Array, in_blocks, row_dots
+from revpref.agents import Agent
 from revpref.domains import Polyhedron
-from revpref.errors import SolverError, warn
 from revpref.learners.base import BuiltInLearner, bounded_domain, polyhedron_of, shape_of, twin_of
 from revpref.learners.cutting_planes import minimize_with_cuts
 from revpref.learners.features import Features
 from revpref.learners.gradient_losses import GradientLoss
-from revpref.options import Real, Whole, about
+from revpref.numerics.response import best_choices
+from revpref.observations import Observations
+from revpref.support.arrays import Array, in_blocks, row_dots
+from revpref.support.errors import SolverError, warn
+from revpref.support.options import Real, Whole, about
 
 _BATCH = 128
 _SGD_STEPS = {"squared": 3000, "absolute": 3000, "regret": 300}

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, softmax
 
-from revpref.arrays import Array
 from revpref.functions.ridges import Ridges
-from revpref.options import Shape
+from revpref.support.arrays import Array
+from revpref.support.options import Shape
 
 _MOST_GOODS_FULLY_COUPLED = 32
 _LOW_RANK = 6
@@ -59,8 +59,7 @@ class RidgeModel:
     def with_parameters(self, flat: Array) -> "RidgeModel":
         pieces: Any = np.split(flat, np.cumsum([part.size for part in self._parts.values()])[:-1])
         return replace(
-            self,
-            **{name: piece.reshape(part.shape) for (name, part), piece in zip(self._parts.items(), pieces)},
+            self, **{name: piece.reshape(part.shape) for (name, part), piece in zip(self._parts.items(), pieces)}
         )
 
     @property

@@ -8,13 +8,14 @@ import numpy as np
 from scipy import special
 from scipy.optimize import isotonic_regression
 
-from revpref.agents import Agent, Observations
-from revpref.arrays import Array, spread
+from revpref.agents import Agent
 from revpref.domains import Box, Polyhedron
-from revpref.errors import warn
 from revpref.functions.splines import Splines
 from revpref.learners.base import BuiltInLearner, bounded_domain, polyhedron_of, shape_of, twin_of
 from revpref.learners.gradient_losses import GradientLoss
+from revpref.observations import Observations
+from revpref.support.arrays import Array, spread
+from revpref.support.errors import warn
 
 _MOST_KNOTS = 12
 _FALSE_ALARMS = 1e-6
@@ -50,17 +51,9 @@ def _monotone(amounts: Array, slopes: Array, at_lower: Array, at_upper: Array) -
     knots, which, counts = np.unique(amounts[inside], return_inverse=True, return_counts=True)
     means, weights = np.bincount(which, slopes[inside], len(knots)) / counts, counts.astype(float)
     if at_lower.any():
-        knots, means, weights = (
-            np.r_[amounts.min(), knots],
-            np.r_[slopes[at_lower].max(), means],
-            np.r_[1, weights],
-        )
+        knots, means, weights = (np.r_[amounts.min(), knots], np.r_[slopes[at_lower].max(), means], np.r_[1, weights])
     if (at_upper := at_upper & ~at_lower).any():
-        knots, means, weights = (
-            np.r_[knots, amounts.max()],
-            np.r_[means, slopes[at_upper].min()],
-            np.r_[weights, 1],
-        )
+        knots, means, weights = (np.r_[knots, amounts.max()], np.r_[means, slopes[at_upper].min()], np.r_[weights, 1])
     fitted = isotonic_regression(means, weights=weights)
     starts = fitted.blocks[:-1]
     centres = np.add.reduceat(knots * weights, starts) / np.add.reduceat(weights, starts)

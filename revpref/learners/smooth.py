@@ -9,13 +9,14 @@ from typing import Annotated
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, lapack
 
-from revpref.agents import Agent, Observations
-from revpref.arrays import Array, row_dots, spread
+from revpref.agents import Agent
 from revpref.domains import Polyhedron
 from revpref.learners import ridge_model
 from revpref.learners.base import BuiltInLearner, bounded_domain, polyhedron_of, shape_of, twin_of
 from revpref.learners.ridge_model import RidgeModel
-from revpref.options import Whole, about
+from revpref.observations import Observations
+from revpref.support.arrays import Array, row_dots, spread
+from revpref.support.options import Whole, about
 
 _SEARCH_ENTRIES = 10_000
 """The size is chosen on at most this many gradient entries; all of them then refine the fit."""
@@ -210,9 +211,5 @@ class Smooth(BuiltInLearner):
         function = model.function(origin, unit, scale, shape_of(seen))
         residual = np.sqrt(data.squared_error(best.model) / x.size)
         return twin_of(
-            seen.kind,
-            function,
-            bounded_domain(seen),
-            effective_parameters=best.freedom,
-            relative_residual=residual,
+            seen.kind, function, bounded_domain(seen), effective_parameters=best.freedom, relative_residual=residual
         )

@@ -9,14 +9,14 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from scipy.optimize import Bounds, OptimizeResult
 
-from revpref import limits
-from revpref.arrays import Array, Seed, numbers, vector
-from revpref.errors import InputError, suggest
 from revpref.fitting import fit
 from revpref.optimize.oracle import WINDOW, Ending, Oracle, Point, Stop, stacked
 from revpref.optimize.smcf import smcf
 from revpref.optimize.stabilized import AT_A_KINK, stabilized
-from revpref.options import Real, Whole, about, check
+from revpref.support import limits
+from revpref.support.arrays import Array, Seed, numbers, vector
+from revpref.support.errors import InputError, suggest
+from revpref.support.options import Real, Whole, about, check
 
 
 def minimize(

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from revpref.arrays import Array, row_dots, show
-from revpref.errors import InputError
+from revpref.support.arrays import Array, row_dots, show
+from revpref.support.errors import InputError
 
 WINDOW = 100
 
@@ -59,8 +59,7 @@ class Oracle:
     def __call__(self, x: Array) -> Point:
         if self.calls >= self.max_calls:
             raise Stop(
-                Ending.OUT_OF_CALLS,
-                f"The stopping rule was not met in {self.calls} gradient calls. Raise max_calls.",
+                Ending.OUT_OF_CALLS, f"The stopping rule was not met in {self.calls} gradient calls. Raise max_calls."
             )
         self.calls += 1
         x = np.clip(x, self.lower, self.upper)

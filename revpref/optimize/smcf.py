@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from revpref.arrays import Array, row_dots, show
 from revpref.fitting import fit
+from revpref.numerics.linear import LinearProgram
 from revpref.optimize.oracle import WINDOW, Ending, Oracle, Point, Stop, stacked
-from revpref.solvers.linear import LinearProgram
+from revpref.support.arrays import Array, row_dots, show
 
 _RANDOM_STARTS = 10
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import nnls
 
-from revpref.arrays import Array, row_dots
 from revpref.optimize.oracle import WINDOW, Ending, Oracle, Point, Stop, stacked
+from revpref.support.arrays import Array, row_dots
 
 _MOST_BAD_POINTS = 30
 _FARTHEST = 1e15
@@ -76,8 +76,8 @@ class _Search:
         self.others: list[Point] = []
         self.misses: deque[bool] = deque(maxlen=12)
         self.certified = self.restarts = self.bad_points = self.streak = 0
-        self.racing = False
-        self.shunned = np.zeros((2, len(x0)), bool)
+        self.diverging = False
+        self.singular_bounds = np.zeros((2, len(x0)), bool)
         """Lower and upper bounds where the function proved not finite, as x log x is. Steps stop short of them."""
         self._reset_metric()
 
@@ -94,7 +94,7 @@ class _Search:
     def run(self) -> None:
         # A gradient also fades on the way to infinity, as that of -log x does.
         while not self._flat(self.centre) or (
-            self.racing and self.oracle.residual(self.centre.x, self.centre.gradient)
+            self.diverging and self.oracle.residual(self.centre.x, self.centre.gradient)
         ):
             self._iterate()
         raise Stop(Ending.CONVERGED, "The gradient is within tol.")
@@ -103,7 +103,7 @@ class _Search:
         oracle, centre = self.oracle, self.centre
         x, gradients, values = stacked([centre, *self.others])
         gaps, widest_gaps = _gaps(centre, x, gradients, values)
-        room = np.array([centre.x - oracle.lower, oracle.upper - centre.x]) * np.where(self.shunned, 0.9, 1.0)
+        room = np.array([centre.x - oracle.lower, oracle.upper - centre.x]) * np.where(self.singular_bounds, 0.9, 1.0)
         try:
             with np.errstate(all="ignore"):
                 step = _proximal_step(self.root, gradients, gaps, *room)
@@ -115,11 +115,11 @@ class _Search:
         reach = 1e-9 * np.abs(move).max() + 1e-13 * np.abs(centre.x)
         target = np.where(centre.x + move <= oracle.lower + reach, oracle.lower, centre.x + move)
         target = np.where(target >= oracle.upper - reach, oracle.upper, target)
-        target = np.where(self.shunned[0], np.maximum(target, centre.x - room[0]), target)
-        target = np.where(self.shunned[1], np.minimum(target, centre.x + room[1]), target)
+        target = np.where(self.singular_bounds[0], np.maximum(target, centre.x - room[0]), target)
+        target = np.where(self.singular_bounds[1], np.minimum(target, centre.x + room[1]), target)
         residual = oracle.residual(centre.x, step.mix @ gradients)
         # A smooth function gets a few more steps, in which its own gradient can meet the rule.
-        proof = residual <= self.tol and step.mix @ widest_gaps <= self.tol / 100 and not self.racing
+        proof = residual <= self.tol and step.mix @ widest_gaps <= self.tol / 100 and not self.diverging
         self.certified = self.certified + 1 if proof else 0
         move = target - centre.x
         still = not np.any(np.abs(move) > 1e-15 * np.abs(centre.x))
@@ -133,7 +133,7 @@ class _Search:
             self.bad_points += 1
             if stop.ending != Ending.NOT_FINITE or self.bad_points > _MOST_BAD_POINTS:
                 raise
-            self.shunned |= (target == [oracle.lower, oracle.upper]) & stop.culprits
+            self.singular_bounds |= (target == [oracle.lower, oracle.upper]) & stop.culprits
             self.root = self.root / 2
             return None
         if np.abs(trial.gradient).max() > 1e10 * np.abs(gradients).max():  # A plane so steep would swamp the rest.
@@ -145,7 +145,7 @@ class _Search:
         return self._remember(step, trial, success)
 
     def _restart(self) -> None:
-        self.restarts, self.racing = self.restarts + 1, False
+        self.restarts, self.diverging = self.restarts + 1, False
         if self.restarts > 20:
             raise Stop(
                 Ending.STALLED, "Steps have shrunk to rounding error before the stopping rule was met. Raise tol."
@@ -176,12 +176,12 @@ class _Search:
         # The planes that bind move to the front, so the window drops those longest out of use.
         self.others = sorted([newest, *self.others], key=lambda point: point is not newest and point not in binding)
         del self.others[max(WINDOW, 2 * len(binding)) :]
-        self.racing = False
+        self.diverging = False
         if success:
             self.stride, self.centre = float(np.abs(trial.x - self.centre.x).max()), trial
             self.oracle.accept(trial)
             distance, home = np.abs(trial.x - self.x0).max(), 1 + np.abs(self.x0).max()
-            self.racing = distance > 1e3 * home and self.stride > 0.1 * distance
+            self.diverging = distance > 1e3 * home and self.stride > 0.1 * distance
             if distance > _FARTHEST * home:
                 raise Stop(
                     Ending.UNBOUNDED, "The function seems unbounded below: it kept falling far from x0. Set bounds."

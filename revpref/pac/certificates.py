@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from revpref.agents import Agent, Observations
+from revpref.agents import Agent
 from revpref.domains import Flows, Polyhedron
-from revpref.errors import InputError
-from revpref.options import check
+from revpref.observations import Observations
 from revpref.pac.scoring import Confidence, Epsilon, miss_rate_upper, root_mean_square
+from revpref.support.errors import InputError
+from revpref.support.options import check
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,12 +9,13 @@ import numpy as np
 from scipy.optimize import nnls
 from scipy.special import betaincinv
 
-from revpref.agents import Agent, Observations
-from revpref.arrays import Array, row_dots, table
+from revpref.agents import Agent
 from revpref.domains import Box, Polyhedron
-from revpref.errors import InputError
 from revpref.functions import PiecewiseLinear
-from revpref.options import Real, about, check
+from revpref.observations import Observations
+from revpref.support.arrays import Array, row_dots, table
+from revpref.support.errors import InputError
+from revpref.support.options import Real, about, check
 
 Epsilon = Annotated[Real, about("A gradient this far from the truth, or farther, is a miss.", gt=0)]
 Confidence = Annotated[Real, about("The probability that a bound holds.", gt=0, lt=1)]
@@ -42,7 +43,7 @@ def root_mean_square(lengths: Array) -> float:
     return float(np.sqrt(np.mean(lengths**2))) if len(lengths) else np.nan
 
 
-class Exam:
+class TestSet:
     """Noiseless test draws, with what each identifies worked out once for any number of twins."""
 
     def __init__(self, agent: Agent, prices: Array, choices: Array) -> None:
@@ -129,12 +130,12 @@ def _distance_to_hull(points: Array) -> float:
     return float(np.linalg.norm(weights @ points) / weights.sum())
 
 
-def exam_of(agent: Agent, test: Any) -> Exam:
+def test_set_of(agent: Agent, test: Any) -> TestSet:
     if isinstance(test, Observations):
         test = test._for_goods(agent._names)
-        return Exam(agent, test.prices, agent.respond(test.prices) if agent._noisy else test.choices)
+        return TestSet(agent, test.prices, agent.respond(test.prices) if agent._noisy else test.choices)
     prices = table("test_prices", agent._ordered(test), agent._domain.dimension)
-    return Exam(agent, prices, agent.respond(prices))
+    return TestSet(agent, prices, agent.respond(prices))
 
 
 def score(
@@ -147,4 +148,4 @@ def score(
     check(score, locals())
     if not isinstance(agent, Agent):
         raise InputError(f"should be the true agent, not {agent!r:.60}", "agent")
-    return exam_of(agent, test_prices).score(twin, epsilon, confidence)
+    return test_set_of(agent, test_prices).score(twin, epsilon, confidence)

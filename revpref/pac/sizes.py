@@ -11,12 +11,13 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import bdtr
 
-from revpref.agents import Agent, Observations
-from revpref.arrays import Seed
-from revpref.errors import InputError, LearningError
+from revpref.agents import Agent
 from revpref.learners import Learner
-from revpref.options import Real, Whole, about, check
-from revpref.pac.scoring import Confidence, Epsilon, Exam, exam_of
+from revpref.observations import Observations
+from revpref.pac.scoring import Confidence, Epsilon, TestSet, test_set_of
+from revpref.support.arrays import Seed
+from revpref.support.errors import InputError, LearningError
+from revpref.support.options import Real, Whole, about, check
 
 Draw = Callable[..., Observations]
 """Called as ``draw(rounds, seed=generator)``; returns that many independent rounds."""
@@ -116,10 +117,10 @@ def needed_size(
     check(needed_size, locals())
     check_draw(draw)
     rng = np.random.default_rng(seed)
-    exam = exam_of(agent, draw(test_size, seed=rng))
-    if not exam.dimensions.any():
+    test_set = test_set_of(agent, draw(test_size, seed=rng))
+    if not test_set.dimensions.any():
         raise InputError("no test draw identifies any gradient: every choice is a corner. Change the prices.")
-    sizes = np.sort([_first_enough(learner, exam, draw, rng, epsilon, miss_rate, most) for _ in range(trials)])
+    sizes = np.sort([_first_enough(learner, test_set, draw, rng, epsilon, miss_rate, most) for _ in range(trials)])
     below = bdtr(np.arange(trials), trials, confidence)
     padded = np.r_[1.0, sizes, np.inf]
     lower, upper = padded[np.sum(below <= 0.025)], padded[np.sum(below < 0.975) + 1]
@@ -128,14 +129,14 @@ def needed_size(
 
 
 def _first_enough(
-    learner: Learner, exam: Exam, draw: Draw, rng: Any, epsilon: float, miss_rate: float, most: int
+    learner: Learner, test_set: TestSet, draw: Draw, rng: Any, epsilon: float, miss_rate: float, most: int
 ) -> float:
     """Double one stream of rounds until it is enough, then bisect to 3%; errors are taken to fall with size."""
     seen = draw(min(8, most), seed=rng)
 
     def enough(size: int) -> bool:
         try:
-            return bool(np.mean(~(exam.gradient_errors(learner.learn(seen[:size])) < epsilon)) <= miss_rate)
+            return bool(np.mean(~(test_set.gradient_errors(learner.learn(seen[:size])) < epsilon)) <= miss_rate)
         except LearningError:
             if size >= most:
                 raise

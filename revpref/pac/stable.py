@@ -7,14 +7,14 @@ from typing import Annotated
 
 import numpy as np
 
-from revpref.agents import Observations
-from revpref.arrays import Array, Seed
-from revpref.blas import one_blas_thread
-from revpref.errors import InputError
 from revpref.learners import Regularized
 from revpref.learners.regularized import Problem
-from revpref.options import Whole, about, check
+from revpref.observations import Observations
 from revpref.pac.sizes import Draw, Trials, check_draw
+from revpref.support.arrays import Array, Seed
+from revpref.support.blas import one_blas_thread
+from revpref.support.errors import InputError
+from revpref.support.options import Whole, about, check
 
 _REPLACEMENTS = 3
 

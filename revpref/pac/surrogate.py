@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from revpref.agents import Observations
-from revpref.arrays import Array
-from revpref.errors import InputError, LearningError
 from revpref.learners import Piecewise
 from revpref.learners.piecewise import Hinge, labelled_pieces
+from revpref.observations import Observations
+from revpref.support.arrays import Array
+from revpref.support.errors import InputError, LearningError
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,11 +8,12 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from revpref.agents import Agent, Observations
-from revpref.arrays import Array, Seed, show, vector
+from revpref.agents import Agent
 from revpref.domains import Box
-from revpref.errors import InputError, suggest
-from revpref.options import Numbers, Whole, about, check
+from revpref.observations import Observations
+from revpref.support.arrays import Array, Seed, show, vector
+from revpref.support.errors import InputError, suggest
+from revpref.support.options import Numbers, Whole, about, check
 
 Low = Annotated[Numbers, about("The lowest price: one number, or one per good.")]
 High = Annotated[Numbers, about("The highest price: one number, or one per good.")]
@@ -37,11 +38,7 @@ class Principal:
         raise InputError(f"{type(self).__name__} does not define post(self, history, rng). Define it, or use interact.")
 
     def interact(
-        self,
-        agent: Agent,
-        rounds: Annotated[Whole, about("The number of rounds.", ge=1)],
-        *,
-        seed: Seed = None,
+        self, agent: Agent, rounds: Annotated[Whole, about("The number of rounds.", ge=1)], *, seed: Seed = None
     ) -> Observations:
         """Post prices to ``agent`` for some rounds, and return what was seen."""
         check(Principal.interact, locals())

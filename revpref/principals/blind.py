@@ -7,13 +7,14 @@ from typing import Annotated
 
 import numpy as np
 
-from revpref.agents import Agent, Observations
-from revpref.arrays import Array, show, table, vector
+from revpref.agents import Agent
 from revpref.domains import Box, Polyhedron
-from revpref.errors import InputError
-from revpref.labels import in_order
-from revpref.options import Configured, Numbers, Real, about
+from revpref.observations import Observations
 from revpref.principals.base import High, Low, Only, Principal, answered, price_box
+from revpref.support.arrays import Array, show, table, vector
+from revpref.support.errors import InputError
+from revpref.support.labels import in_order
+from revpref.support.options import Configured, Numbers, Real, about
 
 Values = Annotated[bool, about("Also record the hidden function's value at each choice.")]
 

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import optimize
 
 from revpref.agents import Agent, RoutingAgent
-from revpref.arrays import Array, row_dots
 from revpref.domains import Box, Flows
-from revpref.functions.latencies import Beckmann
+from revpref.support.arrays import Array, row_dots
+from revpref.traffic.latencies import Beckmann
 
 _CANDIDATES = 256
 _STARTS = 4
@@ -84,7 +84,7 @@ def _climb(with_slope: Callable[[Array], tuple[float, Array]], start: Array, box
 
 def _best_tolls(agent: RoutingAgent, box: Box, hints: Array | None) -> Best:
     """Marginal-cost tolls reach the system optimum. Where the limits forbid them, climb from nearby."""
-    from revpref.agents.routing.equilibrium import sensitivity_root, solve
+    from revpref.traffic.equilibrium import sensitivity_root, solve
 
     domain, cost, none = agent._network, agent._hidden(), np.zeros(box.dimension)
 

@@ -7,14 +7,15 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from revpref.agents import Agent, Observations
-from revpref.arrays import Array, vector
+from revpref.agents import Agent
 from revpref.domains import Box
-from revpref.errors import InputError, LearningError, warn
 from revpref.learners.base import BuiltInLearner
-from revpref.options import Configured, Numbers, Real, Whole, about
+from revpref.observations import Observations
 from revpref.principals.base import High, Low, Only, Principal, answered, during, price_box
 from revpref.principals.objectives import best_prices, payoffs
+from revpref.support.arrays import Array, vector
+from revpref.support.errors import InputError, LearningError, warn
+from revpref.support.options import Configured, Numbers, Real, Whole, about
 
 _RELEARN_GROWTH = 1.3
 
@@ -35,8 +36,7 @@ class Optimizing(Configured, Principal):
     rewards: Annotated[Numbers | None, about("For a contract agent: what each outcome is worth.")] = None
     explore: Annotated[Whole, about("Rounds of random prices before the first twin.", ge=2)] = 15
     jitter: Annotated[
-        Real,
-        about("Later prices stray by this share of their range, fading to 0 in the last round.", ge=0, le=1),
+        Real, about("Later prices stray by this share of their range, fading to 0 in the last round.", ge=0, le=1)
     ] = 0.05
 
     def _box(self, agent: Agent) -> Box:
@@ -47,8 +47,7 @@ class Optimizing(Configured, Principal):
         for name in ("costs", "rewards"):
             if name != wanted and getattr(self, name) is not None:
                 raise InputError(
-                    f"does not apply to a {agent.kind} agent. {f'Give {wanted}.' if wanted else 'Remove it.'}",
-                    name,
+                    f"does not apply to a {agent.kind} agent. {f'Give {wanted}.' if wanted else 'Remove it.'}", name
                 )
         if wanted == "rewards" and self.rewards is None:
             raise InputError(
@@ -123,11 +122,7 @@ class Optimizing(Configured, Principal):
         best = best_prices(agent, stakes, self._box(agent), np.random.default_rng(0), hints)
         most = max(best.payoff, float(earned.max()))
         return Regret(
-            payoffs=earned,
-            regrets=most - earned,
-            best_prices=best.prices,
-            best_payoff=most,
-            proven=best.proven,
+            payoffs=earned, regrets=most - earned, best_prices=best.prices, best_payoff=most, proven=best.proven
         )
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from revpref.arrays import Array
 from revpref.report.drawing import COLOURS, house_style, log_axis, panels, png
 from revpref.report.page import Section, page
+from revpref.support.arrays import Array
 
 _MOST_POINTS = 20_000
 
@@ -57,9 +57,7 @@ def audit_page(source: str, table: pd.DataFrame) -> str:
             slack.set(xlabel="slack with choices shuffled, % of spending", ylabel="observed slack, % of spending")
         slack.set(title="Quasi-linear slack against chance")
         efficiency.hist(
-            rows["ccei"].astype(float),
-            bins=np.linspace(min(rows["ccei"].min(), 0.8), 1, 21),
-            color=COLOURS[0],
+            rows["ccei"].astype(float), bins=np.linspace(min(rows["ccei"].min(), 0.8), 1, 21), color=COLOURS[0]
         )
         efficiency.yaxis.get_major_locator().set_params(integer=True)
         efficiency.set(title="Critical cost efficiency index", xlabel="CCEI", ylabel="groups")

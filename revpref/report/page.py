@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from revpref.report.summary import figure_text
-from revpref.version import __version__
+from revpref.support.version import __version__
 
 _MOST_ROWS = 200
 
@@ -25,10 +25,7 @@ def page(question: str, verdict: str, sections: list[Section]) -> str:
     import jinja2
 
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("revpref.report", "."),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
+        loader=jinja2.PackageLoader("revpref.report", "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {"figure": figure_text, "base64": lambda data: base64.b64encode(data).decode()}
     template = environment.get_template("page.html.jinja")

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from revpref.agents import Agent, Observations, RoutingAgent
+from revpref.agents import Agent, RoutingAgent
 from revpref.domains import Flows
+from revpref.observations import Observations
 
 _POINTS = 60
 
@@ -27,11 +28,7 @@ def sketch(principal: str, agent: Agent, twins: dict[str, Agent], seen: Observat
         prices = np.tile(np.median(seen.prices, axis=0), (_POINTS, 1))
         low, high = np.quantile(seen.prices[:, good], [0.01, 0.99])
         prices[:, good] = np.linspace(low, high, _POINTS)
-        shown = {
-            "good": name,
-            "prices": prices[:, good].tolist(),
-            "truth": agent.respond(prices)[:, good].tolist(),
-        }
+        shown = {"good": name, "prices": prices[:, good].tolist(), "truth": agent.respond(prices)[:, good].tolist()}
         panels.append(
             shown | {"twins": {learner: twin.respond(prices)[:, good].tolist() for learner, twin in twins.items()}}
         )

@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from revpref.files import replacing, write_text
 from revpref.report import study_plots
 from revpref.report.drawing import house_style, png
 from revpref.report.page import Section, page
 from revpref.report.summary import summary_tables, verdict
+from revpref.support.files import replacing, write_text
 
 _BANDS = "Lines are means over replications; bands run from the 10th to the 90th percentile."
 PLOTS = {
@@ -19,18 +19,12 @@ PLOTS = {
         f"Errors on fresh draws that no learner saw. {_BANDS} A dotted line is a theorem's bound. "
         f"At most {study_plots.MOST_SERIES} lines and {study_plots.MOST_ROWS} principals are drawn.",
     ),
-    "stability": (
-        "Stability",
-        "Solid lines are measured; dotted ones are the bounds, where their conditions hold.",
-    ),
+    "stability": ("Stability", "Solid lines are measured; dotted ones are the bounds, where their conditions hold."),
     "truth_and_twins": (
         "Truth and twins",
         "The first run's final twins. Any other good's price is held at its median.",
     ),
-    "network": (
-        "The network",
-        "The first run's last round. Width is flow, colour is toll, and traffic keeps right.",
-    ),
+    "network": ("The network", "The first run's last round. Width is flow, colour is toll, and traffic keeps right."),
 }
 
 
@@ -65,10 +59,7 @@ def write_study_report(
         )
     if manifest["notes"]:
         sections.append(
-            Section(
-                heading="Notes",
-                items=[f"{note} (in {count} runs)" for note, count in manifest["notes"].items()],
-            )
+            Section(heading="Notes", items=[f"{note} (in {count} runs)" for note, count in manifest["notes"].items()])
         )
     sections.append(Section(heading="The scenario", listing=manifest["scenario"]))
     write_text(folder / "report.html", page(manifest["title"], verdict(tables, manifest), sections))

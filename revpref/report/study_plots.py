@@ -66,18 +66,11 @@ def curves(scores: pd.DataFrame, vary: list[str], metrics: list[str]) -> Any:
                 )
                 if len(bound := group[group["metric"] == f"{metric}_bound"].groupby("round")["value"].mean()):
                     axes.plot(
-                        bound.index,
-                        bound,
-                        ":",
-                        color=style["color"],
-                        marker="_",
-                        label=f"{label}: bound",
-                        gid="named",
+                        bound.index, bound, ":", color=style["color"], marker="_", label=f"{label}: bound", gid="named"
                     )
         for metric, axes in zip(metrics, row):
             axes.set(
-                title=f"{principal:.30}: {_TITLES[metric]}" if len(principals) > 1 else _TITLES[metric],
-                xlabel="rounds",
+                title=f"{principal:.30}: {_TITLES[metric]}" if len(principals) > 1 else _TITLES[metric], xlabel="rounds"
             )
             values = np.concatenate([line.get_ydata() for line in axes.lines]).astype(float)
             positive = values[values > 1e-12 * np.nanmax(values, initial=0)]
@@ -149,11 +142,7 @@ def truth_and_twins(sketches: list[dict[str, Any]]) -> Any:
             for learner, choices in panel["twins"].items():
                 colour = COLOURS[learners.index(learner) % len(COLOURS)]
                 axes.plot(panel["prices"], choices, color=colour, linewidth=1.2, label=f"{learner:.40}", gid="named")
-            axes.set(
-                title=f"{sketch['principal']:.30}: {panel['good']:.40}",
-                xlabel="price",
-                ylabel="quantity chosen",
-            )
+            axes.set(title=f"{sketch['principal']:.30}: {panel['good']:.40}", xlabel="price", ylabel="quantity chosen")
     shared_legend(figure)
     return figure
 

@@ -5,16 +5,16 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from revpref import limits
 from revpref.agents import Agent, Buyer, ContractAgent, RoutingAgent
 from revpref.agents.base import Noise
 from revpref.agents.contract import outcome_names
-from revpref.arrays import vector
 from revpref.domains import Box, Domain, Simplex
-from revpref.errors import InputError
-from revpref.options import Numbers, Real, Shape, Whole, about, under, validated
 from revpref.scenario.components import DOMAINS, FUNCTIONS, Context, built, instance_of, require, split_type
 from revpref.scenario.network_specs import routing
+from revpref.support import limits
+from revpref.support.arrays import vector
+from revpref.support.errors import InputError
+from revpref.support.options import Numbers, Real, Shape, Whole, about, under, validated
 
 Names = list[str] | Annotated[Whole, about("", ge=1, le=10**9)] | None
 Goods = Annotated[Names, about("The goods' names, or how many there are.")]
@@ -114,9 +114,7 @@ def drawn_range(low: Annotated[Real, about("The least to draw.")], high: Annotat
     """In place of a function's parameter: draw it uniformly, afresh in each replication."""
 
 
-def piece_count(
-    pieces: Annotated[Whole, about("How many pieces to draw, if slopes are left out.", ge=1)],
-) -> None:
+def piece_count(pieces: Annotated[Whole, about("How many pieces to draw, if slopes are left out.", ge=1)]) -> None:
     """The extra key of the families made of planes."""
 
 

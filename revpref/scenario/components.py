@@ -9,9 +9,9 @@ import numpy as np
 
 from revpref import functions, learners, principals
 from revpref.domains import Box, Polytope, Simplex
-from revpref.errors import InputError, RevprefError, explain, suggest
-from revpref.options import under, validated
 from revpref.scenario.inputs import Inputs
+from revpref.support.errors import InputError, RevprefError, UnknownKey, explain, nearest, suggest
+from revpref.support.options import under, validated
 
 FUNCTIONS: dict[str, Any] = {
     "quadratic": functions.Quadratic,
@@ -42,8 +42,8 @@ def split_type(given: Any, known: Mapping[str, Any], inputs: Inputs) -> tuple[An
         raise InputError(f"should be a set of keys, such as {{type: {next(iter(known))}}}, not {given!r:.40}")
     if "type" not in given:
         for key in given:
-            if suggest(key, ["type"]).startswith("Did"):
-                raise InputError(f'unknown key "{key}". Did you mean "type"?', key)
+            if nearest(key, ["type"]):
+                raise UnknownKey.among(["type"], key)
         raise InputError(f'the key "type" is missing. {suggest("", known)}')
     name, options = str(given["type"]), {key: value for key, value in given.items() if key != "type"}
     with under("type"):
@@ -58,9 +58,9 @@ def split_type(given: Any, known: Mapping[str, Any], inputs: Inputs) -> tuple[An
 def instance_of(custom: Any, options: dict[str, Any], *arguments: Any) -> Any:
     """Call a user's class with a scenario's keys."""
     parameters = dict(list(inspect.signature(custom).parameters.items())[len(arguments) :])
-    if not any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values()):
-        for key in (key for key in options if key not in parameters):
-            raise InputError(f'unknown key "{key}". {suggest(key, parameters)}', key)
+    takes_any = any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values())
+    if not takes_any and (unknown := [key for key in options if key not in parameters]):
+        raise UnknownKey.among(parameters, unknown[0])
     try:
         return custom(*arguments, **options)
     except RevprefError:

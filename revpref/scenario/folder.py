@@ -4,42 +4,24 @@ import json
 import platform
 import shutil
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
-from revpref.errors import InputError
-from revpref.files import replacing, write_text
-from revpref.report.csv_text import csv_lines
+from revpref.io.csv_text import csv_lines
+from revpref.io.results import FORMAT, read_json
 from revpref.report.study_page import PLOTS
-from revpref.scenario.results import COLUMNS, FORMAT, read_json
-from revpref.scenario.simulation import Outcome
+from revpref.scenario.results import COLUMNS, Outcome
 from revpref.scenario.study import Study
+from revpref.support.errors import InputError
+from revpref.support.files import replacing, write_text
 
 _OURS = ("manifest.json", "observations.csv", "scores.csv", "report.html", *(f"{name}.png" for name in PLOTS))
 _PARTS = ".runs"
 _REMEDY = "Choose another --out, or add --overwrite to discard them."
 _LIBRARIES = ("numpy", "scipy", "numba", "highspy", "piqp", "pyomo")
 _MOST_NOTES = 200
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Hold a folder against other commands. The system drops the lock if the holder is killed."""
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / ".lock").acquire(blocking=False)
-    except Timeout:
-        raise InputError(
-            f"another revpref command is writing to {folder}. Wait for it, or choose another --out."
-        ) from None
-    with lock:
-        yield
 
 
 def _finished_manifest(path: Path, study: Study) -> dict[str, Any] | None:
@@ -120,10 +102,7 @@ class Folder:
         """Write the tables in the order of the runs, one run in memory at a time. Return the sketches."""
         notes: Counter[str] = Counter()
         sketches = []
-        with (
-            replacing(self.path / "observations.csv") as observations,
-            replacing(self.path / "scores.csv") as scores,
-        ):
+        with replacing(self.path / "observations.csv") as observations, replacing(self.path / "scores.csv") as scores:
             for name, stream in (("observations", observations), ("scores", scores)):
                 stream.write(csv_lines([], [[*self.study.vary, *COLUMNS[name]]]).encode())
             for run in range(self.study.runs):
@@ -133,16 +112,9 @@ class Folder:
                 notes.update(note for note in outcome.notes if note in notes or len(notes) < _MOST_NOTES)
                 sketches += outcome.sketches
                 if outcome.failure:
-                    failure = {
-                        "run": self.study.labels(run),
-                        "cause": outcome.failure,
-                        "bad_input": outcome.bad_input,
-                    }
+                    failure = {"run": self.study.labels(run), "cause": outcome.failure, "bad_input": outcome.bad_input}
                     self.manifest["failures"].append(failure)
-        self.manifest |= {
-            "notes": dict(notes),
-            "status": "failed" if self.manifest["failures"] else "complete",
-        }
+        self.manifest |= {"notes": dict(notes), "status": "failed" if self.manifest["failures"] else "complete"}
         return sketches
 
     def close(self) -> None:

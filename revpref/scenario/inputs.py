@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from revpref.errors import InputError, explain, is_library, suggest
-from revpref.files import read_bytes
+from revpref.support.errors import InputError, explain, is_library, nearest, suggest
+from revpref.support.files import read_bytes
 
 
 def mirrored(path: Path, mirror: Path | None) -> Path:
@@ -35,8 +35,8 @@ class Inputs:
         path = self.folder / os.path.expanduser(name)
         found = mirrored(self._absolute(path), self.mirror)
         if not found.is_file():
-            nearby = suggest(path.name, sorted(os.listdir(found.parent))) if found.parent.is_dir() else ""
-            hint = nearby if nearby.startswith("Did") else "Paths are relative to the scenario file."
+            close = nearest(path.name, sorted(os.listdir(found.parent))) if found.parent.is_dir() else None
+            hint = f'Did you mean "{close}"?' if close else "Paths are relative to the scenario file."
             raise InputError(f"there is no file {path}. {hint}")
         self._remember(found)
         return path if self.mirror is None and self.working == Path.cwd() else found

@@ -8,17 +8,17 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from revpref import limits
 from revpref.agents import RoutingAgent
 from revpref.agents.base import Noise
-from revpref.agents.readers import networks
-from revpref.agents.readers.tntp import Rows
-from revpref.agents.routing.agent import Behaviour, Gap, Weight
-from revpref.agents.routing.network import LATENCY_KEYS
-from revpref.arrays import vector
-from revpref.errors import InputError, suggest
-from revpref.options import Real, Whole, about, under, validated
+from revpref.agents.routing import Behaviour, Gap, Weight
+from revpref.io import networks
+from revpref.io.tntp import Rows
 from revpref.scenario.components import Context, instance_of
+from revpref.support import limits
+from revpref.support.arrays import vector
+from revpref.support.errors import InputError, UnknownKey, suggest
+from revpref.support.options import Real, Whole, about, under, validated
+from revpref.traffic.links import LATENCY_KEYS
 
 
 def grid(
@@ -34,11 +34,7 @@ def grid(
         (row, column): f"r{row + 1}c{column + 1}" for row, column in itertools.product(range(rows), range(columns))
     }
     links = [
-        (
-            name,
-            names[neighbour],
-            {"free_flow_time": rng.uniform(1, 3), "capacity": capacity * rng.uniform(0.5, 1.5)},
-        )
+        (name, names[neighbour], {"free_flow_time": rng.uniform(1, 3), "capacity": capacity * rng.uniform(0.5, 1.5)})
         for (row, column), name in names.items()
         for neighbour in ((row, column + 1), (row + 1, column), (row, column - 1), (row - 1, column))
         if neighbour in names
@@ -59,8 +55,7 @@ def routing(
     gap: Gap = 1e-10,
     noise: Noise = 0.0,
     positions: Annotated[
-        str | dict[str, Any] | None,
-        about("For the map: a file with node, x and y columns, or {node: [x, y]}."),
+        str | dict[str, Any] | None, about("For the map: a file with node, x and y columns, or {node: [x, y]}.")
     ] = None,
     zones: Annotated[list[str] | None, about("Nodes where trips may start or end, but not pass through.")] = None,
     custom: tuple[type, dict[str, Any]] | None = None,
@@ -87,8 +82,8 @@ def routing(
     # Files of different formats can be mixed, so all node names become text.
     edges, amounts = ([(str(a), str(b), rest) for a, b, rest in side.rows] for side in (links, demand))
     nodes = {node for edge in edges for node in edge[:2]}
-    for zone in (zone for zone in zones or () if zone not in nodes):
-        raise InputError(f'there is no node "{zone}". {suggest(zone, sorted(nodes))}', "zones")
+    if unknown := [zone for zone in zones or () if zone not in nodes]:
+        raise InputError(f'there is no node "{unknown[0]}". {suggest(unknown[0], sorted(nodes))}', "zones")
     maker, own = custom or (RoutingAgent, {})
     chosen = {
         "zones": tuple(map(str, [*links.zones, *(zones or ())])),
@@ -102,7 +97,7 @@ def routing(
             agent = instance_of(maker, own | {k: v for k, v in chosen.items() if v != defaults[k]}, edges, amounts)
     except InputError as error:
         renamed = {"links": "network", "demand": "trips"}
-        raise InputError(error.message, *[renamed.get(str(part), part) for part in error.key]) from None
+        raise type(error)(error.message, *[renamed.get(str(part), part) for part in error.key]) from None
     if toll_weight or distance_weight:
         if not links.lengths:
             raise InputError("applies to TNTP networks only", "toll_weight" if toll_weight else "distance_weight")
@@ -126,8 +121,8 @@ def _read_once(reader: Any, path: Path, digest: str) -> Any:
 
 def _inline_link(link: dict[str, Any], position: int) -> tuple[Any, Any, dict[str, Any]]:
     known = ("from", "to", *LATENCY_KEYS)
-    for key in (key for key in link if key not in known):
-        raise InputError(f'unknown key "{key}". {suggest(key, known)}', position, key)
+    if unknown := [key for key in link if key not in known]:
+        raise UnknownKey.among(known, position, unknown[0])
     if link.get("from") is None or link.get("to") is None:
         raise InputError("a link needs from and to", position)
     return link["from"], link["to"], {key: link[key] for key in LATENCY_KEYS if key in link}

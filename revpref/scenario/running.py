@@ -8,11 +8,12 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from revpref.errors import RevprefError, warn
-from revpref.files import PathLike
-from revpref.options import Whole, about, check
-from revpref.progress import Status
-from revpref.scenario.results import Results, read_results, read_rows
+from revpref.io.folders import locked
+from revpref.io.results import Results, read_results, read_rows
+from revpref.support.errors import RevprefError, warn
+from revpref.support.files import PathLike
+from revpref.support.options import Whole, about, check
+from revpref.support.progress import Status
 
 if TYPE_CHECKING:
     from revpref.scenario.study import Study
@@ -31,7 +32,7 @@ def execute(
 ) -> dict[str, Any]:
     """Do the runs that ``out`` lacks and return the manifest. ``advance`` hears how many are done."""
     from revpref.report.study_page import write_study_report
-    from revpref.scenario.folder import Folder, locked, unfinished
+    from revpref.scenario.folder import Folder, unfinished
     from revpref.scenario.workers import outcomes
 
     with locked(out):

@@ -4,19 +4,13 @@ import inspect
 from collections.abc import Iterator
 from typing import Any
 
-from revpref.options import options_model
 from revpref.scenario.agent_specs import AGENTS, drawn_range, piece_count
 from revpref.scenario.components import DOMAINS, FUNCTIONS, LEARNERS, PRINCIPALS
 from revpref.scenario.network_specs import grid
 from revpref.scenario.settings import Checks, Scoring, Settings, learner_wiring, principal_wiring
+from revpref.support.options import options_model
 
-_FAMILIES = {
-    "agent": AGENTS,
-    "function": FUNCTIONS,
-    "domain": DOMAINS,
-    "principal": PRINCIPALS,
-    "learner": LEARNERS,
-}
+_FAMILIES = {"agent": AGENTS, "function": FUNCTIONS, "domain": DOMAINS, "principal": PRINCIPALS, "learner": LEARNERS}
 _BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
 _WIRING: dict[str, Any] = {"principal": principal_wiring, "learner": learner_wiring}
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from revpref.options import Numbers, Whole, about
 from revpref.pac.scoring import Confidence, Epsilon
 from revpref.pac.sizes import MissRate, Trials
+from revpref.support.options import Numbers, Whole, about
 
 Components = dict[str, Any]
 Count = Annotated[Whole, about("", ge=1)]
@@ -26,8 +26,7 @@ class Settings:
     score: Annotated[dict[str, Any] | None, about("When and how twins are compared with the truth.")] = None
     pac: Annotated[Components | None, about("Checks of the theory, by learner.")] = None
     vary: Annotated[
-        dict[str, Any] | None,
-        about("Lists of values by dotted key; every combination is a run of its own."),
+        dict[str, Any] | None, about("Lists of values by dotted key; every combination is a run of its own.")
     ] = None
 
 

@@ -3,37 +3,26 @@
 import threading
 import warnings
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import asdict
 
 import numpy as np
 
-from revpref.agents import Agent, Observations, RoutingAgent
-from revpref.blas import one_blas_thread
-from revpref.errors import InputError, Key, LearningError, RevprefWarning, explain
-from revpref.pac.scoring import Exam
+from revpref.agents import Agent, RoutingAgent
+from revpref.io.csv_text import csv_lines
+from revpref.observations import Observations
+from revpref.pac.scoring import TestSet
 from revpref.principals import Optimizing
 from revpref.principals.base import during, uniform_draws
-from revpref.report.csv_text import csv_lines
 from revpref.report.sketches import sketch
 from revpref.scenario import theory_checks
-from revpref.scenario.cast import Cast, Stage
+from revpref.scenario.results import Outcome
+from revpref.scenario.setup import Setup, Stage
 from revpref.scenario.study import Study
+from revpref.support.blas import one_blas_thread
+from revpref.support.errors import InputError, Key, LearningError, RevprefWarning, explain
 
 # Warning filters and BLAS limits belong to the process, and a Dask worker may have several threads.
 _ONE_RUN_AT_A_TIME = threading.Lock()
-
-
-@dataclass
-class Outcome:
-    """What a run leaves: rows of the two tables as CSV text, or the cause of its failure."""
-
-    observations: str = ""
-    scores: str = ""
-    notes: list[str] = field(default_factory=list)
-    sketches: list[dict[str, Any]] = field(default_factory=list)
-    failure: str | None = None
-    bad_input: bool = False
 
 
 class _Run:
@@ -43,24 +32,24 @@ class _Run:
         self.at: Key = ()
 
     def play(self, caught: list[warnings.WarningMessage]) -> None:
-        cast, labels = self.study.cast(self.number), list(self.study.labels(self.number).values())
-        for stage in cast.stages:
+        setup, labels = self.study.setup(self.number), list(self.study.labels(self.number).values())
+        for stage in setup.stages:
             self.at = ("principals", stage.name)
             seen = stage.principal.interact(
-                stage.agent, cast.settings.rounds, seed=cast.stream("principals", stage.name)
+                stage.agent, setup.settings.rounds, seed=setup.stream("principals", stage.name)
             )
             rounds, goods = seen.prices.shape
             cells = np.repeat(np.arange(1, rounds + 1), goods), list(seen.goods or ()) * rounds
             rows = zip(cells[0].tolist(), cells[1], seen.prices.ravel().tolist(), seen.choices.ravel().tolist())
             self.outcome.observations += csv_lines([*labels, stage.name], rows)
-            self.outcome.scores += csv_lines([*labels, stage.name], self._scores(cast, stage, seen, caught))
+            self.outcome.scores += csv_lines([*labels, stage.name], self._scores(setup, stage, seen, caught))
 
     def _note(self, message: object) -> None:
         if (note := f"{'.'.join(map(str, self.at))}: {message}") not in self.outcome.notes:
             self.outcome.notes.append(note)
 
     def _scores(
-        self, cast: Cast, stage: Stage, seen: Observations, caught: list[warnings.WarningMessage]
+        self, setup: Setup, stage: Stage, seen: Observations, caught: list[warnings.WarningMessage]
     ) -> Iterator[tuple]:
         def collect_warnings() -> None:
             while caught:
@@ -80,31 +69,31 @@ class _Run:
             if isinstance(stage.agent, RoutingAgent):
                 untolled = stage.agent.respond(np.zeros(stage.agent.domain.dimension))
                 yield stage.adviser, len(seen), "untolled_payoff", -float(stage.agent.total_latency(untolled))
-        exam = self._exam(cast, stage) if stage.watchers else None
-        if exam is not None and not exam.dimensions.any():
+        test_set = self._test_set(setup, stage) if stage.watchers else None
+        if test_set is not None and not test_set.dimensions.any():
             self._note("every test choice is a corner, so no gradient is scored. Check prices and curvature.")
         collect_warnings()
         twins: dict[str, Agent] = {}
         for name, learner in stage.watchers.items():
             self.at = ("learners", name)
-            for rounds in cast.checkpoints:
+            for rounds in setup.checkpoints:
                 try:
                     with during(f"after round {rounds}"):
                         twins[name] = twin = learner.learn(seen[:rounds])
-                        assert exam is not None
-                        metrics = asdict(exam.score(twin, cast.scoring.epsilon, cast.scoring.confidence))
+                        assert test_set is not None
+                        metrics = asdict(test_set.score(twin, setup.scoring.epsilon, setup.scoring.confidence))
                         metrics |= twin.diagnostics
-                        if name in cast.checks:
+                        if name in setup.checks:
                             parties = learner, stage.principal, stage.agent, twin
                             last, rng = (
-                                rounds == cast.checkpoints[-1],
-                                cast.stream("pac", stage.name, name, str(rounds)),
+                                rounds == setup.checkpoints[-1],
+                                setup.stream("pac", stage.name, name, str(rounds)),
                             )
                             metrics |= theory_checks.measure(
-                                cast.checks[name], cast.scoring, *parties, seen[:rounds], last, rng
+                                setup.checks[name], setup.scoring, *parties, seen[:rounds], last, rng
                             )
                 except LearningError as error:
-                    if rounds == cast.checkpoints[-1] and name not in twins:
+                    if rounds == setup.checkpoints[-1] and name not in twins:
                         raise
                     self._note(f"no score after round {rounds}: {error}")
                     continue
@@ -113,12 +102,12 @@ class _Run:
         if self.number == 0 and (drawn := sketch(stage.name, stage.agent, twins, seen)):
             self.outcome.sketches.append(drawn)
 
-    def _exam(self, cast: Cast, stage: Stage) -> Exam:
-        size, rng = cast.scoring.test_size, cast.stream("score", stage.name)
+    def _test_set(self, setup: Setup, stage: Stage) -> TestSet:
+        size, rng = setup.scoring.test_size, setup.stream("score", stage.name)
         with during("while drawing test prices"):
             if stage.test_box is not None:
-                return Exam(stage.agent, *uniform_draws(stage.agent, stage.test_box, size, rng))
-            return Exam(stage.agent, *stage.principal._test_draws(stage.agent, size, rng))
+                return TestSet(stage.agent, *uniform_draws(stage.agent, stage.test_box, size, rng))
+            return TestSet(stage.agent, *stage.principal._test_draws(stage.agent, size, rng))
 
 
 def simulate(study: Study, number: int) -> Outcome:

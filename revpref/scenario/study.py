@@ -10,15 +10,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from revpref import limits
-from revpref.errors import InputError, Key, suggest
-from revpref.files import PathLike, read_text
-from revpref.options import validated
-from revpref.scenario.cast import Cast
 from revpref.scenario.inputs import Inputs
 from revpref.scenario.settings import Settings
+from revpref.scenario.setup import Setup
 from revpref.scenario.yaml_file import YamlFile
-from revpref.version import __version__
+from revpref.support import limits
+from revpref.support.errors import InputError, Key, UnknownKey, suggest
+from revpref.support.files import PathLike, read_text
+from revpref.support.options import validated
+from revpref.support.version import __version__
 
 _UNVARIED = ("format", "title", "vary", "replications")
 _MOST_COMBINATIONS_REHEARSED = 2000
@@ -50,17 +50,17 @@ class Study:
         for combination in range(study.combinations):
             run = combination * study.settings.replications
             with study.located(run):
-                cast = study.cast(run)
+                setup = study.setup(run)
                 if combination < _MOST_COMBINATIONS_REHEARSED:
-                    cast.rehearse()
-                study.cells += cast.cells * study.settings.replications
+                    setup.rehearse()
+                study.cells += setup.cells * study.settings.replications
                 study.fits += (
-                    sum(len(stage.watchers) for stage in cast.stages)
-                    * len(cast.checkpoints)
+                    sum(len(stage.watchers) for stage in setup.stages)
+                    * len(setup.checkpoints)
                     * study.settings.replications
                 )
                 limits.STUDY_CELLS.check(
-                    max(study.cells, cast.cells * study.runs if "rounds" not in study.vary else 0), "rounds"
+                    max(study.cells, setup.cells * study.runs if "rounds" not in study.vary else 0), "rounds"
                 )
         return study
 
@@ -87,7 +87,7 @@ class Study:
         plain = {key: value if type(value) in (int, float, str) else json.dumps(value) for key, value in values.items()}
         return plain | {"replication": run % self.settings.replications + 1}
 
-    def cast(self, run: int) -> Cast:
+    def setup(self, run: int) -> Setup:
         data = copy.deepcopy({key: value for key, value in self.file.data.items() if key != "vary"})
         for key, choice in self.choices(run).items():
             *parents, last = self.paths[key]
@@ -95,7 +95,7 @@ class Study:
             for part in parents:
                 holder = holder.setdefault(part, {}) if isinstance(holder, dict) else holder[part]
             holder[last] = copy.deepcopy(self.vary[key][choice])
-        return Cast(data, self.inputs, run % self.settings.replications + 1)
+        return Setup(data, self.inputs, run % self.settings.replications + 1)
 
     def place(self, key: Key, run: int | None = None) -> str:
         """Return file:line of a key; for a varied one, the line of its value under ``vary``."""
@@ -109,7 +109,7 @@ class Study:
         try:
             yield
         except InputError as error:
-            shown = error.key[:-1] if error.message.startswith("unknown key") else error.key
+            shown = error.key[:-1] if isinstance(error, UnknownKey) else error.key
             raise InputError(f"{self.place(error.key, run)}: {InputError(error.message, *shown)}") from None
 
     def _path(self, dotted: str) -> Key:

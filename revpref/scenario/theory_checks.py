@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from revpref import pac
-from revpref.agents import Agent, Observations
+from revpref.agents import Agent
 from revpref.domains import Box
-from revpref.errors import InputError
 from revpref.functions import PiecewiseLinear
 from revpref.learners import Learner, Piecewise, Regularized, Separable
+from revpref.observations import Observations
 from revpref.pac.sizes import miss_rate_bound
 from revpref.principals import Principal, Probe, Random
 from revpref.scenario.settings import Checks, Scoring
+from revpref.support.errors import InputError
 
 
 def refuse_misfits(checks: Checks, learner: Learner, principal: Principal, agent: Agent) -> None:
@@ -75,11 +76,7 @@ def measure(
         needed = pac.needed_size(
             learner, agent, draw, miss_rate=checks.miss_rate, most=10 * len(seen), **goal, **repeats
         )
-        found |= {
-            "needed_size": needed.size,
-            "needed_size_lower": needed.lower,
-            "needed_size_upper": needed.upper,
-        }
+        found |= {"needed_size": needed.size, "needed_size_lower": needed.lower, "needed_size_upper": needed.upper}
     if checks.stability and len(seen) >= 4:
         found |= asdict(pac.stability(learner, draw, len(seen), **repeats))
     if checks.error_split:

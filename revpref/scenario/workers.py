@@ -14,14 +14,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from revpref.errors import InputError
 from revpref.scenario.inputs import Inputs, mirrored
-from revpref.scenario.simulation import Outcome, simulate
+from revpref.scenario.results import Outcome
+from revpref.scenario.simulation import simulate
 from revpref.scenario.study import Study
+from revpref.support.errors import InputError
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Job:
     """All that a worker needs. Local workers read the files where they are, and get no ``contents``."""
 
     name: str
@@ -36,27 +37,24 @@ _unpacked: dict[str, tuple[Study, Any]] = {}
 _UNPACKING = threading.Lock()
 
 
-def _study_in(parcel: Parcel) -> Study:
-    key = repr((parcel.name, parcel.text, parcel.folder, parcel.working, parcel.digests))
+def _study_in(job: Job) -> Study:
+    key = repr((job.name, job.text, job.folder, job.working, job.digests))
     if key not in _unpacked:
-        copies = None if parcel.contents is None else tempfile.TemporaryDirectory(prefix="revpref-")
+        copies = None if job.contents is None else tempfile.TemporaryDirectory(prefix="revpref-")
         mirror = None if copies is None else Path(copies.name)
-        for path, content in (parcel.contents or {}).items():
+        for path, content in (job.contents or {}).items():
             mirrored(path, mirror).parent.mkdir(parents=True, exist_ok=True)
             mirrored(path, mirror).write_bytes(content)
-        for path, digest in parcel.digests.items():
+        for path, digest in job.digests.items():
             if hashlib.sha256(mirrored(path, mirror).read_bytes()).hexdigest() != digest:
                 raise InputError(f"{path} changed while the study was running. Restore it and run again to resume.")
-        _unpacked[key] = (
-            Study(parcel.name, parcel.text, Inputs(parcel.folder, parcel.working, mirror)),
-            copies,
-        )
+        _unpacked[key] = (Study(job.name, job.text, Inputs(job.folder, job.working, mirror)), copies)
     return _unpacked[key][0]
 
 
-def _work(parcel: Parcel, run: int) -> Outcome:
+def _work(job: Job, run: int) -> Outcome:
     with _UNPACKING:
-        study = _study_in(parcel)
+        study = _study_in(job)
     return simulate(study, run)
 
 
@@ -81,21 +79,21 @@ def outcomes(
         return
     inputs = study.inputs
     contents = None if scheduler is None else {path: path.read_bytes() for path in inputs.digests}
-    parcel = Parcel(study.file.name, study.file.text, inputs.folder, inputs.working, dict(inputs.digests), contents)
+    job = Job(study.file.name, study.file.text, inputs.folder, inputs.working, dict(inputs.digests), contents)
     if scheduler is not None:
-        yield from _on_cluster(parcel, runs, scheduler)
+        yield from _on_cluster(job, runs, scheduler)
         return
     waiting = iter(runs)
-    while suspects := (yield from _on_processes(parcel, waiting, min(workers, len(runs)))):
+    while suspects := (yield from _on_processes(job, waiting, min(workers, len(runs)))):
         for run in suspects:  # One of them killed its process and took the others along. Find out which.
-            if (yield from _on_processes(parcel, [run], 1)):
+            if (yield from _on_processes(job, [run], 1)):
                 yield (
                     run,
                     Outcome(failure=f"the worker process died in run {study.labels(run)}: a crash, or no memory."),
                 )
 
 
-def _on_processes(parcel: Parcel, runs: Iterable[int], workers: int) -> Any:
+def _on_processes(job: Job, runs: Iterable[int], workers: int) -> Any:
     import loky
 
     threads = str(max(1, loky.cpu_count() // workers))
@@ -106,12 +104,12 @@ def _on_processes(parcel: Parcel, runs: Iterable[int], workers: int) -> Any:
         env={"NUMBA_NUM_THREADS": threads, "OPENBLAS_NUM_THREADS": "1"},
     )
     try:
-        return (yield from _drain(pool, parcel, runs, 2 * workers))
+        return (yield from _drain(pool, job, runs, 2 * workers))
     finally:
         pool.shutdown(wait=True, kill_workers=True)
 
 
-def _on_cluster(parcel: Parcel, runs: list[int], scheduler: str) -> Iterator[tuple[int, Outcome]]:
+def _on_cluster(job: Job, runs: list[int], scheduler: str) -> Iterator[tuple[int, Outcome]]:
     try:
         import distributed
     except ImportError:
@@ -122,10 +120,10 @@ def _on_cluster(parcel: Parcel, runs: list[int], scheduler: str) -> Iterator[tup
         except (OSError, ValueError) as error:
             raise InputError(f"cannot reach a Dask scheduler at {scheduler} ({error}). Check the address.") from None
         window = max(8, 2 * sum(client.nthreads().values()))
-        yield from _drain(client.get_executor(pure=False), parcel, runs, window)
+        yield from _drain(client.get_executor(pure=False), job, runs, window)
 
 
-def _drain(pool: Any, parcel: Parcel, runs: Iterable[int], window: int) -> Any:
+def _drain(pool: Any, job: Job, runs: Iterable[int], window: int) -> Any:
     """Keep ``window`` runs in flight, so that memory stays flat. Return those lost with a broken pool."""
     waiting = iter(runs)
     flying: dict[futures.Future[Outcome], int] = {}
@@ -133,7 +131,7 @@ def _drain(pool: Any, parcel: Parcel, runs: Iterable[int], window: int) -> Any:
     while True:
         for run in () if lost else itertools.islice(waiting, window - len(flying)):
             try:
-                flying[pool.submit(_work, parcel, run)] = run
+                flying[pool.submit(_work, job, run)] = run
             except futures.BrokenExecutor:
                 lost.append(run)
         if not flying:
@@ -145,7 +143,4 @@ def _drain(pool: Any, parcel: Parcel, runs: Iterable[int], window: int) -> Any:
             elif isinstance(error, InputError):
                 raise error
             else:
-                yield (
-                    run,
-                    future.result() if error is None else Outcome(failure=f"the worker failed: {error!r}"),
-                )
+                yield (run, future.result() if error is None else Outcome(failure=f"the worker failed: {error!r}"))

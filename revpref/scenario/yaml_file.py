@@ -4,8 +4,8 @@ from typing import Any
 
 from ruamel.yaml import YAML, YAMLError, events, nodes
 
-from revpref import limits
-from revpref.errors import InputError, Key
+from revpref.support import limits
+from revpref.support.errors import InputError, Key
 
 _SCALARS = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float")}
 _TEXT = {f"tag:yaml.org,2002:{name}" for name in ("str", "timestamp", "value")}

@@ -9,10 +9,11 @@ import hypothesis
 import numpy as np
 from hypothesis import strategies as st
 
-from revpref.agents import Agent, Market, Observations
-from revpref.arrays import Array, show, vector
-from revpref.errors import InputError
-from revpref.options import Real, Whole, about, check
+from revpref.agents import Agent, Market
+from revpref.observations import Observations
+from revpref.support.arrays import Array, show, vector
+from revpref.support.errors import InputError
+from revpref.support.options import Real, Whole, about, check
 from revpref.testing.properties import Trial, Violation, check_cycles
 from revpref.testing.strategies import prices
 

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from revpref.agents import Agent, Observations, RoutingAgent
+from revpref.agents import Agent, RoutingAgent
 from revpref.agents.kinds import KINDS
-from revpref.agents.response import best_choices
-from revpref.arrays import Array, row_dots, show
 from revpref.domains import Box, Flows, Hull, Polyhedron
-from revpref.errors import InputError, SolverError, UnboundedError
 from revpref.fitting import fit
+from revpref.numerics.response import best_choices
+from revpref.observations import Observations
+from revpref.support.arrays import Array, row_dots, show
+from revpref.support.errors import InputError, SolverError, UnboundedError
 
 
 class Violation(AssertionError):
@@ -28,11 +29,7 @@ def rounds_shown(seen: Observations, rows: Any) -> str:
 def check_cycles(seen: Observations, tolerance: float) -> None:
     kind = KINDS[seen.kind]
     found = fit(
-        seen.choices,
-        kind.revealed_gradients(seen.prices),
-        shape=kind.shape,
-        tolerance=tolerance,
-        progress=False,
+        seen.choices, kind.revealed_gradients(seen.prices), shape=kind.shape, tolerance=tolerance, progress=False
     )
     if found.cycle is None:
         return
@@ -120,9 +117,7 @@ class Trial:
             noise = self.tolerance * np.ptp(levels) + 1e-9 * np.abs(levels).max()
             if abs(self._convex(line[2:3])[0] - levels[2]) > noise:
                 raise Violation(
-                    "Repeatability",
-                    f"Two calls of {name} at {show(line[2])} differ.",
-                    "randomness or stored state.",
+                    "Repeatability", f"Two calls of {name} at {show(line[2])} differ.", "randomness or stored state."
                 )
             for ends in ([0, 4], [1, 3]):
                 if levels[2] > levels[ends].mean() + noise:
@@ -132,9 +127,7 @@ class Trial:
                         f"{show(line[ends[1]])}, but {own[2]:.8g} halfway between."
                     )
                     raise Violation(
-                        "Curvature",
-                        evidence,
-                        f"the {name} must be {self.kind.shape}; check its signs and exponents.",
+                        "Curvature", evidence, f"the {name} must be {self.kind.shape}; check its signs and exponents."
                     )
             if self.agent._users("latency"):
                 self._called("latency", self._method("latency"), line[2], one.shape)
@@ -176,9 +169,7 @@ class Trial:
             if np.abs(again - self.choices[row]).max() > self.tolerance * np.abs(again).max():
                 evidence = f"{rounds_shown(self.seen, [row])} Asked again, it is {show(again)}."
                 raise Violation(
-                    "Repeatability",
-                    evidence,
-                    "respond draws random numbers or keeps state. For noise, set noise.",
+                    "Repeatability", evidence, "respond draws random numbers or keeps state. For noise, set noise."
                 )
 
     def _check_optimality(self, samples: Array) -> None:

@@ -7,11 +7,12 @@ import numpy as np
 from hypothesis import strategies as st
 
 from revpref import functions
-from revpref.agents import Agent, Buyer, ContractAgent, Observations, RoutingAgent
-from revpref.arrays import Array, vector
+from revpref.agents import Agent, Buyer, ContractAgent, RoutingAgent
 from revpref.domains import Box, Polyhedron, Polytope, Simplex
-from revpref.errors import InputError
-from revpref.options import Shape
+from revpref.observations import Observations
+from revpref.support.arrays import Array, vector
+from revpref.support.errors import InputError
+from revpref.support.options import Shape
 
 _GRID = 1000
 _SEEDS = st.integers(0, 2**32 - 1)

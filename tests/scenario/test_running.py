@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import revpref as rp
-from revpref.scenario import folder
+from revpref.io.folders import locked
 from tests.support import ROOT, SCENARIO
 
 NOISY = SCENARIO.replace("max_quantity: 10", "max_quantity: 10\n    noise: 0.1") + "replications: 3\n"
@@ -137,7 +137,7 @@ def test_a_folder_of_someone_elses_tables_is_refused(write, revpref):
     write("scores.csv", "mine")
     assert revpref("run", write("study.yaml", SCENARIO), "--out", ".").exit_code == 2
     assert Path("scores.csv").read_text() == "mine"
-    with folder.locked(Path("busy")):
+    with locked(Path("busy")):
         assert "another revpref command" in revpref("run", "study.yaml", "--out", "busy").stderr
 
 

@@ -1,1 +1,0 @@
-"""Readers of users' files. Every complaint names the file and the line."""

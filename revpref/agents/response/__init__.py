@@ -1,6 +1,0 @@
-"""Best responses: minimise a convex f(x) - s.x over a domain, for many slopes s."""
-
-from revpref.agents.response.black_box import BlackBox
-from revpref.agents.response.dispatch import best_choices
-
-__all__ = ["BlackBox", "best_choices"]

@@ -1,0 +1,118 @@
+"""Format 1, spelt out: one codec per stored thing. Decoding builds only these classes, and runs no other code."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from revpref import functions
+from revpref.agents import Agent, Buyer, ContractAgent, Market, RoutingAgent
+from revpref.agents.market import DemandTwin
+from revpref.domains import Box, Flows, Hull, Polytope, Simplex
+from revpref.functions.piecewise import Tangents
+from revpref.functions.ridges import Ridges
+from revpref.functions.splines import Splines
+from revpref.functions.surplus import LogitSurplus
+from revpref.observations import Observations
+from revpref.support.errors import InputError
+from revpref.traffic.latencies import Beckmann
+
+
+@dataclass(frozen=True)
+class Codec:
+    """How one class is stored. Its name and keys belong to the format, whatever becomes of the class."""
+
+    name: str
+    stores: type
+    keys: str
+    """Attributes that are written, and passed back by keyword."""
+    build: Callable[..., Any] | None = None
+    """What takes them, if not the class itself."""
+    optional: str = ""
+    """Keys that are left out while they are None, and that earlier files lack."""
+
+
+def _tuples(item: Any) -> Any:
+    """JSON has no tuples, and node names may be tuples."""
+    return tuple(map(_tuples, item)) if isinstance(item, list) else item
+
+
+def _flows(links: Any, demand: Any, zones: Any) -> Flows:
+    return Flows(_tuples(links), _tuples(demand), zones=_tuples(zones))
+
+
+def _routing_agent(function: Any, domain: Any, behaviour: Any, gap: float) -> RoutingAgent:
+    agent = RoutingAgent._of(domain, function)
+    agent._set_options(behaviour, gap)
+    return agent
+
+
+CODECS = (
+    Codec("Quadratic", functions.Quadratic, "matrix linear shape"),
+    Codec("Log", functions.Log, "weights"),
+    Codec("Power", functions.Power, "weights exponent"),
+    Codec("CES", functions.CES, "weights rho degree scale"),
+    Codec("CobbDouglas", functions.CobbDouglas, "exponents scale"),
+    Codec("Leontief", functions.Leontief, "requirements degree scale"),
+    Codec("PiecewiseLinear", functions.PiecewiseLinear, "slopes intercepts curvature shape"),
+    Codec("LogSumExp", functions.LogSumExp, "slopes intercepts curvature shape"),
+    Codec("Tangents", Tangents, "points gradients heights curvature shape"),
+    Codec("Ridges", Ridges, "origin unit linear root ridges amplitudes planes height shape"),
+    Codec("Splines", Splines, "knots slopes shape"),
+    Codec("Beckmann", Beckmann, "coefficients powers capacities"),
+    Codec("LogitSurplus", LogitSurplus, "size appeal sensitivity loyalty decay", optional="baskets"),
+    Codec("Box", Box, "lower upper"),
+    Codec("Simplex", Simplex, "dimension"),
+    Codec("Polytope", Polytope, "matrix limits lower upper"),
+    Codec("Hull", Hull, "points"),
+    Codec("Flows", Flows, "links demand zones", _flows),
+    Codec("Observations", Observations, "prices choices kind domain values goods"),
+    Codec("Buyer", Buyer, "function domain", lambda function, domain: Buyer(function, domain)),
+    Codec("ContractAgent", ContractAgent, "function domain", lambda function, domain: ContractAgent(function, domain)),
+    Codec("RoutingAgent", RoutingAgent, "function domain behaviour gap", _routing_agent),
+    Codec("DemandTwin", DemandTwin, "surplus observations"),
+    Codec("Market", Market, "buyers"),
+)
+_BY_NAME = {codec.name: codec for codec in CODECS}
+_BY_CLASS = {codec.stores: codec for codec in CODECS}
+_INFINITIES = {np.inf: "inf", -np.inf: "-inf"}
+
+
+def encoded(thing: Any) -> Any:
+    if isinstance(thing, np.ndarray):
+        return thing.tolist() if np.isfinite(thing).all() else encoded(thing.tolist())
+    if isinstance(thing, list | tuple):
+        return [encoded(item) for item in thing]
+    if isinstance(thing, float):
+        return _INFINITIES.get(thing, thing)
+    if thing is None or isinstance(thing, str | int | np.integer):
+        return thing.item() if isinstance(thing, np.generic) else thing
+    if (codec := _BY_CLASS.get(type(thing))) is None:
+        raise InputError(
+            f"{type(thing).__name__} cannot be saved: it is defined by code. "
+            "Built-in agents, twins and fitted functions can."
+        )
+    keys = [*codec.keys.split(), *(key for key in codec.optional.split() if getattr(thing, key) is not None)]
+    stored = {"class": codec.name} | {key: encoded(getattr(thing, key)) for key in keys}
+    if isinstance(thing, Agent):
+        diagnostics = {key: encoded(value) for key, value in thing.diagnostics.items() if value == value}
+        stored["agent"] = {"goods": encoded(thing.goods), "noise": thing.noise, "diagnostics": diagnostics}
+    return stored
+
+
+def decoded(stored: Any) -> Any:
+    if isinstance(stored, list) and stored and isinstance(stored[0], dict):
+        return [decoded(item) for item in stored]
+    if not isinstance(stored, dict):
+        return stored
+    codec = _BY_NAME[stored["class"]]
+    keys = [*codec.keys.split(), *(key for key in codec.optional.split() if key in stored)]
+    if unknown := stored.keys() - {"class", "agent", *keys}:
+        raise ValueError(f"{codec.name} has no {min(unknown)}")
+    thing = (codec.build or codec.stores)(**{key: decoded(stored[key]) for key in keys})
+    if isinstance(thing, Agent):
+        common = stored["agent"]
+        thing._configure(None, None, common["goods"], common["noise"])
+        thing.diagnostics = {key: float(value) for key, value in common["diagnostics"].items()}
+    return thing

@@ -1,0 +1,107 @@
+"""Road networks and demand in CSV edge lists and GraphML."""
+
+import difflib
+import re
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+
+from revpref.io import tntp
+from revpref.io.tables import Table, folded, read_table
+from revpref.io.tntp import Rows
+from revpref.support.errors import InputError, warn
+from revpref.support.files import read_bytes
+
+_TAIL, _HEAD = ("from", "tail", "source", "init_node"), ("to", "head", "target", "term_node")
+_ORIGIN, _DESTINATION, _TRIPS = ("origin", "from"), ("destination", "to"), ("demand", "trips")
+_TABLES = (".csv", ".tsv", ".xlsx", ".parquet")
+
+
+def read_links(path: Path) -> Rows:
+    """Read links by the file's extension; any other than a table's or GraphML's means TNTP."""
+    if path.suffix.lower() == ".graphml":
+        return _graphml(path)
+    if path.suffix.lower() not in _TABLES:
+        return tntp.read_network(path)
+    table = read_table(path, lambda names: _has(names, _TAIL, _HEAD))
+    if table.find(*_ORIGIN) is not None and table.find(*_TRIPS) is not None:
+        raise table.complaint("this is a trips file, not a network.")
+    ends = table.require(*_TAIL), table.require(*_HEAD)
+    numeric = {
+        column: folded(name)
+        for column, name in enumerate(table.names)
+        if re.fullmatch(r"latency(_?\d)?|free_flow_time|capacity|b|power", folded(name)) and table.find(name) == column
+    }
+    for name in map(folded, table.names):
+        if name not in numeric.values() and difflib.get_close_matches(name, ["latency_0"], cutoff=0.75):
+            raise table.complaint(f'the column "{name}" is unknown. Coefficients are latency_0, latency_1 and so on.')
+    if "latency" in numeric.values() and any(name[-1].isdigit() for name in numeric.values()):
+        raise table.complaint('beside other coefficients, the constant is "latency_0". Rename "latency".')
+    values = table.strict_numbers(list(numeric)) if numeric else np.zeros((len(table), 0))
+    others = {folded(name): None for column, name in enumerate(table.names) if column not in (*numeric, *ends)}
+    defaulted = "free_flow_time" in numeric.values() and not {"b", "power"} <= set(numeric.values())
+    if unused := [name for name in others if name and (defaulted or name in ("toll", "lanes"))]:
+        defaults = " b is 0.15 and power is 4 unless a column has that name." * defaulted
+        warn(f"{path}: these columns are not used: {', '.join(unused[:12])}.{defaults}")
+    links = Rows(path)
+    for row, (tail, head) in enumerate(_node_pairs(table, ends)):
+        attributes: dict[str, Any] = dict(zip(numeric.values(), values[row]))
+        if terms := {int(key[-1]): attributes.pop(key) for key in list(attributes) if key[-1].isdigit()}:
+            attributes["latency"] = [terms.get(power, 0.0) for power in range(max(terms) + 1)]
+        links.add(table.lines[row], (tail, head, attributes | others if attributes else {}))
+    return links
+
+
+def read_demand(path: Path) -> Rows:
+    if path.suffix.lower() not in _TABLES:
+        return tntp.read_trips(path)
+    table = read_table(path, lambda names: _has(names, _ORIGIN, _DESTINATION, _TRIPS))
+    pairs = _node_pairs(table, (table.require(*_ORIGIN), table.require(*_DESTINATION)))
+    amounts = table.strict_numbers([table.require(*_TRIPS)])[:, 0]
+    return Rows(path, [(*pair, amount) for pair, amount in zip(pairs, amounts)], table.lines.tolist())
+
+
+def read_positions(path: Path) -> dict[str, tuple[float, float]]:
+    """Read node, x and y columns, as in a TNTP node file."""
+    table = read_table(path, lambda names: _has(names, ("node",), ("x",), ("y",)))
+    places = table.strict_numbers([table.require("x"), table.require("y")])
+    return {node: (x, y) for node, (x, y) in zip(table.labels(table.require("node")), places)}
+
+
+def _has(names: list[str], *wanted: tuple[str, ...]) -> bool:
+    return all(set(spellings) & set(map(folded, names)) for spellings in wanted)
+
+
+def _node_pairs(table: Table, columns: tuple[int, int]) -> list[tuple[str, str]]:
+    pairs = list(zip(*map(table.labels, columns)))
+    for row, pair in enumerate(pairs):
+        if not all(pair):
+            raise InputError(f"{table.place(row)}: a node's name is empty. Fill it in.")
+    table.warn_of_lookalikes(dict.fromkeys(node for pair in pairs for node in pair))
+    return pairs
+
+
+def _graphml(path: Path) -> Rows:
+    import networkx as nx
+
+    content = read_bytes(path)
+    try:
+        root = ElementTree.fromstring(content)
+        # Numbered, because networkx would reorder the links and merge those with equal ids.
+        for position, edge in enumerate(root.iterfind(".//{*}edge")):
+            edge.set("id", str(position))
+        graph = nx.parse_graphml(ElementTree.tostring(root, encoding="unicode"), force_multigraph=True)
+    except (SyntaxError, ValueError, KeyError, nx.NetworkXError) as error:
+        raise InputError(f"{path}: not readable GraphML ({error}).") from None
+    if not graph.is_directed():
+        raise InputError(f'{path}: the graph is undirected. Set edgedefault="directed" and list both directions.')
+    defaults = graph.graph.get("edge_default", {})
+    links = Rows(path)
+    for tail, head, _, own in sorted(graph.edges(keys=True, data=True), key=lambda edge: edge[2]):
+        attributes = defaults | own
+        if isinstance(attributes.get("latency"), str):
+            attributes["latency"] = attributes["latency"].strip("[]").replace(", ", " ").split()
+        links.rows.append((tail, head, attributes))
+    return links

@@ -1,0 +1,191 @@
+"""The TNTP format of the Transportation Networks for Research collection."""
+
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from revpref.support.arrays import Array
+from revpref.support.errors import InputError, warn
+from revpref.support.files import PathLike, read_text
+
+_COLUMNS = ("init node", "term node", "capacity", "length", "free flow time", "B", "power")
+_TAG = re.compile(r"<([^>]*)>(.*)")
+_ORIGIN = re.compile(r"origin\b\s*(\S*)(.*)", re.IGNORECASE)
+_TRIP = re.compile(r"([^\s:;]+)\s*:\s*([^\s:;]+)")
+
+
+@dataclass
+class Rows:
+    """Links or trips, each with the line it came from."""
+
+    path: PathLike
+    rows: list[Any] = field(default_factory=list)
+    lines: list[int] = field(default_factory=list)
+    zones: list[int] = field(default_factory=list)
+    lengths: list[float] = field(default_factory=list)
+    tolls: list[float] = field(default_factory=list)
+
+    def add(self, line: int, row: Any) -> None:
+        self.rows.append(row)
+        self.lines.append(line)
+
+    @contextmanager
+    def blamed(self, key: str) -> Iterator[None]:
+        """Turn a complaint about one of these rows into one about its line."""
+        try:
+            yield
+        except InputError as error:
+            if error.key[:1] != (key,) or not self.path:
+                raise
+            line = f":{self.lines[int(error.key[1])]}" if len(error.key) > 1 and self.lines else ""
+            raise InputError(f"{self.path}{line}: {error.message}", key) from None
+
+    def fixed_costs(self, toll_weight: float, distance_weight: float) -> Array:
+        costs = distance_weight * np.array(self.lengths) + (toll_weight * np.array(self.tolls) if toll_weight else 0)
+        for link in np.flatnonzero(~(costs >= 0)):
+            problem = "has no toll column, so toll_weight must be 0" if np.isnan(costs[link]) else "has a negative cost"
+            raise InputError(f"{self.path}:{self.lines[link]}: this link {problem}.")
+        return costs
+
+
+def _sections(path: PathLike) -> tuple[dict[str, tuple[int, str]], list[tuple[int, str]]]:
+    """Return the metadata, and the numbered lines that follow it."""
+    tags: dict[str, tuple[int, str]] = {}
+    body: list[tuple[int, str]] = []
+    for line, text in enumerate(read_text(path).splitlines(), 1):
+        if tag := _TAG.match(text.strip()):
+            name = " ".join(tag[1].upper().split())
+            tags[name] = line, tag[2].strip()
+            if name == "END OF METADATA":
+                body.clear()  # Anything above was a title.
+        elif text.strip(" \t;\x1a"):
+            body.append((line, text))
+    return tags, body
+
+
+def _number(path: PathLike, line: int, what: str, text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        found = f'"{text}"' if text else "blank"
+        raise InputError(f"{path}:{line}: {what} is {found}; give a finite number, with a decimal point if any.")
+    return value
+
+
+def _whole(path: PathLike, line: int, what: str, text: str) -> int:
+    if text.isdecimal():
+        return int(text)
+    value = _number(path, line, what, text)
+    if not value.is_integer():
+        raise InputError(f"{path}:{line}: {what} is {text}; give a whole number.")
+    return int(value)
+
+
+def _toll_column(header: str, width: int) -> int | None:
+    """Find the toll among the columns after the standard seven. A header may omit an earlier name."""
+    names = header.lower().strip("~ \t;")
+    if "power" not in names:
+        return 8 if width > 8 else None
+    later = names.split("power", 1)[1]
+    extras = [
+        name
+        for name in re.split(r"\t" if "\t" in later else r"\s+", later.replace("speed limit", "speed"))
+        if name.strip()
+    ]
+    return next((7 + k for k, name in enumerate(extras) if "toll" in name and 7 + k < width), None)
+
+
+def read_network(path: PathLike) -> Rows:
+    tags, body = _sections(path)
+    if any(_ORIGIN.match(text.strip()) for _, text in body[:50]) or (
+        "TOTAL OD FLOW" in tags and "NUMBER OF LINKS" not in tags
+    ):
+        raise InputError(f"{path}: this is a trips file, not a network. Give the network file first.")
+    network, header, width = Rows(path), "", 0
+    for line, text in body:
+        text = text.strip().rstrip(";").rstrip()
+        if text.startswith("~") or (not network.rows and not re.match(r"[\d.+]+\s+[\d.+]+\s", text)):
+            header = text if "power" in text.lower() else header
+            continue
+        cells = text.split("~")[0].replace(";", " ").split()
+        tabbed = [cell.strip() for cell in text.split("\t")]
+        width = width or len(cells)
+        # Tabs may also pad columns, so an empty cell is a blank field only where a value is missing.
+        if "" in tabbed and (len(cells) < max(width, 7) or len(tabbed) == len(header.strip("~ \t").split("\t"))):
+            cells = tabbed
+        if len(cells) < max(len(_COLUMNS), width):
+            raise InputError(
+                f"{path}:{line}: a link needs {max(len(_COLUMNS), width)} fields ({', '.join(_COLUMNS)}, "
+                f"...), but this has {len(cells)}."
+            )
+        if len(cells) > width and "" not in cells:
+            raise InputError(
+                f"{path}:{line}: this link has {len(cells)} fields, but the one on line {network.lines[0]} has "
+                f"{width}. One of them has a blank or an extra field."
+            )
+        if re.search(r"time.*length|length.*capacity", header, re.IGNORECASE):
+            raise InputError(f"{path}:{line - 1}: the columns must come in the order {', '.join(_COLUMNS)}.")
+        tail, head = (_whole(path, line, what, cell) for what, cell in zip(_COLUMNS[:2], cells))
+        capacity, length, time, b, power = (
+            _number(path, line, what, cell) for what, cell in zip(_COLUMNS[2:], cells[2:])
+        )
+        network.add(line, (tail, head, {"free_flow_time": time, "capacity": capacity, "b": b, "power": power}))
+        network.lengths.append(length)
+        toll = _toll_column(header, len(cells))
+        network.tolls.append(math.nan if toll is None else _number(path, line, "toll", cells[toll]))
+    stated = {
+        name: _whole(path, line, name, (text.split() or [""])[0])
+        for name, (line, text) in tags.items()
+        if name in ("NUMBER OF LINKS", "FIRST THRU NODE")
+    }
+    if len(network.rows) < stated.get("NUMBER OF LINKS", 0):
+        raise InputError(
+            f"{path}:{tags['NUMBER OF LINKS'][0]}: the file promises {stated['NUMBER OF LINKS']} links but holds "
+            f"{len(network.rows)}. If it was not cut short, correct this line."
+        )
+    nodes = {node for tail, head, _ in network.rows for node in (tail, head)}
+    network.zones = sorted(node for node in nodes if node < stated.get("FIRST THRU NODE", 0))
+    return network
+
+
+def read_trips(path: PathLike) -> Rows:
+    tags, body = _sections(path)
+    trips, origin = Rows(path), None
+    for line, text in body:
+        text = text.split("~")[0].strip()
+        if start := _ORIGIN.match(text):
+            origin, text = _whole(path, line, "the origin", start[1].rstrip(":;")), start[2]
+        if origin is None and not _TRIP.match(text):
+            continue
+        if origin is None or (leftover := _TRIP.sub("", text).strip("; \t")):
+            found = "trips before any Origin line" if origin is None else f'"{leftover:.30}"'
+            raise InputError(f'{path}:{line}: found {found}; write "Origin 1", then "destination : trips;".')
+        for destination, amount in _TRIP.findall(text):
+            trips.add(
+                line,
+                (
+                    origin,
+                    _whole(path, line, "a destination", destination),
+                    _number(path, line, "a number of trips", amount),
+                ),
+            )
+    if origin is None:
+        kind = (
+            "a network file, not a trips file"
+            if "NUMBER OF LINKS" in tags
+            else 'not a trips file: no line starts with "Origin"'
+        )
+        raise InputError(f"{path}: this is {kind}.")
+    if "TOTAL OD FLOW" in tags:
+        line, text = tags["TOTAL OD FLOW"]
+        stated, total = (_number(path, line, "the total", (text.split() or [""])[0]), sum(row[2] for row in trips.rows))
+        if abs(stated - total) > 0.01 * stated + 0.5:
+            warn(f"{path}:{line}: the file promises {stated:g} trips but holds {total:g}. Was it cut short?")
+    return trips

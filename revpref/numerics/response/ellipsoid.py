@@ -1,0 +1,131 @@
+"""The ellipsoid method: slow, but unmoved by kinks and units, and it bounds its own error."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import null_space
+
+from revpref.domains import Polyhedron
+from revpref.functions import Function
+from revpref.support.arrays import EPS, Array, show
+from revpref.support.errors import SolverError
+
+
+class _Ellipsoid:
+    """The points centre + axes @ u with |u| <= 1. Every cut keeps an optimum inside."""
+
+    def __init__(self, domain: Polyhedron) -> None:
+        width = domain.upper - domain.lower
+        fixed = np.eye(domain.dimension)[width == 0]
+        basis = null_space(np.vstack([domain._level_rows * width, fixed, 0 * width]))
+        self.centre = domain._centre.copy()
+        self.axes = np.sqrt(domain.dimension) * width[:, None] * basis
+        self.rank = basis.shape[1]
+
+    def within(self, distances: Array) -> bool:
+        return bool(np.all(np.linalg.norm(self.axes, axis=1) <= distances))
+
+    def cut(self, normal: Array, depth: float) -> None:
+        """Keep the points with normal.u <= -depth |normal|."""
+        n, direction = self.rank, normal / np.linalg.norm(normal)
+        along = self.axes @ direction
+        self.centre = self.centre - (1 + n * depth) / (n + 1) * along
+        across = n * np.sqrt((1 - depth**2) / (n**2 - 1)) if n > 1 else 1.0
+        self.axes = across * self.axes + (n * (1 - depth) / (n + 1) - across) * np.outer(along, direction)
+
+
+def minimize(function: Function, domain: Polyhedron, slope: Array, *, exact: bool) -> Array:
+    """Minimise over a bounded domain, from ``exact`` subgradients or else from values alone."""
+    region, rng = _Ellipsoid(domain), np.random.default_rng(0)
+    n = region.rank
+    moving = np.eye(domain.dimension)[domain.lower < domain.upper]
+    walls = np.vstack([domain._rows, moving, -moving])
+    limits = np.r_[domain._limits, moving @ domain.upper, -moving @ domain.lower]
+    clearance = 0.0 if exact else 0.3 / max(n, 2)  # Room for differences, as a share of the ellipsoid.
+
+    def objective(x: Array) -> Array:
+        return function._convex_value(np.clip(x, domain.lower, domain.upper)) - x @ slope
+
+    width = domain.upper - domain.lower
+    best, least, gap, size = region.centre, np.inf, np.inf if n else 0.0, 0.0
+    for _ in range(200 * n * (n + 1)):
+        normals = walls @ region.axes
+        reach = np.linalg.norm(normals, axis=1)
+        depths = (walls @ region.centre - limits) / (reach + 1e-300)
+        wall = int(np.argmax(depths))
+        if depths[wall] >= -clearance:
+            if reach[wall] <= 100 * EPS * np.abs(walls[wall]) @ np.abs(region.centre):
+                break
+            region.cut(normals[wall], min(depths[wall], 0.5))
+            continue
+        value = objective(region.centre[None])[0]
+        if not np.isfinite(value):
+            raise SolverError(
+                f"cannot find the optimum: the function is not finite at {show(region.centre)}, inside its domain."
+            )
+        size = abs(value) + 2 * np.abs(slope) @ np.abs(region.centre)
+        if exact:
+            point = np.clip(region.centre, domain.lower, domain.upper)
+            normal, depth = (function._convex_gradient(point[None])[0] - slope) @ region.axes, 0.0
+            gap = float(np.linalg.norm(normal))
+        else:
+            normal, depth, gap = _differenced_cut(objective, region, clearance, 4 * EPS * size, rng)
+        if value <= least + 4 * EPS * size:
+            best, least = region.centre, min(value, least)
+        if (
+            not gap > (1e-15 if exact else 1e-13) * size
+            or depth <= -1 / n
+            or region.within(1e-20 * np.minimum(width, 1e6))
+        ):
+            break
+        region.cut(normal, depth)
+    # Where the optimal value is 0 no gap is small beside it, but the ellipsoid itself pins the optimum down.
+    settled = gap <= 1e-8 * size or region.within(1e-7 * np.abs(best) + 1e-12 * np.minimum(width, 1e6))
+    # Beside a corner, a formula such as log(1 + x) rounds its last digits away, and the search stalls on them.
+    stakes = min(np.abs(slope) @ width, 1e3)  # Capped, or a vast box would pass real noise off as rounding.
+    rounding = 100 * gap if gap <= 1e-12 * stakes and region.within(1e-10 * width) else 0.0
+    for nearness in (1e-7, 1e-10):
+        snapped = np.where(best - domain.lower <= nearness * width, domain.lower, best)
+        snapped = np.where(domain.upper - best <= nearness * width, domain.upper, snapped)
+        cornered = rounding > 0 and np.all((snapped == domain.lower) | (snapped == domain.upper))
+        if (
+            (settled or cornered)
+            and domain._contains(snapped[None], 1e-12)[0]
+            and objective(domain._nudged(snapped)[None])[0] <= least + 1e-13 * size + cornered * rounding
+        ):
+            return snapped
+    if not settled:
+        raise SolverError(
+            f"cannot find the optimum: near {show(best)} the search stalled up to {gap:.3g} short. "
+            f"The function may be noisy, or not {function.shape}. `revpref check` can tell."
+        )
+    return np.clip(best, domain.lower, domain.upper)
+
+
+def _differenced_cut(
+    objective: Callable[[Array], Array], region: _Ellipsoid, clearance: float, noise: float, rng: np.random.Generator
+) -> tuple[Array, float, float]:
+    """Return a cut's normal and depth, and a bound on how far the centre is from optimal.
+
+    Differences run along the ellipsoid's own axes, so they shrink with it and seldom straddle a kink. By
+    convexity, each true slope lies between the forward and the backward difference.
+    """
+    n = region.rank
+    offset, step, gap = np.zeros(n), clearance / 8, np.inf
+    for attempt in range(12):
+        point = region.centre + region.axes @ offset
+        values = objective(np.vstack([point + step * region.axes.T, point - step * region.axes.T, point]))
+        ahead, behind = values[:n], values[n:-1]
+        normal = (ahead - behind) / (2 * step)
+        doubt = np.linalg.norm(np.maximum(np.abs(ahead + behind - 2 * values[-1]) - noise, 0)) / (2 * step)
+        length = float(np.linalg.norm(normal))
+        gap = min(gap, length + doubt)
+        if length <= 2 * noise / step:
+            if doubt <= length or attempt > 2:
+                break
+        elif (depth := (-normal @ offset - doubt) / length) > -0.5 / n:
+            return normal, depth, gap
+        offset = rng.normal(size=n)
+        offset *= clearance / 2 / np.linalg.norm(offset)
+        step /= 1.5
+    return normal, -1.0, gap

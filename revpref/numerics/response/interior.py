@@ -1,0 +1,199 @@
+"""A primal-dual interior-point method for smooth functions, run on many slopes at once.
+
+It only visits points strictly inside the bounds, so infinite slopes at the edge do no harm, and its steps
+do not depend on the goods' units. A row is returned only once it meets the optimality conditions.
+"""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from revpref.domains import Polyhedron
+from revpref.functions import Function
+from revpref.support.arrays import Array, row_dots
+
+_MOST_STEPS = 150
+STATIONARY = 1e-12
+
+
+class _Problem:
+    """Variables are the goods that can move, then a slack per inequality; ``rows @ v = levels``."""
+
+    def __init__(self, function: Function, domain: Polyhedron) -> None:
+        self.function, self.centre = function, domain._centre
+        self.moving = moving = np.flatnonzero(domain.lower < domain.upper)
+        self.goods, slacks = len(moving), len(domain._rows)
+        rows = np.vstack([domain._rows, domain._level_rows])
+        self.rows = np.hstack([rows[:, moving], np.eye(len(rows), slacks)])
+        room = domain._limits - domain._rows @ self.centre
+        self.start = np.r_[self.centre[moving], room]
+        self.levels = self.rows @ self.start
+        self.lower = np.r_[domain.lower[moving], np.zeros(slacks)]
+        self.upper = np.r_[domain.upper[moving], room + 2 * np.abs(domain._rows) @ (domain.upper - domain.lower)]
+        self.width = self.upper - self.lower
+        # Nearer to a bound than this, floats cannot tell a point from the bound.
+        sizes = np.r_[np.zeros(self.goods), np.abs(domain._limits) + room]
+        self.floors = 1e-13 * (np.abs([self.lower, self.upper]) + sizes) + 1e-22 * np.minimum(self.width, 1e6)
+
+    def points(self, v: Array) -> Array:
+        points = np.tile(self.centre, (len(v), 1))
+        points[:, self.moving] = v[:, : self.goods]
+        return points
+
+    def gaps(self, v: Array) -> Array:
+        return np.stack([v - self.lower, self.upper - v], axis=1)
+
+    def derivatives(self, v: Array) -> tuple[Array, Array, Array]:
+        known = self.function._derivatives(self.points(v))
+        gradient, hessian, error = np.zeros(v.shape), np.zeros((*v.shape, v.shape[1])), np.zeros(v.shape)
+        gradient[:, : self.goods], error[:, : self.goods] = known[0][:, self.moving], known[2][:, self.moving]
+        hessian[:, : self.goods, : self.goods] = known[1][:, self.moving[:, None], self.moving]
+        return gradient, hessian, error
+
+
+@dataclass
+class _State:
+    rows: Array
+    slopes: Array
+    v: Array
+    values: Array
+    bound_prices: Array
+    row_prices: Array
+    barrier: Array
+    first_pull: Array
+    stalls: Array
+
+    def keep(self, mask: Array) -> None:
+        for field in fields(self):
+            setattr(self, field.name, getattr(self, field.name)[mask])
+
+
+def minimize(function: Function, domain: Polyhedron, slopes: Array) -> Array:
+    """Return the minimisers over a bounded domain, with NaN rows where none could be confirmed."""
+    problem = _Problem(function, domain)
+    v = np.tile(problem.start, (len(slopes), 1))
+    if not problem.goods:
+        return problem.points(v)
+    choices = np.full(slopes.shape, np.nan)
+    tilts = np.zeros(v.shape)
+    tilts[:, : problem.goods] = slopes[:, problem.moving]
+    gradient, hessian, error = (np.repeat(part, len(v), axis=0) for part in problem.derivatives(v[:1]))
+    pull = np.abs(gradient) + np.abs(tilts)
+    barrier = 0.05 * (pull * problem.width).mean(axis=1) + 1e-200
+    values = np.repeat(function._convex_value(problem.points(v[:1])), len(v))
+    prices = barrier[:, None, None] / problem.gaps(v), np.zeros((len(v), len(problem.rows)))
+    state = _State(np.arange(len(v)), tilts, v, values, *prices, barrier, pull, np.zeros(len(v), int))
+    for _ in range(_MOST_STEPS):
+        optimal, corner = _judge(problem, state, gradient, hessian, error)
+        choices[state.rows[optimal]] = problem.points(corner[optimal])
+        going = ~optimal & (state.stalls < 3) & np.isfinite(hessian.sum(axis=(1, 2)) + gradient.sum(axis=1))
+        if not going.any():
+            break
+        state.keep(going)
+        try:
+            _step(problem, state, gradient[going], hessian[going], error[going])
+        except np.linalg.LinAlgError:
+            break
+        gradient, hessian, error = problem.derivatives(state.v)
+    return choices
+
+
+def _force_sizes(problem: _Problem, state: _State, gradient: Array) -> Array:
+    """Return the size of the terms that must cancel in each variable's optimality condition."""
+    sizes = np.abs(gradient) + np.abs(state.slopes) + np.abs(state.row_prices) @ np.abs(problem.rows)
+    if slacks := sizes.shape[1] - problem.goods:
+        per_unit = sizes[:, None, : problem.goods] / np.abs(problem.rows[:slacks, : problem.goods])
+        sizes[:, problem.goods :] += np.where(np.isnan(per_unit), np.inf, per_unit).min(axis=2)
+    return sizes
+
+
+def _judge(problem: _Problem, state: _State, gradient: Array, hessian: Array, error: Array) -> tuple[Array, Array]:
+    """Test the Karush-Kuhn-Tucker conditions; also return the points with binding bounds made exact."""
+    gaps = problem.gaps(state.v)
+    at_lower, at_upper = np.moveaxis(gaps <= 4 * problem.floors, 1, 0)
+    force = gradient - state.slopes + state.row_prices @ problem.rows
+    unexplained = np.where(at_lower, -force, np.where(at_upper, force, np.abs(force)))
+    sizes = _force_sizes(problem, state, gradient)
+    bend = row_dots(np.abs(hessian), np.abs(state.v)[:, None, :]) + np.einsum("nkk->nk", hessian) * gaps.min(axis=1)
+    doubt = 2 * error
+    if len(problem.rows):  # Errors in one good reach the others through the constraints' prices.
+        doubt += sizes * np.minimum(np.nan_to_num(error / sizes), 1e-8).max(axis=1, keepdims=True)
+    balanced = unexplained <= STATIONARY * sizes + doubt + 1e-15 * bend
+    negligible = 1e-11 * (state.first_pull @ problem.width)[:, None] / problem.width
+    trusted = (error <= 1e-5 * sizes + np.where(state.slopes == 0, negligible, 0)) | (unexplained < -10 * error)
+    drift = np.abs(state.v @ problem.rows.T - problem.levels)
+    feasible = drift <= 1e-12 * (np.abs(state.v) + np.abs(problem.start)) @ np.abs(problem.rows.T)
+    corner = np.where(at_lower, problem.lower, np.where(at_upper, problem.upper, state.v))
+    return np.all(balanced & trusted, axis=1) & feasible.all(axis=1), corner
+
+
+def _step(problem: _Problem, state: _State, gradient: Array, hessian: Array, error: Array) -> None:
+    gaps, prices = problem.gaps(state.v), state.bound_prices
+    targets = np.maximum(state.barrier[:, None, None], prices * problem.floors)
+    push = targets / gaps
+    force = gradient - state.slopes + state.row_prices @ problem.rows - push[:, 0] + push[:, 1]
+    sizes = _force_sizes(problem, state, gradient)
+    move, repricing = _newton(problem, state, hessian, (prices / gaps).sum(axis=1), force, sizes)
+    decrement = -row_dots(force, move)
+
+    widening = np.stack([move, -move], axis=1)
+    price_move = push - prices - prices / gaps * widening
+    length = _longest(gaps, widening)
+    noise = row_dots(2 * error + 1e-14 * sizes, np.abs(move))
+    linear = state.row_prices @ problem.rows - state.slopes
+    allowance = 1e-14 * (np.abs(state.values) + row_dots(sizes, np.abs(state.v))) + noise
+    waiting = np.arange(len(move))
+    for halvings in range(30):
+        step = length[waiting, None] * move[waiting]
+        trial = np.clip(
+            state.v[waiting] + step, problem.lower + problem.floors[0] / 8, problem.upper - problem.floors[1] / 8
+        )
+        values = problem.function._convex_value(problem.points(trial))
+        eased = targets[waiting] * np.log(problem.gaps(trial) / gaps[waiting])
+        change = (
+            values
+            - state.values[waiting]
+            + row_dots(linear[waiting], trial - state.v[waiting])
+            - eased.sum(axis=(1, 2))
+        )
+        # Below the values' rounding error, a full Newton step is the better judge.
+        good = (change <= allowance[waiting] - 1e-4 * length[waiting] * decrement[waiting]) | (
+            np.isfinite(values) & (decrement[waiting] <= 1e3 * allowance[waiting])
+        )
+        state.v[waiting[good]], state.values[waiting[good]] = trial[good], values[good]
+        waiting = waiting[~good]
+        if not len(waiting):
+            break
+        length[waiting] /= 2
+        state.stalls[waiting] += halvings == 14
+
+    centred = decrement <= 2 * (prices * gaps).sum(axis=(1, 2)) + noise
+    state.row_prices += repricing
+    balanced_prices = targets / problem.gaps(state.v)
+    moved_prices = prices + _longest(prices, price_move)[:, None, None] * price_move
+    state.bound_prices = np.clip(moved_prices, balanced_prices / 1e4, balanced_prices * 1e4)
+    state.barrier *= np.where(centred, np.where(length > 0.9, 0.01, np.where(length > 0.3, 0.2, 1.0)), 1.0)
+
+
+def _newton(
+    problem: _Problem, state: _State, hessian: Array, stiffness: Array, force: Array, sizes: Array
+) -> tuple[Array, Array]:
+    count, width = force.shape
+    diagonal = np.einsum("nkk->nk", hessian)
+    unit = 1 / np.sqrt(diagonal + stiffness + sizes / problem.width)
+    rows = problem.rows * unit[:, None, :]
+    row_unit = 1 / np.linalg.norm(rows, axis=2)
+    system = np.zeros((count, width + len(problem.rows), width + len(problem.rows)))
+    system[:, :width, :width] = hessian * unit[:, :, None] * unit[:, None, :]
+    system[:, range(width), range(width)] += (stiffness + 1e-14 * diagonal) * unit**2
+    system[:, width:, :width] = rows * row_unit[:, :, None]
+    system[:, :width, width:] = np.swapaxes(system[:, width:, :width], 1, 2)
+    system[:, range(width, system.shape[1]), range(width, system.shape[1])] = -1e-18
+    sides = np.hstack([-force * unit, (problem.levels - state.v @ problem.rows.T) * row_unit])
+    solution = np.linalg.solve(system, sides[:, :, None])[:, :, 0]
+    return solution[:, :width] * unit, solution[:, width:] * row_unit
+
+
+def _longest(levels: Array, moves: Array) -> Array:
+    """Return the step, at most 1, that leaves every level a little above zero."""
+    return 1 / np.maximum((-moves / levels).max(axis=(1, 2)) / 0.995, 1.0)

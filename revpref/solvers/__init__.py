@@ -1,1 +1,0 @@
-"""Access to outside solvers. Every answer is checked in numpy before it is returned."""

@@ -1,0 +1,45 @@
+"""Link latencies that are sums of powers of flow, and the potential they are the gradient of."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from revpref.functions.base import Function
+from revpref.support.arrays import Array, table, vector
+from revpref.support.errors import InputError
+from revpref.support.options import Numbers
+
+
+class Beckmann(Function):
+    """The integral of latencies sum_k coefficients[link, k] * (flow / capacities[link]) ** powers[link, k]."""
+
+    _least = 0.0
+    _separable = True
+
+    def __init__(self, coefficients: Numbers, powers: Numbers, capacities: Numbers) -> None:
+        self.coefficients = table("coefficients", coefficients)
+        self.powers = table("powers", powers, self.coefficients.shape[1])
+        self.shape, self.dimension = "convex", len(self.coefficients)
+        self.capacities = vector("capacities", capacities, self.dimension)
+        if self.powers.shape != self.coefficients.shape:
+            raise InputError("give one power per coefficient", "powers")
+        if min(self.coefficients.min(), self.powers.min()) < 0 or self.capacities.min() <= 0:
+            raise InputError("latencies need nonnegative coefficients and powers, and positive capacities")
+
+    def _terms(self, x: Array) -> Array:
+        return self.coefficients * (x / self.capacities)[..., None] ** self.powers
+
+    def _convex_value(self, x: Array) -> Array:
+        return np.sum(x * (self._terms(x) / (self.powers + 1)).sum(axis=-1), axis=-1)
+
+    def _convex_gradient(self, x: Array) -> Array:
+        return self._terms(x).sum(axis=-1)
+
+    def _link_hessian(self, flows: Array) -> Any:
+        flows = np.maximum(flows, 1e-12 * self.capacities)
+        return sparse.diags_array((self._terms(flows) * self.powers).sum(axis=-1) / flows)
+
+    def _total_latency(self) -> "Beckmann":
+        """Return the sum of flow * latency, whose gradient is the marginal social cost."""
+        return Beckmann(self.coefficients * (self.powers + 1), self.powers, self.capacities)

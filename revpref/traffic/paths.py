@@ -1,0 +1,193 @@
+"""Compiled steps of the path-based equilibrium solver: add shortest paths, then shift flow among them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from revpref.domains.shortest_paths import Roads, grow_tree
+from revpref.support.arrays import Array
+from revpref.support.compiled import kernel
+
+
+class Paths(NamedTuple):
+    """Each pair's paths are ``first_path[pair]:first_path[pair + 1]``, and likewise each path's links."""
+
+    first_path: Array
+    first_link: Array
+    links: Array
+    flows: Array
+
+
+def no_paths(roads: Roads) -> Paths:
+    return Paths(np.zeros(len(roads.amounts) + 1, np.int64), np.zeros(1, np.int64), np.zeros(0, np.uint32), np.zeros(0))
+
+
+@kernel
+def link_flows(paths: Paths, count: int) -> Array:
+    flows = np.zeros(count)
+    for path in range(len(paths.flows)):
+        for position in range(paths.first_link[path], paths.first_link[path + 1]):
+            flows[paths.links[position]] += paths.flows[path]
+    return flows
+
+
+@kernel
+def with_shortest(roads: Roads, paths: Paths, costs: Array) -> tuple[Paths, float]:
+    """Drop unused paths and add better ones. Also return what everyone on a shortest path would pay."""
+    nodes, pairs = len(roads.passable), len(roads.amounts)
+    distance, entry = np.empty(nodes), np.empty(nodes, np.int64)
+    first_path, first_link = np.zeros(pairs + 1, np.int64), np.zeros(len(paths.flows) + pairs + 1, np.int64)
+    links, flows = (np.empty(len(paths.links) + 4 * pairs + nodes, np.uint32), np.zeros(len(paths.flows) + pairs))
+    count, size, shortest_total = 0, 0, 0.0
+    for k in range(len(roads.origins)):
+        grow_tree(roads, costs, roads.origins[k], distance, entry)
+        for pair in range(roads.first_pair[k], roads.first_pair[k + 1]):
+            old_start, old_end = paths.first_path[pair], paths.first_path[pair + 1]
+            if size + paths.first_link[old_end] - paths.first_link[old_start] + nodes > len(links):
+                links = np.concatenate((links, np.empty(len(links) + nodes, np.uint32)))
+            cheapest = np.inf
+            for path in range(old_start, old_end):
+                if paths.flows[path] > 0:
+                    cost = 0.0
+                    for position in range(paths.first_link[path], paths.first_link[path + 1]):
+                        links[size] = paths.links[position]
+                        cost += costs[links[size]]
+                        size += 1
+                    cheapest, flows[count] = min(cheapest, cost), paths.flows[path]
+                    count += 1
+                    first_link[count] = size
+            node = roads.destinations[pair]
+            shortest_total += roads.amounts[pair] * distance[node]
+            if distance[node] < cheapest * (1 - 1e-14):
+                while entry[node] >= 0:
+                    links[size] = entry[node]
+                    node = roads.tails[entry[node]]
+                    size += 1
+                flows[count] = roads.amounts[pair] if count == first_path[pair] else 0.0
+                count += 1
+                first_link[count] = size
+            first_path[pair + 1] = count
+    return Paths(first_path, first_link[: count + 1], links[:size], flows[:count]), shortest_total
+
+
+@kernel
+def detours(paths: Paths, link_count: int) -> tuple[Array, Array, Array, Array]:
+    """List every two paths of a pair, with the links on just one: +1 on the first, -1 on the second."""
+    couples, room = 0, 0
+    for pair in range(len(paths.first_path) - 1):
+        start, end = paths.first_path[pair], paths.first_path[pair + 1]
+        couples += (end - start) * (end - start - 1) // 2
+        room += (end - start - 1) * (paths.first_link[end] - paths.first_link[start])
+    ends, first = np.empty((couples, 2), np.int64), np.zeros(couples + 1, np.int64)
+    links, signs, marks = np.empty(room, np.uint32), np.empty(room, np.int8), np.zeros(link_count, np.int8)
+    couple, size = 0, 0
+    for pair in range(len(paths.first_path) - 1):
+        for one in range(paths.first_path[pair], paths.first_path[pair + 1]):
+            for other in range(one + 1, paths.first_path[pair + 1]):
+                for path, sign in ((one, 1), (other, -1)):
+                    for position in range(paths.first_link[path], paths.first_link[path + 1]):
+                        marks[paths.links[position]] += sign
+                for path in (one, other):
+                    for position in range(paths.first_link[path], paths.first_link[path + 1]):
+                        link = paths.links[position]
+                        if marks[link]:
+                            links[size], signs[size], marks[link] = link, marks[link], 0
+                            size += 1
+                ends[couple, 0], ends[couple, 1] = one, other
+                couple += 1
+                first[couple] = size
+    return ends, first, links, signs
+
+
+@kernel
+def _reprice(link: int, flows: Array, terms: Array, tolls: Array, costs: Array, slopes: Array) -> None:
+    """``terms[link]`` has a row of coefficient, power and capacity per term."""
+    cost, slope = tolls[link], 0.0
+    for k in range(terms.shape[1]):
+        coefficient, power, capacity = terms[link, k, 0], terms[link, k, 1], terms[link, k, 2]
+        if power == 0:
+            cost += coefficient
+        elif coefficient > 0:
+            load = max(flows[link] / capacity, 1e-30)
+            if power == 4:
+                rate = coefficient * load * load * load
+            elif power == 2 or power == 1:
+                rate = coefficient * (load if power == 2 else 1.0)
+            else:
+                rate = coefficient * load ** (power - 1)
+            cost += rate * load
+            slope += rate * power / capacity
+    costs[link], slopes[link] = cost, slope
+
+
+@kernel
+def equalize(paths: Paths, flows: Array, terms: Array, tolls: Array, excess_wanted: float, sweeps: int) -> None:
+    """Newton-shift flow between each two paths of a pair, until what dearer paths waste is small."""
+    costs, slopes = np.empty(len(flows)), np.empty(len(flows))
+    for link in range(len(flows)):
+        _reprice(link, flows, terms, tolls, costs, slopes)
+    ends, first, links, signs = detours(paths, len(flows))
+    for _ in range(sweeps):
+        excess = 0.0
+        for couple in range(len(ends)):
+            one, other = ends[couple, 0], ends[couple, 1]
+            if paths.flows[one] == 0 and paths.flows[other] == 0:
+                continue
+            shift, before = 0.0, 0.0
+            for attempt in range(30):
+                difference, steepness = 0.0, 0.0
+                for position in range(first[couple], first[couple + 1]):
+                    difference += signs[position] * costs[links[position]]
+                    steepness += slopes[links[position]]
+                if attempt == 0:
+                    waste = difference * (paths.flows[one] if difference > 0 else -paths.flows[other])
+                    excess += waste
+                    if waste * len(ends) <= 0.1 * excess_wanted:
+                        break
+                    shift = min(max(difference / steepness, -paths.flows[other]), paths.flows[one])
+                    before = difference
+                elif difference / before < -0.7:  # Overshot: take back half.
+                    shift = -np.sign(before) * abs(shift) / 2
+                else:
+                    break
+                paths.flows[one] -= shift
+                paths.flows[other] += shift
+                for position in range(first[couple], first[couple + 1]):
+                    flows[links[position]] -= signs[position] * shift
+                    _reprice(links[position], flows, terms, tolls, costs, slopes)
+        if excess <= excess_wanted:
+            return
+
+
+@kernel
+def equalize_quadratic(
+    paths: Paths, costs: Array, first_entry: Array, columns: Array, entries: Array, excess_wanted: float
+) -> None:
+    """The same shifts on a quadratic model, whose sparse Hessian may couple the links."""
+    ends, first, links, signs = detours(paths, len(costs))
+    marks, steepness = np.zeros(len(costs)), np.zeros(len(ends))
+    for couple in range(len(ends)):
+        for position in range(first[couple], first[couple + 1]):
+            marks[links[position]] = signs[position]
+        for position in range(first[couple], first[couple + 1]):
+            for entry in range(first_entry[links[position]], first_entry[links[position] + 1]):
+                steepness[couple] += signs[position] * entries[entry] * marks[columns[entry]]
+        for position in range(first[couple], first[couple + 1]):
+            marks[links[position]] = 0.0
+    for _ in range(500):
+        excess = 0.0
+        for couple in range(len(ends)):
+            one, other, difference = ends[couple, 0], ends[couple, 1], 0.0
+            for position in range(first[couple], first[couple + 1]):
+                difference += signs[position] * costs[links[position]]
+            waste = difference * (paths.flows[one] if difference > 0 else -paths.flows[other])
+            excess += waste
+            if waste > 0:
+                shift = min(max(difference / max(steepness[couple], 0.0), -paths.flows[other]), paths.flows[one])
+                paths.flows[one] -= shift
+                paths.flows[other] += shift
+                for position in range(first[couple], first[couple + 1]):
+                    for entry in range(first_entry[links[position]], first_entry[links[position] + 1]):
+                        costs[columns[entry]] -= signs[position] * shift * entries[entry]
+        if excess <= excess_wanted:
+            return

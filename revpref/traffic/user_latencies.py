@@ -1,0 +1,53 @@
+"""A user's link latencies, as the convex function that their traffic minimises."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.integrate import quad
+
+from revpref.domains import Flows
+from revpref.functions import Function
+from revpref.support.arrays import Array
+
+
+class UserLatencies(Function):
+    """The Beckmann potential of ``latency``, or for a ``shipper`` the sum of flow * latency.
+
+    ``latency`` maps link flows to link latencies, each depending on its own link's flow.
+    """
+
+    _least = 0.0
+    _separable = True
+
+    def __init__(self, latency: Callable[[Array], Array], domain: Flows, shipper: bool) -> None:
+        self.latency, self.domain, self.shipper = latency, domain, shipper
+        self.shape, self.dimension = "convex", domain.dimension
+
+    def __repr__(self) -> str:
+        return "UserLatencies()"
+
+    def _convex_value(self, x: Array) -> Array:
+        if self.shipper:
+            return np.array([flows @ self.latency(flows) for flows in x])
+        return np.array([self._integral(flows) for flows in x])
+
+    def _integral(self, flows: Array) -> float:
+        return quad(
+            lambda share: flows @ self.latency(share * flows), 0, 1, epsabs=0, epsrel=1e-11, limit=500, full_output=True
+        )[0]
+
+    def _marginal(self, flows: Array) -> Array:
+        if not self.shipper:
+            return self.latency(flows)
+        # Central differences of fourth order, in steps that are a share of the flow and so stay feasible.
+        near, far = (self.latency(flows * (1 + k * 1e-3)) - self.latency(flows * (1 - k * 1e-3)) for k in (1, 2))
+        return self.latency(flows) + (8 * near - far) / 12e-3
+
+    def _convex_gradient(self, x: Array) -> Array:
+        return np.array([self._marginal(flows) for flows in x]).reshape(x.shape)
+
+    def _link_hessian(self, flows: Array) -> Any:
+        step = 1e-6 * (flows + 1e-3 * self.domain.upper)
+        return sparse.diags_array(np.maximum(self._marginal(flows + step) - self._marginal(flows), 0) / step)
