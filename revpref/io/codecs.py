@@ -67,7 +67,7 @@ CODECS = (
     Codec("Polytope", Polytope, "matrix limits lower upper"),
     Codec("Hull", Hull, "points"),
     Codec("Flows", Flows, "links demand zones", _flows),
-    Codec("Observations", Observations, "prices choices kind domain values goods"),
+    Codec("Observations", Observations, "prices choices kind domain values goods", optional="available"),
     Codec("Buyer", Buyer, "function domain", lambda function, domain: Buyer(function, domain)),
     Codec("ContractAgent", ContractAgent, "function domain", lambda function, domain: ContractAgent(function, domain)),
     Codec("RoutingAgent", RoutingAgent, "function domain behaviour gap", _routing_agent),

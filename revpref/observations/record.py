@@ -34,25 +34,33 @@ class Observations:
     values: Array | None = None
     """The hidden function's value at each choice, where that is observed."""
     goods: tuple[str, ...] | None = None
+    available: Array | None = None
+    """Per round and good, whether it was on sale. Where it was not, the price is ignored and the choice is 0."""
 
     def __post_init__(self) -> None:
         if self.kind not in PRICE_SIGNS:
             raise InputError(f'unknown kind "{self.kind}". {suggest(self.kind, PRICE_SIGNS)}', "kind")
-        check_same_rows(prices=self.prices, choices=self.choices, values=self.values)
+        check_same_rows(prices=self.prices, choices=self.choices, values=self.values, available=self.available)
         goods = self.goods if self.goods is not None else getattr(self.choices, "columns", None)
+        available = None if self.available is None else _on_sale(_ordered("available", self.available, goods))
         choices, prices = (
-            table(name, in_order(name, given, goods) if goods is not None and hasattr(given, "columns") else given)
+            _where_available(name, _ordered(name, given, goods), available)
             for name, given in (("choices", self.choices), ("prices", self.prices))
         )
         if prices.shape != choices.shape:
             raise InputError(f"prices have shape {prices.shape} and choices {choices.shape}; they must match")
+        if available is not None and np.any(choices[~available]):
+            row, column = np.argwhere(~available & (choices != 0))[0]
+            raise InputError(f"row {row}, column {column} is not on sale, yet some of it was chosen", "available")
         if self.domain is not None and getattr(self.domain, "dimension", None) != prices.shape[1]:
             raise InputError(f"should be a domain of {prices.shape[1]} goods, not {self.domain!r}", "domain")
         values = self.values
         if values is not None:
             values = vector("values", values, len(prices)) if len(prices) else np.zeros(0)
         names = checked_names(goods, self.domain, prices.shape[1])
-        for name, value in {"prices": prices, "choices": choices, "values": values, "goods": names}.items():
+        available = None if available is None or available.all() else available
+        checked = {"prices": prices, "choices": choices, "values": values, "goods": names, "available": available}
+        for name, value in checked.items():
             object.__setattr__(self, name, value)
 
     def __len__(self) -> int:
@@ -60,8 +68,8 @@ class Observations:
 
     def __getitem__(self, rounds: Any) -> "Observations":
         rounds = [rounds] if isinstance(rounds, int | np.integer) else rounds
-        values = None if self.values is None else self.values[rounds]
-        return replace(self, prices=self.prices[rounds], choices=self.choices[rounds], values=values)
+        by_round = {name: getattr(self, name) for name in ("prices", "choices", "values", "available")}
+        return replace(self, **{name: rows[rounds] for name, rows in by_round.items() if rows is not None})
 
     def __add__(self, later: "Observations") -> "Observations":
         """Append later rounds of the same agent."""
@@ -69,7 +77,8 @@ class Observations:
             raise InputError("only observations of one kind, with the same goods, can be joined")
         prices, choices = np.vstack([self.prices, later.prices]), np.vstack([self.choices, later.choices])
         values = None if self.values is None or later.values is None else np.r_[self.values, later.values]
-        return replace(self, prices=prices, choices=choices, values=values)
+        available = np.vstack([on_sale(self), on_sale(later)])
+        return replace(self, prices=prices, choices=choices, values=values, available=available)
 
     def __repr__(self) -> str:
         return f"Observations({len(self)} rounds of a {self.kind} agent, {self.prices.shape[1]} goods)"
@@ -82,7 +91,8 @@ class Observations:
         if self.domain is not None:
             raise InputError(f"the observations' goods {own} are in another order than {goods}")
         order = [own.index(good) for good in goods]
-        return replace(self, prices=self.prices[:, order], choices=self.choices[:, order], goods=goods)
+        prices, choices, available = (part[:, order] for part in (self.prices, self.choices, on_sale(self)))
+        return replace(self, prices=prices, choices=choices, available=available, goods=goods)
 
     @property
     def _slopes(self) -> Array:
@@ -94,3 +104,29 @@ class Observations:
         if self.domain is not None:
             return self.domain
         return Box(np.where(np.all(self.choices >= 0, axis=0), 0.0, -np.inf), np.inf)
+
+
+def on_sale(seen: Observations) -> Array:
+    """Return ``available`` as a table, even where every good always was."""
+    return np.ones(seen.prices.shape, bool) if seen.available is None else seen.available
+
+
+def _ordered(name: str, given: Any, goods: Any) -> Any:
+    return in_order(name, given, goods) if goods is not None and hasattr(given, "columns") else given
+
+
+def _on_sale(given: Any) -> Array:
+    marks = table("available", given)
+    if not np.isin(marks, (0, 1)).all():
+        raise InputError("must hold True or False only", "available")
+    return marks.astype(bool)
+
+
+def _where_available(name: str, given: Any, available: Array | None) -> Array:
+    """Read a table whose cells may be blank where a good was not on sale. Those become 0."""
+    if available is None:
+        return table(name, given)
+    if np.shape(given) != available.shape:
+        raise InputError(f"has shape {available.shape}, and {name} {np.shape(given)}; they must match", "available")
+    blank = ~available & (True if name == "prices" else np.asarray(given) != np.asarray(given))
+    return table(name, np.where(blank, 0.0, given))
