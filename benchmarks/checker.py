@@ -6,6 +6,7 @@ import numpy as np
 
 import revpref as rp
 from revpref import functions, learners, principals
+from revpref.functions.base import shapes_of
 
 FAMILIES = [getattr(functions, name) for name in functions.__all__ if name != "Function"]
 
@@ -20,7 +21,7 @@ def subjects(seed):
     )
     for family in FAMILIES:
         yield rp.Buyer(family.random(goods, seed=rng, shape="concave"), domain)
-        if "convex" in family._shapes:
+        if "convex" in shapes_of(family):
             yield rp.ContractAgent(family.random(4, seed=rng, shape="convex"))
     ends = [(k, (k + 1) % 5) for k in range(5)] + [tuple(rng.choice(5, 2, replace=False)) for _ in range(7)]
     links = [(*link, {"free_flow_time": rng.uniform(1, 3), "capacity": rng.uniform(1, 3)}) for link in ends]

@@ -6,16 +6,18 @@ from scipy import optimize
 
 import revpref as rp
 from revpref import functions, learners
+from revpref.agents import model_of
 from revpref.principals import Optimizing
-from revpref.principals.objectives import payoffs
+from revpref.rounds import design_of
 
 
 def nelder_mead(principal, agent, rounds):
     """Return the best payoff that it sees, starting from a simplex a quarter as wide as the limits."""
-    box, stakes, seen = principal._box(agent), principal._stakes(agent), []
+    design, seen = design_of(principal, agent), []
+    box = design.box
 
     def loss(prices):
-        seen.append(float(payoffs(agent, stakes, prices, agent.respond(prices))))
+        seen.append(float(model_of(agent).kind.payoffs(agent, design.terms, prices, agent.respond(prices))))
         return -seen[-1]
 
     start = box.lower + (box.upper - box.lower) / 4

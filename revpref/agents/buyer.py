@@ -5,10 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from revpref.agents.base import Agent
+from revpref.agents.base import Agent, configure
+from revpref.agents.kind import Kind
 from revpref.domains import Box, Domain
 from revpref.functions import Function
 from revpref.support.arrays import Array
+
+
+class _BuyerKind(Kind):
+    name, function_name, shape, price_sign = "buyer", "value", "concave", -1.0
+    terms, default_terms = "costs", 0.0
+
+    def twin(self, function: Function, domain: Domain) -> Agent:
+        return Buyer(function, domain)
+
+
+BUYER = _BuyerKind()
 
 
 class Buyer(Agent):
@@ -18,7 +30,7 @@ class Buyer(Agent):
     ``revpref.functions`` with no domain may buy any nonnegative bundle.
     """
 
-    kind = "buyer"
+    kind, _kind = BUYER.name, BUYER
 
     def __init__(
         self,
@@ -30,8 +42,8 @@ class Buyer(Agent):
     ) -> None:
         if domain is None and not hasattr(self, "domain") and isinstance(value, Function):
             domain = Box(np.zeros(value.dimension), np.inf)
-        self._configure(value, domain, goods, noise)
+        configure(self, value, domain, goods, noise)
 
     def value(self, x: Any) -> Any:
         """Return what one bundle, or each of many, is worth in money."""
-        return self._given_function().value(self._ordered(x))
+        return self._each_row("x", x, self._model().given_level)

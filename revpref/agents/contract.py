@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from revpref.agents.base import Agent
+from revpref.agents.base import Agent, configure
+from revpref.agents.kind import Kind
 from revpref.domains import Domain, Simplex
 from revpref.functions import Function
 from revpref.support import limits
@@ -20,6 +21,17 @@ def outcome_names(products: Sequence[str]) -> list[str]:
     return ["+".join(names) or "nothing" for names in sets]
 
 
+class _ContractKind(Kind):
+    name, function_name, shape, price_sign = "contract", "cost", "convex", 1.0
+    terms = "rewards"
+
+    def twin(self, function: Function, domain: Domain) -> Agent:
+        return ContractAgent(function, domain)
+
+
+CONTRACT = _ContractKind()
+
+
 class ContractAgent(Agent):
     """Chooses the work w that maximises pay.w - cost(w) over its domain.
 
@@ -27,7 +39,7 @@ class ContractAgent(Agent):
     domain, w lies on the simplex. A subclass needs ``domain`` and ``cost(self, w)``.
     """
 
-    kind = "contract"
+    kind, _kind = CONTRACT.name, CONTRACT
 
     def __init__(
         self,
@@ -42,10 +54,11 @@ class ContractAgent(Agent):
             if goods is not None:
                 raise InputError("name the products or the goods, not both", "products")
             goods = outcome_names(products)
+        goods = None if goods is None else list(goods)
         if domain is None and not hasattr(self, "domain") and (goods or isinstance(cost, Function)):
             domain = Simplex(len(goods) if goods else cost.dimension)  # type: ignore[union-attr]
-        self._configure(cost, domain, goods, noise)
+        configure(self, cost, domain, goods, noise)
 
     def cost(self, w: Any) -> Any:
         """Return what one choice of work, or each of many, costs the agent."""
-        return self._given_function().value(self._ordered(w))
+        return self._each_row("x", w, self._model().given_level)

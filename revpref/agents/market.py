@@ -1,4 +1,4 @@
-"""Buyers known by their surplus as a function of prices: several together, or a learned demand."""
+"""Several buyers, of whom only the total demand is seen."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,111 +6,71 @@ from typing import Any
 import numpy as np
 from scipy.linalg import orth
 
+from revpref.agents.base import goods_of, model_of
 from revpref.agents.buyer import Buyer
+from revpref.agents.model import Model
+from revpref.agents.surplus import SurplusModel
 from revpref.domains import Box
-from revpref.functions import Function
-from revpref.functions.surplus import LogitSurplus
-from revpref.numerics.response import BlackBox, best_choices
-from revpref.numerics.response.dispatch import refuse_unbounded
+from revpref.numerics.black_box import BlackBox
+from revpref.numerics.convex import Convex
+from revpref.numerics.polyhedra import BoxRegion
 from revpref.observations import Observations
-from revpref.support.arrays import Array, Seed, row_dots, rowwise, show, table
+from revpref.support.arrays import Array, Seed
 from revpref.support.errors import InputError
 
 
-class SurplusBuyer(Buyer):
-    """A buyer whose value is recovered from its surplus S: value(x) = min over p of S(p) + p.x."""
-
-    def _dual(self, stretch: float) -> tuple[Function, Box]:
-        """Return S and a range of prices. The marginal value at the edge of the domain may be infinite."""
-        raise NotImplementedError
-
-    def value(self, x: Any) -> Any:
-        def values(bundles: Array) -> Array:
-            prices = self._clearing_prices(bundles)
-            return self._dual(1.0)[0].value(prices) + row_dots(prices, bundles)
-
-        return rowwise("x", self._ordered(x), self.domain.dimension, values)
-
-    def gradient(self, x: Any) -> Array:
-        return rowwise("x", self._ordered(x), self.domain.dimension, self._clearing_prices)
-
-    def _clearing_prices(self, bundles: Array) -> Array:
-        for bundle in bundles[~self.domain._contains(bundles, 1e-9)]:
-            raise InputError(f"{show(bundle)} is outside {self.domain}, so it has no value", "x")
-        prices, rows = np.empty(bundles.shape), np.arange(len(bundles))
-        inside = (bundles > self.domain.lower) & (bundles < self.domain.upper)
-        for stretch in (1.0, 1e3, 1e6, 1e9):
-            surplus, fence = self._dual(stretch)
-            prices[rows] = best_choices(surplus, fence, -bundles[rows])
-            rows = rows[np.any(np.logical_or(*fence._at_bounds(prices[rows])) & inside[rows], axis=1)]
-            if not len(rows):
-                return prices
-        raise InputError(f"no prices bring about {show(bundles[rows[0]])}, so it has no value", "x")
-
-    @property
-    def _has_function(self) -> bool:
-        return True
-
-    def _subgradients(self, choice: Array) -> Array | None:
-        return None
-
-
-class DemandTwin(SurplusBuyer):
-    """What the ``Demand`` learner returns. It keeps its ``observations``, which model-free bounds need."""
-
-    def __init__(self, surplus: LogitSurplus, observations: Observations) -> None:
-        self.surplus, self.observations = surplus, observations
-        self.domain = Box(np.zeros(surplus.dimension), np.inf)
-
-    def _dual(self, stretch: float) -> tuple[Function, Box]:
-        lowest, highest = self.surplus._price_range()
-        return self.surplus, Box(lowest, stretch * highest)
-
-    def _respond(self, prices: Array) -> Array:
-        choices = -self.surplus.gradient(prices)
-        refuse_unbounded(choices, prices)
-        return choices
-
-
-class Market(SurplusBuyer):
+class Market(Buyer):
     """Several buyers facing the same prices, of whom only the total demand is seen."""
 
     def __init__(self, buyers: Sequence[Buyer]) -> None:
         self.buyers = tuple(buyers)
         if not self.buyers or not all(isinstance(buyer, Buyer) for buyer in self.buyers):
             raise InputError("a market is made of one or more buyers")
-        if len({buyer._names for buyer in self.buyers}) > 1:
+        if len({*map(goods_of, self.buyers)}) > 1:
             raise InputError("the buyers of a market must have the same goods, in the same order")
         bounds = (sum(getattr(buyer.domain, side) for buyer in self.buyers) for side in ("lower", "upper"))
-        self.domain, self.goods = Box(*bounds), self.buyers[0]._names
+        self.domain, self.goods = Box(*bounds), goods_of(self.buyers[0])
 
     def __repr__(self) -> str:
         return f"Market({len(self.buyers)} buyers)"
 
-    def observe(self, prices: Any, *, seed: Seed = None, values: bool = False) -> Observations:
-        prices, rng = table("prices", self._ordered(prices), self.domain.dimension), np.random.default_rng(seed)
-        streams = rng.integers(2**63, size=len(self.buyers))
-        total = sum(buyer.observe(prices, seed=int(stream)).choices for buyer, stream in zip(self.buyers, streams))
-        return self._record(prices, np.asarray(total), rng, values)
+    def _model(self) -> Model:
+        return _Total(self, self._kind)
+
+
+class _Total(SurplusModel):
+    agent: Market
 
     @property
-    def _noisy(self) -> bool:
-        return any(buyer._noisy for buyer in self.buyers)
+    def noisy(self) -> bool:
+        return any(model_of(buyer).noisy for buyer in self.agent.buyers)
 
-    def _respond(self, prices: Array) -> Array:
-        return np.sum([buyer.respond(prices) for buyer in self.buyers], axis=0)
+    def solve(self, prices: Array) -> Array:
+        return np.sum([buyer.respond(prices) for buyer in self.agent.buyers], axis=0)
 
-    def _dual(self, stretch: float) -> tuple[Function, Box]:
+    def observe(self, prices: Array, seed: Seed, values: bool) -> Observations:
+        buyers, rng = self.agent.buyers, np.random.default_rng(seed)
+        streams = rng.integers(2**63, size=len(buyers))
+        total = sum(buyer.observe(prices, seed=int(stream)).choices for buyer, stream in zip(buyers, streams))
+        return self.record(prices, np.asarray(total), rng, values)
+
+    def dual(self, stretch: float) -> tuple[Convex, BoxRegion]:
+        buyers: Any = self.agent.buyers
+
         def surplus(prices: Array) -> float:
-            bundles = [buyer.respond(prices) for buyer in self.buyers]
-            return float(sum(buyer.value(x) - prices @ x for buyer, x in zip(self.buyers, bundles)))
+            bundles = [buyer.respond(prices) for buyer in buyers]
+            return float(sum(buyer.value(x) - prices @ x for buyer, x in zip(buyers, bundles)))
 
-        members: Any = self.buyers
-        typical = max(np.abs(buyer.gradient(buyer.domain._centre)).max() for buyer in members) or 1.0
+        typical = max(np.abs(buyer.gradient(model_of(buyer).region.centre)).max() for buyer in buyers) or 1.0
         highest = np.full(self.domain.dimension, 1e3 * stretch * typical)
-        fence = Box(-highest if self.domain._bounded else 1e-6 * typical / stretch, highest)
-        return BlackBox(surplus, lambda prices: -self.respond(prices), fence, "convex"), fence
+        fence = BoxRegion(-highest if self.region.bounded else np.full(len(highest), 1e-6 * typical / stretch), highest)
+        return BlackBox(surplus, lambda prices: -self.agent.respond(prices), fence, "convex"), fence
 
-    def _free_directions(self, prices: Array, choice: Array) -> Array:
-        spans = np.hstack([buyer._free_directions(prices, buyer.respond(prices)) for buyer in self.buyers])
+    def free_goods(self, choices: Array) -> None:
+        """A total inside its bounds may still hold members who are at theirs."""
+
+    def free_directions(self, prices: Array, choice: Array) -> Array:
+        spans = np.hstack(
+            [model_of(buyer).free_directions(prices, buyer.respond(prices)) for buyer in self.agent.buyers]
+        )
         return orth(spans, rcond=1e-9) if spans.size else spans

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from revpref.agents import Agent, Buyer
-from revpref.agents.market import DemandTwin
+from revpref.agents import Agent, Buyer, goods_of, model_of
+from revpref.agents.demand_twin import DemandTwin
 from revpref.analysis.model_free import Bounds
 from revpref.io.market import read_prices
 from revpref.observations import Observations
@@ -94,15 +94,15 @@ def predict(
 ) -> pd.DataFrame:
     """Return the twin's demand and change in consumer surplus at new prices, each beside its ``bounds``."""
     seen = _history(twin, observations)
-    rows = _price_rows(prices, twin._names)
-    before = seen.prices[-1] if baseline is None else _per_good("baseline", baseline, twin._names)
+    rows = _price_rows(prices, goods_of(twin))
+    before = seen.prices[-1] if baseline is None else _per_good("baseline", baseline, goods_of(twin))
     found = bounds(seen, rows, baseline=before, slack=slack)
     all_prices = np.vstack([before, rows])
     choices = twin.respond(all_prices)
     if isinstance(twin, DemandTwin):
         surpluses = twin.surplus.value(all_prices)
     else:
-        surpluses = twin._level(choices) - row_dots(all_prices, choices)
+        surpluses = model_of(twin).level(choices) - row_dots(all_prices, choices)
     found.insert(3, "quantity", choices[1:].ravel())
     found.insert(6, "surplus_change", np.repeat(surpluses[1:] - surpluses[0], rows.shape[1]))
     excess = np.maximum(found["quantity_lower"] - found["quantity"], found["quantity"] - found["quantity_upper"])
@@ -121,7 +121,7 @@ def price(
     twin: Agent, costs: Any = 0.0, *, low: Any = None, high: Any = None, observations: Observations | None = None
 ) -> pd.DataFrame:
     """Return the most profitable prices found for unit ``costs``, by default within the observed range."""
-    seen, goods = _history(twin, observations), twin._names
+    seen, goods = _history(twin, observations), goods_of(twin)
     stakes = _per_good("costs", costs, goods)
     lower = seen.prices.min(axis=0) if low is None else _per_good("low", low, goods)
     upper = seen.prices.max(axis=0) if high is None else _per_good("high", high, goods)

@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 import typer
 
+from revpref.agents import goods_of
 from revpref.cli.studies import numbers_in
 from revpref.cli.terminal import FAILED, Overwrite, show_table
 from revpref.io.folders import refuse_overwrite, writing
@@ -132,7 +133,7 @@ def learn(
 
 
 def _twin(model: Path) -> Any:
-    from revpref.agents.market import DemandTwin
+    from revpref.agents.demand_twin import DemandTwin
     from revpref.io.storage import load
 
     if model.is_dir() and not (model := model / "twin.json").exists():
@@ -153,7 +154,7 @@ def _per_good(option: str, text: str | None, twin: Any, prefix: str = "p") -> An
         return named
     if text is None or not (Path(text).is_file() or Path(text).suffix[1:].isalpha()):
         return text and numbers_in(option, text)
-    if len(rows := read_prices(text, twin._names, prefix=prefix)) > 1:
+    if len(rows := read_prices(text, goods_of(twin), prefix=prefix)) > 1:
         raise InputError(f"{text} has {len(rows)} rows, but {option} takes one. Keep the row you mean.")
     return rows[0]
 
@@ -187,7 +188,7 @@ def predict(
     twin = _twin(model)
     if decimal not in (None, ".", ","):
         raise InputError('--decimal is "." or ",".')
-    rows = read_prices(prices, twin._names, decimal)  # type: ignore[arg-type]
+    rows = read_prices(prices, goods_of(twin), decimal)  # type: ignore[arg-type]
     table = analysis.predict(twin, rows, baseline=_per_good("--baseline", baseline, twin), slack=slack)
     show_table(table.loc[:, :"quantity_upper"], "Demand")
     welfare = table.drop_duplicates("case").filter(regex="^(case|surplus)")

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from revpref.agents import model_of
 from revpref.cli.terminal import BAD_INPUT, FAILED, Overwrite, complain, progress_bar, show_table
 from revpref.support.errors import InputError, RevprefError, explain, suggest
 
@@ -130,7 +131,9 @@ def check(
     except Exception as error:
         print(error if type(error) is AssertionError and not hasattr(error, "__notes__") else explain(error))
         raise typer.Exit(FAILED) from None
-    skipped = "" if subject._has_function else " It has no value or cost, so curvature and optimality went untested."
+    skipped = (
+        "" if model_of(subject).has_function else " It has no value or cost, so curvature and optimality went untested."
+    )
     print(f"{type(subject).__name__} passed every check at prices from {low} to {high}.{skipped}")
 
 

@@ -1,39 +1,49 @@
 """What every domain offers."""
 
-from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
 
-from revpref.support.arrays import Array, rowwise
+from revpref.numerics.regions import Region
+from revpref.support.arrays import Array
+from revpref.support.labels import Goods, each_row, numbered
 
 
-class Domain(ABC):
+class Domain:
     """A convex set of choices, inside the box from ``lower`` to ``upper``."""
 
     lower: Array
     upper: Array
+    _region: Region
+    _labels: Goods | None = None
+    """The goods' names, if the domain knows them."""
 
     @property
     def dimension(self) -> int:
+        """The number of goods."""
         return len(self.lower)
 
     def contains(self, x: Any, *, tolerance: float = 1e-9) -> Any:
         """Say whether a choice, or each of many, is feasible up to a relative ``tolerance``."""
-        return rowwise("x", x, self.dimension, lambda rows: self._contains(rows, tolerance))
+        goods = self._labels or numbered(self.dimension)
+        return each_row("x", x, goods, lambda rows: self._region.contains(rows, tolerance))
 
-    @abstractmethod
-    def _contains(self, x: Array, tolerance: float) -> Array: ...
+    def _adopt(self, region: Region) -> None:
+        self._region, self.lower, self.upper = region, region.lower, region.upper
 
-    @property
-    def _bounded(self) -> bool:
-        return bool(np.isfinite(self.upper - self.lower).all())
 
-    def _within_bounds(self, x: Array, tolerance: float) -> Array:
-        width = self.upper - self.lower
-        room = tolerance * (np.abs(x) + np.where(np.isfinite(width), width, 1.0))
-        return np.all((x >= self.lower - room) & (x <= self.upper + room), axis=1)
+def region_of(domain: Domain) -> Region:
+    return domain._region
 
-    def _nearest(self, x: Array) -> Array:
-        """Return what a noisy record of each choice is rounded to."""
-        return np.clip(x, self.lower, self.upper)
+
+def labels_in(domain: Domain) -> Goods | None:
+    return domain._labels
+
+
+def same_domain(one: Domain, other: Domain) -> bool:
+    """Say whether two domains were given alike."""
+    ours, theirs = ({key: value for key, value in vars(domain).items() if key[0] != "_"} for domain in (one, other))
+    return ours.keys() == theirs.keys() and all(
+        np.array_equal(value, theirs[key]) if isinstance(value, np.ndarray) else value == theirs[key]
+        for key, value in ours.items()
+    )

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
 
-from revpref.functions.base import KINK_TOLERANCE, Function, diagonals, kept_inside, outers, positive
+from revpref.functions.base import Form, Function, diagonals, kept_inside, outers, positive
 from revpref.functions.separable import Weights
+from revpref.numerics.convex import KINK_TOLERANCE, Convex
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError
+from revpref.support.labels import labels_of
 from revpref.support.options import Numbers, Real, Shape, about, check
 
 Scale = Annotated[Real, about("A factor on the whole function.", gt=0)]
@@ -18,34 +20,35 @@ Degree = Annotated[Real, about("Returns to scale: doubling every good multiplies
 _ALMOST_ZERO = 1e-100  # Gradients at zero are limits, taken along the diagonal.
 
 
-class _Homogeneous(Function):
+H = TypeVar("H", "CES", "CobbDouglas")
+
+
+class _Homogeneous(Form[H]):
     """Functions whose elasticity in good k is ``degree`` times a share."""
 
-    _least = 0.0
-    degree: float
-    rho: float
+    least = 0.0
 
     def _shares(self, x: Array) -> Array:
         raise NotImplementedError
 
-    def _convex_gradient(self, x: Array) -> Array:
+    def convex_gradient(self, x: Array) -> Array:
         x = np.maximum(x, _ALMOST_ZERO)
-        return self.degree * self._convex_value(x)[:, None] * self._shares(x) / x
+        return self.family.degree * self.convex_value(x)[:, None] * self._shares(x) / x
 
-    def _convex_hessian(self, x: Array) -> Array:
+    def convex_hessian(self, x: Array) -> Array:
         rates = self._shares(x) / x
-        bend = (self.degree - self.rho) * outers(rates) + (self.rho - 1) * diagonals(rates / x)
-        return self.degree * self._convex_value(x)[:, None, None] * bend
+        bend = (self.family.degree - self.family.rho) * outers(rates) + (self.family.rho - 1) * diagonals(rates / x)
+        return self.family.degree * self.convex_value(x)[:, None, None] * bend
 
     def _best_multiple(self, mix: Array, slopes: Array, lower: Array, upper: Array) -> Array:
         """Scale each cheapest ``mix`` until its marginal worth meets its price."""
         price = np.sum(mix * slopes, axis=1)
-        size = (price / (self.degree * self._convex_value(mix))) ** (1 / (self.degree - 1))
-        usable = np.all(self._sign * slopes > 0, axis=1) & (self.degree != 1) & (self.rho != 1)
+        size = (price / (self.family.degree * self.convex_value(mix))) ** (1 / (self.family.degree - 1))
+        usable = np.all(self.sign * slopes > 0, axis=1) & (self.family.degree != 1) & (self.family.rho != 1)
         return kept_inside(np.where(usable, size, np.nan)[:, None] * mix, lower, upper)
 
 
-class CES(_Homogeneous):
+class CES(Function):
     """scale * (sum of weight * quantity ** rho) ** (degree / rho).
 
     Concave when rho and degree are at most 1, convex when both are at least 1.
@@ -61,7 +64,7 @@ class CES(_Homogeneous):
         scale: Scale = 1.0,
     ) -> None:
         check(CES, locals())
-        self.weights = positive("weights", weights)
+        self.weights, self._labels = positive("weights", weights), labels_of(weights)
         self.rho, self.degree, self.scale = float(rho), float(degree), float(scale)
         if rho == 0:
             raise InputError("0 is the Cobb-Douglas limit; use that family", "rho")
@@ -76,28 +79,41 @@ class CES(_Homogeneous):
         drawn = {"weights": weights / weights.sum(), "rho": rng.uniform(*ranges[0]), "degree": rng.uniform(*ranges[1])}
         return drawn if "weights" in given else drawn | {"scale": 4.0 * dimension}
 
-    def _is_linear(self) -> bool:
-        return self.rho == self.degree == 1
+    def _form(self) -> Convex:
+        return _CES(self)
+
+
+class _CES(_Homogeneous[CES]):
+    @property
+    def linear_too(self) -> bool:  # type: ignore[override]
+        return self.family.rho == self.family.degree == 1
 
     def _terms(self, x: Array) -> tuple[Array, Array]:
         """Factor out the dominant good, so that large powers cannot overflow."""
-        lead = x.max(axis=1, keepdims=True) if self.rho > 0 else x.min(axis=1, keepdims=True)
-        return lead[:, 0], self.weights * np.divide(x, lead, out=np.ones(x.shape), where=lead > 0) ** self.rho
+        lead = x.max(axis=1, keepdims=True) if self.family.rho > 0 else x.min(axis=1, keepdims=True)
+        return lead[:, 0], self.family.weights * np.divide(
+            x, lead, out=np.ones(x.shape), where=lead > 0
+        ) ** self.family.rho
 
     def _shares(self, x: Array) -> Array:
         terms = self._terms(x)[1]
         return terms / terms.sum(axis=1, keepdims=True)
 
-    def _convex_value(self, x: Array) -> Array:
+    def convex_value(self, x: Array) -> Array:
         lead, terms = self._terms(x)
-        return self._sign * self.scale * lead**self.degree * terms.sum(axis=1) ** (self.degree / self.rho)
+        return (
+            self.sign
+            * self.family.scale
+            * lead**self.family.degree
+            * terms.sum(axis=1) ** (self.family.degree / self.family.rho)
+        )
 
-    def _closed_form(self, slopes: Array, lower: Array, upper: Array) -> Array:
-        logs = np.log(self._sign * slopes / self.weights) / (self.rho - 1)
+    def closed_form(self, slopes: Array, lower: Array, upper: Array) -> Array:
+        logs = np.log(self.sign * slopes / self.family.weights) / (self.family.rho - 1)
         return self._best_multiple(np.exp(logs - logs.max(axis=1, keepdims=True)), slopes, lower, upper)
 
 
-class CobbDouglas(_Homogeneous):
+class CobbDouglas(Function):
     """Concave: scale * the product of quantity ** exponent."""
 
     _shapes = ("concave",)
@@ -108,7 +124,7 @@ class CobbDouglas(_Homogeneous):
         scale: Scale = 1.0,
     ) -> None:
         check(CobbDouglas, locals())
-        self.exponents, self.scale = positive("exponents", exponents), float(scale)
+        self.exponents, self.scale, self._labels = positive("exponents", exponents), float(scale), labels_of(exponents)
         total = float(self.exponents.sum())
         if total > 1 + 1e-12:
             raise InputError(f"add up to {total:g}; above 1 the function is not concave", "exponents")
@@ -121,22 +137,25 @@ class CobbDouglas(_Homogeneous):
         drawn = {"exponents": rng.uniform(0.5, 0.7) * shares / shares.sum()}
         return drawn if "exponents" in given else drawn | {"scale": 4.0 * dimension}
 
+    def _form(self) -> Convex:
+        return _CobbDouglas(self)
+
+
+class _CobbDouglas(_Homogeneous[CobbDouglas]):
     def _shares(self, x: Array) -> Array:
-        return np.broadcast_to(self.exponents / self.degree, x.shape)
+        return np.broadcast_to(self.family.exponents / self.family.degree, x.shape)
 
-    def _convex_value(self, x: Array) -> Array:
-        return -self.scale * np.prod(x**self.exponents, axis=1)
+    def convex_value(self, x: Array) -> Array:
+        return -self.family.scale * np.prod(x**self.family.exponents, axis=1)
 
-    def _closed_form(self, slopes: Array, lower: Array, upper: Array) -> Array:
-        return self._best_multiple(-self.exponents / slopes, slopes, lower, upper)
+    def closed_form(self, slopes: Array, lower: Array, upper: Array) -> Array:
+        return self._best_multiple(-self.family.exponents / slopes, slopes, lower, upper)
 
 
 class Leontief(Function):
     """Concave: scale * (the least of quantity / requirement) ** degree."""
 
     _shapes = ("concave",)
-    _least = 0.0
-    _kinked = True
 
     def __init__(
         self,
@@ -147,7 +166,7 @@ class Leontief(Function):
         check(Leontief, locals())
         if degree > 1:
             raise InputError("must be at most 1, or the function is not concave", "degree")
-        self.requirements = positive("requirements", requirements)
+        self.requirements, self._labels = positive("requirements", requirements), labels_of(requirements)
         self.degree, self.scale = float(degree), float(scale)
         self.shape, self.dimension = "concave", len(self.requirements)
 
@@ -156,26 +175,35 @@ class Leontief(Function):
         drawn = {"requirements": rng.uniform(0.5, 2, dimension), "degree": 0.5, "scale": 6.0 * dimension}
         return {} if "requirements" in given else drawn
 
-    def _convex_value(self, x: Array) -> Array:
-        return -self.scale * (x / self.requirements).min(axis=1) ** self.degree
+    def _form(self) -> Convex:
+        return _Leontief(self)
+
+
+class _Leontief(Form[Leontief]):
+    least, kinked = 0.0, True
+
+    def convex_value(self, x: Array) -> Array:
+        return -self.family.scale * (x / self.family.requirements).min(axis=1) ** self.family.degree
 
     def _slope(self, sets: Array) -> Array:
-        return -self.scale * self.degree * np.maximum(sets, _ALMOST_ZERO) ** (self.degree - 1)
+        return -self.family.scale * self.family.degree * np.maximum(sets, _ALMOST_ZERO) ** (self.family.degree - 1)
 
-    def _convex_gradient(self, x: Array) -> Array:
-        sets = x / self.requirements
-        scarce = np.arange(self.dimension) == sets.argmin(axis=1)[:, None]
-        return scarce * self._slope(sets.min(axis=1, keepdims=True)) / self.requirements
+    def convex_gradient(self, x: Array) -> Array:
+        sets = x / self.family.requirements
+        scarce = np.arange(self.family.dimension) == sets.argmin(axis=1)[:, None]
+        return scarce * self._slope(sets.min(axis=1, keepdims=True)) / self.family.requirements
 
-    def _subgradients(self, x: Array) -> Array | None:
-        sets = x / self.requirements
+    def subgradients(self, x: Array) -> Array | None:
+        sets = x / self.family.requirements
         scarce = sets <= sets.min() * (1 + KINK_TOLERANCE)
-        return np.diag(self._slope(sets.min()) / self.requirements)[scarce] if scarce.sum() > 1 else None
+        return np.diag(self._slope(sets.min()) / self.family.requirements)[scarce] if scarce.sum() > 1 else None
 
-    def _closed_form(self, slopes: Array, lower: Array, upper: Array) -> Array:
+    def closed_form(self, slopes: Array, lower: Array, upper: Array) -> Array:
         if np.any(lower > 0):
-            return super()._closed_form(slopes, lower, upper)
-        price = np.maximum(-slopes, 0) @ self.requirements / (self.scale * self.degree)
-        wanted = np.where(price < 1, np.inf, 0.0) if self.degree == 1 else price ** (1 / (self.degree - 1))
-        sets = np.minimum(wanted, (upper / self.requirements).min())
-        return np.where(slopes > 0, upper, np.minimum(sets[:, None] * self.requirements, upper))
+            return super().closed_form(slopes, lower, upper)
+        price = np.maximum(-slopes, 0) @ self.family.requirements / (self.family.scale * self.family.degree)
+        wanted = (
+            np.where(price < 1, np.inf, 0.0) if self.family.degree == 1 else price ** (1 / (self.family.degree - 1))
+        )
+        sets = np.minimum(wanted, (upper / self.family.requirements).min())
+        return np.where(slopes > 0, upper, np.minimum(sets[:, None] * self.family.requirements, upper))

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 from abc import ABC, abstractmethod
-from typing import Annotated, Any, ClassVar, Self
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
+from revpref.numerics.convex import SIGNS, Convex
 from revpref.support import limits
-from revpref.support.arrays import Array, Seed, rowwise, show, vector
+from revpref.support.arrays import Array, Seed, show, vector
 from revpref.support.errors import InputError
+from revpref.support.labels import Goods, each_row, numbered
 from revpref.support.options import Shape, Whole, about, check
-
-SIGNS = {"convex": 1.0, "concave": -1.0}
-KINK_TOLERANCE = 1e-9
-"""Pieces meet at a point when their heights there differ by this share of their size."""
 
 
 def sign_of(shape: str) -> float:
@@ -25,26 +25,21 @@ def sign_of(shape: str) -> float:
 
 
 class Function(ABC):
-    """A convex or concave function of ``dimension`` goods.
-
-    Subclasses work on rows of points, and describe the convex one of the function and its negative.
-    """
+    """A convex or concave function of ``dimension`` goods."""
 
     shape: Shape
     dimension: int
     _shapes: ClassVar[tuple[Shape, ...]] = ("convex", "concave")
-    _least = -np.inf
-    """The function is undefined where a good is below this."""
-    _kinked = False
-    _separable = False
+    _labels: Goods | None = None
+    """The pandas labels that it was built from, if any."""
 
     def value(self, x: Any) -> Any:
         """Return the value at one point ``(d,)``, or at each of many ``(n, d)``."""
-        return self._sign * self._evaluate(self._convex_value, x)
+        return self._evaluate(self._form().convex_value, x)
 
     def gradient(self, x: Any) -> Any:
         """Return the gradient at one point or many; at a kink, one of the subgradients."""
-        return self._sign * self._evaluate(self._convex_gradient, x)
+        return self._evaluate(self._form().convex_gradient, x)
 
     @classmethod
     def random(
@@ -69,76 +64,81 @@ class Function(ABC):
         first = next(iter(options))
         if function.dimension != dimension:
             raise InputError(f"is for {function.dimension} goods; give {dimension} entries, one per good", first)
-        if function.shape != shape and not function._is_linear():
+        if (reshaped := with_shape(function, shape)) is None:
             raise InputError(f"these parameters make {cls.__name__} {function.shape}, but it must be {shape}")
-        return function if function.shape == shape else function._reshaped(shape)
+        return reshaped
 
     def __repr__(self) -> str:
         parts = []
-        for name, value in self._parameters().items():
-            if isinstance(value, np.ndarray):
+        for name in inspect.signature(type(self)).parameters:
+            if isinstance(value := getattr(self, name), np.ndarray):
                 parts.append(f"{name}={show(value) if value.ndim == 1 else f'<{value.shape} array>'}")
             else:
                 parts.append(f"{name}={value!r}")
         return f"{type(self).__name__}({', '.join(parts)})"
 
-    def _parameters(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
-
-    @property
-    def _sign(self) -> float:
-        return SIGNS[self.shape]
-
     def _evaluate(self, compute: Any, x: Any) -> Any:
         def checked(rows: Array) -> Array:
-            if np.any(rows < self._least):
-                raise InputError(f"{type(self).__name__} is undefined below {self._least:g}", "x")
+            if np.any(rows < (least := self._form().least)):
+                raise InputError(f"{type(self).__name__} is undefined below {least:g}", "x")
             with np.errstate(divide="ignore", over="ignore"):  # Slopes at zero may be infinite.
-                return compute(rows)
+                return SIGNS[self.shape] * compute(rows)
 
-        return rowwise("x", x, self.dimension, checked)
+        return each_row("x", x, self._labels or numbered(self.dimension), checked)
 
     @classmethod
     def _draw(cls, dimension: int, rng: np.random.Generator, shape: Shape, given: dict[str, Any]) -> dict[str, Any]:
         raise InputError(f"{cls.__name__} has no random parameters")
 
-    def _is_linear(self) -> bool:
-        """Say whether the parameters make a family that infers its shape both convex and concave."""
-        return False
-
-    def _reshaped(self, shape: Shape) -> Self:
-        twin = type(self)(**self._parameters())
-        twin.shape = shape
-        return twin
-
     @abstractmethod
-    def _convex_value(self, x: Array) -> Array: ...
+    def _form(self) -> Convex: ...
 
-    @abstractmethod
-    def _convex_gradient(self, x: Array) -> Array: ...
 
-    def _convex_hessian(self, x: Array) -> Array:
-        raise NotImplementedError
+F = TypeVar("F", bound=Function)
 
-    def _derivatives(self, x: Array) -> tuple[Array, Array, Array]:
-        """Return gradients, Hessians, and a bound on each gradient entry's error."""
-        return self._convex_gradient(x), self._convex_hessian(x), np.zeros(x.shape)
 
-    def _gradient_error(self, x: Array) -> Array:
-        """Bound the error of each entry of the gradient at one point."""
-        return np.zeros(len(x))
+class Form(Convex, Generic[F]):
+    """The mathematics of a public family, which reads the family's parameters as they are now."""
 
-    def _link_hessian(self, flows: Array) -> Any:
-        """Return the Hessian at one point, as a sparse matrix where that saves work."""
-        return self._derivatives(flows[None])[1][0]
+    def __init__(self, family: F) -> None:
+        self.family, self.shape = family, family.shape
 
-    def _subgradients(self, x: Array) -> Array | None:
-        """Return the corners of the subdifferential at one point, or None where it is a single gradient."""
+
+class OwnForm(Function, Convex):
+    """A function that is not public, and so can show its convex form itself."""
+
+    def _form(self) -> Convex:
+        return self
+
+
+def convex_form(function: Function) -> Convex:
+    return function._form()
+
+
+def shapes_of(family: type[Function]) -> tuple[Shape, ...]:
+    return family._shapes
+
+
+def labels_on(function: Function) -> Goods | None:
+    return function._labels
+
+
+def labelled(function: F, goods: Sequence[str] | None) -> F:
+    """Return a copy that matches labelled points to ``goods``."""
+    function = copy.copy(function)
+    function._labels = None if goods is None else tuple(goods)
+    return function
+
+
+def with_shape(function: F, shape: Shape) -> F | None:
+    """Return the function as one of ``shape``, or None if it is not one. A linear function has both."""
+    if function.shape == shape:
+        return function
+    if not convex_form(function).linear_too:
         return None
-
-    def _closed_form(self, slopes: Array, lower: Array, upper: Array) -> Array:
-        """Return the minimisers of f(x) - slopes.x over a box, with NaN where no formula gives them."""
-        return np.full(slopes.shape, np.nan)
+    function = copy.copy(function)
+    function.shape = shape
+    return function
 
 
 def positive(name: str, given: Any, length: int | None = None, *, zero: bool = False) -> Array:

@@ -6,10 +6,14 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from revpref.functions.base import Function, kept_inside, sign_of
-from revpref.support.arrays import Array, numbers, row_dots, vector
+from revpref.functions.base import Form, Function, kept_inside, sign_of
+from revpref.numerics.convex import Convex
+from revpref.support.arrays import Array, numbers, row_dots
 from revpref.support.errors import InputError
+from revpref.support.labels import in_order, labels_of, numbered, per_good
 from revpref.support.options import Numbers, Shape, about
+
+_ROUNDING, _WELL_CONDITIONED = 1e-10, 1e-6  # Both concern the matrix scaled to a unit diagonal.
 
 
 class Quadratic(Function):
@@ -23,22 +27,25 @@ class Quadratic(Function):
         shape: Shape = "convex",
     ) -> None:
         sign_of(shape)
+        self._labels = labels_of(matrix, linear)
+        if hasattr(matrix, "columns"):
+            matrix = in_order("matrix", matrix.T, matrix.columns).T
         given = np.atleast_1d(numbers("matrix", matrix))
         self.matrix = np.diag(given) if given.ndim == 1 else given
         self.shape, self.dimension = shape, len(given)
         if not given.size or self.matrix.shape != (self.dimension, self.dimension):
             raise InputError(f"must be square, not of shape {given.shape}", "matrix")
-        self.linear = vector("linear", linear, self.dimension)
+        self.linear = per_good("linear", linear, self._labels or numbered(self.dimension))
         unit = np.sqrt(np.abs(np.diag(self.matrix)))
         unit[unit == 0] = 1e-8 * unit.max() or 1.0
         balanced = self.matrix / np.outer(unit, unit)
-        if np.abs(balanced - balanced.T).max() > 1e-10:
+        if np.abs(balanced - balanced.T).max() > _ROUNDING:
             raise InputError("must be symmetric", "matrix")
         least = np.linalg.eigvalsh(balanced)[0]
-        if least < -1e-10:
+        if least < -_ROUNDING:
             raise InputError(f"must be positive semidefinite, or the function is not {shape}", "matrix")
-        self._invertible = least > 1e-6
-        self._separable = not np.any(self.matrix - np.diag(np.diag(self.matrix)))
+        self._invertible = least > _WELL_CONDITIONED
+        self._diagonal = not np.any(self.matrix - np.diag(np.diag(self.matrix)))
 
     @classmethod
     def _draw(cls, dimension: int, rng: np.random.Generator, shape: Shape, given: dict[str, Any]) -> dict[str, Any]:
@@ -49,19 +56,28 @@ class Quadratic(Function):
             return {"matrix": matrix, "linear": peak}
         return {"matrix": 3 * matrix, "linear": np.zeros(dimension)}
 
-    def _convex_value(self, x: Array) -> Array:
-        return row_dots(x, x @ self.matrix / 2 + self._sign * self.linear)
+    def _form(self) -> Convex:
+        return _Quadratic(self, self._diagonal, self._invertible)
 
-    def _convex_gradient(self, x: Array) -> Array:
-        return x @ self.matrix + self._sign * self.linear
 
-    def _convex_hessian(self, x: Array) -> Array:
-        return np.broadcast_to(self.matrix, (len(x), *self.matrix.shape))
+class _Quadratic(Form[Quadratic]):
+    def __init__(self, family: Quadratic, separable: bool, invertible: bool) -> None:
+        super().__init__(family)
+        self.separable, self.invertible = separable, invertible
 
-    def _closed_form(self, slopes: Array, lower: Array, upper: Array) -> Array:
-        pull = slopes - self._sign * self.linear
-        if self._separable:
-            return np.clip(np.where(pull == 0, 0.0, pull / np.diag(self.matrix)), lower, upper)
-        if self._invertible:
-            return kept_inside(np.linalg.solve(self.matrix, pull.T).T, lower, upper)
-        return super()._closed_form(slopes, lower, upper)
+    def convex_value(self, x: Array) -> Array:
+        return row_dots(x, x @ self.family.matrix / 2 + self.sign * self.family.linear)
+
+    def convex_gradient(self, x: Array) -> Array:
+        return x @ self.family.matrix + self.sign * self.family.linear
+
+    def convex_hessian(self, x: Array) -> Array:
+        return np.broadcast_to(self.family.matrix, (len(x), *self.family.matrix.shape))
+
+    def closed_form(self, slopes: Array, lower: Array, upper: Array) -> Array:
+        pull = slopes - self.sign * self.family.linear
+        if self.separable:
+            return np.clip(np.where(pull == 0, 0.0, pull / np.diag(self.family.matrix)), lower, upper)
+        if self.invertible:
+            return kept_inside(np.linalg.solve(self.family.matrix, pull.T).T, lower, upper)
+        return super().closed_form(slopes, lower, upper)

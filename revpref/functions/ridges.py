@@ -3,14 +3,14 @@
 import numpy as np
 from scipy.special import expit, softmax
 
-from revpref.functions.base import Function, sign_of
-from revpref.functions.piecewise import mixture_covariance
+from revpref.functions.base import OwnForm, sign_of
+from revpref.numerics.planes import mixture_covariance
 from revpref.support.arrays import Array, in_blocks, numbers, row_dots, table, vector
 from revpref.support.errors import InputError
 from revpref.support.options import Numbers, Shape
 
 
-class Ridges(Function):
+class Ridges(OwnForm):
     """With z = (x - origin) / unit, the convex one of this function and its negative is
 
     linear.z + |root' z|^2 / 2 + sum_k amplitudes[k] softplus(ridges[k].(z, 1)) + height logsumexp(planes (z, 1)).
@@ -46,7 +46,7 @@ class Ridges(Function):
     def _lifted(self, x: Array) -> Array:
         return np.column_stack([(x - self.origin) / self.unit, np.ones(len(x))])
 
-    def _convex_value(self, x: Array) -> Array:
+    def convex_value(self, x: Array) -> Array:
         def values(z: Array) -> Array:
             turned = z[:, :-1] @ self.root
             bends = np.logaddexp(0, z @ self.ridges.T) @ self.amplitudes + row_dots(turned, turned) / 2
@@ -54,7 +54,7 @@ class Ridges(Function):
 
         return in_blocks(values, len(self.ridges) + len(self.planes), self._lifted(x))
 
-    def _convex_gradient(self, x: Array) -> Array:
+    def convex_gradient(self, x: Array) -> Array:
         def gradients(z: Array) -> Array:
             bends = (expit(z @ self.ridges.T) * self.amplitudes) @ self.ridges[:, :-1] + z[
                 :, :-1
@@ -63,7 +63,7 @@ class Ridges(Function):
 
         return in_blocks(gradients, len(self.ridges) + len(self.planes), self._lifted(x)) / self.unit
 
-    def _convex_hessian(self, x: Array) -> Array:
+    def convex_hessian(self, x: Array) -> Array:
         z, slopes = self._lifted(x), self.ridges[:, :-1]
         levels = z @ self.ridges.T
         bends = ((expit(levels) * expit(-levels) * self.amplitudes)[:, None, :] * slopes.T) @ slopes

@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 from scipy.integrate import cumulative_trapezoid
 
-from revpref.functions.base import Function, diagonals, sign_of
+from revpref.functions.base import OwnForm, diagonals, sign_of
 from revpref.support.arrays import Array, vector
 from revpref.support.errors import InputError
 from revpref.support.options import Shape
 
 
-class Splines(Function):
+class Splines(OwnForm):
     """Per good, the convex form's derivative passes through ``slopes`` at ``knots`` and is level outside."""
 
-    _separable = True
+    separable = True
 
     def __init__(self, knots: Any, slopes: Any, *, shape: Shape = "convex") -> None:
         sign_of(shape)
@@ -27,24 +27,24 @@ class Splines(Function):
     def __repr__(self) -> str:
         return f"Splines({self.shape}, {sum(map(len, self.knots))} knots)"
 
-    def _convex_gradient(self, x: Array) -> Array:
+    def convex_gradient(self, x: Array) -> Array:
         return np.column_stack([np.interp(*good) for good in zip(x.T, self.knots, self.slopes)])
 
-    def _convex_value(self, x: Array) -> Array:
+    def convex_value(self, x: Array) -> Array:
         total = np.zeros(len(x))
-        for amounts, here, knots, slopes in zip(x.T, self._convex_gradient(x).T, self.knots, self.slopes):
+        for amounts, here, knots, slopes in zip(x.T, self.convex_gradient(x).T, self.knots, self.slopes):
             last = np.maximum(np.searchsorted(knots, amounts, side="right") - 1, 0)
             areas = cumulative_trapezoid(slopes, knots, initial=0)
             total += areas[last] + (amounts - knots[last]) * (slopes[last] + here) / 2
         return total
 
-    def _convex_hessian(self, x: Array) -> Array:
+    def convex_hessian(self, x: Array) -> Array:
         bends = [
             np.r_[0, np.diff(slopes) / np.diff(knots), 0][np.searchsorted(knots, amounts, side="right")]
             for amounts, knots, slopes in zip(x.T, self.knots, self.slopes)
         ]
         return diagonals(np.column_stack(bends))
 
-    def _closed_form(self, slopes: Array, lower: Array, upper: Array) -> Array:
+    def closed_form(self, slopes: Array, lower: Array, upper: Array) -> Array:
         wanted = [np.interp(*good, left=-np.inf, right=np.inf) for good in zip(slopes.T, self.slopes, self.knots)]
         return np.clip(np.column_stack(wanted), lower, upper)

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from revpref.functions.base import Function, diagonals, outers, positive
+from revpref.functions.base import OwnForm, diagonals, outers, positive
 from revpref.support.arrays import Array, numbers, vector
 from revpref.support.errors import InputError
 from revpref.support.options import Numbers
 
 
-class LogitSurplus(Function):
+class LogitSurplus(OwnForm):
     """size * log(1 + sum exp(appeal - sensitivity * p)) + sum exp(loyalty - decay * p) / decay
     + sum_k exp(baskets[k].(-p, 1)).
 
@@ -45,21 +45,21 @@ class LogitSurplus(Function):
         inclusive = np.logaddexp.reduce(utilities, axis=1, initial=0.0)
         return inclusive, np.exp(utilities - inclusive[:, None]), np.exp(self.loyalty - self.decay * prices)
 
-    def _convex_value(self, x: Array) -> Array:
+    def convex_value(self, x: Array) -> Array:
         inclusive, _, loyal = self._parts(x)
         return self.size * inclusive + loyal @ (1 / self.decay) + self._together(x).sum(axis=1)
 
-    def _convex_gradient(self, x: Array) -> Array:
+    def convex_gradient(self, x: Array) -> Array:
         _, shares, loyal = self._parts(x)
         return -self.size * self.sensitivity * shares - loyal - self._together(x) @ self._contents
 
-    def _convex_hessian(self, x: Array) -> Array:
+    def convex_hessian(self, x: Array) -> Array:
         _, shares, loyal = self._parts(x)
         rates = self.sensitivity * shares
         apart = diagonals(self.size * self.sensitivity * rates + self.decay * loyal) - self.size * outers(rates)
         return apart + (self._together(x)[:, None, :] * self._contents.T) @ self._contents
 
-    def _price_range(self) -> tuple[Array, Array]:
+    def price_range(self) -> tuple[Array, Array]:
         """Return prices beyond which demand is astronomically large, or nil."""
         nil = np.maximum((self.appeal + 40) / self.sensitivity, 40 / self.decay)
         return -20 / self.decay, np.maximum(nil, (self.loyalty + 40) / self.decay)

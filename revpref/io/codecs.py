@@ -8,7 +8,11 @@ import numpy as np
 
 from revpref import functions
 from revpref.agents import Agent, Buyer, ContractAgent, Market, RoutingAgent
-from revpref.agents.market import DemandTwin
+from revpref.agents.base import configure
+from revpref.agents.buyer import BUYER
+from revpref.agents.contract import CONTRACT
+from revpref.agents.demand_twin import DemandTwin
+from revpref.agents.routing import ROUTING
 from revpref.domains import Box, Flows, Hull, Polytope, Simplex
 from revpref.functions.piecewise import Tangents
 from revpref.functions.ridges import Ridges
@@ -42,12 +46,6 @@ def _flows(links: Any, demand: Any, zones: Any) -> Flows:
     return Flows(_tuples(links), _tuples(demand), zones=_tuples(zones))
 
 
-def _routing_agent(function: Any, domain: Any, behaviour: Any, gap: float) -> RoutingAgent:
-    agent = RoutingAgent._of(domain, function)
-    agent._set_options(behaviour, gap)
-    return agent
-
-
 CODECS = (
     Codec("Quadratic", functions.Quadratic, "matrix linear shape"),
     Codec("Log", functions.Log, "weights"),
@@ -57,7 +55,7 @@ CODECS = (
     Codec("Leontief", functions.Leontief, "requirements degree scale"),
     Codec("PiecewiseLinear", functions.PiecewiseLinear, "slopes intercepts curvature shape"),
     Codec("LogSumExp", functions.LogSumExp, "slopes intercepts curvature shape"),
-    Codec("Tangents", Tangents, "points gradients heights curvature shape"),
+    Codec("Tangents", Tangents, "points gradients heights curvature shape", optional="labels"),
     Codec("Ridges", Ridges, "origin unit linear root ridges amplitudes planes height shape"),
     Codec("Splines", Splines, "knots slopes shape"),
     Codec("Beckmann", Beckmann, "coefficients powers capacities"),
@@ -68,9 +66,9 @@ CODECS = (
     Codec("Hull", Hull, "points"),
     Codec("Flows", Flows, "links demand zones", _flows),
     Codec("Observations", Observations, "prices choices kind domain values goods", optional="available"),
-    Codec("Buyer", Buyer, "function domain", lambda function, domain: Buyer(function, domain)),
-    Codec("ContractAgent", ContractAgent, "function domain", lambda function, domain: ContractAgent(function, domain)),
-    Codec("RoutingAgent", RoutingAgent, "function domain behaviour gap", _routing_agent),
+    Codec("Buyer", Buyer, "function domain", BUYER.twin),
+    Codec("ContractAgent", ContractAgent, "function domain", CONTRACT.twin),
+    Codec("RoutingAgent", RoutingAgent, "function domain behaviour gap", ROUTING.twin),
     Codec("DemandTwin", DemandTwin, "surplus observations"),
     Codec("Market", Market, "buyers"),
 )
@@ -113,6 +111,6 @@ def decoded(stored: Any) -> Any:
     thing = (codec.build or codec.stores)(**{key: decoded(stored[key]) for key in keys})
     if isinstance(thing, Agent):
         common = stored["agent"]
-        thing._configure(None, None, common["goods"], common["noise"])
+        configure(thing, goods=common["goods"], noise=common["noise"])
         thing.diagnostics = {key: float(value) for key, value in common["diagnostics"].items()}
     return thing

@@ -1,15 +1,16 @@
 """What every learner is, and what they share in making a twin."""
 
 from abc import ABC, abstractmethod
-from types import MappingProxyType
 
 import numpy as np
 
-from revpref.agents import Agent, Buyer, ContractAgent, RoutingAgent
-from revpref.agents.kinds import KINDS
-from revpref.domains import Box, Domain, Polyhedron
+from revpref.agents import Agent
+from revpref.agents.kinds import KINDS, slopes_of
+from revpref.domains import Domain, region_of
+from revpref.domains.polyhedra import clipped
 from revpref.functions import Function
-from revpref.observations import Observations
+from revpref.numerics.polyhedra import Polyhedron
+from revpref.observations import Observations, domain_of
 from revpref.support import limits
 from revpref.support.arrays import row_dots
 from revpref.support.blas import one_blas_thread
@@ -38,18 +39,18 @@ class BuiltInLearner(Configured, Learner):
         with one_blas_thread():
             twin = self._learn(observations)
         twin.goods = observations.goods
-        twin.diagnostics = MappingProxyType({name: float(value) for name, value in twin.diagnostics.items()})
+        twin.diagnostics = {name: float(value) for name, value in twin.diagnostics.items()}
         return twin
 
     @abstractmethod
     def _learn(self, seen: Observations) -> Agent: ...
 
     def _check_fits(self, kind: str, goods: int) -> None:
-        """Refuse an agent that this learner cannot learn; a scenario asks before any work starts."""
+        """Refuse an agent that this learner cannot learn."""
         if kind not in self._kinds:
-            others = "Latency or FCF" if kind == "routing" else "Smooth or FCF"
             raise InputError(
-                f"{type(self).__name__} learns {' and '.join(self._kinds)} agents, not {kind} agents. Use {others}."
+                f"{type(self).__name__} learns {' and '.join(self._kinds)} agents, not {kind} agents. "
+                f"Use {KINDS[kind].learners}."
             )
         if self._parametric:
             limits.LEARNED_GOODS.check(goods)
@@ -61,9 +62,15 @@ class BuiltInLearner(Configured, Learner):
             )
 
 
+def check_fits(learner: object, blank: Observations) -> None:
+    """Refuse a built-in learner that cannot learn the observed agent, before any work starts."""
+    if isinstance(learner, BuiltInLearner):
+        learner._check_fits(blank.kind, blank.prices.shape[1])
+
+
 def _warn_if_perverse(seen: Observations) -> None:
     """A rational agent's choices and slopes have a covariance of 0 or more; a t test looks for less."""
-    together = row_dots(seen.choices - seen.choices.mean(axis=0), seen._slopes - seen._slopes.mean(axis=0))
+    together = row_dots(seen.choices - seen.choices.mean(axis=0), slopes_of(seen) - slopes_of(seen).mean(axis=0))
     rounding = 1e-7 * row_dots(np.abs(seen.choices), np.abs(seen.prices)).mean()
     if len(seen) >= 10 and together.mean() < -5 * together.std() / np.sqrt(len(seen)) - rounding:
         warn(
@@ -77,28 +84,24 @@ def shape_of(seen: Observations) -> Shape:
 
 
 def polyhedron_of(seen: Observations) -> Polyhedron:
-    if not isinstance(region := seen._region, Polyhedron):
-        raise InputError(f"this learner needs a box, simplex or polytope as the domain, not {region}. Use FCF.")
+    if not isinstance(region := region_of(domain_of(seen)), Polyhedron):
+        raise InputError(f"this learner needs a box, simplex or polytope as the domain, not {seen.domain}. Use FCF.")
     return region
 
 
-def bounded_domain(seen: Observations) -> Polyhedron:
+def bounded_domain(seen: Observations) -> Domain:
     """Close any open side of the domain, half the choices' range beyond them, so that responses exist."""
     region = polyhedron_of(seen)
-    if region._bounded:
-        return region
+    if region.bounded:
+        return domain_of(seen)
     least, most = seen.choices.min(axis=0), seen.choices.max(axis=0)
     margin = (most - least) / 2
     lower = np.where(np.isfinite(region.lower), region.lower, least - margin)
     upper = np.maximum(np.where(np.isfinite(region.upper), region.upper, most + margin), lower)
-    return Box(lower, upper) if isinstance(region, Box) else region._clipped(lower, upper)
+    return clipped(domain_of(seen), lower, upper)
 
 
 def twin_of(kind: str, function: Function, domain: Domain, **diagnostics: float) -> Agent:
-    twin: Agent
-    if kind == "routing":
-        twin = RoutingAgent._of(domain, function)
-    else:
-        twin = Buyer(function, domain) if kind == "buyer" else ContractAgent(function, domain)
+    twin = KINDS[kind].twin(function, domain)
     twin.diagnostics = diagnostics
     return twin

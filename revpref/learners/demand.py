@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from revpref.agents import Agent
-from revpref.agents.market import DemandTwin
+from revpref.agents.demand_twin import DemandTwin
 from revpref.functions.surplus import LogitSurplus
 from revpref.learners.base import BuiltInLearner
 from revpref.observations import Observations
@@ -87,7 +87,7 @@ class _Regression:
         self.recency = 0.5 ** (ages / half_life) if half_life else np.ones(ages.shape)
 
     def errors(self, theta: Array) -> Array:
-        return np.log(self.cushion - self.model.surplus(theta)._convex_gradient(self.prices)) - self.observed
+        return np.log(self.cushion - self.model.surplus(theta).convex_gradient(self.prices)) - self.observed
 
     def spreads(self, theta: Array) -> Array:
         return np.mean(np.abs(self.errors(theta)), axis=0)
@@ -156,7 +156,7 @@ class Demand(BuiltInLearner):
         regression = _Regression(seen, self.half_life)
         theta = regression.search()
         twin = DemandTwin(regression.model.surplus(theta), seen)
-        if seen.domain is not None and not seen.domain._contains(twin.respond(prices), 0.05).all():
+        if seen.domain is not None and not seen.domain.contains(twin.respond(prices), tolerance=0.05).all():
             warn("Demand knows no limit on quantities, and its twin leaves the stated domain. Smooth keeps to it.")
         twin.diagnostics = {"mean_log_error": float(regression.spreads(theta).mean())}
         return twin

@@ -7,17 +7,19 @@ from typing import Annotated
 
 from revpref.agents import Agent
 from revpref.agents.kinds import KINDS
-from revpref.domains import Domain, Hull, Polyhedron
+from revpref.domains import Domain, Hull, region_of
 from revpref.fitting import fit
 from revpref.fitting.front import check_solver
 from revpref.learners.base import BuiltInLearner, shape_of, twin_of
+from revpref.numerics.polyhedra import Polyhedron
 from revpref.observations import Observations
 from revpref.support.options import about
 
 
 def planar_domain(seen: Observations) -> Domain:
     """Planes have no best response on an open domain, and on flows they reward circling: use the hull there."""
-    return seen.domain if isinstance(seen.domain, Polyhedron) and seen.domain._bounded else Hull(seen.choices)
+    region = seen.domain and region_of(seen.domain)
+    return seen.domain if seen.domain and isinstance(region, Polyhedron) and region.bounded else Hull(seen.choices)
 
 
 @dataclass(frozen=True, kw_only=True)

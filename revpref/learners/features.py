@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import expit
 
-from revpref.domains import Polyhedron
 from revpref.functions.ridges import Ridges
+from revpref.numerics.polyhedra import Polyhedron
 from revpref.support.arrays import Array
 from revpref.support.options import Shape
 

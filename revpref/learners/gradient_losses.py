@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from revpref.domains import Box, Polyhedron
+from revpref.numerics.polyhedra import BoxRegion, Polyhedron
 from revpref.numerics.quadratic import minimize_quadratic
 from revpref.support.arrays import Array
 
@@ -23,10 +23,10 @@ class GradientLoss:
 
     @classmethod
     def of(cls, design: Array, x: Array, slopes: Array, domain: Polyhedron, *, squared: bool) -> "GradientLoss":
-        if isinstance(domain, Box):
-            at_lower, at_upper = domain._at_bounds(x)
+        if isinstance(domain, BoxRegion):
+            at_lower, at_upper = domain.at_bounds(x)
             return cls(design, slopes, at_upper, at_lower, squared)
-        projectors, never = domain._free_projectors(x), np.zeros(x.shape, bool)
+        projectors, never = domain.free_projectors(x), np.zeros(x.shape, bool)
         return cls(projectors @ design, np.einsum("nij,nj->ni", projectors, slopes), never, never, squared)
 
     def _residuals(self, weights: Array) -> Array:

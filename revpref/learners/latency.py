@@ -10,9 +10,10 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import splu
 
-from revpref.agents import Agent, RoutingAgent
-from revpref.agents.routing import Behaviour
-from revpref.domains import Flows
+from revpref.agents import Agent
+from revpref.agents.routing import ROUTING, Behaviour
+from revpref.domains import Flows, network_of
+from revpref.domains.network import Network
 from revpref.learners.base import BuiltInLearner
 from revpref.observations import Observations
 from revpref.support import limits
@@ -37,7 +38,7 @@ class _Local:
 class _Traffic:
     """The observed rounds, and the equilibria that trial latencies give at the same tolls."""
 
-    def __init__(self, seen: Observations, domain: Flows, powers: Array) -> None:
+    def __init__(self, seen: Observations, domain: Network, powers: Array) -> None:
         self.domain, self.tolls, self.counts, self.powers = domain, seen.prices, seen.choices, powers
         self.typical = np.maximum(self.counts.mean(axis=0), 0.05 * self.counts.mean())
         self.capacities = np.maximum(self.counts.max(axis=0), self.counts.mean() / 2)
@@ -115,12 +116,12 @@ class _Traffic:
         return _Local(float(np.sum(errors**2) / 2), expand)
 
 
-def _conserving(domain: Flows, counts: Array, typical: Array) -> Array:
+def _conserving(domain: Network, counts: Array, typical: Array) -> Array:
     """Return the nearest counts, in relative terms, that balance at every node."""
-    weighted = domain._incidence @ sparse.diags_array(typical**2)
-    laplacian = weighted @ domain._incidence.T
+    weighted = domain.incidence @ sparse.diags_array(typical**2)
+    laplacian = weighted @ domain.incidence.T
     laplacian += 1e-12 * sparse.diags_array(laplacian.diagonal() + 1e-3 * typical.min() ** 2)
-    excess = domain._arrivals - counts @ domain._incidence.T
+    excess = domain.arrivals - counts @ domain.incidence.T
     return counts + splu(sparse.csc_array(laplacian)).solve(excess.T).T @ weighted
 
 
@@ -207,7 +208,7 @@ class Latency(BuiltInLearner):
         self._need_rounds(seen, 2)
         if not np.ptp(seen.prices, axis=0).any():
             raise LearningError("the tolls never change, so nothing fixes the scale of the latencies. Vary them.")
-        traffic, powers = _Traffic(seen, seen.domain, self._powers), self._powers
+        traffic, powers = _Traffic(seen, network_of(seen.domain), self._powers), self._powers
         floor = np.zeros((seen.domain.dimension, len(powers)))
         floor[:, 0] = np.maximum(-seen.prices.min(axis=0), 0) / traffic.cost_unit * (1 + 1e-12)
         floor[:, 1] = 1e-5  # A strictly rising latency makes the twin's flows unique.
@@ -221,6 +222,6 @@ class Latency(BuiltInLearner):
                     weights, misfit = richer, richer_misfit
         if misfit <= _EXACT:
             weights, misfit = traffic.centred(weights, floor, misfit)
-        twin = RoutingAgent._of(seen.domain, traffic.function(weights), self.behaviour)
+        twin = ROUTING.twin(traffic.function(weights), seen.domain, self.behaviour)
         twin.diagnostics = {"relative_residual": np.sqrt(2 * misfit / seen.domain.dimension)}
         return twin

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import null_space
 
-from revpref.domains import Flows
+from revpref.domains.network import Network
 from revpref.domains.shortest_paths import grow_tree
 from revpref.numerics.linear import LinearProgram
 from revpref.support.arrays import Array
@@ -19,9 +19,9 @@ _MOST_WORK = 200_000_000
 _IN_USE = 1e-3
 
 
-def centring_shift(domain: Flows, costs: Array, paths: list[Paths], room: Array) -> Array:
+def centring_shift(domain: Network, costs: Array, paths: list[Paths], room: Array) -> Array:
     """Return a change of each link's constant, at least ``-room``, that keeps every round's flows optimal."""
-    roads, count = domain._roads, domain.dimension
+    roads, count = domain.roads, domain.dimension
     if len(costs) * len(roads.origins) * count**2 > _MOST_WORK:
         return np.zeros(count)
     tied = np.unique(np.vstack([np.zeros(count), *(_shared_cycles(domain, one) for one in paths)]), axis=0)
@@ -43,12 +43,12 @@ def centring_shift(domain: Flows, costs: Array, paths: list[Paths], room: Array)
     return unit * open_directions @ np.mean(corners, axis=0)
 
 
-def _shared_cycles(domain: Flows, paths: Paths) -> Array:
+def _shared_cycles(domain: Network, paths: Paths) -> Array:
     """Return the differences between routes that one pair uses together."""
     ends, first, links, signs = detours(paths, domain.dimension)
     cycles = np.zeros((len(ends), domain.dimension))
     cycles[np.repeat(np.arange(len(ends)), np.diff(first)), links[: first[-1]]] = signs[: first[-1]]
-    shares = paths.flows / np.repeat(domain._roads.amounts, np.diff(paths.first_path))
+    shares = paths.flows / np.repeat(domain.roads.amounts, np.diff(paths.first_path))
     return cycles[shares[ends].min(axis=1, initial=1) > _IN_USE]
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import numpy as np
 
 from revpref.agents import Agent
-from revpref.agents.kinds import KINDS
+from revpref.agents.kinds import KINDS, slopes_of
 from revpref.fitting import fit
 from revpref.functions import PiecewiseLinear
 from revpref.learners.base import BuiltInLearner, twin_of
@@ -72,7 +72,7 @@ class Piecewise(BuiltInLearner):
 
     def _learn(self, seen: Observations) -> Agent:
         kind, x = KINDS[seen.kind], seen.choices
-        pieces, labels = labelled_pieces(seen._slopes, self.pieces)
+        pieces, labels = labelled_pieces(slopes_of(seen), self.pieces)
         measured = {"pieces": float(len(pieces))}
         if len(pieces) == 1 and seen.values is None:
             offsets = np.zeros(1)

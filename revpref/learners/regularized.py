@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast
 
 import numpy as np
 
 from revpref.agents import Agent
-from revpref.domains import Polyhedron
+from revpref.agents.kinds import slopes_of
+from revpref.domains import region_of
 from revpref.learners.base import BuiltInLearner, bounded_domain, polyhedron_of, shape_of, twin_of
 from revpref.learners.cutting_planes import minimize_with_cuts
 from revpref.learners.features import Features
 from revpref.learners.gradient_losses import GradientLoss
+from revpref.numerics.polyhedra import Polyhedron
 from revpref.numerics.response import best_choices
 from revpref.observations import Observations
 from revpref.support.arrays import Array, in_blocks, row_dots
@@ -34,13 +36,15 @@ class Problem:
 
     def _gradient_loss(self, seen: Observations) -> GradientLoss:
         design = self.features.gradients(seen.choices)
-        return GradientLoss.of(design, seen.choices, seen._slopes, polyhedron_of(seen), squared=self.loss == "squared")
+        return GradientLoss.of(
+            design, seen.choices, slopes_of(seen), polyhedron_of(seen), squared=self.loss == "squared"
+        )
 
     def _regrets(self, weights: Array, seen: Observations) -> tuple[Array, Array]:
         """Return how much better than the observed choices the model's own are, and the mean subgradient."""
-        best = best_choices(self.features.function(weights, "convex"), self.domain, seen._slopes)
+        best = best_choices(self.features.function(weights, "convex"), self.domain, slopes_of(seen))
         changes = self.features.values(seen.choices) - self.features.values(best)
-        return changes @ weights - row_dots(seen._slopes, seen.choices - best), changes.mean(axis=0)
+        return changes @ weights - row_dots(slopes_of(seen), seen.choices - best), changes.mean(axis=0)
 
     def losses(self, weights: Array, seen: Observations) -> Array:
         if self.loss == "regret":
@@ -108,7 +112,7 @@ class Regularized(BuiltInLearner):
     _parametric = True
 
     def _problem(self, seen: Observations) -> Problem:
-        domain = bounded_domain(seen)
+        domain = cast(Polyhedron, region_of(bounded_domain(seen)))
         return Problem(self.loss, Features(domain, self.ridges, self.seed), domain)
 
     def _weights(self, problem: Problem, seen: Observations, penalty: float) -> tuple[Array, float]:
@@ -174,4 +178,4 @@ class Regularized(BuiltInLearner):
             "optimality_gap": gap,
         }
         known = {name: value for name, value in measured.items() if not np.isnan(value)}
-        return twin_of(seen.kind, problem.features.function(weights, shape_of(seen)), problem.domain, **known)
+        return twin_of(seen.kind, problem.features.function(weights, shape_of(seen)), bounded_domain(seen), **known)

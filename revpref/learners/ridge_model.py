@@ -92,10 +92,10 @@ class RidgeModel:
         return Ridges(origin, unit, linear, root, ridges, amplitudes, planes, height, shape=shape)
 
     def values(self, z: Array) -> Array:
-        return self.function(np.zeros(z.shape[1]), np.ones(z.shape[1]), 1.0, "convex")._convex_value(z)
+        return self.function(np.zeros(z.shape[1]), np.ones(z.shape[1]), 1.0, "convex").convex_value(z)
 
     def gradients(self, z: Array) -> Array:
-        return self.function(np.zeros(z.shape[1]), np.ones(z.shape[1]), 1.0, "convex")._convex_gradient(z)
+        return self.function(np.zeros(z.shape[1]), np.ones(z.shape[1]), 1.0, "convex").convex_gradient(z)
 
     def jacobian(self, z: Array) -> Array:
         """Return d gradient[row, good] / d parameter, with shape (parameters, goods, rows)."""

@@ -9,10 +9,11 @@ from scipy import special
 from scipy.optimize import isotonic_regression
 
 from revpref.agents import Agent
-from revpref.domains import Box, Polyhedron
+from revpref.agents.kinds import slopes_of
 from revpref.functions.splines import Splines
 from revpref.learners.base import BuiltInLearner, bounded_domain, polyhedron_of, shape_of, twin_of
 from revpref.learners.gradient_losses import GradientLoss
+from revpref.numerics.polyhedra import BoxRegion, Polyhedron
 from revpref.observations import Observations
 from revpref.support.arrays import Array, spread
 from revpref.support.errors import warn
@@ -27,21 +28,21 @@ class Separable(BuiltInLearner):
 
     def _learn(self, seen: Observations) -> Agent:
         self._need_rounds(seen, 2)
-        x, slopes, domain = seen.choices, seen._slopes, polyhedron_of(seen)
-        if isinstance(domain, Box):
-            curves = [_monotone(*good) for good in zip(x.T, slopes.T, *(side.T for side in domain._at_bounds(x)))]
+        x, slopes, domain = seen.choices, slopes_of(seen), polyhedron_of(seen)
+        if isinstance(domain, BoxRegion):
+            curves = [_monotone(*good) for good in zip(x.T, slopes.T, *(side.T for side in domain.at_bounds(x)))]
             knots, levels = [curve[0] for curve in curves], [curve[1] for curve in curves]
         else:
             knots, levels = _coupled_by_domain(x, slopes, domain)
         region = bounded_domain(seen)
         function = Splines(*zip(*map(_extended, knots, levels, region.lower, region.upper)), shape=shape_of(seen))
         unit = spread(slopes)
-        residuals = (slopes - function._convex_gradient(x)) / unit
-        edge = domain._on_boundary(x)
+        residuals = (slopes - function.convex_gradient(x)) / unit
+        edge = domain.on_boundary(x)
         residuals[edge] = np.einsum(
-            "nij,nj->ni", domain._face_projectors(x[edge], residuals[edge], unit), residuals[edge]
+            "nij,nj->ni", domain.face_projectors(x[edge], residuals[edge], unit), residuals[edge]
         )
-        _warn_unless_separable(seen, residuals, isinstance(domain, Box))
+        _warn_unless_separable(seen, residuals, isinstance(domain, BoxRegion))
         return twin_of(seen.kind, function, region, relative_residual=np.sqrt(np.mean(residuals**2)))
 
 

@@ -10,10 +10,11 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve, lapack
 
 from revpref.agents import Agent
-from revpref.domains import Polyhedron
+from revpref.agents.kinds import slopes_of
 from revpref.learners import ridge_model
 from revpref.learners.base import BuiltInLearner, bounded_domain, polyhedron_of, shape_of, twin_of
 from revpref.learners.ridge_model import RidgeModel
+from revpref.numerics.polyhedra import Polyhedron
 from revpref.observations import Observations
 from revpref.support.arrays import Array, row_dots, spread
 from revpref.support.options import Whole, about
@@ -47,8 +48,8 @@ class _Data:
     def residuals(self, model: RidgeModel) -> tuple[Array, Array, Array]:
         """Return residuals less what binding constraints absorb, the rows affected, and their projectors."""
         pull = (self.slopes - model.gradients(self.z)) / self.residual_unit
-        edge = np.flatnonzero(self.domain._on_boundary(self.choices))
-        projectors = self.domain._face_projectors(self.choices[edge], pull[edge], self.slope_unit)
+        edge = np.flatnonzero(self.domain.on_boundary(self.choices))
+        projectors = self.domain.face_projectors(self.choices[edge], pull[edge], self.slope_unit)
         pull[edge] = np.einsum("nij,nj->ni", projectors, pull[edge])
         return pull, edge, projectors
 
@@ -194,7 +195,7 @@ class Smooth(BuiltInLearner):
     _parametric = True
 
     def _learn(self, seen: Observations) -> Agent:
-        x, slopes = seen.choices, seen._slopes
+        x, slopes = seen.choices, slopes_of(seen)
         self._need_rounds(seen, 3)
         origin, unit, slope_unit = x.mean(axis=0), spread(x), spread(slopes)
         scale = float(np.mean(unit * slope_unit))

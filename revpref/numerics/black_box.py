@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from revpref.domains import Domain
-from revpref.functions import Function
+from revpref.numerics.convex import Convex
+from revpref.numerics.regions import Region
 from revpref.support.arrays import EPS, Array, show
 from revpref.support.errors import InputError
 from revpref.support.options import Shape
@@ -49,18 +49,17 @@ class _Partial:
         return float(self.values[steps if self.side else 3 + steps])
 
 
-class BlackBox(Function):
+class BlackBox(Convex):
+    from_user = True
+
     def __init__(
-        self, value: Callable[[Array], Any], gradient: Callable[[Array], Any] | None, domain: Domain, shape: Shape
+        self, value: Callable[[Array], Any], gradient: Callable[[Array], Any] | None, domain: Region, shape: Shape
     ) -> None:
         self._user_value, self._user_gradient, self._domain = value, gradient, domain
         self.shape, self.dimension = shape, domain.dimension
         self.has_gradient = gradient is not None
-        self._direction = self._sign
+        self._direction = self.sign
         self.forget_steps()
-
-    def __repr__(self) -> str:
-        return f"BlackBox({self._user_value!r})"
 
     def forget_steps(self) -> None:
         """Start the search for step sizes afresh, so that no answer depends on an earlier one."""
@@ -78,10 +77,10 @@ class BlackBox(Function):
             raise InputError(f"{name} must return one number, but at {show(x)} it returned {result!r:.60}")
         return self._direction * float(np.ravel(result)[0])
 
-    def _convex_value(self, x: Array) -> Array:
+    def convex_value(self, x: Array) -> Array:
         return np.array([self._at(point) for point in x.copy()])
 
-    def _convex_gradient(self, x: Array) -> Array:
+    def convex_gradient(self, x: Array) -> Array:
         if self._user_gradient is not None:
             return np.array([self._given_gradient(point) for point in x]).reshape(x.shape)
         gradients = np.zeros(x.shape)
@@ -98,7 +97,7 @@ class BlackBox(Function):
                         break
         return gradients
 
-    def _gradient_error(self, x: Array) -> Array:
+    def gradient_error(self, x: Array) -> Array:
         if self.has_gradient:
             return np.zeros(len(x))
         self.forget_steps()
@@ -125,7 +124,7 @@ class BlackBox(Function):
             raise InputError(f"gradient must return {len(x)} numbers, not an array of shape {gradient.shape}")
         return self._direction * gradient
 
-    def _derivatives(self, x: Array) -> tuple[Array, Array, Array]:
+    def derivatives(self, x: Array) -> tuple[Array, Array, Array]:
         compute = self._from_gradients if self.has_gradient else self._from_values
         gradients, hessians, errors = zip(*map(compute, x))
         return (np.array(gradients), np.array([_made_convex(hessian) for hessian in hessians]), np.array(errors))
@@ -228,16 +227,16 @@ class BlackBox(Function):
         here, jumps = self._at(x.copy()), []
         for share in (1e-5, 1e-4):
             steps = np.diag(share * room)
-            ahead, behind = self._convex_value(x + steps), self._convex_value(x - steps)
+            ahead, behind = self.convex_value(x + steps), self.convex_value(x - steps)
             jumps.append(np.maximum(ahead + behind - 2 * here - 16 * EPS * abs(here), 0) / share)
         return jumps[0] > jumps[1] / 2
 
-    def _subgradients(self, x: Array) -> Array | None:
+    def subgradients(self, x: Array) -> Array | None:
         """Sample the gradients just around a kink."""
         with np.errstate(all="ignore"):
             if not self.kinked_goods(x).any():
                 return None
-            return self._convex_gradient(self._around(x, 1e-5, 12 * len(x)))
+            return self.convex_gradient(self._around(x, 1e-5, 12 * len(x)))
 
 
 def _made_convex(hessian: Array) -> Array:

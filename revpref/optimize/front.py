@@ -12,7 +12,7 @@ from scipy.optimize import Bounds, OptimizeResult
 from revpref.fitting import fit
 from revpref.optimize.oracle import WINDOW, Ending, Oracle, Point, Stop, stacked
 from revpref.optimize.smcf import smcf
-from revpref.optimize.stabilized import AT_A_KINK, stabilized
+from revpref.optimize.stabilized import AtAKink, stabilized
 from revpref.support import limits
 from revpref.support.arrays import Array, Seed, numbers, vector
 from revpref.support.errors import InputError, suggest
@@ -53,10 +53,10 @@ def minimize(
         else:
             smcf(oracle, start, tol, radius, np.random.default_rng(seed), use_values=method == "smcf0")
     except Stop as stop:
-        ending, message = stop.ending, stop.message
+        ending, message, kinked = stop.ending, stop.message, isinstance(stop, AtAKink)
     x, gradients, values = stacked(oracle.history)
     # Gradients can agree pair by pair and still fit no convex function, which would void a kink's certificate.
-    doubtful = ending in (Ending.OUT_OF_CALLS, Ending.STALLED, Ending.UNBOUNDED) or message == AT_A_KINK
+    doubtful = ending in (Ending.OUT_OF_CALLS, Ending.STALLED, Ending.UNBOUNDED) or kinked
     rows = np.flatnonzero(np.abs(gradients).max(axis=1) < 1e100)[: 10 * WINDOW] if doubtful else np.zeros(0, int)
     if len(rows) and not fit(x[rows], gradients[rows], tolerance=1e-6, progress=False).rationalizable:
         ending, message = Ending.NOT_CONVEX, "The gradients contradict convexity: no convex function fits them."

@@ -14,7 +14,10 @@ from revpref.support.arrays import Array, row_dots
 
 _MOST_BAD_POINTS = 30
 _FARTHEST = 1e15
-AT_A_KINK = "At a kink, a mix of the nearby gradients is within tol."
+
+
+class AtAKink(Stop):
+    """Convergence that a mix of gradients certifies, and no single one."""
 
 
 @dataclass(frozen=True)
@@ -124,7 +127,7 @@ class _Search:
         move = target - centre.x
         still = not np.any(np.abs(move) > 1e-15 * np.abs(centre.x))
         if self.certified > 3 or (proof and still):
-            raise Stop(Ending.CONVERGED, AT_A_KINK)
+            raise AtAKink(Ending.CONVERGED, "At a kink, a mix of the nearby gradients is within tol.")
         if still or any(np.array_equal(target, point.x) for point in self.others[:3]):  # Nothing new would be learned.
             return self._restart()
         try:

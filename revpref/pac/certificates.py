@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from revpref.agents import Agent
-from revpref.domains import Flows, Polyhedron
-from revpref.observations import Observations
+from revpref.agents import Agent, goods_of, model_of
+from revpref.domains import region_of
+from revpref.observations import Observations, domain_of, for_goods
 from revpref.pac.scoring import Confidence, Epsilon, miss_rate_upper, root_mean_square
 from revpref.support.errors import InputError
 from revpref.support.options import check
@@ -35,18 +35,13 @@ def certify(
     check(certify, locals())
     if not isinstance(twin, Agent) or not isinstance(held_out, Observations):
         raise InputError("certify takes a twin, then held-out rp.Observations")
-    held_out = held_out._for_goods(twin._names)
+    held_out = for_goods(held_out, goods_of(twin))
     if not len(held_out) or held_out.kind != twin.kind:
         raise InputError(f"give at least one held-out observation of a {twin.kind} agent")
-    domain, choices = held_out._region, held_out.choices
-    misses = twin.gradient(choices) - twin._kind.revealed_gradients(held_out.prices)
-    if isinstance(domain, Polyhedron):
-        bases = [domain._free_directions(choice) for choice in choices]
-    elif isinstance(domain, Flows):
-        # Which paths tie is unknown, so take every cycle of used links: more directions can only add error.
-        bases = [domain._cycle_directions(choice) for choice in choices]
-    else:
-        bases = [np.eye(domain.dimension)] * len(choices)
+    region, choices = region_of(domain_of(held_out)), held_out.choices
+    misses = twin.gradient(choices) - model_of(twin).kind.revealed_gradients(held_out.prices)
+    # On a network, which paths tie is unknown, so these are all cycles of used links: more can only add error.
+    bases = [region.free_directions(choice) for choice in choices]
     errors = np.array([np.linalg.norm(miss @ basis) for miss, basis in zip(misses, bases) if basis.size])
     count, trials = int(np.sum(~(errors < epsilon))), len(errors)
     return Certificate(

@@ -9,16 +9,19 @@ import numpy as np
 from scipy.optimize import nnls
 from scipy.special import betaincinv
 
-from revpref.agents import Agent
-from revpref.domains import Box, Polyhedron
+from revpref.agents import Agent, goods_of, model_of
+from revpref.domains import region_of
 from revpref.functions import PiecewiseLinear
-from revpref.observations import Observations
-from revpref.support.arrays import Array, row_dots, table
+from revpref.numerics.polyhedra import Polyhedron
+from revpref.observations import Observations, for_goods
+from revpref.support.arrays import Array, row_dots
 from revpref.support.errors import InputError
+from revpref.support.labels import check_same_order, rows_of
 from revpref.support.options import Real, about, check
 
 Epsilon = Annotated[Real, about("A gradient this far from the truth, or farther, is a miss.", gt=0)]
 Confidence = Annotated[Real, about("The probability that a bound holds.", gt=0, lt=1)]
+_TIE, _TIE_AT_ZERO = 1e-10, 1e-14
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,15 +53,14 @@ class TestSet:
         if not len(prices):
             raise InputError("give at least one test price")
         self.agent, self.prices, self.choices = agent, prices, choices
-        self.truth = agent._kind.revealed_gradients(prices)
-        self.free_goods: Array | None = None
-        if isinstance(agent.domain, Box) and type(agent)._free_directions is Agent._free_directions:
-            self.free_goods = ~np.logical_or(*agent.domain._at_bounds(choices))
+        self.model = model = model_of(agent)
+        self.truth, self.free_goods = model.kind.revealed_gradients(prices), model.free_goods(choices)
+        if self.free_goods is not None:
             self.dimensions = self.free_goods.sum(axis=1)
         else:
-            self.bases = [agent._free_directions(*draw) for draw in zip(prices, choices)]
+            self.bases = [model.free_directions(*draw) for draw in zip(prices, choices)]
             self.dimensions = np.array([basis.shape[1] for basis in self.bases])
-        corners = {row: agent._subgradients(choices[row]) for row in np.flatnonzero(self.dimensions)}
+        corners = {row: model.subgradients(choices[row]) for row in np.flatnonzero(self.dimensions)}
         self.kinks = {row: found for row, found in corners.items() if found is not None}
 
     def _identified(self, row: Any, vectors: Array) -> Array:
@@ -82,7 +84,7 @@ class TestSet:
         errors = np.linalg.norm(predicted - self.choices, axis=1)
         if _is_planar(agent):
             # At a piece's own price a whole region is best, so a prediction is right if the regions meet.
-            slopes = agent._kind.slopes(self.prices)
+            slopes = model_of(agent).kind.slopes(self.prices)
             errors[_as_good(agent, slopes, predicted, self.choices)] = 0.0
             if _is_planar(twin):
                 errors[_as_good(twin, slopes, self.choices, predicted)] = 0.0
@@ -104,23 +106,24 @@ class TestSet:
         if (
             not isinstance(twin, Agent)
             or twin.kind != self.agent.kind
-            or twin._domain.dimension != self.prices.shape[1]
+            or model_of(twin).domain.dimension != self.prices.shape[1]
         ):
             raise InputError(
                 f"the twin must be a {self.agent.kind} agent with {self.prices.shape[1]} goods, not {twin!r:.80}"
             )
-        if twin._names != self.agent._names and set(twin._names) == set(self.agent._names):
-            raise InputError(f"the twin's goods {twin._names} are in another order than {self.agent._names}")
+        check_same_order("twin", goods_of(twin), self.model.goods)
 
 
 def _is_planar(agent: Agent) -> bool:
     planar = isinstance(agent.function, PiecewiseLinear) and not agent.function.curvature
-    return planar and isinstance(agent.domain, Polyhedron)
+    return planar and isinstance(region_of(agent.domain), Polyhedron)
 
 
 def _as_good(agent: Agent, slopes: Array, rivals: Array, best: Array) -> Array:
-    rise = agent._kind.sign * (agent._level(rivals) - agent._level(best))
-    return (rise - row_dots(slopes, rivals - best) <= 1e-10 * np.abs(rise) + 1e-14) & agent.domain.contains(rivals)
+    rise = model_of(agent).kind.sign * (model_of(agent).level(rivals) - model_of(agent).level(best))
+    return (rise - row_dots(slopes, rivals - best) <= _TIE * np.abs(rise) + _TIE_AT_ZERO) & agent.domain.contains(
+        rivals
+    )
 
 
 def _distance_to_hull(points: Array) -> float:
@@ -132,10 +135,10 @@ def _distance_to_hull(points: Array) -> float:
 
 def test_set_of(agent: Agent, test: Any) -> TestSet:
     if isinstance(test, Observations):
-        test = test._for_goods(agent._names)
-        return TestSet(agent, test.prices, agent.respond(test.prices) if agent._noisy else test.choices)
-    prices = table("test_prices", agent._ordered(test), agent._domain.dimension)
-    return TestSet(agent, prices, agent.respond(prices))
+        test = for_goods(test, goods_of(agent))
+        return TestSet(agent, test.prices, agent.respond(test.prices) if model_of(agent).noisy else test.choices)
+    prices = rows_of("test_prices", test, model_of(agent).labels)
+    return TestSet(agent, prices, model_of(agent).respond(prices))
 
 
 def score(

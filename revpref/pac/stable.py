@@ -7,9 +7,11 @@ from typing import Annotated
 
 import numpy as np
 
+from revpref.domains import region_of
 from revpref.learners import Regularized
+from revpref.learners.base import check_fits
 from revpref.learners.regularized import Problem
-from revpref.observations import Observations
+from revpref.observations import Observations, domain_of
 from revpref.pac.sizes import Draw, Trials, check_draw
 from revpref.support.arrays import Array, Seed
 from revpref.support.blas import one_blas_thread
@@ -56,7 +58,7 @@ def stability(
         raise InputError("the lecture's theorems are about the Regularized learner; no bound holds for others")
     rng = np.random.default_rng(seed)
     test = draw(test_size, seed=rng)
-    learner._check_fits(test.kind, test.prices.shape[1])
+    check_fits(learner, test)
     problem, bound = learner._problem(test), learner._norm_bound(test)
 
     def train(sample: Observations) -> tuple[Array, float]:
@@ -77,7 +79,7 @@ def stability(
         fixed = not isinstance(learner.regularization, str) or (
             learner.regularization == "theory" and learner.norm_bound
         )
-        applies = fixed and learner.method == "exact" and test._region._bounded
+        applies = fixed and learner.method == "exact" and region_of(domain_of(test)).bounded
         rate, oracle, excess = (
             _bounds(learner, problem, test, rounds, penalty, empirical.mean()) if applies else (None,) * 3
         )

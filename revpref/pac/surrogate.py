@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from revpref.agents.kinds import slopes_of
 from revpref.learners import Piecewise
 from revpref.learners.piecewise import Hinge, labelled_pieces
 from revpref.observations import Observations
@@ -29,7 +30,7 @@ def error_split(learner: Piecewise, training: Observations, test: Observations) 
     """Split the error of ``Piecewise(loss="hinge")``. A large ``test`` sample stands in for the distribution."""
     if not isinstance(learner, Piecewise) or learner.loss != "hinge":
         raise InputError('the split is for Piecewise(loss="hinge")')
-    pieces, labels = labelled_pieces((training + test)._slopes, learner.pieces)
+    pieces, labels = labelled_pieces(slopes_of(training + test), learner.pieces)
     if min(len(pieces), len(training), len(test)) < 2:
         raise LearningError("too few observations: the split needs two pieces, and two rounds in each sample.")
     trained = Hinge(training.choices, pieces, labels[: len(training)], training.choices)

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 import numpy as np
 
 from revpref.agents import Agent
-from revpref.domains import Box
+from revpref.numerics.polyhedra import BoxRegion, Polyhedron
 from revpref.observations import Observations
-from revpref.support.arrays import Array, Seed, show, vector
+from revpref.support.arrays import Array, Seed, show
 from revpref.support.errors import InputError, suggest
+from revpref.support.labels import per_good
 from revpref.support.options import Numbers, Whole, about, check
 
 Low = Annotated[Numbers, about("The lowest price: one number, or one per good.")]
@@ -20,14 +22,20 @@ High = Annotated[Numbers, about("The highest price: one number, or one per good.
 Only = Annotated[list[str] | None, about('Price only these goods or links, such as "1->2"; the rest get 0.')]
 
 
-@contextmanager
-def during(moment: str) -> Iterator[None]:
-    """Note on any exception when it happened."""
-    try:
-        yield
-    except Exception as error:
-        error.add_note(moment)
-        raise
+@dataclass(frozen=True, kw_only=True)
+class Design:
+    """A principal's options, checked against the goods that it faces."""
+
+    box: BoxRegion | None = None
+    """The limits of the prices, if they are known before playing."""
+    listed: Array | None = None
+    """The prices themselves, if they are."""
+    terms: Array | None = None
+    """What each good costs the principal, or is worth to it, if it has a payoff."""
+    values: bool = False
+    probed: Polyhedron | None = None
+    """Where a probe draws its choices."""
+    mislabel: float = 0.0
 
 
 class Principal:
@@ -41,58 +49,63 @@ class Principal:
         self, agent: Agent, rounds: Annotated[Whole, about("The number of rounds.", ge=1)], *, seed: Seed = None
     ) -> Observations:
         """Post prices to ``agent`` for some rounds, and return what was seen."""
+        from revpref.rounds.loop import play
+
         check(Principal.interact, locals())
-        self._check_fits(agent)
-        return self._play(agent, rounds, *np.random.default_rng(seed).spawn(2))
+        return play(self, agent, rounds, seed)
 
-    def _box(self, agent: Agent) -> Box | None:
-        """Return the limits of the prices, if they are known before playing."""
-        return None
-
-    def _check_fits(self, agent: Agent) -> None:
-        """Refuse an agent that the options do not fit; a scenario asks before any work starts."""
-        self._box(agent)
-
-    def _play(self, agent: Agent, rounds: int, rng: np.random.Generator, noise: np.random.Generator) -> Observations:
-        history = agent.observe(np.zeros((0, agent._domain.dimension)))
-        for number in range(1, rounds + 1):
-            with during(f"in round {number}"):
-                prices = vector(f"{type(self).__name__}.post", self.post(history[:], rng), agent.domain.dimension)
-                history += agent.observe(prices[None], seed=noise)
-        return history
-
-    def _test_draws(self, agent: Agent, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Return fresh prices and noiseless choices to score on: uniform over the price limits."""
-        if (box := self._box(agent)) is None:
-            raise InputError(f"{type(self).__name__} implies no test prices.")
-        return uniform_draws(agent, box, count, rng)
+    def _design(self, blank: Observations) -> Design:
+        """Resolve the options for the agent whose history, before any round, is ``blank``. Refuse a misfit."""
+        return Design()
 
 
-def answered(
-    agent: Agent, prices: Array, noise: np.random.Generator, values: bool = False, first_round: int = 1
-) -> Observations:
-    """Observe all rounds at once; on failure, find the first round that fails."""
-    try:
-        return agent.observe(prices, seed=noise, values=values)
-    except Exception:
-        for number, price in enumerate(prices, first_round):
-            with during(f"in round {number}"):
-                agent.observe(price[None], values=values)
-        raise
+def design_for(principal: Principal, blank: Observations) -> Design:
+    return principal._design(blank)
 
 
-def price_box(low: Any, high: Any, only: Sequence[str] | None, goods: Sequence[str]) -> Box:
+@dataclass
+class Game:
+    """What the loop tells built-in principals besides the history. It never holds the agent."""
+
+    history: Observations
+    rounds: int | None = None
+    batched: Principal | None = None
+    """Who may post many rounds at once: a built-in principal whose ``post`` no subclass wraps."""
+    plans: dict[int, tuple[Iterator[Array], int, Array]] = field(default_factory=dict)
+    """Per principal: its plan, and the round and prices at which its latest batch starts."""
+
+
+GAME: ContextVar[Game | None] = ContextVar("game", default=None)
+
+
+class Planner(Principal):
+    """Base of the built-in principals, which plan several rounds at a time because agents answer batches faster."""
+
+    def post(self, history: Observations, rng: np.random.Generator) -> Array:
+        if (game := GAME.get()) is None or game.history is not history:
+            return next(self._plan(Game(history), rng))[0]
+        plan, start, batch = game.plans.get(id(self)) or (self._plan(game, rng), 0, np.zeros(0))
+        if len(history) >= start + len(batch):
+            start, batch = len(history), next(plan)
+            game.plans[id(self)] = plan, start, batch
+        return batch[len(history) - start :] if game.batched is self else batch[len(history) - start].copy()
+
+    def _plan(self, game: Game, rng: np.random.Generator) -> Iterator[Array]:
+        """Yield batches of prices without end. After each, ``game.history`` holds the answers."""
+        raise NotImplementedError
+
+
+def rounds_left(game: Game) -> int:
+    return 1 if game.rounds is None else game.rounds - len(game.history)
+
+
+def price_box(low: Any, high: Any, only: Sequence[str] | None, goods: Sequence[str]) -> BoxRegion:
     for name in only or ():
         if name not in goods:
             raise InputError(f'there is no good or link "{name}". {suggest(name, goods)}', "only")
     priced = list(range(len(goods))) if only is None else [goods.index(name) for name in only]
     lower, upper = np.zeros(len(goods)), np.zeros(len(goods))
-    lower[priced], upper[priced] = vector("low", low, len(priced)), vector("high", high, len(priced))
+    lower[priced], upper[priced] = per_good("low", low, only or goods), per_good("high", high, only or goods)
     if np.any(lower > upper):
         raise InputError(f"{show(upper[priced])} is below low, {show(lower[priced])}. Swap them.", "high")
-    return Box(lower, upper)
-
-
-def uniform_draws(agent: Agent, box: Box, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    prices = box._sample(count, rng)
-    return prices, agent.respond(prices)
+    return BoxRegion(lower, upper)

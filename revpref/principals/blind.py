@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, cast
 
 import numpy as np
 
-from revpref.agents import Agent
-from revpref.domains import Box, Polyhedron
-from revpref.observations import Observations
-from revpref.principals.base import High, Low, Only, Principal, answered, price_box
-from revpref.support.arrays import Array, show, table, vector
+from revpref.domains import region_of
+from revpref.domains.polyhedra import clipped
+from revpref.numerics.polyhedra import BoxRegion, Polyhedron
+from revpref.observations import Observations, domain_of
+from revpref.principals.base import Design, Game, High, Low, Only, Planner, Principal, price_box, rounds_left
+from revpref.support.arrays import Array, show
 from revpref.support.errors import InputError
-from revpref.support.labels import in_order
+from revpref.support.labels import per_good, rows_of
 from revpref.support.options import Configured, Numbers, Real, about
 
 Values = Annotated[bool, about("Also record the hidden function's value at each choice.")]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Random(Configured, Principal):
+class Random(Configured, Planner):
     """Draws each price uniformly and independently."""
 
     low: Low
@@ -28,20 +30,20 @@ class Random(Configured, Principal):
     only: Only = None
     values: Values = False
 
-    def post(self, history: Observations, rng: np.random.Generator) -> Array:
-        return price_box(self.low, self.high, self.only, history.goods or ())._sample(1, rng)[0]
+    def _box(self, blank: Observations) -> BoxRegion:
+        return price_box(self.low, self.high, self.only, blank.goods or ())
 
-    def _box(self, agent: Agent) -> Box:
-        return price_box(self.low, self.high, self.only, agent._names)
+    def _design(self, blank: Observations) -> Design:
+        return Design(box=self._box(blank), values=self.values)
 
-    def _play(self, agent: Agent, rounds: int, rng: np.random.Generator, noise: np.random.Generator) -> Observations:
-        if type(self).post is not Random.post:
-            return super()._play(agent, rounds, rng, noise)
-        return answered(agent, self._box(agent)._sample(rounds, rng), noise, self.values)
+    def _plan(self, game: Game, rng: np.random.Generator) -> Iterator[Array]:
+        box = self._box(game.history)
+        while True:
+            yield box.sample(rounds_left(game) if game.batched is self else 1, rng)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Fixed(Configured, Principal):
+class Fixed(Configured, Planner):
     """Posts a list of prices in order, starting over at its end."""
 
     prices: Annotated[
@@ -49,24 +51,19 @@ class Fixed(Configured, Principal):
     ]
     values: Values = False
 
-    def post(self, history: Observations, rng: np.random.Generator) -> Array:
-        rows = self._rows(history.goods or ())
-        return rows[len(history) % len(rows)]
-
-    def _rows(self, goods: tuple[str, ...]) -> Array:
-        if not len(rows := table("prices", in_order("prices", self.prices, goods), len(goods))):
+    def _rows(self, blank: Observations) -> Array:
+        if not len(rows := rows_of("prices", self.prices, blank.goods or ())):
             raise InputError("give at least one row", "prices")
         return rows
 
-    def _box(self, agent: Agent) -> Box:
-        rows = self._rows(agent._names)
-        return Box(rows.min(axis=0), rows.max(axis=0))
+    def _design(self, blank: Observations) -> Design:
+        rows = self._rows(blank)
+        return Design(box=BoxRegion(rows.min(axis=0), rows.max(axis=0)), listed=rows, values=self.values)
 
-    def _play(self, agent: Agent, rounds: int, rng: np.random.Generator, noise: np.random.Generator) -> Observations:
-        if type(self).post is not Fixed.post:
-            return super()._play(agent, rounds, rng, noise)
-        rows = self._rows(agent._names)
-        return answered(agent, rows[np.arange(rounds) % len(rows)], noise, self.values)
+    def _plan(self, game: Game, rng: np.random.Generator) -> Iterator[Array]:
+        rows = self._rows(game.history)
+        while True:
+            yield rows[(len(game.history) + np.arange(rounds_left(game))) % len(rows)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,37 +75,16 @@ class Probe(Configured, Principal):
     values: Values = False
     mislabel: Annotated[Real, about("The chance that a round reports the price of another draw.", ge=0, lt=1)] = 0.0
 
-    def _region(self, agent: Agent) -> Polyhedron:
-        domain = agent._domain
-        if not isinstance(domain, Polyhedron):
+    def _design(self, blank: Observations) -> Design:
+        region, goods = region_of(domain_of(blank)), blank.goods or ()
+        if not isinstance(region, Polyhedron):
             raise InputError("a probe cannot draw flows. Use a random principal.")
         if self.low is not None or self.high is not None:
-            lower = (
-                domain.lower
-                if self.low is None
-                else np.maximum(vector("low", self.low, domain.dimension), domain.lower)
-            )
-            upper = (
-                domain.upper
-                if self.high is None
-                else np.minimum(vector("high", self.high, domain.dimension), domain.upper)
-            )
+            lower = region.lower if self.low is None else np.maximum(per_good("low", self.low, goods), region.lower)
+            upper = region.upper if self.high is None else np.minimum(per_good("high", self.high, goods), region.upper)
             if np.any(lower > upper):
                 raise InputError(f"no choice of the agent lies between {show(lower)} and {show(upper)}", "high")
-            domain = domain._clipped(lower, upper)
-        if not domain._bounded:
+            region = region_of(clipped(domain_of(blank), lower, upper))
+        if not region.bounded:
             raise InputError("the agent's domain is unbounded. Give the probe a high, or the agent a max_quantity.")
-        return domain
-
-    def _check_fits(self, agent: Agent) -> None:
-        self._region(agent)
-
-    def _test_draws(self, agent: Agent, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        choices = self._region(agent)._sample(count, rng)
-        return agent._kind.revealed_gradients(agent.gradient(choices)), choices
-
-    def _play(self, agent: Agent, rounds: int, rng: np.random.Generator, noise: np.random.Generator) -> Observations:
-        prices, choices = self._test_draws(agent, rounds, rng)
-        if self.mislabel and (wrong := rng.random(rounds) < self.mislabel).any():
-            prices[wrong] = self._test_draws(agent, int(wrong.sum()), rng)[0]
-        return agent._record(prices, choices, noise, self.values)
+        return Design(probed=cast(Polyhedron, region), values=self.values, mislabel=self.mislabel)

@@ -4,27 +4,27 @@ from typing import Any
 
 import numpy as np
 
-from revpref.agents import Agent, RoutingAgent
-from revpref.domains import Flows
+from revpref.agents import Agent, goods_of
+from revpref.domains import Flows, network_of
 from revpref.observations import Observations
 
 _POINTS = 60
 
 
 def sketch(principal: str, agent: Agent, twins: dict[str, Agent], seen: Observations) -> dict[str, Any] | None:
-    if isinstance(agent, RoutingAgent) and isinstance(agent.domain, Flows):
+    if isinstance(agent.domain, Flows):
         return {
             "picture": "network",
             "principal": principal,
             "links": [[str(tail), str(head)] for tail, head in agent.domain.links],
-            "positions": {str(node): list(place) for node, place in (agent._positions or {}).items()},
+            "positions": {str(node): list(place) for node, place in network_of(agent.domain).places.items()},
             "flows": seen.choices[-1].tolist(),
             "tolls": seen.prices[-1].tolist(),
         }
     if agent.domain.dimension > 2 or not twins:
         return None
     panels = []
-    for good, name in enumerate(agent._names):
+    for good, name in enumerate(goods_of(agent)):
         prices = np.tile(np.median(seen.prices, axis=0), (_POINTS, 1))
         low, high = np.quantile(seen.prices[:, good], [0.01, 0.99])
         prices[:, good] = np.linspace(low, high, _POINTS)

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from revpref.agents import Agent, Buyer, ContractAgent, RoutingAgent
-from revpref.agents.base import Noise
+from revpref.agents import Agent, Buyer, ContractAgent, RoutingAgent, model_of
 from revpref.agents.contract import outcome_names
+from revpref.agents.noise import Noise
 from revpref.domains import Box, Domain, Simplex
 from revpref.scenario.components import DOMAINS, FUNCTIONS, Context, built, instance_of, require, split_type
 from revpref.scenario.network_specs import routing
@@ -71,8 +71,9 @@ def make_agent(given: Any, context: Context) -> Agent:
         own = {key: options.pop(key) for key in list(options) if key not in routing.__annotations__}
         return routing(context, **validated(routing, options), custom=(maker, own))
     agent = require(instance_of(maker, options), Agent, "rp.Buyer, rp.ContractAgent or rp.RoutingAgent")
-    if not (agent._names and agent._has_function) and agent._users("respond") is None:
-        agent._given_function()
+    model = model_of(agent)
+    if not (model.goods and model.has_function) and model.own("respond") is None:
+        model.given_function()
     return agent
 
 

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import numpy as np
 
 from revpref.agents import RoutingAgent
-from revpref.agents.base import Noise
-from revpref.agents.routing import Behaviour, Gap, Weight
+from revpref.agents.noise import Noise
+from revpref.agents.routing import Behaviour, Gap, Weight, traffic_of
 from revpref.io import networks
 from revpref.io.tntp import Rows
 from revpref.scenario.components import Context, instance_of
@@ -101,11 +101,13 @@ def routing(
     if toll_weight or distance_weight:
         if not links.lengths:
             raise InputError("applies to TNTP networks only", "toll_weight" if toll_weight else "distance_weight")
-        agent._add_fixed_costs(links.fixed_costs(toll_weight, distance_weight))
+        traffic_of(agent).add_fixed_costs(links.fixed_costs(toll_weight, distance_weight))
     with under("positions"):
         if isinstance(positions, str):
             positions = _read(networks.read_positions, context, positions)
-        agent._positions = {node: tuple(vector(node, place, 2)) for node, place in (positions or places).items()}
+        traffic_of(agent).network.places = {
+            node: tuple(vector(node, place, 2)) for node, place in (positions or places).items()
+        }
     return agent
 
 

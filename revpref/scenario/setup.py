@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from revpref.agents import Agent, Buyer, Market
-from revpref.domains import Box, Flows
+from revpref.agents import Agent, Buyer, Market, goods_of, model_of
+from revpref.domains import Flows
 from revpref.io.market import read_prices
 from revpref.learners import Learner
-from revpref.learners.base import BuiltInLearner
-from revpref.principals import Fixed, Optimizing, Principal, Probe
-from revpref.principals.base import price_box
+from revpref.learners.base import check_fits
+from revpref.numerics.polyhedra import BoxRegion
+from revpref.principals import Fixed, Optimizing, Principal
+from revpref.principals.base import Design, price_box
+from revpref.rounds import design_of
 from revpref.scenario import theory_checks
 from revpref.scenario.agent_specs import make_agent
 from revpref.scenario.components import LEARNERS, PRINCIPALS, Context, built, require, split_type
@@ -32,7 +34,8 @@ class Stage:
     agent: Agent
     watchers: dict[str, Learner]
     adviser: str
-    test_box: Box | None
+    design: Design
+    test_box: BoxRegion | None
 
 
 class Setup:
@@ -67,15 +70,12 @@ class Setup:
     def rehearse(self) -> None:
         """Try the extreme prices wherever they could have no answer, so that this shows before work starts."""
         for stage in self.stages:
-            domain, principal = stage.agent.domain, stage.principal
-            if (box := principal._box(stage.agent)) and type(stage.agent).__module__.startswith("revpref."):
-                extremes = (
-                    principal._rows(stage.agent._names) if isinstance(principal, Fixed) else [box.lower, box.upper]
-                )
+            box, listed = stage.design.box, stage.design.listed
+            if box and type(stage.agent).__module__.startswith("revpref."):
                 with under("principals", stage.name):
-                    if not domain._bounded:
-                        stage.agent.respond(extremes)
-                    elif isinstance(domain, Flows) and box.lower.min() < 0:
+                    if not model_of(stage.agent).region.bounded:
+                        stage.agent.respond([box.lower, box.upper] if listed is None else listed)
+                    elif isinstance(stage.agent.domain, Flows) and box.lower.min() < 0:
                         stage.agent.respond(box.lower)
 
     def _agent(self, name: str) -> Agent:
@@ -124,27 +124,26 @@ class Setup:
                 options["learner"] = self._learner(adviser)[0]
             if maker is Fixed and isinstance(options.get("prices"), str):
                 with under("prices"):
-                    options["prices"] = read_prices(self.inputs.file(options["prices"]), agent._names)
+                    options["prices"] = read_prices(self.inputs.file(options["prices"]), goods_of(agent))
             principal = require(built(maker, options, custom, "agent"), Principal, "rp.principals.Principal")
-            principal._check_fits(agent)
+            design = design_of(principal, agent)
         goods = agent.domain.dimension
         limits.RUN_CELLS.check(self.settings.rounds * goods, "rounds")
         limits.RUN_CELLS.check(self.scoring.test_size * goods, "score", "test_size")
         watchers = {learner: self._learner(learner)[0] for learner, watched in self.watched.items() if name in watched}
         for learner_name, learner in watchers.items():
-            if isinstance(learner, BuiltInLearner):
-                with under("learners", learner_name):
-                    learner._check_fits(agent.kind, goods)
+            with under("learners", learner_name):
+                check_fits(learner, model_of(agent).blank())
             if learner_name in self.checks:
                 with under("pac", learner_name):
                     theory_checks.refuse_misfits(self.checks[learner_name], learner, principal, agent)
                     limits.RUN_CELLS.check(self.checks[learner_name].certificate * goods, "certificate")
         with under("score"):
             scoring = self.scoring
-            test_box = None if scoring.low is None else price_box(scoring.low, scoring.high, None, agent._names)
-            if watchers and test_box is None and not (principal._box(agent) or isinstance(principal, Probe)):
+            test_box = None if scoring.low is None else price_box(scoring.low, scoring.high, None, goods_of(agent))
+            if watchers and test_box is None and not (design.box or design.probed):
                 raise InputError(f'the principal "{name}" implies no test prices. Add score: {{low: ..., high: ...}}.')
-        return Stage(name, principal, agent, watchers, adviser, test_box)
+        return Stage(name, principal, agent, watchers, adviser, design, test_box)
 
 
 def _look_up(name: str, known: Any, what: str) -> None:

@@ -12,14 +12,14 @@ from revpref.io.csv_text import csv_lines
 from revpref.observations import Observations
 from revpref.pac.scoring import TestSet
 from revpref.principals import Optimizing
-from revpref.principals.base import during, uniform_draws
 from revpref.report.sketches import sketch
+from revpref.rounds import test_draws, uniform_draws
 from revpref.scenario import theory_checks
 from revpref.scenario.results import Outcome
 from revpref.scenario.setup import Setup, Stage
 from revpref.scenario.study import Study
 from revpref.support.blas import one_blas_thread
-from revpref.support.errors import InputError, Key, LearningError, RevprefWarning, explain
+from revpref.support.errors import InputError, Key, LearningError, RevprefWarning, during, explain
 
 # Warning filters and BLAS limits belong to the process, and a Dask worker may have several threads.
 _ONE_RUN_AT_A_TIME = threading.Lock()
@@ -107,7 +107,7 @@ class _Run:
         with during("while drawing test prices"):
             if stage.test_box is not None:
                 return TestSet(stage.agent, *uniform_draws(stage.agent, stage.test_box, size, rng))
-            return TestSet(stage.agent, *stage.principal._test_draws(stage.agent, size, rng))
+            return TestSet(stage.agent, *test_draws(stage.design, stage.agent, size, rng))
 
 
 def simulate(study: Study, number: int) -> Outcome:

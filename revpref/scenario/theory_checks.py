@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from revpref import pac
-from revpref.agents import Agent
-from revpref.domains import Box
+from revpref.agents import Agent, model_of
 from revpref.functions import PiecewiseLinear
+from revpref.functions.base import convex_form
 from revpref.learners import Learner, Piecewise, Regularized, Separable
+from revpref.numerics.polyhedra import BoxRegion
 from revpref.observations import Observations
 from revpref.pac.sizes import miss_rate_bound
 from revpref.principals import Principal, Probe, Random
+from revpref.rounds import design_of
 from revpref.scenario.settings import Checks, Scoring
 from revpref.support.errors import InputError
 
@@ -32,10 +34,10 @@ def refuse_misfits(checks: Checks, learner: Learner, principal: Principal, agent
 def _theorem(learner: Learner, principal: Principal, agent: Agent, epsilon: float) -> tuple[Any, dict[str, float]]:
     """Return the theorem whose conditions hold, and its givens."""
     truth = agent.function
-    if not isinstance(principal, Probe) or principal.mislabel or agent._noisy or truth is None:
+    if not isinstance(principal, Probe) or principal.mislabel or model_of(agent).noisy or truth is None:
         raise InputError("Theorems 2 to 4 need a probe, no noise or mislabelling, and a built-in function", "bound")
-    region = principal._region(agent)
-    if isinstance(learner, Separable) and truth._separable and isinstance(region, Box):
+    region = design_of(principal, agent).probed
+    if isinstance(learner, Separable) and convex_form(truth).separable and isinstance(region, BoxRegion):
         spans = np.abs(truth.gradient(region.upper) - truth.gradient(region.lower))
         if not np.isfinite(spans).all():
             raise InputError("Theorem 2 needs bounded gradients. Give the probe a low above 0.", "bound")

@@ -4,7 +4,8 @@ import difflib
 import sysconfig
 import traceback
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 Key = tuple[str | int, ...]
@@ -52,6 +53,16 @@ class RevprefWarning(UserWarning):
 
 def warn(message: str) -> None:
     warnings.warn(message, RevprefWarning, stacklevel=3)
+
+
+@contextmanager
+def during(moment: str) -> Iterator[None]:
+    """Note on any exception when it happened."""
+    try:
+        yield
+    except Exception as error:
+        error.add_note(moment)
+        raise
 
 
 def nearest(word: object, known: Iterable[object]) -> str | None:

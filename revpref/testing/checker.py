@@ -9,10 +9,11 @@ import hypothesis
 import numpy as np
 from hypothesis import strategies as st
 
-from revpref.agents import Agent, Market
+from revpref.agents import Agent, Market, model_of
 from revpref.observations import Observations
-from revpref.support.arrays import Array, show, vector
+from revpref.support.arrays import Array, show
 from revpref.support.errors import InputError
+from revpref.support.labels import per_good
 from revpref.support.options import Real, Whole, about, check
 from revpref.testing.properties import Trial, Violation, check_cycles
 from revpref.testing.strategies import prices
@@ -27,10 +28,9 @@ def assert_rationalizable(observations: Observations, *, tolerance: float = 1e-9
     check_cycles(observations, tolerance)
 
 
-def _loops(agent: Agent, low: Any, high: Any) -> st.SearchStrategy[Array]:
+def _loops(agent: Agent, lower: Array, upper: Array) -> st.SearchStrategy[Array]:
     """Draw prices round an ellipse. A slight rotation in demand shows only on a long, smooth cycle."""
     goods = agent.domain.dimension
-    lower, upper = vector("low", low, goods), vector("high", high, goods)
 
     def loop(seed: int) -> Array:
         rng = np.random.default_rng(seed)
@@ -44,15 +44,14 @@ def _loops(agent: Agent, low: Any, high: Any) -> st.SearchStrategy[Array]:
     return st.integers(0, 2**32 - 1).map(loop)
 
 
-def _twisted_loops(agent: Agent, low: Any, high: Any, rng: np.random.Generator) -> Iterator[Array]:
+def _twisted_loops(agent: Agent, lower: Array, upper: Array, rng: np.random.Generator) -> Iterator[Array]:
     """Yield loops of prices in the plane where cross-price effects are least symmetric, fine enough to show it."""
     goods = agent.domain.dimension
-    lower, upper = vector("low", low, goods), vector("high", high, goods)
     for radius in (0.3, 0.1, 0.1, 0.1):
         centre = lower + (upper - lower) * rng.uniform(radius, 1 - radius, goods)
         axes = np.diag(radius * (upper - lower))[rng.permutation(goods)[:50]]
         ahead, behind = agent.respond(centre + axes / 10), agent.respond(centre - axes / 10)
-        effects = agent._kind.slopes(axes) @ (ahead - behind).T
+        effects = model_of(agent).kind.slopes(axes) @ (ahead - behind).T
         bends, turns = effects + effects.T, effects - effects.T
         levels, directions = np.linalg.eigh(bends)
         if not np.isfinite(levels).all() or levels.max() <= 0:
@@ -87,11 +86,12 @@ def check_agent(
         for buyer in agent.buyers:
             check_agent(buyer, low=low, high=high, examples=examples, tolerance=tolerance, seed=seed)
         return
-    lists = st.lists(prices(agent._domain.dimension, low=low, high=high), min_size=1, max_size=4).map(np.array)
+    low, high = (per_good(name, side, model_of(agent).labels) for name, side in (("low", low), ("high", high)))
+    lists = st.lists(prices(model_of(agent).domain.dimension, low=low, high=high), min_size=1, max_size=4).map(np.array)
     for strategy, count in ((lists, examples), (_loops(agent, low, high), 1 + examples // 8)):
         if failure := _smallest_failure(agent, strategy, count, tolerance, seed):
             raise failure
-    if not agent._has_function:  # With a function, a rotation already fails optimality.
+    if not model_of(agent).has_function:  # With a function, a rotation already fails optimality.
         for loop in _twisted_loops(agent, low, high, np.random.default_rng(seed)):
             try:
                 check_cycles(Observations(prices=loop, choices=agent.respond(loop), kind=agent.kind), tolerance)

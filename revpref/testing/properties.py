@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from revpref.agents import Agent, RoutingAgent
+from revpref.agents import Agent, model_of
 from revpref.agents.kinds import KINDS
-from revpref.domains import Box, Flows, Hull, Polyhedron
-from revpref.fitting import fit
+from revpref.agents.model import FEASIBLE
+from revpref.agents.traffic_model import Traffic
+from revpref.numerics.polyhedra import BoxRegion, Polyhedron
+from revpref.numerics.regions import HullRegion
 from revpref.numerics.response import best_choices
 from revpref.observations import Observations
 from revpref.support.arrays import Array, row_dots, show
@@ -27,19 +29,15 @@ def rounds_shown(seen: Observations, rows: Any) -> str:
 
 
 def check_cycles(seen: Observations, tolerance: float) -> None:
-    kind = KINDS[seen.kind]
-    found = fit(
-        seen.choices, kind.revealed_gradients(seen.prices), shape=kind.shape, tolerance=tolerance, progress=False
-    )
-    if found.cycle is None:
+    if (found := KINDS[seen.kind].violation(seen, tolerance)) is None:
         return
     # Choices that differ by rounding alone give the relative tolerance nothing to be relative to.
-    rows = list(found.cycle)
+    rows, gain = found
     moved = np.ptp(seen.choices[rows], axis=0) > 0
-    if found.margin < -tolerance * np.abs(seen.prices[rows] * seen.choices[rows])[:, moved].sum(axis=1).max():
-        loss = f"Passing these choices round would gain {-found.margin:.6g} a round (rows {rows!s:.80})."
+    if gain > tolerance * np.abs(seen.prices[rows] * seen.choices[rows])[:, moved].sum(axis=1).max():
+        loss = f"Passing these choices round would gain {gain:.6g} a round (rows {rows!s:.80})."
         cause = "the choices maximise no one function: cross-price effects are not symmetric, as with income effects."
-        raise Violation("Cyclic monotonicity", f"{rounds_shown(seen, found.cycle)}\n  {loss}", cause)
+        raise Violation("Cyclic monotonicity", f"{rounds_shown(seen, rows)}\n  {loss}", cause)
 
 
 class Trial:
@@ -47,11 +45,12 @@ class Trial:
 
     def __init__(self, agent: Agent, prices: Array, tolerance: float) -> None:
         self.agent, self.prices, self.tolerance = agent, prices, tolerance
-        self.kind, self.domain = agent._kind, agent._domain
+        self.model = model = model_of(agent)
+        self.kind, self.domain = model.kind, model.region
         self.slopes = self.kind.slopes(prices)
 
     def run(self) -> None:
-        has_function = self.agent._has_function
+        has_function = self.model.has_function
         samples = self._samples() if has_function else np.zeros((0, self.domain.dimension))
         self._check_function(samples)  # First, because a faulty function also derails the default response.
         self.choices = np.array([self._response(price) for price in self.prices])
@@ -67,12 +66,12 @@ class Trial:
         check_cycles(self.seen, self.tolerance)
 
     def _samples(self) -> Array:
-        if not isinstance(self.domain, Polyhedron | Hull) or not self.domain._bounded:
+        if not isinstance(self.domain, Polyhedron | HullRegion) or not self.domain.bounded:
             return np.zeros((0, self.domain.dimension))
         rng = np.random.default_rng(np.frombuffer(self.prices.tobytes()[:64], np.uint32))
-        if isinstance(self.domain, Polyhedron) and len(self.domain._rows):  # Drawing from a polytope is slow.
-            return rng.dirichlet(np.full(8, 0.3), 3) @ self.domain._landmarks
-        return self.domain._sample(3, rng)
+        if isinstance(self.domain, Polyhedron) and len(self.domain.rows):  # Drawing from a polytope is slow.
+            return rng.dirichlet(np.full(8, 0.3), 3) @ self.domain.landmarks
+        return self.domain.sample(3, rng)
 
     def _called(self, name: str, method: Callable[[Array], Any], point: Array, shape: tuple[int, ...]) -> Array:
         given = point.copy()
@@ -93,7 +92,7 @@ class Trial:
         return answer.reshape(shape)
 
     def _method(self, name: str) -> Callable[[Array], Any]:
-        return self.agent._users(name) or getattr(self.agent, name)
+        return self.model.own(name) or getattr(self.agent, name)
 
     def _response(self, price: Array) -> Array:
         try:
@@ -129,9 +128,9 @@ class Trial:
                     raise Violation(
                         "Curvature", evidence, f"the {name} must be {self.kind.shape}; check its signs and exponents."
                     )
-            if self.agent._users("latency"):
+            if self.model.own("latency"):
                 self._called("latency", self._method("latency"), line[2], one.shape)
-            if self.agent._users("gradient"):
+            if self.model.own("gradient"):
                 self._check_gradient(line[2], float(np.abs(levels).max()))
 
     def _check_gradient(self, point: Array, size: float) -> None:
@@ -157,8 +156,8 @@ class Trial:
 
     def _check_feasibility(self) -> None:
         for row, choice in enumerate(self.choices):
-            if not np.isfinite(choice).all() or not self.domain.contains(choice, tolerance=1e-7):
-                evidence = f"{rounds_shown(self.seen, [row])} That is outside {self.domain}."
+            if not np.isfinite(choice).all() or not self.domain.contains(choice[None], FEASIBLE)[0]:
+                evidence = f"{rounds_shown(self.seen, [row])} That is outside {self.agent.domain}."
                 raise Violation(
                     "Feasibility", evidence, "respond ignores a bound or constraint; corners need clipping."
                 )
@@ -174,21 +173,21 @@ class Trial:
 
     def _check_optimality(self, samples: Array) -> None:
         cause = "respond does not optimise the agent's own function: a wrong formula, income effects, or a corner."
-        if isinstance(self.domain, Flows) and isinstance(self.agent, RoutingAgent):
+        if isinstance(self.model, Traffic):
             for row, flows in enumerate(self.choices):
-                gap = self.domain._relative_gap(flows, self.agent.gradient(flows) + self.prices[row])
-                if abs(gap) > max(10 * self.tolerance, 2 * self.agent.gap):
+                gap = self.model.network.relative_gap(flows, self.agent.gradient(flows) + self.prices[row])
+                if abs(gap) > max(10 * self.tolerance, 2 * self.model.agent.gap):
                     evidence = (
                         f"{rounds_shown(self.seen, [row])} Shortest paths would save {gap:.3g} of the total cost."
                     )
                     raise Violation("Optimality", evidence, cause)
             return
         rivals = np.vstack([self.choices, samples])
-        if self.agent._users("respond") and isinstance(self.domain, Polyhedron):
+        if self.model.own("respond") and isinstance(self.domain, Polyhedron):
             try:
-                best = best_choices(self.agent._hidden(numerical=True), self.domain, self.slopes)
+                best = best_choices(self.model.form(numerical=True), self.domain, self.slopes)
                 rivals = np.vstack([rivals, best[np.isfinite(best).all(axis=1)]])
-                if isinstance(self.domain, Box) and np.isfinite(best[0]).all():
+                if isinstance(self.domain, BoxRegion) and np.isfinite(best[0]).all():
                     # Moving one good at a time shows a fault in a good too small to matter to the total.
                     rivals = np.vstack([rivals, np.where(np.eye(len(best[0]), dtype=bool)[:50], best[0], rivals[0])])
             except (SolverError, InputError) as error:
@@ -197,9 +196,9 @@ class Trial:
         totals = levels - self.slopes @ rivals.T
         rounding = 1e-11 * np.abs(levels[np.isfinite(levels)]).max(initial=0)
         for row, total in enumerate(totals):
-            stakes = ((np.abs(rivals[row]) + np.abs(rivals)) * (rivals != rivals[row])) @ np.abs(self.slopes[row])
-            rival = int(np.argmin(total + self.tolerance * stakes))
-            if total[row] - total[rival] > self.tolerance * stakes[rival] + rounding:
+            spending = ((np.abs(rivals[row]) + np.abs(rivals)) * (rivals != rivals[row])) @ np.abs(self.slopes[row])
+            rival = int(np.argmin(total + self.tolerance * spending))
+            if total[row] - total[rival] > self.tolerance * spending[rival] + rounding:
                 evidence = (
                     f"{rounds_shown(self.seen, [row])} But {show(rivals[rival])} is better by "
                     f"{total[row] - total[rival]:.6g}."

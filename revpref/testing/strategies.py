@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 
 from revpref import functions
 from revpref.agents import Agent, Buyer, ContractAgent, RoutingAgent
-from revpref.domains import Box, Polyhedron, Polytope, Simplex
+from revpref.agents.kinds import KINDS
+from revpref.domains import Box, Polytope, Simplex
+from revpref.functions.base import shapes_of
 from revpref.observations import Observations
 from revpref.support.arrays import Array, vector
 from revpref.support.errors import InputError
@@ -38,12 +40,12 @@ def prices(goods: int, *, low: Any = 1.0, high: Any = 3.0) -> st.SearchStrategy[
 @st.composite
 def convex_functions(draw: st.DrawFn, goods: int | None = None, *, shape: Shape = "convex") -> functions.Function:
     """Functions of every built-in family that can have this shape."""
-    family = draw(st.sampled_from([family for family in _FAMILIES if shape in family._shapes]))
+    family = draw(st.sampled_from([family for family in _FAMILIES if shape in shapes_of(family)]))
     return family.random(goods or draw(st.integers(1, 4)), seed=draw(_SEEDS), shape=shape)
 
 
 @st.composite
-def _domains(draw: st.DrawFn, goods: int) -> Polyhedron:
+def _domains(draw: st.DrawFn, goods: int) -> Box | Polytope:
     upper = np.array(draw(st.lists(st.integers(1, 10), min_size=goods, max_size=goods)), float)
     if draw(st.booleans()):
         return Polytope([1 / upper], [draw(st.integers(1, goods)) - 0.25], upper=upper)
@@ -102,6 +104,6 @@ def violating_observations(draw: st.DrawFn, *, max_rounds: int = 12) -> Observat
     first, good = draw(prices(goods)), draw(st.integers(0, goods - 1))
     step = np.eye(goods)[good] * draw(st.integers(1, 10)) / 10
     # A dearer good is bought more, or better-paid work is done less.
-    choices = seen.choices[0] + ([step, 0 * step] if seen.kind == "contract" else np.array([0 * step, step]))
+    choices = seen.choices[0] + np.outer([1, 0] if KINDS[seen.kind].price_sign > 0 else [0, 1], step)
     planted = replace(seen, prices=np.array([first, first + step]), choices=choices)
     return replace(seen + planted, domain=None)[list(draw(st.permutations(range(len(seen) + 2))))]

@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from revpref.functions.base import Function
+from revpref.functions.base import OwnForm
 from revpref.support.arrays import Array, table, vector
 from revpref.support.errors import InputError
 from revpref.support.options import Numbers
 
 
-class Beckmann(Function):
+class Beckmann(OwnForm):
     """The integral of latencies sum_k coefficients[link, k] * (flow / capacities[link]) ** powers[link, k]."""
 
-    _least = 0.0
-    _separable = True
+    least = 0.0
+    separable = True
 
     def __init__(self, coefficients: Numbers, powers: Numbers, capacities: Numbers) -> None:
         self.coefficients = table("coefficients", coefficients)
@@ -30,16 +30,22 @@ class Beckmann(Function):
     def _terms(self, x: Array) -> Array:
         return self.coefficients * (x / self.capacities)[..., None] ** self.powers
 
-    def _convex_value(self, x: Array) -> Array:
+    def convex_value(self, x: Array) -> Array:
         return np.sum(x * (self._terms(x) / (self.powers + 1)).sum(axis=-1), axis=-1)
 
-    def _convex_gradient(self, x: Array) -> Array:
+    def convex_gradient(self, x: Array) -> Array:
         return self._terms(x).sum(axis=-1)
 
-    def _link_hessian(self, flows: Array) -> Any:
+    def link_hessian(self, flows: Array) -> Any:
         flows = np.maximum(flows, 1e-12 * self.capacities)
         return sparse.diags_array((self._terms(flows) * self.powers).sum(axis=-1) / flows)
 
-    def _total_latency(self) -> "Beckmann":
+    def plus(self, fixed: Array | float) -> "Beckmann":
+        """Add a cost per link to the first term, which is the constant one."""
+        coefficients = self.coefficients.copy()
+        coefficients[:, 0] += fixed
+        return Beckmann(coefficients, self.powers, self.capacities)
+
+    def total_latency(self) -> "Beckmann":
         """Return the sum of flow * latency, whose gradient is the marginal social cost."""
         return Beckmann(self.coefficients * (self.powers + 1), self.powers, self.capacities)

@@ -46,7 +46,7 @@ def latencies_of(edges: list[Edge]) -> Beckmann | Callable[[Array], Array]:
     function = Beckmann(coefficients, powers, [capacity for _, _, capacity in terms])
 
     def latency(flows: Array) -> Array:
-        latencies = function._convex_gradient(flows)
+        latencies = function.convex_gradient(flows)
         for link, own in custom.items():
             latencies[link] = own(float(flows[link]))
         return latencies

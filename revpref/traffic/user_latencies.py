@@ -7,28 +7,34 @@ import numpy as np
 from scipy import sparse
 from scipy.integrate import quad
 
-from revpref.domains import Flows
-from revpref.functions import Function
+from revpref.functions.base import OwnForm
+from revpref.numerics.regions import Region
 from revpref.support.arrays import Array
 
 
-class UserLatencies(Function):
+class UserLatencies(OwnForm):
     """The Beckmann potential of ``latency``, or for a ``shipper`` the sum of flow * latency.
 
     ``latency`` maps link flows to link latencies, each depending on its own link's flow.
     """
 
-    _least = 0.0
-    _separable = True
+    least = 0.0
+    separable = from_user = True
 
-    def __init__(self, latency: Callable[[Array], Array], domain: Flows, shipper: bool) -> None:
-        self.latency, self.domain, self.shipper = latency, domain, shipper
+    def __init__(
+        self, latency: Callable[[Array], Array], fixed_costs: Array | float, domain: Region, shipper: bool
+    ) -> None:
+        self.variable, self.fixed_costs, self.domain, self.shipper = latency, fixed_costs, domain, shipper
         self.shape, self.dimension = "convex", domain.dimension
+        self.has_gradient = not shipper
 
     def __repr__(self) -> str:
         return "UserLatencies()"
 
-    def _convex_value(self, x: Array) -> Array:
+    def latency(self, flows: Array) -> Array:
+        return self.variable(flows) + self.fixed_costs
+
+    def convex_value(self, x: Array) -> Array:
         if self.shipper:
             return np.array([flows @ self.latency(flows) for flows in x])
         return np.array([self._integral(flows) for flows in x])
@@ -45,9 +51,9 @@ class UserLatencies(Function):
         near, far = (self.latency(flows * (1 + k * 1e-3)) - self.latency(flows * (1 - k * 1e-3)) for k in (1, 2))
         return self.latency(flows) + (8 * near - far) / 12e-3
 
-    def _convex_gradient(self, x: Array) -> Array:
+    def convex_gradient(self, x: Array) -> Array:
         return np.array([self._marginal(flows) for flows in x]).reshape(x.shape)
 
-    def _link_hessian(self, flows: Array) -> Any:
+    def link_hessian(self, flows: Array) -> Any:
         step = 1e-6 * (flows + 1e-3 * self.domain.upper)
         return sparse.diags_array(np.maximum(self._marginal(flows + step) - self._marginal(flows), 0) / step)

@@ -4,11 +4,12 @@ from scipy.optimize import approx_fprime
 
 import revpref as rp
 from revpref import functions as f
+from revpref.functions.base import convex_form, shapes_of
 
 FAMILIES = [getattr(f, name) for name in f.__all__ if name != "Function"]
 
 
-@pytest.mark.parametrize(("family", "shape"), [(family, shape) for family in FAMILIES for shape in family._shapes])
+@pytest.mark.parametrize(("family", "shape"), [(family, shape) for family in FAMILIES for shape in shapes_of(family)])
 def test_gradients_match_differences_and_curvature_holds(family, shape, rng):
     function = family.random(3, seed=1, shape=shape)
     x, y = rng.uniform(0.2, 2, (2, 30, 3))
@@ -16,9 +17,9 @@ def test_gradients_match_differences_and_curvature_holds(family, shape, rng):
     above_chord = function.value((x + y) / 2) - (function.value(x) + function.value(y)) / 2
     assert np.all(above_chord * (1 if shape == "concave" else -1) >= -1e-12)
     assert family.random(3, seed=2, shape=shape).value(x[0]) != function.value(x[0])
-    if not function._kinked:
+    if not (form := convex_form(function)).kinked:
         differences = approx_fprime(x[0], function.gradient)
-        assert function._sign * function._convex_hessian(x[:1])[0] == pytest.approx(differences, abs=1e-4)
+        assert form.sign * form.convex_hessian(x[:1])[0] == pytest.approx(differences, abs=1e-4)
 
 
 @pytest.mark.parametrize(

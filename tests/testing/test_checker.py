@@ -4,6 +4,8 @@ from hypothesis import given, settings
 
 import revpref as rp
 from revpref import testing
+from revpref.agents.kinds import slopes_of
+from revpref.functions.base import shapes_of
 from tests.support import karp_margin
 
 WEIGHTS = np.array([6.0, 4.0])
@@ -88,7 +90,7 @@ def test_honest_subclasses_raise_no_alarm(seed):
 @pytest.mark.parametrize("seed", range(12))
 def test_built_in_agents_raise_no_alarm(seed):
     families = [getattr(rp.functions, name) for name in rp.functions.__all__ if name != "Function"]
-    convex = [family for family in families if "convex" in family._shapes]
+    convex = [family for family in families if "convex" in shapes_of(family)]
     if seed < len(families):
         agent = rp.Buyer(families[seed].random(3, seed=seed, shape="concave"), rp.Box([0] * 3, 3))
     else:
@@ -100,12 +102,12 @@ def test_built_in_agents_raise_no_alarm(seed):
 @given(testing.rationalizable_observations())
 def test_drawn_observations_are_rationalizable(seen):
     testing.assert_rationalizable(seen)
-    assert len(seen) == 1 or karp_margin(seen.choices, seen._slopes) > -1e-7
+    assert len(seen) == 1 or karp_margin(seen.choices, slopes_of(seen)) > -1e-7
 
 
 @given(testing.violating_observations())
 def test_planted_violations_are_real(seen):
-    assert karp_margin(seen.choices, seen._slopes) < -1e-3
+    assert karp_margin(seen.choices, slopes_of(seen)) < -1e-3
     with pytest.raises(AssertionError, match="Cyclic monotonicity"):
         testing.assert_rationalizable(seen)
 

@@ -1,6 +1,5 @@
 """Best responses: minimise a convex f(x) - s.x over a domain, for many slopes s."""
 
-from revpref.numerics.black_box import BlackBox
-from revpref.numerics.response.dispatch import best_choices
+from revpref.numerics.response.dispatch import best_choices, refuse_unbounded
 
-__all__ = ["BlackBox", "best_choices"]
+__all__ = ["best_choices", "refuse_unbounded"]

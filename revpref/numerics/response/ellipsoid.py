@@ -5,10 +5,19 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import null_space
 
-from revpref.domains import Polyhedron
-from revpref.functions import Function
+from revpref.numerics.convex import Convex
+from revpref.numerics.polyhedra import BINDING, Polyhedron
 from revpref.support.arrays import EPS, Array, show
 from revpref.support.errors import SolverError
+
+# Gaps, as shares of the objective's size: where the search stops, and what it must at least have reached.
+_EXACT_GAP, _DIFFERENCED_GAP, _SETTLED_GAP = 1e-15, 1e-13, 1e-8
+# Radii: one that ends the search, and those that pin the optimum down beside itself and beside the box.
+_COLLAPSED, _PINNED, _PINNED_IN_BOX = 1e-20, 1e-7, 1e-12
+# A stall beside a corner is rounding if its gap and radius are within these shares of spending and of the box.
+_CORNER_GAP, _CORNER_RADIUS = 1e-12, 1e-10
+# Caps, without which a vast box would pass real error off as rounding.
+_MOST_WIDTH, _MOST_SPENDING = 1e6, 1e3
 
 
 class _Ellipsoid:
@@ -17,8 +26,8 @@ class _Ellipsoid:
     def __init__(self, domain: Polyhedron) -> None:
         width = domain.upper - domain.lower
         fixed = np.eye(domain.dimension)[width == 0]
-        basis = null_space(np.vstack([domain._level_rows * width, fixed, 0 * width]))
-        self.centre = domain._centre.copy()
+        basis = null_space(np.vstack([domain.level_rows * width, fixed, 0 * width]))
+        self.centre = domain.centre.copy()
         self.axes = np.sqrt(domain.dimension) * width[:, None] * basis
         self.rank = basis.shape[1]
 
@@ -34,17 +43,17 @@ class _Ellipsoid:
         self.axes = across * self.axes + (n * (1 - depth) / (n + 1) - across) * np.outer(along, direction)
 
 
-def minimize(function: Function, domain: Polyhedron, slope: Array, *, exact: bool) -> Array:
+def minimize(function: Convex, domain: Polyhedron, slope: Array, *, exact: bool) -> Array:
     """Minimise over a bounded domain, from ``exact`` subgradients or else from values alone."""
     region, rng = _Ellipsoid(domain), np.random.default_rng(0)
     n = region.rank
     moving = np.eye(domain.dimension)[domain.lower < domain.upper]
-    walls = np.vstack([domain._rows, moving, -moving])
-    limits = np.r_[domain._limits, moving @ domain.upper, -moving @ domain.lower]
+    walls = np.vstack([domain.rows, moving, -moving])
+    limits = np.r_[domain.limits, moving @ domain.upper, -moving @ domain.lower]
     clearance = 0.0 if exact else 0.3 / max(n, 2)  # Room for differences, as a share of the ellipsoid.
 
     def objective(x: Array) -> Array:
-        return function._convex_value(np.clip(x, domain.lower, domain.upper)) - x @ slope
+        return function.convex_value(np.clip(x, domain.lower, domain.upper)) - x @ slope
 
     width = domain.upper - domain.lower
     best, least, gap, size = region.centre, np.inf, np.inf if n else 0.0, 0.0
@@ -66,32 +75,34 @@ def minimize(function: Function, domain: Polyhedron, slope: Array, *, exact: boo
         size = abs(value) + 2 * np.abs(slope) @ np.abs(region.centre)
         if exact:
             point = np.clip(region.centre, domain.lower, domain.upper)
-            normal, depth = (function._convex_gradient(point[None])[0] - slope) @ region.axes, 0.0
+            normal, depth = (function.convex_gradient(point[None])[0] - slope) @ region.axes, 0.0
             gap = float(np.linalg.norm(normal))
         else:
             normal, depth, gap = _differenced_cut(objective, region, clearance, 4 * EPS * size, rng)
         if value <= least + 4 * EPS * size:
             best, least = region.centre, min(value, least)
         if (
-            not gap > (1e-15 if exact else 1e-13) * size
+            not gap > (_EXACT_GAP if exact else _DIFFERENCED_GAP) * size
             or depth <= -1 / n
-            or region.within(1e-20 * np.minimum(width, 1e6))
+            or region.within(_COLLAPSED * np.minimum(width, _MOST_WIDTH))
         ):
             break
         region.cut(normal, depth)
     # Where the optimal value is 0 no gap is small beside it, but the ellipsoid itself pins the optimum down.
-    settled = gap <= 1e-8 * size or region.within(1e-7 * np.abs(best) + 1e-12 * np.minimum(width, 1e6))
+    settled = gap <= _SETTLED_GAP * size or region.within(
+        _PINNED * np.abs(best) + _PINNED_IN_BOX * np.minimum(width, _MOST_WIDTH)
+    )
     # Beside a corner, a formula such as log(1 + x) rounds its last digits away, and the search stalls on them.
-    stakes = min(np.abs(slope) @ width, 1e3)  # Capped, or a vast box would pass real noise off as rounding.
-    rounding = 100 * gap if gap <= 1e-12 * stakes and region.within(1e-10 * width) else 0.0
+    spending = min(np.abs(slope) @ width, _MOST_SPENDING)
+    rounding = 100 * gap if gap <= _CORNER_GAP * spending and region.within(_CORNER_RADIUS * width) else 0.0
     for nearness in (1e-7, 1e-10):
         snapped = np.where(best - domain.lower <= nearness * width, domain.lower, best)
         snapped = np.where(domain.upper - best <= nearness * width, domain.upper, snapped)
         cornered = rounding > 0 and np.all((snapped == domain.lower) | (snapped == domain.upper))
         if (
             (settled or cornered)
-            and domain._contains(snapped[None], 1e-12)[0]
-            and objective(domain._nudged(snapped)[None])[0] <= least + 1e-13 * size + cornered * rounding
+            and domain.contains(snapped[None], BINDING)[0]
+            and objective(domain.nudged(snapped)[None])[0] <= least + _DIFFERENCED_GAP * size + cornered * rounding
         ):
             return snapped
     if not settled:

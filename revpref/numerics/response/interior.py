@@ -8,8 +8,8 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from revpref.domains import Polyhedron
-from revpref.functions import Function
+from revpref.numerics.convex import Convex
+from revpref.numerics.polyhedra import Polyhedron
 from revpref.support.arrays import Array, row_dots
 
 _MOST_STEPS = 150
@@ -19,20 +19,20 @@ STATIONARY = 1e-12
 class _Problem:
     """Variables are the goods that can move, then a slack per inequality; ``rows @ v = levels``."""
 
-    def __init__(self, function: Function, domain: Polyhedron) -> None:
-        self.function, self.centre = function, domain._centre
+    def __init__(self, function: Convex, domain: Polyhedron) -> None:
+        self.function, self.centre = function, domain.centre
         self.moving = moving = np.flatnonzero(domain.lower < domain.upper)
-        self.goods, slacks = len(moving), len(domain._rows)
-        rows = np.vstack([domain._rows, domain._level_rows])
+        self.goods, slacks = len(moving), len(domain.rows)
+        rows = np.vstack([domain.rows, domain.level_rows])
         self.rows = np.hstack([rows[:, moving], np.eye(len(rows), slacks)])
-        room = domain._limits - domain._rows @ self.centre
+        room = domain.limits - domain.rows @ self.centre
         self.start = np.r_[self.centre[moving], room]
         self.levels = self.rows @ self.start
         self.lower = np.r_[domain.lower[moving], np.zeros(slacks)]
-        self.upper = np.r_[domain.upper[moving], room + 2 * np.abs(domain._rows) @ (domain.upper - domain.lower)]
+        self.upper = np.r_[domain.upper[moving], room + 2 * np.abs(domain.rows) @ (domain.upper - domain.lower)]
         self.width = self.upper - self.lower
         # Nearer to a bound than this, floats cannot tell a point from the bound.
-        sizes = np.r_[np.zeros(self.goods), np.abs(domain._limits) + room]
+        sizes = np.r_[np.zeros(self.goods), np.abs(domain.limits) + room]
         self.floors = 1e-13 * (np.abs([self.lower, self.upper]) + sizes) + 1e-22 * np.minimum(self.width, 1e6)
 
     def points(self, v: Array) -> Array:
@@ -44,7 +44,7 @@ class _Problem:
         return np.stack([v - self.lower, self.upper - v], axis=1)
 
     def derivatives(self, v: Array) -> tuple[Array, Array, Array]:
-        known = self.function._derivatives(self.points(v))
+        known = self.function.derivatives(self.points(v))
         gradient, hessian, error = np.zeros(v.shape), np.zeros((*v.shape, v.shape[1])), np.zeros(v.shape)
         gradient[:, : self.goods], error[:, : self.goods] = known[0][:, self.moving], known[2][:, self.moving]
         hessian[:, : self.goods, : self.goods] = known[1][:, self.moving[:, None], self.moving]
@@ -68,7 +68,7 @@ class _State:
             setattr(self, field.name, getattr(self, field.name)[mask])
 
 
-def minimize(function: Function, domain: Polyhedron, slopes: Array) -> Array:
+def minimize(function: Convex, domain: Polyhedron, slopes: Array) -> Array:
     """Return the minimisers over a bounded domain, with NaN rows where none could be confirmed."""
     problem = _Problem(function, domain)
     v = np.tile(problem.start, (len(slopes), 1))
@@ -80,7 +80,7 @@ def minimize(function: Function, domain: Polyhedron, slopes: Array) -> Array:
     gradient, hessian, error = (np.repeat(part, len(v), axis=0) for part in problem.derivatives(v[:1]))
     pull = np.abs(gradient) + np.abs(tilts)
     barrier = 0.05 * (pull * problem.width).mean(axis=1) + 1e-200
-    values = np.repeat(function._convex_value(problem.points(v[:1])), len(v))
+    values = np.repeat(function.convex_value(problem.points(v[:1])), len(v))
     prices = barrier[:, None, None] / problem.gaps(v), np.zeros((len(v), len(problem.rows)))
     state = _State(np.arange(len(v)), tilts, v, values, *prices, barrier, pull, np.zeros(len(v), int))
     for _ in range(_MOST_STEPS):
@@ -148,7 +148,7 @@ def _step(problem: _Problem, state: _State, gradient: Array, hessian: Array, err
         trial = np.clip(
             state.v[waiting] + step, problem.lower + problem.floors[0] / 8, problem.upper - problem.floors[1] / 8
         )
-        values = problem.function._convex_value(problem.points(trial))
+        values = problem.function.convex_value(problem.points(trial))
         eased = targets[waiting] * np.log(problem.gaps(trial) / gaps[waiting])
         change = (
             values

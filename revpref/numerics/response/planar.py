@@ -3,21 +3,23 @@
 import numpy as np
 from scipy import sparse
 
-from revpref.domains import Hull, Polyhedron
-from revpref.functions import PiecewiseLinear
 from revpref.numerics.linear import LinearProgram, Unbounded
+from revpref.numerics.planes import MaxOfPlanes
+from revpref.numerics.polyhedra import Polyhedron
+from revpref.numerics.regions import HullRegion
 from revpref.numerics.response.vertex_walk import walk_vertices
 from revpref.support.arrays import Array
 
 _MOST_GOODS_WALKED = 20
+_ON_BOUND = 1e-13
 
 
-def planar_choices(function: PiecewiseLinear, domain: Hull | Polyhedron, slopes: Array) -> Array:
+def planar_choices(function: MaxOfPlanes, domain: HullRegion | Polyhedron, slopes: Array) -> Array:
     """Minimise height - s.x with the height above every plane. Variables are in units of the domain's size."""
-    centre, width = domain._centre, domain.upper - domain.lower
+    centre, width = domain.centre, domain.upper - domain.lower
     unit = np.where(np.isfinite(width) & (width > 0), width, np.maximum(np.abs(centre), 1.0))
-    common = function._tilts.mean(axis=0)
-    tilts, heights = (function._tilts - common) * unit * (width > 0), function._heights(centre)
+    common = function.tilts.mean(axis=0)
+    tilts, heights = (function.tilts - common) * unit * (width > 0), function.heights(centre)
     size = np.abs(tilts).max() or 1.0
     planes = np.column_stack([tilts / size, -np.ones(len(tilts))])
     limits = (heights.max() - heights) / size
@@ -25,7 +27,7 @@ def planar_choices(function: PiecewiseLinear, domain: Hull | Polyhedron, slopes:
     lower, upper = (np.r_[(domain.lower - centre) / unit, -np.inf], np.r_[(domain.upper - centre) / unit, np.inf])
     found = np.full(costs.shape, np.nan)
 
-    if isinstance(domain, Hull):
+    if isinstance(domain, HullRegion):
         count, goods = domain.points.shape
         mixes = np.vstack([((domain.points - centre) / unit).T, np.ones(count)])
         picks = sparse.diags_array(np.r_[-np.ones(goods), 0.0])
@@ -36,12 +38,12 @@ def planar_choices(function: PiecewiseLinear, domain: Hull | Polyhedron, slopes:
         weights = np.maximum([program.minimize(np.r_[cost, np.zeros(count)])[-count:] for cost in costs], 0)
         return np.clip(weights @ domain.points / weights.sum(axis=1, keepdims=True), domain.lower, domain.upper)
 
-    walls = np.vstack([domain._rows, domain._level_rows, -domain._level_rows])
-    room = np.r_[domain._limits, domain._levels, -domain._levels] - walls @ centre
+    walls, wall_limits = domain.inequalities
+    room = wall_limits - walls @ centre
     norms = np.abs(walls * unit).max(axis=1, initial=0)
     rows = np.vstack([planes, np.column_stack([walls * unit / norms[:, None], np.zeros(len(walls))])])
     limits = np.r_[limits, room / norms]
-    if domain._bounded and domain.dimension <= _MOST_GOODS_WALKED:
+    if domain.bounded and domain.dimension <= _MOST_GOODS_WALKED:
         found = walk_vertices(rows, limits, lower[:-1], upper[:-1], costs)
     if len(open_rows := np.flatnonzero(np.isnan(found[:, 0]))):
         program = LinearProgram(rows, -np.inf, limits, lower, upper)
@@ -52,6 +54,8 @@ def planar_choices(function: PiecewiseLinear, domain: Hull | Polyhedron, slopes:
                 found[row] = np.inf
     z = found[:, :-1]
     x = np.where(
-        z <= lower[:-1] + 1e-13, domain.lower, np.where(z >= upper[:-1] - 1e-13, domain.upper, centre + z * unit)
+        z <= lower[:-1] + _ON_BOUND,
+        domain.lower,
+        np.where(z >= upper[:-1] - _ON_BOUND, domain.upper, centre + z * unit),
     )
     return np.where(np.isinf(z), np.inf, x)

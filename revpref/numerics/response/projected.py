@@ -6,22 +6,23 @@ only functions that are smooth there. A row is returned only once it meets the o
 
 import numpy as np
 
-from revpref.domains import Box
-from revpref.functions import Function
+from revpref.numerics.convex import Convex
+from revpref.numerics.polyhedra import BoxRegion
 from revpref.numerics.response.interior import STATIONARY
 from revpref.support.arrays import Array, row_dots
 
 _MOST_STEPS = 25
 _MOST_HALVINGS = 12
+_ROUNDING, _SUFFICIENT_DECREASE = 1e-14, 1e-4
 
 
-def minimize(function: Function, box: Box, slopes: Array) -> Array:
+def minimize(function: Convex, box: BoxRegion, slopes: Array) -> Array:
     """Return the minimisers over a bounded box, with NaN rows where none could be confirmed."""
     choices, rows = np.full(slopes.shape, np.nan), np.arange(len(slopes))
-    x = np.tile(box._centre, (len(slopes), 1))
-    values = function._convex_value(x)
+    x = np.tile(box.centre, (len(slopes), 1))
+    values = function.convex_value(x)
     for _ in range(_MOST_STEPS):
-        gradient = function._convex_gradient(x)
+        gradient = function.convex_gradient(x)
         force, sizes = gradient - slopes, np.abs(gradient) + np.abs(slopes)
         held = ((x <= box.lower) & (force >= 0)) | ((x >= box.upper) & (force <= 0))
         finite = np.isfinite(force).all(axis=1)
@@ -34,16 +35,16 @@ def minimize(function: Function, box: Box, slopes: Array) -> Array:
             part[going] for part in (rows, x, values, slopes, force, sizes, held)
         )
         try:
-            move = _direction(function._convex_hessian(x), force, held, box.upper - box.lower)
+            move = _direction(function.convex_hessian(x), force, held, box.upper - box.lower)
         except np.linalg.LinAlgError:
             break
-        rounding = 1e-14 * (np.abs(values) + row_dots(sizes, np.abs(x)))
+        rounding = _ROUNDING * (np.abs(values) + row_dots(sizes, np.abs(x)))
         waiting = np.arange(len(x))
         for halvings in range(_MOST_HALVINGS):
             trial = np.clip(x[waiting] + move[waiting] / 2**halvings, box.lower, box.upper)
-            step, reached = trial - x[waiting], function._convex_value(trial)
+            step, reached = trial - x[waiting], function.convex_value(trial)
             change = reached - values[waiting] - row_dots(slopes[waiting], step)
-            good = change <= rounding[waiting] + 1e-4 * np.minimum(row_dots(force[waiting], step), 0)
+            good = change <= rounding[waiting] + _SUFFICIENT_DECREASE * np.minimum(row_dots(force[waiting], step), 0)
             x[waiting[good]], values[waiting[good]] = trial[good], reached[good]
             if not len(waiting := waiting[~good]):
                 break

@@ -1,0 +1,146 @@
+"""An agent as the rest of revpref sees it, whether it is built in or a user's subclass."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from revpref.agents.kind import Kind
+from revpref.agents.noise import with_noise
+from revpref.agents.subclasses import own_method
+from revpref.domains import Domain, region_of
+from revpref.domains.base import labels_in
+from revpref.functions.base import Function, convex_form, labels_on
+from revpref.functions.custom import Custom
+from revpref.numerics.convex import Convex
+from revpref.numerics.polyhedra import BoxRegion, Polyhedron
+from revpref.numerics.regions import Region
+from revpref.observations import Observations, checked_names
+from revpref.support.arrays import Array, Seed, show
+from revpref.support.errors import InputError, warn
+from revpref.support.labels import Goods
+
+if TYPE_CHECKING:
+    from revpref.agents.base import Agent
+
+FEASIBLE = 1e-7
+"""How far outside its domain a user's own response may lie, through rounding."""
+
+
+class Model:
+    """A view that keeps no state, so that it always shows the agent's attributes as they are now."""
+
+    def __init__(self, agent: Agent, kind: Kind) -> None:
+        self.agent, self.kind = agent, kind
+
+    @property
+    def domain(self) -> Domain:
+        if not isinstance(domain := getattr(self.agent, "domain", None), Domain):
+            raise InputError(
+                f"{type(self.agent).__name__} needs a domain, such as rp.Box(lower=[0, 0], upper=[10, 10])."
+            )
+        return domain
+
+    @property
+    def region(self) -> Region:
+        return region_of(self.domain)
+
+    @property
+    def goods(self) -> Goods:
+        return checked_names(self.agent.goods, self.domain, self.domain.dimension)
+
+    @property
+    def labels(self) -> Goods:
+        """What labelled input is matched to: the goods' names, or without any, the labels it was built from."""
+        function = self.agent.function
+        return (
+            self.agent.goods is None and ((function and labels_on(function)) or labels_in(self.domain))
+        ) or self.goods
+
+    @property
+    def noisy(self) -> bool:
+        return self.agent.noise > 0
+
+    def own(self, name: str) -> Callable[[Array], Any] | None:
+        """Return a subclass's own method, for one vector and unchecked, if there is one."""
+        return own_method(self.agent, name)
+
+    @property
+    def has_function(self) -> bool:
+        return self.agent.function is not None or self.own(self.kind.function_name) is not None
+
+    def given_function(self) -> Function:
+        """Return the function that was passed, which a subclass's own method may build on."""
+        if self.agent.function is None:
+            name = self.kind.function_name
+            raise InputError(f"{type(self.agent).__name__} has no {name}. Pass one, or define {name}(self, x).")
+        return self.agent.function
+
+    def function(self, *, numerical: bool = False) -> Function:
+        """Return the hidden function. ``numerical`` ignores a subclass's gradient."""
+        if (value := self.own(self.kind.function_name)) is not None:
+            return Custom(value, None if numerical else self.own("gradient"), self.region, self.kind.shape)
+        return self.given_function()
+
+    def form(self, *, numerical: bool = False) -> Convex:
+        return convex_form(self.function(numerical=numerical))
+
+    def level(self, x: Array) -> Array:
+        """Return the hidden function's value, by whichever name the kind gives it."""
+        return getattr(self.agent, self.kind.function_name)(x)
+
+    def given_level(self, x: Array) -> Array:
+        return self.given_function().value(x)
+
+    def gradient(self, x: Array) -> Array:
+        return self.function(numerical=True).gradient(x)
+
+    def solve(self, prices: Array) -> Array:
+        """Return the best choices under the hidden function, whatever a subclass's ``respond`` does."""
+        return self.kind.choices(self.form(), self.region, prices)
+
+    def respond(self, prices: Array) -> Array:
+        """Return the agent's mean choices, and name it if a subclass's are unsound."""
+        choices, name = self.agent.respond(prices), type(self.agent).__name__
+        if self.own("respond") is not None:
+            if not (finite := np.isfinite(choices).all(axis=1)).all():
+                row = np.argmin(finite)
+                raise InputError(f"{name}.respond gave {show(choices[row])} at prices {show(prices[row])}.")
+            if not self.region.contains(choices, FEASIBLE).all():
+                warn(
+                    f"{name}.respond leaves its domain, {self.domain}, so scores mislead. `revpref check` shows where."
+                )
+        return choices
+
+    def observe(self, prices: Array, seed: Seed, values: bool) -> Observations:
+        return self.record(prices, self.respond(prices), seed, values)
+
+    def record(self, prices: Array, choices: Array, seed: Seed, values: bool) -> Observations:
+        if self.agent.noise:
+            choices = with_noise(choices, self.agent.noise, self.region, seed)
+        levels = self.level(choices) if values else None
+        return Observations(
+            prices=prices, choices=choices, kind=self.kind.name, domain=self.domain, values=levels, goods=self.goods
+        )
+
+    def free_goods(self, choices: Array) -> Array | None:
+        """Mark the goods that are off their bounds, if those alone span the free directions."""
+        return ~np.logical_or(*self.region.at_bounds(choices)) if isinstance(self.region, BoxRegion) else None
+
+    def blank(self) -> Observations:
+        """Return the history before any round."""
+        none = np.zeros((0, self.domain.dimension))
+        return Observations(prices=none, choices=none, kind=self.kind.name, domain=self.domain, goods=self.goods)
+
+    def free_directions(self, prices: Array, choice: Array) -> Array:
+        """Return orthonormal columns spanning the directions in which a choice identifies the gradient."""
+        if not isinstance(region := self.region, Polyhedron):
+            raise InputError(f"gradients cannot be scored on {self.domain}; score against the true agent")
+        return region.free_directions(choice)
+
+    def subgradients(self, choice: Array) -> Array | None:
+        """Return the corners of the subdifferential in the kind's own terms, or None where it is smooth."""
+        corners = self.form().subgradients(choice) if self.has_function else None
+        return None if corners is None else self.kind.sign * corners

@@ -1,0 +1,69 @@
+"""The adapter for users' subclasses: a method written for one plain vector comes to take many, and labelled ones."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from revpref.support.arrays import Array, show
+from revpref.support.errors import InputError
+from revpref.support.labels import Goods, each_row, in_order
+
+_SCALARS, _VECTORS = ("value", "cost"), ("latency", "gradient", "respond")
+_ARGUMENT_NAMES = ("x", "w", "flows", "prices")
+
+
+def is_built_in(method: Callable[..., Any]) -> bool:
+    return method.__module__.startswith("revpref.")
+
+
+def adapt(cls: type, goods_of: Callable[[Any], Goods]) -> None:
+    for name in (*_SCALARS, *_VECTORS):
+        method = getattr(cls, name, None)  # It may come from a mixin.
+        if inspect.isfunction(method) and not hasattr(method, "for_one_vector") and not is_built_in(method):
+            if isinstance(inspect.getattr_static(cls, name), staticmethod):
+                method = functools.wraps(method)(lambda _, x, plain=method: plain(x))
+            setattr(cls, name, _for_batches(name, method, goods_of))
+
+
+def own_method(agent: Any, name: str) -> Callable[[Array], Any] | None:
+    """Return a subclass's own method, for one vector and unchecked, if there is one."""
+    method = getattr(getattr(type(agent), name, None), "for_one_vector", None)
+    return None if method is None else method.__get__(agent)
+
+
+def checked_answer(who: str, answer: Any, shape: tuple[int, ...], given: Array) -> Array:
+    try:
+        return np.asarray([] if answer is None else answer, float).reshape(shape)
+    except (TypeError, ValueError):
+        wanted = f"{shape[0]} numbers" if shape else "one number"
+        raise InputError(f"{who} must return {wanted}, but at {show(given)} it returned {answer!r:.60}") from None
+
+
+def _for_batches(name: str, method: Callable[..., Any], goods_of: Callable[[Any], Goods]) -> Callable[..., Any]:
+    keywords = (*list(inspect.signature(method).parameters)[:2], *_ARGUMENT_NAMES)
+
+    @functools.wraps(method)
+    def ordered(self: Any, *arguments: Any, **options: Any) -> Any:
+        answer = method(self, *arguments, **options)
+        return answer if isinstance(answer, np.ndarray) else in_order(method.__qualname__, answer, goods_of(self))
+
+    for_one_vector = ordered if name in _VECTORS else method
+
+    @functools.wraps(method)
+    def batched(self: Any, *arguments: Any, **options: Any) -> Any:
+        if not (arguments := arguments or tuple(options.pop(key) for key in keywords if key in options)):
+            return method(self, **options)
+        goods = goods_of(self)
+        shape = (len(goods),) if name in _VECTORS else ()
+
+        def one(row: Array) -> Array:
+            answer = for_one_vector(self, row.copy(), *arguments[1:], **options)
+            return checked_answer(method.__qualname__, answer, shape, row)
+
+        return each_row(name, arguments[0], goods, lambda rows: np.array([*map(one, rows)]).reshape(-1, *shape))
+
+    batched.for_one_vector = for_one_vector  # type: ignore[attr-defined]
+    return batched

@@ -1,0 +1,104 @@
+"""A routing agent on a network, as the rest of revpref sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from revpref.agents.kind import Kind
+from revpref.agents.model import Model
+from revpref.domains import network_of
+from revpref.functions import Function
+from revpref.numerics.convex import Convex
+from revpref.support.arrays import Array
+from revpref.support.errors import warn
+from revpref.traffic.latencies import Beckmann
+from revpref.traffic.user_latencies import UserLatencies
+
+if TYPE_CHECKING:
+    from revpref.agents.routing import RoutingAgent
+    from revpref.domains.network import Network
+    from revpref.traffic.equilibrium import Solved
+
+Latencies = Beckmann | Callable[[Array], Array]
+_NUMERICAL_GAP = 1e-8  # Differenced gradients cannot certify less.
+
+
+@dataclass
+class Links:
+    """What a routing agent keeps between calls."""
+
+    latencies: Latencies | None = None
+    fixed_costs: Array | float = 0.0
+    untolled: tuple[Convex, Solved] | None = None
+
+
+class Traffic(Model):
+    agent: RoutingAgent
+
+    def __init__(self, agent: RoutingAgent, kind: Kind, links: Links) -> None:
+        super().__init__(agent, kind)
+        self.links = links
+
+    @property
+    def network(self) -> Network:
+        return network_of(self.domain)
+
+    @property
+    def has_function(self) -> bool:
+        return super().has_function or self.own("latency") is not None
+
+    def given_function(self) -> Function:
+        if self.own("latency") is not None:
+            return self._function_of(self.agent.latency)  # type: ignore[attr-defined]
+        return super().given_function()
+
+    def set_latencies(self, latencies: Latencies) -> None:
+        self.links.latencies, self.agent.function = latencies, self._function_of(latencies)
+
+    def add_fixed_costs(self, fixed: Array) -> None:
+        self.links.fixed_costs += fixed
+        if self.links.latencies is not None:
+            self.set_latencies(self.links.latencies)
+        if self.own("cost") is not None and fixed.any():
+            warn(
+                f"{type(self.agent).__name__} defines its own cost, "
+                "which has the weighted tolls and lengths only if it builds on super().cost."
+            )
+
+    def _function_of(self, latencies: Latencies) -> Function:
+        shipper, fixed = self.agent.behaviour == "shipper", self.links.fixed_costs
+        if callable(latencies):
+            return UserLatencies(latencies, fixed, self.network, shipper)
+        return latencies.plus(fixed).total_latency() if shipper else latencies.plus(fixed)
+
+    def equilibrium(self, tolls: Array) -> Solved:
+        """Start from the untolled equilibrium, so that no answer depends on which rounds came before."""
+        from revpref.traffic.equilibrium import solve
+
+        cost, links = self.form(), self.links
+        gap = self.agent.gap if cost.has_gradient else max(self.agent.gap, _NUMERICAL_GAP)
+        if cost.from_user:
+            return solve(self.network, cost, tolls, gap)
+        if links.untolled is None or links.untolled[0] is not cost:
+            links.untolled = cost, solve(self.network, cost, np.zeros(len(tolls)), gap)
+        return solve(self.network, cost, tolls, gap, links.untolled[1].paths)
+
+    def solve(self, prices: Array) -> Array:
+        from revpref.support.compiled import on_all_cores
+
+        def flows_at(tolls: Array) -> Array:
+            return self.equilibrium(tolls).flows
+
+        alone = len(prices) if self.form().from_user else 1  # The first solve also finds the start for the others.
+        flows = [*map(flows_at, prices[:alone]), *on_all_cores(flows_at, list(prices[alone:]))]
+        return np.array(flows).reshape(prices.shape)
+
+    def free_directions(self, prices: Array, choice: Array) -> Array:
+        return self.network.tied_directions(choice, self.agent.gradient(choice) + prices)
+
+    def subgradients(self, choice: Array) -> Array | None:
+        return None  # The equilibrium solver takes smooth costs only.

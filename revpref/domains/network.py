@@ -1,0 +1,86 @@
+"""The geometry of a network's flows: shortest paths, conservation and the cycles along which flow can shift."""
+
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import null_space, orth
+
+from revpref.domains.shortest_paths import Roads, pair_distances, tied_cycles
+from revpref.numerics.regions import Region
+from revpref.support.arrays import Array
+from revpref.support.errors import InputError
+
+TIE_TOLERANCE = 1e-6
+"""Two paths are equally short when their costs differ by at most this share."""
+
+
+class Network(Region):
+    def __init__(
+        self,
+        links: Sequence[tuple[Hashable, Hashable]],
+        demand: Sequence[tuple[Hashable, Hashable, float]],
+        zones: Sequence[Hashable],
+        position: Mapping[Hashable, int],
+    ) -> None:
+        self.names = _names(links)
+        self.places: dict[Hashable, tuple[float, ...]] = {}
+        """Where nodes are drawn, if that is known."""
+        tails, heads = (np.array([position[link[end]] for link in links]) for end in (0, 1))
+        starts, ends = (np.array([position[trip[end]] for trip in demand]) for end in (0, 1))
+        amounts = np.array([trip[2] for trip in demand])
+        origins, first_pair = np.unique(starts, return_index=True)
+        passable = np.ones(len(position), bool)
+        passable[[position[zone] for zone in zones]] = False
+        first_out = np.r_[0, np.cumsum(np.bincount(tails, minlength=len(position)))]
+        out_links, first_pair = np.argsort(tails, kind="stable"), np.r_[first_pair, len(starts)]
+        self.roads = Roads(tails, heads, first_out, out_links, passable, origins, first_pair, ends, amounts)
+        self.lower, self.upper = np.zeros(len(tails)), np.full(len(tails), amounts.sum())
+
+        entries = np.repeat([1.0, -1.0], len(tails)), (np.r_[heads, tails], np.tile(np.arange(len(tails)), 2))
+        self.incidence = sparse.csr_array(entries, shape=(len(position), len(tails)))
+        self.arrivals = np.bincount(ends, amounts, len(position)) - np.bincount(starts, amounts, len(position))
+        if (cut_off := np.isinf(pair_distances(self.roads, np.ones(len(tails))))).any():
+            origin, destination, _ = demand[int(np.argmax(cut_off))]
+            raise InputError(
+                f"no path leads from {origin} to {destination}. Add links (each is one-way) or drop the pair.", "demand"
+            )
+
+    def contains(self, x: Array, tolerance: float) -> Array:
+        # Conservation at each node is necessary. Whether totals split by origin is not tested.
+        imbalance = np.abs(x @ self.incidence.T - self.arrivals).max(axis=1)
+        return self._within_bounds(x, tolerance) & (imbalance <= tolerance * self.upper[0])
+
+    def nearest(self, x: Array) -> Array:
+        return x  # Counting errors do not conserve flow.
+
+    def relative_gap(self, flows: Array, costs: Array) -> float:
+        """Return the share of total cost that travellers would save on shortest paths."""
+        total = flows @ costs
+        return float(1 - pair_distances(self.roads, costs) @ self.roads.amounts / total) if total else 0.0
+
+    def free_directions(self, x: Array) -> Array:
+        """Return orthonormal columns spanning every circulation on the used links."""
+        used = x > 0
+        return np.eye(self.dimension)[:, used] @ null_space(self.incidence[:, used].toarray())
+
+    def tied_directions(self, flows: Array, costs: Array) -> Array:
+        """Return orthonormal columns spanning the shifts of flow between equally short paths."""
+        cycles = {
+            cycle.tobytes(): cycle
+            for k in range(len(self.roads.origins))
+            for cycle in tied_cycles(self.roads, costs, flows, k, TIE_TOLERANCE)
+        }
+        if not cycles:
+            return np.zeros((self.dimension, 0))
+        return orth(np.array(list(cycles.values()), float).T, rcond=1e-9)
+
+
+def _names(links: Sequence[tuple[Hashable, Hashable]]) -> tuple[str, ...]:
+    seen: Counter[str] = Counter()
+    names = []
+    for tail, head in links:
+        seen[name := f"{tail}->{head}"] += 1
+        names.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
+    return tuple(names)
