@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Annotated
+from functools import partial
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, lapack
@@ -14,6 +15,7 @@ from revpref.agents.kinds import slopes_of
 from revpref.learners import ridge_model
 from revpref.learners.base import BuiltInLearner, bounded_domain, polyhedron_of, shape_of, twin_of
 from revpref.learners.ridge_model import RidgeModel
+from revpref.numerics.least_squares import Damping, Trial
 from revpref.numerics.polyhedra import Polyhedron
 from revpref.observations import Observations
 from revpref.support.arrays import Array, row_dots, spread
@@ -29,6 +31,16 @@ _STEPS = 20
 _SMALL = 2_000
 """Up to this many gradient entries, steps are cheap enough to bend, and to try a second start."""
 _RESTART_PARAMETERS = 200
+
+
+class _NormalEquations(NamedTuple):
+    """J'J, J'r, r'r, the number of residuals that say anything, and the second-order change along a move."""
+
+    gram: Array
+    moment: Array
+    error: float
+    informative: float
+    bend: Callable[[Array], Array]
 
 
 @dataclass(frozen=True)
@@ -60,8 +72,7 @@ class _Data:
     def squared_error(self, model: RidgeModel) -> float:
         return sum(float(np.sum(block.residuals(model)[0] ** 2)) for block in self.blocks(self.z.shape[1]))
 
-    def normal_equations(self, model: RidgeModel) -> tuple[Array, Array, float, float, Callable[[Array], Array]]:
-        """Return J'J, J'r, r'r, the number of residuals that say anything, and the ``bend`` of a move."""
+    def normal_equations(self, model: RidgeModel) -> _NormalEquations:
         size = len(model.parameters)
         gram, moment, error, informative = np.zeros((size, size)), np.zeros(size), 0.0, float(self.z.size)
         for block in self.blocks(size):
@@ -81,7 +92,7 @@ class _Data:
             probed = self.residuals(model.with_parameters(model.parameters + 0.1 * move))[0]
             return flat @ ((probed - residuals).T.ravel() + 0.1 * move @ flat) / 0.1**2
 
-        return gram, moment, error, informative, bend
+        return _NormalEquations(gram, moment, error, informative, bend)
 
 
 @dataclass(frozen=True)
@@ -95,12 +106,26 @@ class _Trained:
     freedom: float = 0.0
 
 
+def _attempt(
+    data: _Data, model: RidgeModel, local: _NormalEquations, prior: Array, reach: float, damping: float
+) -> Trial[RidgeModel]:
+    theta, gram = model.parameters, local.gram
+    system = cho_factor(gram + np.diag(prior + damping * reach + 1e-13 * np.diag(gram)), check_finite=False)
+    move = cho_solve(system, local.moment - prior * theta, check_finite=False)
+    if data.z.size <= _SMALL and len(data.blocks(len(theta))) == 1:
+        # Geodesic acceleration follows the fit's curved valleys.
+        turn = cho_solve(system, local.bend(move), check_finite=False)
+        move = move + turn if np.linalg.norm(turn) < np.linalg.norm(move) / 2 else move
+    moved = model.with_parameters(theta + move)
+    return Trial(moved, local.error + prior @ theta**2 - data.squared_error(moved) - prior @ (theta + move) ** 2)
+
+
 def _train(data: _Data, start: _Trained, steps: int) -> _Trained:
     """Levenberg-Marquardt, with MacKay's evidence updates for the noise and the priors."""
     model, precisions, noise = start.model, start.precisions.copy(), start.noise
-    groups, damping, calm = model.groups, 1e-4, 0
+    groups, damping, calm = model.groups, Damping(1e-4), 0
     for step in range(steps + 1):
-        gram, moment, error, informative, bend = data.normal_equations(model)
+        gram, _, error, informative, _ = local = data.normal_equations(model)
         theta = model.parameters
         if step % 3 == 2 or step == steps or calm >= 3:
             prior = noise * precisions[groups] + 1e-13 * np.diag(gram)
@@ -115,21 +140,9 @@ def _train(data: _Data, start: _Trained, steps: int) -> _Trained:
                 wanted = (determined[members].sum() + 1e-3) / (np.sum(theta[members] ** 2) + 1e-3)
                 precisions[group] = np.clip(wanted, 1e-3, 3 * precisions[group])
         prior = noise * precisions[groups]
-        objective, reach = error + prior @ theta**2, np.mean(np.diag(gram)) + noise
-        for _ in range(12):
-            system = cho_factor(gram + np.diag(prior + damping * reach + 1e-13 * np.diag(gram)), check_finite=False)
-            move = cho_solve(system, moment - prior * theta, check_finite=False)
-            if data.z.size <= _SMALL and len(data.blocks(len(theta))) == 1:
-                # Geodesic acceleration follows the fit's curved valleys.
-                turn = cho_solve(system, bend(move), check_finite=False)
-                move = move + turn if np.linalg.norm(turn) < np.linalg.norm(move) / 2 else move
-            trial = model.with_parameters(theta + move)
-            gain = objective - data.squared_error(trial) - prior @ (theta + move) ** 2
-            if gain > 0:
-                model, damping = trial, damping / 5
-                break
-            damping *= 4
-        calm = calm + 1 if gain < 1e-3 * objective else 0
+        trial = damping.step(partial(_attempt, data, model, local, prior, np.mean(np.diag(gram)) + noise))
+        model, gain = (trial.point, trial.gain) if trial else (model, 0.0)
+        calm = calm + 1 if gain < 1e-3 * (error + prior @ theta**2) else 0
     risk = (error + 1e-13 * informative) / max(informative - 1.2 * freedom, 1e-3) ** 2 * informative
     return _Trained(model, precisions, noise, risk, freedom)
 

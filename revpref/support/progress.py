@@ -2,31 +2,37 @@
 
 import sys
 import time
-from types import TracebackType
+from contextlib import ExitStack
+from typing import Any
 
 QUIET_SECONDS = 2.0
+_REDRAW_SECONDS = 0.1
 
 
-class Status:
+class Status(ExitStack):
     """Rewrites one line of standard error. ``show=None`` means only on a terminal, and only if slow."""
 
     def __init__(self, show: bool | None = None) -> None:
+        super().__init__()
         self._shown = (sys.stderr is not None and sys.stderr.isatty()) if show is None else show
         self._due = time.monotonic() + (0.0 if show else QUIET_SECONDS)
-        self._width = 0
+        self._line: Any = None
 
     def __call__(self, text: str) -> None:
-        if self._shown and time.monotonic() >= self._due:
-            print(f"\r{text:<{self._width}}", end="", file=sys.stderr, flush=True)
-            self._width = len(text)
-            self._due = time.monotonic() + 0.1
+        if not self._shown or time.monotonic() < self._due:
+            return
+        if self._line is None:
+            from rich.console import Console
+            from rich.live import Live
 
-    def __enter__(self) -> "Status":
-        return self
-
-    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        if self._width:
-            print(f"\r{'':<{self._width}}\r", end="", file=sys.stderr, flush=True)
+            console = Console(stderr=True, force_jupyter=False, markup=False, highlight=False)
+            self._line = self.enter_context(Live(console=console, transient=True, redirect_stdout=False))
+        if self._line.console.is_interactive:
+            self._line.update(text, refresh=True)
+            self._due = time.monotonic() + _REDRAW_SECONDS
+        else:  # A log or a notebook cannot rewrite a line, so it gets a new one now and then.
+            self._line.console.print(text)
+            self._due = time.monotonic() + QUIET_SECONDS
 
 
 SILENT = Status(show=False)
