@@ -10,6 +10,7 @@ import pandas as pd
 from common import data, timed
 
 import revpref as rp
+from revpref.domains import network_of
 from revpref.io import tntp
 from revpref.traffic.equilibrium import solve
 
@@ -27,7 +28,7 @@ def city(name):
 
 
 def from_cold(agent, gap, tolls=0.0):
-    return solve(agent.domain, agent.function, tolls + np.zeros(agent.domain.dimension), gap)
+    return solve(network_of(agent.domain), agent.function, tolls + np.zeros(agent.domain.dimension), gap)
 
 
 def peer(name):

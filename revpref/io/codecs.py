@@ -65,7 +65,7 @@ CODECS = (
     Codec("Polytope", Polytope, "matrix limits lower upper"),
     Codec("Hull", Hull, "points"),
     Codec("Flows", Flows, "links demand zones", _flows),
-    Codec("Observations", Observations, "prices choices kind domain values goods", optional="available"),
+    Codec("Observations", Observations, "prices choices kind domain values goods", optional="available counted"),
     Codec("Buyer", Buyer, "function domain", BUYER.twin),
     Codec("ContractAgent", ContractAgent, "function domain", CONTRACT.twin),
     Codec("RoutingAgent", RoutingAgent, "function domain behaviour gap", ROUTING.twin),
@@ -83,7 +83,7 @@ def encoded(thing: Any) -> Any:
     if isinstance(thing, list | tuple):
         return [encoded(item) for item in thing]
     if isinstance(thing, float):
-        return _INFINITIES.get(thing, thing)
+        return None if np.isnan(thing) else _INFINITIES.get(thing, thing)
     if thing is None or isinstance(thing, str | int | np.integer):
         return thing.item() if isinstance(thing, np.generic) else thing
     if (codec := _BY_CLASS.get(type(thing))) is None:

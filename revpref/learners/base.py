@@ -17,6 +17,11 @@ from revpref.support.blas import one_blas_thread
 from revpref.support.errors import InputError, LearningError, warn
 from revpref.support.options import Configured, Shape
 
+_MASKS = {
+    "available": ("some goods were not on sale", "Use Demand, or leave those rounds out."),
+    "counted": ("some choices were not seen", "For traffic, use Latency."),
+}
+
 
 class Learner(ABC):
     """Turns observations into a twin. A subclass writes ``learn``."""
@@ -29,12 +34,17 @@ class Learner(ABC):
 class BuiltInLearner(Configured, Learner):
     _kinds: tuple[str, ...] = ("buyer", "contract")
     _parametric = False
+    _masks: tuple[str, ...] = ()
+    """Which of ``available`` and ``counted`` it honours."""
 
     def learn(self, observations: Observations) -> Agent:
         if not isinstance(observations, Observations):
             raise InputError(f"learn takes rp.Observations, not {type(observations).__name__}")
         self._check_fits(observations.kind, observations.prices.shape[1])
         self._need_rounds(observations, 1)
+        for mask, (meaning, remedy) in _MASKS.items():
+            if getattr(observations, mask) is not None and mask not in self._masks:
+                raise InputError(f"{type(self).__name__} cannot learn from rounds in which {meaning}. {remedy}", mask)
         _warn_if_perverse(observations)
         with one_blas_thread():
             twin = self._learn(observations)

@@ -7,7 +7,8 @@ import numpy as np
 
 from revpref.domains import Box, Domain, Flows, network_of
 from revpref.domains.base import labels_in, same_domain
-from revpref.support.arrays import Array, table, vector
+from revpref.observations.masks import masked
+from revpref.support.arrays import Array, vector
 from revpref.support.errors import InputError, suggest
 from revpref.support.labels import check_same_order, check_same_rows, in_order, labels_of, numbered, positions
 
@@ -36,24 +37,21 @@ class Observations:
     goods: tuple[str, ...] | None = None
     available: Array | None = None
     """Per round and good, whether it was on sale. Where it was not, the price is ignored and the choice is 0."""
+    counted: Array | None = None
+    """Per round and good or link, whether the choice was seen. Where it was not, it is NaN."""
 
     def __post_init__(self) -> None:
         if self.kind not in KIND_NAMES:
             raise InputError(f'unknown kind "{self.kind}". {suggest(self.kind, KIND_NAMES)}', "kind")
-        check_same_rows(prices=self.prices, choices=self.choices, values=self.values, available=self.available)
+        check_same_rows(
+            **{name: rows for name, rows in by_round(self).items() if name != "counted" or np.ndim(rows) == 2}
+        )
         goods = self.goods if self.goods is not None else getattr(self.choices, "columns", None)
         if goods is None:
             goods = network_of(self.domain).names if isinstance(self.domain, Flows) else _columns(self.prices)
-        available = None if self.available is None else _on_sale(_ordered("available", self.available, goods))
-        choices, prices = (
-            _where_available(name, _ordered(name, given, goods), available)
-            for name, given in (("choices", self.choices), ("prices", self.prices))
-        )
-        if prices.shape != choices.shape:
-            raise InputError(f"prices have shape {prices.shape} and choices {choices.shape}; they must match")
-        if available is not None and np.any(choices[~available]):
-            row, column = np.argwhere(~available & (choices != 0))[0]
-            raise InputError(f"row {row}, column {column} is not on sale, yet some of it was chosen", "available")
+        tables = {name: _ordered(name, getattr(self, name), goods) for name in ("prices", "choices", "available")}
+        checked = masked(**tables, counted=in_order("counted", self.counted, () if goods is None else goods))
+        prices = checked["prices"]
         if self.domain is not None and getattr(self.domain, "dimension", None) != prices.shape[1]:
             raise InputError(f"should be a domain of {prices.shape[1]} goods, not {self.domain!r}", "domain")
         values = self.values
@@ -61,9 +59,7 @@ class Observations:
             values = vector("values", values, len(prices)) if len(prices) else np.zeros(0)
         names = checked_names(goods, self.domain, prices.shape[1])
         check_same_order("domain", labels_in(self.domain) if self.domain else None, names)
-        available = None if available is None or available.all() else available
-        checked = {"prices": prices, "choices": choices, "values": values, "goods": names, "available": available}
-        for name, value in checked.items():
+        for name, value in (checked | {"values": values, "goods": names}).items():
             object.__setattr__(self, name, value)
 
     def __len__(self) -> int:
@@ -71,8 +67,7 @@ class Observations:
 
     def __getitem__(self, rounds: Any) -> "Observations":
         rounds = [rounds] if isinstance(rounds, int | np.integer) else rounds
-        by_round = {name: getattr(self, name) for name in ("prices", "choices", "values", "available")}
-        return replace(self, **{name: rows[rounds] for name, rows in by_round.items() if rows is not None})
+        return replace(self, **{name: rows[rounds] for name, rows in by_round(self).items()})
 
     def __add__(self, later: "Observations") -> "Observations":
         """Append later rounds of the same agent."""
@@ -84,19 +79,25 @@ class Observations:
             raise InputError(f"observations with different domains cannot be joined: {self.domain} and {later.domain}")
         prices, choices = np.vstack([self.prices, later.prices]), np.vstack([self.choices, later.choices])
         values = None if self.values is None or later.values is None else np.r_[self.values, later.values]
-        available = np.vstack([on_sale(self), on_sale(later)])
         return replace(
             self,
             prices=prices,
             choices=choices,
             values=values,
-            available=available,
+            available=np.vstack([on_sale(self), on_sale(later)]),
+            counted=np.vstack([seen_cells(self), seen_cells(later)]),
             domain=self.domain or later.domain,
             goods=named.pop() if named else unnamed,
         )
 
     def __repr__(self) -> str:
         return f"Observations({len(self)} rounds of a {self.kind} agent, {self.prices.shape[1]} goods)"
+
+
+def by_round(seen: Observations) -> dict[str, Array]:
+    """Return those of the fields with a row per round that are given."""
+    fields = {name: getattr(seen, name) for name in ("prices", "choices", "values", "available", "counted")}
+    return {name: rows for name, rows in fields.items() if rows is not None}
 
 
 def unchecked(like: Observations, **rounds: Array | None) -> Observations:
@@ -114,13 +115,13 @@ def for_goods(seen: Observations, goods: tuple[str, ...]) -> Observations:
     if seen.domain is not None and not isinstance(seen.domain, Box):
         raise InputError(f"the observations' goods {seen.goods} are in another order than {goods}")
     domain = seen.domain and Box(seen.domain.lower[order], seen.domain.upper[order])
-    prices, choices, available = (part[:, order] for part in (seen.prices, seen.choices, on_sale(seen)))
-    return replace(seen, prices=prices, choices=choices, available=available, domain=domain, goods=goods)
+    tables: dict[str, Any] = {name: rows[:, order] for name, rows in by_round(seen).items() if rows.ndim == 2}
+    return replace(seen, **tables, domain=domain, goods=goods)
 
 
 def domain_of(seen: Observations) -> Domain:
     """Return the stated domain; without one, goods never seen below zero are taken to stop there."""
-    return seen.domain or Box(np.where(np.all(seen.choices >= 0, axis=0), 0.0, -np.inf), np.inf)
+    return seen.domain or Box(np.where(np.any(seen.choices < 0, axis=0), -np.inf, 0.0), np.inf)
 
 
 def on_sale(seen: Observations) -> Array:
@@ -128,25 +129,13 @@ def on_sale(seen: Observations) -> Array:
     return np.ones(seen.prices.shape, bool) if seen.available is None else seen.available
 
 
+def seen_cells(seen: Observations) -> Array:
+    """Return ``counted`` as a table, even where every choice was seen."""
+    return np.ones(seen.prices.shape, bool) if seen.counted is None else seen.counted
+
+
 def _ordered(name: str, given: Any, goods: Any) -> Any:
     return in_order(name, given, goods) if goods is not None and hasattr(given, "columns") else given
-
-
-def _on_sale(given: Any) -> Array:
-    marks = table("available", given)
-    if not np.isin(marks, (0, 1)).all():
-        raise InputError("must hold True or False only", "available")
-    return marks.astype(bool)
-
-
-def _where_available(name: str, given: Any, available: Array | None) -> Array:
-    """Read a table whose cells may be blank where a good was not on sale. Those become 0."""
-    if available is None:
-        return table(name, given)
-    if np.shape(given) != available.shape:
-        raise InputError(f"has shape {available.shape}, and {name} {np.shape(given)}; they must match", "available")
-    blank = ~available & (True if name == "prices" else np.asarray(given) != np.asarray(given))
-    return table(name, np.where(blank, 0.0, given))
 
 
 def _columns(given: Any) -> tuple[str, ...] | None:

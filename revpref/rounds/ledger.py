@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from revpref.observations import Observations, unchecked
+from revpref.observations import Observations, by_round, unchecked
 from revpref.support.arrays import Array
 
 _COPIED_ROUNDS = 256
@@ -11,19 +11,19 @@ _COPIED_ROUNDS = 256
 class Ledger:
     """A principal is shown copies at first. If it has not written to any by then, it gets read-only views."""
 
-    def __init__(self, blank: Observations, rounds: int, values: bool) -> None:
-        self.blank, self.done = blank, 0
-        shape = rounds, blank.prices.shape[1]
-        self.columns = {"prices": np.empty(shape), "choices": np.empty(shape)} | (
-            {"values": np.empty(rounds)} if values else {}
-        )
-        self._views = {name: np.broadcast_to(column, column.shape) for name, column in self.columns.items()}
+    def __init__(self, blank: Observations, rounds: int) -> None:
+        self.blank, self.rounds, self.done = blank, rounds, 0
+        self.columns: dict[str, Array] = {}
+        self._views: dict[str, Array] = {}
         self._copies: dict[str, Array] = {}
         self._written_to = False
 
     def add(self, seen: Observations) -> None:
-        for name, column in self.columns.items():
-            column[self.done : self.done + len(seen)] = getattr(seen, name)
+        for name, rows in by_round(seen).items():
+            if name not in self.columns:  # A mask starts as True, which is what its absence means.
+                self.columns[name] = column = np.ones((self.rounds, *rows.shape[1:]), rows.dtype)
+                self._views[name] = np.broadcast_to(column, column.shape)
+            self.columns[name][self.done : self.done + len(rows)] = rows
         self.done += len(seen)
 
     def shown(self) -> Observations:

@@ -18,7 +18,7 @@ def play(principal: Principal, agent: Agent, rounds: int, seed: Seed) -> Observa
     design, (rng, noise) = design_for(principal, blank), np.random.default_rng(seed).spawn(2)
     if design.probed is not None:
         return probe(design, agent, rounds, rng, noise)
-    ledger = Ledger(blank, rounds, design.values)
+    ledger = Ledger(blank, rounds)
     game = Game(blank, rounds, principal if type(principal).post is Planner.post else None)
     outer = GAME.set(game)
     try:
