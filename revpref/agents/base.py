@@ -60,7 +60,7 @@ class Agent:
 
 
 def model_of(agent: Agent) -> Model:
-    return agent._model()
+    return agent._model()  # noqa: SLF001
 
 
 def goods_of(agent: Agent) -> tuple[str, ...]:

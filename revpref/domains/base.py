@@ -33,11 +33,11 @@ class Domain:
 
 
 def region_of(domain: Domain) -> Region:
-    return domain._region
+    return domain._region  # noqa: SLF001
 
 
 def labels_in(domain: Domain) -> Goods | None:
-    return domain._labels
+    return domain._labels  # noqa: SLF001
 
 
 def same_domain(one: Domain, other: Domain) -> bool:

@@ -112,21 +112,21 @@ class OwnForm(Function, Convex):
 
 
 def convex_form(function: Function) -> Convex:
-    return function._form()
+    return function._form()  # noqa: SLF001
 
 
 def shapes_of(family: type[Function]) -> tuple[Shape, ...]:
-    return family._shapes
+    return family._shapes  # noqa: SLF001
 
 
 def labels_on(function: Function) -> Goods | None:
-    return function._labels
+    return function._labels  # noqa: SLF001
 
 
 def labelled(function: F, goods: Sequence[str] | None) -> F:
     """Return a copy that matches labelled points to ``goods``."""
     function = copy.copy(function)
-    function._labels = None if goods is None else tuple(goods)
+    function._labels = None if goods is None else tuple(goods)  # noqa: SLF001
     return function
 
 

@@ -75,7 +75,7 @@ class BuiltInLearner(Configured, Learner):
 def check_fits(learner: object, blank: Observations) -> None:
     """Refuse a built-in learner that cannot learn the observed agent, before any work starts."""
     if isinstance(learner, BuiltInLearner):
-        learner._check_fits(blank.kind, blank.prices.shape[1])
+        learner._check_fits(blank.kind, blank.prices.shape[1])  # noqa: SLF001
 
 
 def _warn_if_perverse(seen: Observations) -> None:

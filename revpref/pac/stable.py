@@ -59,11 +59,11 @@ def stability(
     rng = np.random.default_rng(seed)
     test = draw(test_size, seed=rng)
     check_fits(learner, test)
-    problem, bound = learner._problem(test), learner._norm_bound(test)
+    problem, bound = learner._problem(test), learner._norm_bound(test)  # noqa: SLF001
 
     def train(sample: Observations) -> tuple[Array, float]:
-        penalty = learner._penalty(problem, sample)
-        return learner._weights(problem, sample, penalty)[0], penalty
+        penalty = learner._penalty(problem, sample)  # noqa: SLF001
+        return learner._weights(problem, sample, penalty)[0], penalty  # noqa: SLF001
 
     with one_blas_thread():
         results = []

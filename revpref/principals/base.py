@@ -60,7 +60,7 @@ class Principal:
 
 
 def design_for(principal: Principal, blank: Observations) -> Design:
-    return principal._design(blank)
+    return principal._design(blank)  # noqa: SLF001
 
 
 @dataclass
