@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, ClassVar
 
+import numpy as np
+
 from revpref.agents.kind import Kind
 from revpref.agents.model import Model
 from revpref.agents.noise import checked_noise
@@ -48,6 +50,14 @@ class Agent:
         model = self._model()
         return model.observe(rows_of("prices", prices, model.labels), seed, values)
 
+    def random_choice(self, prices: Any, rng: np.random.Generator) -> Array:
+        """Return one choice as it is made in a round, before any ``noise``. ``respond`` is its mean."""
+        return self._each_row("prices", prices, lambda rows: self._model().draw(rows, rng))
+
+    def in_round(self, round: int) -> "Agent":
+        """Return the agent as it is in one round. Rounds count from 1."""
+        return self._model().in_round(round)
+
     def __repr__(self) -> str:
         parts = [repr(part) for part in (self.function, getattr(self, "domain", None)) if part is not None]
         return f"{type(self).__name__}({', '.join(parts)})"
@@ -65,6 +75,18 @@ def model_of(agent: Agent) -> Model:
 
 def goods_of(agent: Agent) -> tuple[str, ...]:
     return model_of(agent).goods
+
+
+def agent_in_round(agent: Agent, round: int) -> Agent:
+    then = agent.in_round(round)
+    if not isinstance(then, Agent) or (then.kind, model_of(then).domain.dimension) != (
+        agent.kind,
+        agent.domain.dimension,
+    ):
+        raise InputError(
+            f"{type(agent).__name__}.in_round must return a {agent.kind} agent with the same goods, not {then!r:.60}"
+        )
+    return then
 
 
 def configure(

@@ -1,15 +1,23 @@
 """Agents who work for a contract (Appendix G)."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Annotated, Any, Literal
+
+import numpy as np
 
 from revpref.agents.base import Agent, configure
 from revpref.agents.kind import Kind
+from revpref.agents.model import Model
 from revpref.domains import Domain, Simplex
 from revpref.functions import Function
 from revpref.support import limits
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError
+from revpref.support.options import about, check
+
+Outcomes = Annotated[
+    Literal["mean", "sampled"], about("What a round records: the chosen probabilities, or one outcome drawn from them.")
+]
 
 
 def outcome_names(products: Sequence[str]) -> list[str]:
@@ -40,6 +48,7 @@ class ContractAgent(Agent):
     """
 
     kind, _kind = CONTRACT.name, CONTRACT
+    outcomes: Outcomes = "mean"
 
     def __init__(
         self,
@@ -49,6 +58,7 @@ class ContractAgent(Agent):
         products: Sequence[str] | None = None,
         goods: Sequence[str] | None = None,
         noise: float | None = None,
+        outcomes: Outcomes | None = None,
     ) -> None:
         if products is not None:
             if goods is not None:
@@ -58,7 +68,30 @@ class ContractAgent(Agent):
         if domain is None and not hasattr(self, "domain") and (goods or isinstance(cost, Function)):
             domain = Simplex(len(goods) if goods else cost.dimension)  # type: ignore[union-attr]
         configure(self, cost, domain, goods, noise)
+        if outcomes is not None:
+            self.outcomes = check(_options, locals())["outcomes"]
+        if _is_sampled(self) and not isinstance(self._model().domain, Simplex):
+            raise InputError("can be sampled only if the agent chooses probabilities, on a simplex", "outcomes")
 
     def cost(self, w: Any) -> Any:
         """Return what one choice of work, or each of many, costs the agent."""
         return self._each_row("x", w, self._model().given_level)
+
+    def _model(self) -> Model:
+        return _Sampled(self, self._kind) if _is_sampled(self) else super()._model()
+
+
+class _Sampled(Model):
+    noisy = True
+
+    def draw(self, prices: Array, rng: np.random.Generator) -> Array:
+        chances = np.maximum(self.respond(prices), 0)
+        return rng.multinomial(1, chances / chances.sum(axis=1, keepdims=True)).astype(float)
+
+
+def _is_sampled(agent: ContractAgent) -> bool:
+    return isinstance(agent.outcomes, str) and agent.outcomes == "sampled"  # A subclass may use the name otherwise.
+
+
+def _options(outcomes: Outcomes) -> None:
+    """Declares the option, which may also be a subclass's attribute."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from revpref.agents.kind import Kind
 from revpref.agents.noise import with_noise
-from revpref.agents.subclasses import own_method
+from revpref.agents.subclasses import checked_answer, overrides, own_method
 from revpref.domains import Domain, region_of
 from revpref.domains.base import labels_in
 from revpref.functions.base import Function, convex_form, labels_on
@@ -20,7 +20,7 @@ from revpref.numerics.regions import Region
 from revpref.observations import Observations, checked_names
 from revpref.support.arrays import Array, Seed, show
 from revpref.support.errors import InputError, warn
-from revpref.support.labels import Goods
+from revpref.support.labels import Goods, in_order
 
 if TYPE_CHECKING:
     from revpref.agents.base import Agent
@@ -61,7 +61,20 @@ class Model:
 
     @property
     def noisy(self) -> bool:
-        return self.agent.noise > 0
+        """Whether a recorded choice can differ from the mean one."""
+        return self.agent.noise > 0 or overrides(self.agent, "random_choice")
+
+    @property
+    def drifts(self) -> bool:
+        return overrides(self.agent, "in_round")
+
+    def in_round(self, round: int) -> Agent:
+        return self.agent
+
+    @property
+    def members(self) -> tuple[Agent, ...]:
+        """The agents that it is made of, if any."""
+        return ()
 
     def own(self, name: str) -> Callable[[Array], Any] | None:
         """Return a subclass's own method, for one vector and unchecked, if there is one."""
@@ -103,36 +116,58 @@ class Model:
 
     def respond(self, prices: Array) -> Array:
         """Return the agent's mean choices, and name it if a subclass's are unsound."""
-        choices, name = self.agent.respond(prices), type(self.agent).__name__
-        if self.own("respond") is not None:
-            if not (finite := np.isfinite(choices).all(axis=1)).all():
-                row = np.argmin(finite)
-                raise InputError(f"{name}.respond gave {show(choices[row])} at prices {show(prices[row])}.")
-            if not self.region.contains(choices, FEASIBLE).all():
-                warn(
-                    f"{name}.respond leaves its domain, {self.domain}, so scores mislead. `revpref check` shows where."
-                )
+        choices = self.agent.respond(prices)
+        return choices if self.own("respond") is None else self._vetted("respond", prices, choices)
+
+    def _vetted(self, method: str, prices: Array, choices: Array) -> Array:
+        name = f"{type(self.agent).__name__}.{method}"
+        if not np.isfinite(choices).all():
+            row = np.argmin(np.isfinite(choices).all(axis=1))
+            raise InputError(f"{name} gave {show(choices[row])} at prices {show(prices[row])}.")
+        if not self.region.contains(choices, FEASIBLE).all():
+            warn(f"{name} leaves its domain, {self.domain}, so scores mislead. Widen the domain, or clip the choice.")
         return choices
 
+    def draw(self, prices: Array, rng: np.random.Generator) -> Array:
+        """Return a choice per row as the built-in agent makes it, whatever a subclass's ``random_choice`` does."""
+        return self.respond(prices)
+
     def observe(self, prices: Array, seed: Seed, values: bool) -> Observations:
-        return self.record(prices, self.respond(prices), seed, values)
+        rng = np.random.default_rng(seed)
+        if not overrides(self.agent, "random_choice"):
+            return self.record(prices, self.draw(prices, rng), rng, values)
+        name, goods = f"{type(self.agent).__name__}.random_choice", self.labels
+        answers = [in_order(name, self.agent.random_choice(row.copy(), rng), goods) for row in prices]
+        choices = np.array(
+            [checked_answer(name, *pair) for pair in zip(answers, [(len(goods),)] * len(prices), prices)]
+        )
+        return self.record(prices, self._vetted("random_choice", prices, choices.reshape(prices.shape)), rng, values)
+
+    def payoffs(self, terms: Array, prices: Array, stock: Array | float = np.inf) -> Array:
+        """Return a principal's payoff from the mean choices, of which it can serve at most ``stock``."""
+        return self.kind.payoffs(self.agent, terms, prices, np.minimum(self.agent.respond(prices), stock))
+
+    def chosen_levels(self, prices: Array, choices: Array) -> Array:
+        """Return the hidden function's values at ``choices``, which are the mean answers to ``prices``."""
+        return self.level(choices)
 
     def record(self, prices: Array, choices: Array, seed: Seed, values: bool) -> Observations:
         if self.agent.noise:
             choices = with_noise(choices, self.agent.noise, self.region, seed)
         levels = self.level(choices) if values else None
-        return Observations(
-            prices=prices, choices=choices, kind=self.kind.name, domain=self.domain, values=levels, goods=self.goods
-        )
+        return self.observations(choices, prices=prices, values=levels)
 
-    def free_goods(self, choices: Array) -> Array | None:
-        """Mark the goods that are off their bounds, if those alone span the free directions."""
-        return ~np.logical_or(*self.region.at_bounds(choices)) if isinstance(self.region, BoxRegion) else None
+    def observations(self, choices: Array, **rounds: Any) -> Observations:
+        return Observations(choices=choices, kind=self.kind.name, domain=self.domain, goods=self.goods, **rounds)
 
     def blank(self) -> Observations:
         """Return the history before any round."""
         none = np.zeros((0, self.domain.dimension))
-        return Observations(prices=none, choices=none, kind=self.kind.name, domain=self.domain, goods=self.goods)
+        return self.observations(none, prices=none)
+
+    def free_goods(self, choices: Array) -> Array | None:
+        """Mark the goods that are off their bounds, if those alone span the free directions."""
+        return ~np.logical_or(*self.region.at_bounds(choices)) if isinstance(self.region, BoxRegion) else None
 
     def free_directions(self, prices: Array, choice: Array) -> Array:
         """Return orthonormal columns spanning the directions in which a choice identifies the gradient."""

@@ -16,7 +16,7 @@ _ARGUMENT_NAMES = ("x", "w", "flows", "prices")
 
 
 def is_built_in(method: Callable[..., Any]) -> bool:
-    return method.__module__.startswith("revpref.")
+    return str(getattr(method, "__module__", "")).startswith("revpref.")
 
 
 def adapt(cls: type, goods_of: Callable[[Any], Goods]) -> None:
@@ -32,6 +32,10 @@ def own_method(agent: Any, name: str) -> Callable[[Array], Any] | None:
     """Return a subclass's own method, for one vector and unchecked, if there is one."""
     method = getattr(getattr(type(agent), name, None), "for_one_vector", None)
     return None if method is None else method.__get__(agent)
+
+
+def overrides(agent: Any, name: str) -> bool:
+    return not is_built_in(getattr(agent, name))
 
 
 def checked_answer(who: str, answer: Any, shape: tuple[int, ...], given: Array) -> Array:

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from revpref import functions
-from revpref.agents import Agent, Buyer, ContractAgent, Market, RoutingAgent
+from revpref.agents import Agent, Buyer, ContractAgent, Drifting, Market, Population, RoutingAgent
 from revpref.agents.base import configure
 from revpref.agents.buyer import BUYER
-from revpref.agents.contract import CONTRACT
 from revpref.agents.demand_twin import DemandTwin
 from revpref.agents.routing import ROUTING
 from revpref.domains import Box, Flows, Hull, Polytope, Simplex
@@ -46,6 +45,10 @@ def _flows(links: Any, demand: Any, zones: Any) -> Flows:
     return Flows(_tuples(links), _tuples(demand), zones=_tuples(zones))
 
 
+def _contract_agent(function: Any, domain: Any, outcomes: Any = None) -> ContractAgent:
+    return ContractAgent(function, domain, outcomes=outcomes)
+
+
 CODECS = (
     Codec("Quadratic", functions.Quadratic, "matrix linear shape"),
     Codec("Log", functions.Log, "weights"),
@@ -67,10 +70,12 @@ CODECS = (
     Codec("Flows", Flows, "links demand zones", _flows),
     Codec("Observations", Observations, "prices choices kind domain values goods", optional="available counted"),
     Codec("Buyer", Buyer, "function domain", BUYER.twin),
-    Codec("ContractAgent", ContractAgent, "function domain", CONTRACT.twin),
+    Codec("ContractAgent", ContractAgent, "function domain", _contract_agent, optional="outcomes"),
     Codec("RoutingAgent", RoutingAgent, "function domain behaviour gap", ROUTING.twin),
     Codec("DemandTwin", DemandTwin, "surplus observations"),
     Codec("Market", Market, "buyers"),
+    Codec("Population", Population, "agents weights"),
+    Codec("Drifting", Drifting, "of rate shift at", lambda of, **change: Drifting(of, **change)),
 )
 _BY_NAME = {codec.name: codec for codec in CODECS}
 _BY_CLASS = {codec.stores: codec for codec in CODECS}
