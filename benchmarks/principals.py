@@ -17,7 +17,7 @@ def nelder_mead(principal, agent, rounds):
     box = design.box
 
     def loss(prices):
-        seen.append(float(model_of(agent).kind.payoffs(agent, design.terms, prices, agent.respond(prices))))
+        seen.append(float(model_of(agent).kind.payoffs(agent, design.objective.terms, prices, agent.respond(prices))))
         return -seen[-1]
 
     start = box.lower + (box.upper - box.lower) / 4

@@ -10,8 +10,8 @@ from revpref.agents.demand_twin import DemandTwin
 from revpref.analysis.model_free import Bounds
 from revpref.io.market import read_prices
 from revpref.observations import Observations
-from revpref.principals.base import price_box
-from revpref.principals.objectives import best_prices
+from revpref.principals.best_prices import best_prices
+from revpref.principals.limits import price_box
 from revpref.support.arrays import Array, row_dots, table, vector
 from revpref.support.errors import InputError, suggest, warn
 from revpref.support.labels import in_order

@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-from revpref.agents import model_of
 from revpref.cli.terminal import BAD_INPUT, FAILED, Overwrite, complain, progress_bar, show_table
 from revpref.support.errors import InputError, RevprefError, explain, suggest
 
@@ -116,6 +115,7 @@ def check(
     seed: Annotated[int, typer.Option(min=0, help="Seeds the search.")] = 0,
 ) -> None:
     """Property-test an agent's rationality. Exit status 1 comes with a counterexample."""
+    from revpref.agents import model_of
     from revpref.scenario.components import instance_of
     from revpref.scenario.inputs import Inputs
     from revpref.testing import check_agent

@@ -7,8 +7,19 @@ from revpref.observations.record import (
     domain_of,
     for_goods,
     on_sale,
+    part_of,
     seen_cells,
     unchecked,
 )
 
-__all__ = ["Observations", "by_round", "checked_names", "domain_of", "for_goods", "on_sale", "seen_cells", "unchecked"]
+__all__ = [
+    "Observations",
+    "by_round",
+    "checked_names",
+    "domain_of",
+    "for_goods",
+    "on_sale",
+    "part_of",
+    "seen_cells",
+    "unchecked",
+]

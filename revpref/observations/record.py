@@ -119,6 +119,15 @@ def for_goods(seen: Observations, goods: tuple[str, ...]) -> Observations:
     return replace(seen, **tables, domain=domain, goods=goods)
 
 
+def part_of(seen: Observations, own: Array | None) -> Observations:
+    """Return the rounds of some goods only, or with None, of all."""
+    if own is None:
+        return seen
+    tables: dict[str, Any] = {name: rows[:, own] for name, rows in by_round(seen).items() if rows.ndim == 2}
+    domain = seen.domain and Box(seen.domain.lower[own], seen.domain.upper[own])
+    return replace(seen, **tables, values=None, domain=domain, goods=tuple(np.take(seen.goods or (), own)))
+
+
 def domain_of(seen: Observations) -> Domain:
     """Return the stated domain; without one, goods never seen below zero are taken to stop there."""
     return seen.domain or Box(np.where(np.any(seen.choices < 0, axis=0), -np.inf, 0.0), np.inf)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
@@ -36,6 +37,8 @@ class Score:
     identified_dimension: float
     draws: int
     """Test draws that identify anything. With none, the gradient figures are NaN."""
+    value_rmse: float = np.nan
+    """The root mean square error of the hidden function at the test choices, less its mean. NaN without one."""
 
 
 def miss_rate_upper(misses: int, trials: int, confidence: float) -> float:
@@ -90,6 +93,17 @@ class TestSet:
                 errors[_as_good(twin, slopes, self.choices, predicted)] = 0.0
         return errors
 
+    @cached_property
+    def levels(self) -> Array:
+        return self.model.chosen_levels(self.prices, self.choices)
+
+    def value_errors(self, twin: Agent) -> Array:
+        """Choices reveal a function only up to a constant, so the mean error does not count."""
+        if not (self.model.has_function and model_of(twin).has_function):
+            return np.zeros(0)
+        errors = model_of(twin).level(self.choices) - self.levels
+        return errors - errors.mean() if np.isfinite(errors).all() else np.zeros(0)
+
     def score(self, twin: Agent, epsilon: float, confidence: float) -> Score:
         errors = self.gradient_errors(twin)
         misses, trials = int(np.sum(~(errors < epsilon))), len(errors)
@@ -100,6 +114,7 @@ class TestSet:
             response_rmse=root_mean_square(self.response_errors(twin)),
             identified_dimension=float(self.dimensions.mean()),
             draws=trials,
+            value_rmse=root_mean_square(self.value_errors(twin)),
         )
 
     def _check(self, twin: Agent) -> None:

@@ -1,51 +1,106 @@
-"""What a principal wants, and the prices that are best for it against a given agent."""
+"""The prices that are best for a principal against a given agent."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
+from scipy import optimize
 
 from revpref.agents import Agent, model_of
 from revpref.agents.traffic_model import Traffic
-from revpref.numerics.polyhedra import BoxRegion
+from revpref.domains import Hull
 from revpref.principals.climbing import Best, climb
+from revpref.principals.limits import PriceBox
 from revpref.principals.tolls import best_tolls
 from revpref.support.arrays import Array
 
-_CANDIDATES = 256
-_STARTS = 4
+_CANDIDATES, _STARTS, _LEVELS = 256, 4, 33
+_MOST_GOODS_SWEPT = 64
+# The step of differences, as a share of the price limits; a gain that counts, as a share of the payoffs' range.
+_STEP, _GAIN = 1e-5, 1e-7
+
+Payoff = Callable[[Array], Array]
 
 
 def best_prices(
-    agent: Agent, terms: Array, box: BoxRegion, rng: np.random.Generator, hints: Array | None = None
+    agent: Agent,
+    terms: Array,
+    box: PriceBox,
+    rng: np.random.Generator,
+    hints: Array | None = None,
+    stock: Array | float = np.inf,
 ) -> Best:
     """Search the box from its most promising points, among them the ``hints``."""
     if isinstance(model := model_of(agent), Traffic):
         return best_tolls(model, box, hints)
-
-    def payoff(prices: Array) -> Array:
-        return model.kind.payoffs(agent, terms, prices, agent.respond(prices))
-
+    payoff = partial(model.payoffs, terms, stock=stock)
     candidates = box.sample(_CANDIDATES, rng)
-    candidates[:2] = box.centre, np.clip(terms, box.lower, box.upper)
+    candidates[:2] = box.centre, box.nearest(terms)
     if hints is not None:
-        candidates = np.vstack([candidates, np.clip(hints, box.lower, box.upper)])
+        candidates = np.vstack([candidates, box.nearest(hints)])
     found = payoff(candidates)
     best = Best(candidates[np.argmax(found)], float(found.max()), proven=False)
-    if model.kind.terms is None:  # Traffic with no network is made of planes, and has no derivative to follow.
+    if model.kind.terms is None and isinstance(agent.domain, Hull):  # Planes have no derivative to follow.
         return best
-    steps = np.diag(1e-5 * (box.upper - box.lower))
-
-    def with_slope(prices: Array) -> tuple[float, Array]:
-        ahead, behind = np.minimum(prices + steps, box.upper), np.maximum(prices - steps, box.lower)
-        values, spans = payoff(np.vstack([ahead, behind, prices])), np.diag(ahead - behind)
-        rises = values[: len(prices)] - values[len(prices) : -1]
-        return values[-1], np.divide(rises, spans, out=np.zeros(len(spans)), where=spans > 0)
-
-    climbs = [climb(with_slope, start, box, np.ptp(found)) for start in candidates[np.argsort(-found)[:_STARTS]]]
-    best = max([best, *climbs], key=lambda one: one.payoff)
+    ascent = partial(best_nearby, agent, terms, box, stock=stock, size=float(np.ptp(found)))
+    best = max([best, *map(ascent, candidates[np.argsort(-found)[:_STARTS]])], key=lambda one: one.payoff)
     # A good that is priced out has no slope to climb, so also try each price alone across its range.
-    alone, levels = np.eye(box.dimension, dtype=bool), np.linspace(box.lower, box.upper, 33)
-    for _ in range(box.dimension if box.dimension <= 64 else 0):
-        trials = np.where(alone, levels[:, None, :], best.prices).reshape(-1, box.dimension)
-        if (gains := payoff(trials) - best.payoff).max() <= 1e-7 * np.ptp(found):
+    alone, levels = np.eye(box.dimension, dtype=bool), np.linspace(box.lower, box.upper, _LEVELS)
+    for _ in range(box.dimension if box.dimension <= _MOST_GOODS_SWEPT else 0):
+        trials = box.nearest(np.where(alone, levels[:, None, :], best.prices).reshape(-1, box.dimension))
+        if (gains := payoff(trials) - best.payoff).max() <= _GAIN * np.ptp(found):
             break
-        best = climb(with_slope, trials[np.argmax(gains)], box, np.ptp(found))
+        best = ascent(trials[np.argmax(gains)])
     return best
+
+
+def best_nearby(agent: Agent, terms: Array, box: PriceBox, start: Array, *, stock: Array | float, size: float) -> Best:
+    """Climb from ``start`` to a local optimum. ``size`` is a typical difference in payoff."""
+    if isinstance(model := model_of(agent), Traffic):
+        return best_tolls(model, box, start[None])
+    payoff = partial(model.payoffs, terms, stock=stock)
+    best = climb(partial(_with_slope, payoff, box), start, box, size)
+    if np.isinf(stock).all():
+        return best
+    prices = _selling_out(agent, terms, box, best.prices, np.broadcast_to(stock, terms.shape), size or 1.0)
+    return max(best, Best(prices, float(payoff(prices[None])[0]), proven=False), key=lambda one: one.payoff)
+
+
+def _with_slope(compute: Payoff, box: PriceBox, prices: Array) -> tuple[Any, Array]:
+    """Return the value at ``prices``, and central differences with a row per price."""
+    steps = np.diag(_STEP * (box.upper - box.lower))
+    ahead, behind = np.minimum(prices + steps, box.upper), np.maximum(prices - steps, box.lower)
+    values, spans = compute(np.vstack([ahead, behind, prices])), np.diag(ahead - behind)
+    rises = values[: len(prices)] - values[len(prices) : -1]
+    return values[-1], (rises.T / np.where(spans > 0, spans, np.inf)).T
+
+
+def _selling_out(agent: Agent, terms: Array, box: PriceBox, start: Array, stock: Array, size: float) -> Array:
+    """Profit has a kink where demand meets the stock. With sales as variables below both, it is smooth."""
+    goods, width = box.dimension, box.widths
+    sales = np.minimum(agent.respond(start), stock)
+    unit = np.where(sales > 0, sales, sales.max() or 1.0)
+    leading = np.eye(goods)[box.leaders] * width
+
+    def parts(z: Array) -> tuple[Array, Array]:
+        return box.nearest(start + z[:goods] * width), z[goods:] * unit
+
+    def loss(z: Array) -> tuple[float, Array]:
+        prices, sold = parts(z)
+        return -(prices - terms) @ sold / size, -np.r_[sold @ leading, (prices - terms) * unit] / size
+
+    def unsold(z: Array) -> Array:
+        return agent.respond(parts(z)[0]) / unit - z[goods:]
+
+    def unsold_slopes(z: Array) -> Array:
+        return np.hstack([(_with_slope(agent.respond, box, parts(z)[0])[1] / unit).T @ leading, -np.eye(goods)])
+
+    reach = [np.divide(side - start, width, out=np.zeros(goods), where=width > 0) for side in (box.lower, box.upper)]
+    bounds = optimize.Bounds(np.r_[reach[0], np.zeros(goods)], np.r_[reach[1], stock / unit])
+    demand = {"type": "ineq", "fun": unsold, "jac": unsold_slopes}
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # The caller checks the answer.
+        first = np.r_[np.zeros(goods), sales / unit]
+        found = optimize.minimize(loss, first, jac=True, method="SLSQP", bounds=bounds, constraints=demand, tol=1e-12)
+    return parts(found.x)[0] if np.isfinite(found.x).all() else start

@@ -10,9 +10,11 @@ import numpy as np
 
 from revpref.domains import region_of
 from revpref.domains.polyhedra import clipped
-from revpref.numerics.polyhedra import BoxRegion, Polyhedron
+from revpref.numerics.polyhedra import Polyhedron
 from revpref.observations import Observations, domain_of
-from revpref.principals.base import Design, Game, High, Low, Only, Planner, Principal, price_box, rounds_left
+from revpref.principals.base import Design, Principal
+from revpref.principals.limits import High, Low, Only, PriceBox, price_box
+from revpref.principals.planner import Game, Planner
 from revpref.support.arrays import Array, show
 from revpref.support.errors import InputError
 from revpref.support.labels import per_good, rows_of
@@ -30,16 +32,16 @@ class Random(Configured, Planner):
     only: Only = None
     values: Values = False
 
-    def _box(self, blank: Observations) -> BoxRegion:
+    def _box(self, blank: Observations) -> PriceBox:
         return price_box(self.low, self.high, self.only, blank.goods or ())
 
     def _design(self, blank: Observations) -> Design:
         return Design(box=self._box(blank), values=self.values)
 
     def _plan(self, game: Game, rng: np.random.Generator) -> Iterator[Array]:
-        box = self._box(game.history)
+        box = self._box(game.blank)
         while True:
-            yield box.sample(rounds_left(game) if game.batched is self else 1, rng)
+            yield box.sample(game.left if game.batched is self else 1, rng)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -58,12 +60,12 @@ class Fixed(Configured, Planner):
 
     def _design(self, blank: Observations) -> Design:
         rows = self._rows(blank)
-        return Design(box=BoxRegion(rows.min(axis=0), rows.max(axis=0)), listed=rows, values=self.values)
+        return Design(box=PriceBox(rows.min(axis=0), rows.max(axis=0)), listed=rows, values=self.values)
 
     def _plan(self, game: Game, rng: np.random.Generator) -> Iterator[Array]:
-        rows = self._rows(game.history)
+        rows = self._rows(game.blank)
         while True:
-            yield rows[(len(game.history) + np.arange(rounds_left(game))) % len(rows)]
+            yield rows[(game.done + np.arange(game.left)) % len(rows)]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize
 
-from revpref.numerics.polyhedra import BoxRegion
+from revpref.principals.limits import PriceBox
 from revpref.support.arrays import Array
 
 
@@ -18,15 +18,15 @@ class Best:
     """Whether it is known to be the global optimum, not just the best of several local ones."""
 
 
-def climb(with_slope: Callable[[Array], tuple[float, Array]], start: Array, box: BoxRegion, size: float) -> Best:
-    width, size = box.upper - box.lower, size or 1.0
+def climb(with_slope: Callable[[Array], tuple[float, Array]], start: Array, box: PriceBox, size: float) -> Best:
+    width, size = box.widths, size or 1.0
     visited = []
 
     def scaled(share: Array) -> tuple[float, Array]:
-        prices = np.minimum(box.lower + share * width, box.upper)
+        prices = box.nearest(box.lower + share * width)
         value, slope = with_slope(prices)
         visited.append(Best(prices, float(value), proven=False))
-        return (visited[0].payoff - value) / size, -slope * width / size
+        return (visited[0].payoff - value) / size, -box.gathered(slope) * width / size
 
     share = np.divide(start - box.lower, width, out=np.zeros(len(width)), where=width > 0)
     options = {"maxfun": 100, "ftol": 1e-10, "gtol": 1e-7}

@@ -3,14 +3,14 @@
 import numpy as np
 
 from revpref.agents.traffic_model import Traffic
-from revpref.numerics.polyhedra import BoxRegion
 from revpref.principals.climbing import Best, climb
+from revpref.principals.limits import PriceBox
 from revpref.support.arrays import Array
 
 _AT_CEILING = 1e-8
 
 
-def best_tolls(traffic: Traffic, box: BoxRegion, hints: Array | None) -> Best:
+def best_tolls(traffic: Traffic, box: PriceBox, hints: Array | None) -> Best:
     """Marginal-cost tolls reach the system optimum. Where the limits forbid them, climb from nearby."""
     from revpref.traffic.equilibrium import sensitivity_root, solve
 
@@ -32,12 +32,8 @@ def best_tolls(traffic: Traffic, box: BoxRegion, hints: Array | None) -> Best:
     def proven(payoff: float) -> bool:
         return known and payoff >= ceiling - _AT_CEILING * abs(ceiling)
 
-    pigou = np.clip(externality(ideal), box.lower, box.upper)
-    starts = [
-        pigou,
-        np.clip(none, box.lower, box.upper),
-        *([] if hints is None else np.clip(hints[-1:], box.lower, box.upper)),
-    ]
+    pigou = box.nearest(externality(ideal))
+    starts = [pigou, box.nearest(none), *([] if hints is None else box.nearest(hints[-1:]))]
     best = Best(pigou, float(-agent.total_latency(agent.respond(pigou))), proven=False)
     for start in starts:
         if not proven(best.payoff):

@@ -33,6 +33,8 @@ def test_draws(design: Design, agent: Agent, count: int, rng: np.random.Generato
 def probe(
     design: Design, agent: Agent, rounds: int, rng: np.random.Generator, noise: np.random.Generator
 ) -> Observations:
+    if model_of(agent).drifts:
+        raise InputError("a probe needs an agent that stays the same. Use a random principal.")
     prices, choices = test_draws(design, agent, rounds, rng)
     if design.mislabel and (wrong := rng.random(rounds) < design.mislabel).any():
         prices[wrong] = test_draws(design, agent, int(wrong.sum()), rng)[0]

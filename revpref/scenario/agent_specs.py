@@ -1,19 +1,19 @@
 """Buyers and contract agents as scenario files describe them."""
 
+import inspect
 from collections.abc import Mapping
 from typing import Annotated, Any
 
 import numpy as np
 
-from revpref.agents import Agent, Buyer, ContractAgent, RoutingAgent, model_of
-from revpref.agents.contract import outcome_names
+from revpref.agents import Agent, Buyer, ContractAgent
+from revpref.agents.contract import Outcomes, outcome_names
 from revpref.agents.noise import Noise
 from revpref.domains import Box, Domain, Simplex
 from revpref.scenario.components import DOMAINS, FUNCTIONS, Context, built, instance_of, require, split_type
-from revpref.scenario.network_specs import routing
 from revpref.support import limits
 from revpref.support.arrays import vector
-from revpref.support.errors import InputError
+from revpref.support.errors import InputError, warn
 from revpref.support.options import Numbers, Real, Shape, Whole, about, under, validated
 
 Names = list[str] | Annotated[Whole, about("", ge=1, le=10**9)] | None
@@ -47,6 +47,7 @@ def contract(
     max_quantity: MaxQuantity = None,
     domain: DomainSpec = None,
     noise: Noise = 0.0,
+    outcomes: Outcomes = "mean",
 ) -> Agent:
     """Maximises expected pay less cost. With no max_quantity or domain, it picks probabilities of outcomes."""
     if products is not None and goods is not None:
@@ -57,24 +58,7 @@ def contract(
     region = _domain(context, domain, max_quantity, len(names)) or Simplex(len(names))
     with under("cost"):
         function = _function(context, cost, len(names), "convex")
-    return ContractAgent(function, region, goods=names, noise=noise)
-
-
-AGENTS: dict[str, Any] = {"buyer": buyer, "routing": routing, "contract": contract}
-
-
-def make_agent(given: Any, context: Context) -> Agent:
-    maker, options, custom = split_type(given, AGENTS, context.inputs)
-    if not custom:
-        return maker(context, **validated(maker, options))
-    if issubclass(maker, RoutingAgent) and "network" in options:
-        own = {key: options.pop(key) for key in list(options) if key not in routing.__annotations__}
-        return routing(context, **validated(routing, options), custom=(maker, own))
-    agent = require(instance_of(maker, options), Agent, "rp.Buyer, rp.ContractAgent or rp.RoutingAgent")
-    model = model_of(agent)
-    if not (model.goods and model.has_function) and model.own("respond") is None:
-        model.given_function()
-    return agent
+    return ContractAgent(function, region, goods=names, noise=noise, outcomes=outcomes)
 
 
 def _names(goods: list[str] | int | None, function: dict[str, Any]) -> list[str]:
@@ -115,6 +99,33 @@ def drawn_range(low: Annotated[Real, about("The least to draw.")], high: Annotat
     """In place of a function's parameter: draw it uniformly, afresh in each replication."""
 
 
+def drawn(key: str, given: Any, size: Any, rng: np.random.Generator) -> Any:
+    with under(key):
+        ends = validated(drawn_range, given)
+        if ends["low"] > ends["high"]:
+            raise InputError("is below low. Swap them.", "high")
+    return rng.uniform(ends["low"], ends["high"], size)
+
+
+def with_draws(custom: Any, options: dict[str, Any], rng: np.random.Generator) -> dict[str, Any]:
+    """Draw those keys of a user's class that are given as ranges, if its constructor shows that it wants numbers."""
+    parameters, options = inspect.signature(custom).parameters, dict(options)
+    for key, given in options.items():
+        if isinstance(given, Mapping) and given.keys() == {"low", "high"}:
+            wanted = parameters.get(key)
+            default = np.asarray(wanted and wanted.default, object)
+            if default.size and all(isinstance(entry, int | float) for entry in default.flat):
+                options[key] = drawn(key, given, default.shape or None, rng)
+            elif wanted and wanted.annotation in (float, "float"):
+                options[key] = drawn(key, given, None, rng)
+            else:
+                warn(
+                    f"{key} is not drawn: {custom.__name__} receives the low and high as a dict. "
+                    "For a draw, annotate the parameter as float, or give it numbers as its default."
+                )
+    return options
+
+
 def piece_count(pieces: Annotated[Whole, about("How many pieces to draw, if slopes are left out.", ge=1)]) -> None:
     """The extra key of the families made of planes."""
 
@@ -122,20 +133,16 @@ def piece_count(pieces: Annotated[Whole, about("How many pieces to draw, if slop
 def _function(context: Context, given: dict[str, Any], goods: int, shape: Shape) -> Any:
     family, options, custom = split_type(given, FUNCTIONS, context.inputs)
     if custom:
-        return instance_of(family, options)
+        return instance_of(family, with_draws(family, options, context.rng))
     planar = family in (FUNCTIONS["piecewise_linear"], FUNCTIONS["log_sum_exp"])
     extra = validated(piece_count, {"pieces": options.pop("pieces")}) if planar and "pieces" in options else {}
     for key, value in options.items():
         if isinstance(value, Mapping):
-            with under(key):
-                ends = validated(drawn_range, value)
-                if ends["low"] > ends["high"]:
-                    raise InputError("is below low. Swap them.", "high")
             size = (
                 (extra.get("pieces", 2 * goods + 3), goods) if key == "slopes" else goods if key in _PER_GOOD else None
             )
             limits.PIECES.check(extra.get("pieces", 0), "pieces")
-            options[key] = context.rng.uniform(ends["low"], ends["high"], size)
+            options[key] = drawn(key, value, size, context.rng)
         elif key in _PER_GOOD and isinstance(value, int | float):
             options[key] = [value] * goods
     checked = validated(family, options, partial=True, also=("pieces",) * planar)

@@ -25,7 +25,14 @@ FUNCTIONS: dict[str, Any] = {
 }
 DOMAINS: dict[str, Any] = {"box": Box, "polytope": Polytope, "simplex": Simplex}
 PRINCIPALS: dict[str, Any] = {
-    name.lower(): getattr(principals, name) for name in ("Random", "Fixed", "Probe", "Optimizing")
+    "random": principals.Random,
+    "fixed": principals.Fixed,
+    "probe": principals.Probe,
+    "optimizing": principals.Optimizing,
+    "informative": principals.Informative,
+    "bandit": principals.Bandit,
+    "two_level": principals.TwoLevel,
+    "explore_then_commit": principals.ExploreThenCommit,
 }
 LEARNERS: dict[str, Any] = {name.lower(): getattr(learners, name) for name in learners.__all__ if name != "Learner"}
 

@@ -1,10 +1,12 @@
 """The JSON Schema of scenario files and their reference page, both read off the options' declarations."""
 
 import inspect
+import re
 from collections.abc import Iterator
 from typing import Any
 
-from revpref.scenario.agent_specs import AGENTS, drawn_range, piece_count
+from revpref.scenario.agent_specs import drawn_range, piece_count
+from revpref.scenario.agents import AGENTS
 from revpref.scenario.components import DOMAINS, FUNCTIONS, LEARNERS, PRINCIPALS
 from revpref.scenario.network_specs import grid
 from revpref.scenario.settings import Checks, Scoring, Settings, learner_wiring, principal_wiring
@@ -33,7 +35,7 @@ def _component(family: str, name: str) -> dict[str, Any]:
     schema = _keys(_FAMILIES[family][name], partial=family in ("function", "domain"))
     options = schema["properties"]
     if family in _WIRING:
-        options |= _keys(_WIRING[family])["properties"]
+        options |= _keys(_WIRING[family])["properties"] | options
     if family == "function":
         options |= {
             key: {"description": one["description"], "anyOf": [one, _keys(drawn_range)]} for key, one in options.items()
@@ -71,7 +73,15 @@ def json_schema() -> dict[str, Any]:
 
 
 def _table(declarer: Any, drawn: bool = False) -> Iterator[str]:
-    yield " ".join((inspect.getdoc(declarer) or "").replace("``", "`").replace("*", "\\*").split()) + "\n"
+    yield (
+        " ".join(
+            re.split(r"\n\w+\n-{4,}\n", inspect.getdoc(declarer) or "")[0]
+            .replace("``", "`")
+            .replace("*", "\\*")
+            .split()
+        )
+        + "\n"
+    )
     if fields := options_model(declarer).model_fields:
         yield "| key | default | meaning |\n|---|---|---|"
     for key, option in fields.items():

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from revpref.pac.scoring import Confidence, Epsilon
 from revpref.pac.sizes import MissRate, Trials
+from revpref.principals.objective import Rewards, StockInTotal, StockPerRound
 from revpref.support.options import Numbers, Whole, about
 
 Components = dict[str, Any]
@@ -66,8 +67,17 @@ class Checks:
 
 def principal_wiring(
     agent: Annotated[str | list[str], about("Whom it faces; a list of buyers is seen in total.")],
+    costs: Annotated[Numbers | None, about("For a buyer: each good's unit cost. With costs, regret is scored.")] = None,
+    rewards: Rewards = None,
+    stock_per_round: StockPerRound = None,
+    stock_in_total: StockInTotal = None,
+    owns: Annotated[
+        list[str] | str | None,
+        about("The goods that it prices. Principals that own goods of one agent share its rounds."),
+    ] = None,
+    sees: Annotated[Literal["own", "all"], about("Whose sales a rival sees. It always sees every price.")] = "own",
 ) -> None:
-    """The key that every principal has."""
+    """The keys that every principal has. Your own class receives one only if its constructor names it."""
 
 
 def learner_wiring(

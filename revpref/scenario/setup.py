@@ -1,41 +1,30 @@
 """One run's agents, principals and learners, built and checked against each other."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from revpref.agents import Agent, Buyer, Market, goods_of, model_of
+from revpref.agents import Agent, Market, goods_of, model_of
 from revpref.domains import Flows
 from revpref.io.market import read_prices
 from revpref.learners import Learner
 from revpref.learners.base import check_fits
-from revpref.numerics.polyhedra import BoxRegion
-from revpref.principals import Fixed, Optimizing, Principal
-from revpref.principals.base import Design, price_box
-from revpref.rounds import design_of
+from revpref.observations import part_of
+from revpref.principals import ExploreThenCommit, Fixed, Informative, Optimizing, Principal
+from revpref.principals.base import design_for
+from revpref.principals.limits import price_box
 from revpref.scenario import theory_checks
-from revpref.scenario.agent_specs import make_agent
-from revpref.scenario.components import LEARNERS, PRINCIPALS, Context, built, require, split_type
+from revpref.scenario.agents import Company, made_of, make_agent
+from revpref.scenario.components import LEARNERS, PRINCIPALS, built, require, split_type
 from revpref.scenario.inputs import Inputs
+from revpref.scenario.screening import custom_parts
 from revpref.scenario.settings import Checks, Scoring, Settings, learner_wiring, principal_wiring
+from revpref.scenario.stages import Stage, World, aims, ownership, taken_wiring, worlds_of
 from revpref.support import limits
 from revpref.support.errors import InputError, UnknownKey, nearest, suggest
-from revpref.support.options import under, validated
-
-
-@dataclass(frozen=True)
-class Stage:
-    """A principal, whom it faces, and who watches."""
-
-    name: str
-    principal: Principal
-    agent: Agent
-    watchers: dict[str, Learner]
-    adviser: str
-    design: Design
-    test_box: BoxRegion | None
+from revpref.support.options import options_model, under, validated
 
 
 class Setup:
@@ -57,6 +46,7 @@ class Setup:
                 _look_up(name, self.watched, "learner")
                 self.checks[name] = Checks(**validated(Checks, given))
         self.stages = [self._stage(name) for name in settings.principals]
+        self.worlds = worlds_of(self.stages)
 
     def stream(self, *names: str) -> np.random.Generator:
         """Return the random stream of a component, which no other component can disturb."""
@@ -71,16 +61,28 @@ class Setup:
         """Try the extreme prices wherever they could have no answer, so that this shows before work starts."""
         for stage in self.stages:
             box, listed = stage.design.box, stage.design.listed
-            if box and type(stage.agent).__module__.startswith("revpref."):
+            if box and stage.own is None and not custom_parts(stage.agent):
                 with under("principals", stage.name):
                     if not model_of(stage.agent).region.bounded:
                         stage.agent.respond([box.lower, box.upper] if listed is None else listed)
                     elif isinstance(stage.agent.domain, Flows) and box.lower.min() < 0:
                         stage.agent.respond(box.lower)
 
+    def agents_in(self, world: World) -> set[str]:
+        """Return the names of all the agents whose descriptions a world depends on."""
+        return set().union(*(made_of(name, self.settings.agents) for name in world[0].faces))
+
+    def faced(self, names: Sequence[str]) -> Agent:
+        """Make a new copy of an agent, or a market of several, so that one with a memory cannot link two worlds."""
+        agents: list[Any] = [self._unused_agents.pop(name, None) or self._agent(name) for name in names]
+        if len(agents) != 1 and not all(agent.kind == Market.kind for agent in agents):
+            raise InputError("only buyers can be faced together")
+        return agents[0] if len(agents) == 1 else Market(agents)
+
     def _agent(self, name: str) -> Agent:
         with under("agents", name):
-            return make_agent(self.settings.agents[name], Context(self.inputs, self.stream("agents", name)))
+            company = Company(self.inputs, self.stream("agents", name), self.settings.agents, self.stream, (name,))
+            return make_agent(self.settings.agents[name], company)
 
     def _learner(self, name: str) -> tuple[Learner, list[str]]:
         with under("learners", name):
@@ -97,53 +99,62 @@ class Setup:
                 raise InputError(f"{maker.__name__} must define learn(self, observations).", "type")
         return learner, watched
 
-    def _faced(self, options: dict[str, Any]) -> Agent:
-        for key in () if "agent" in options else options:
-            if nearest(key, ["agent"]):
-                raise UnknownKey.among(["agent"], key)
+    def _faces(self, options: dict[str, Any]) -> tuple[str, ...]:
+        if "agent" not in options and (slips := [key for key in options if nearest(key, ["agent"])]):
+            raise UnknownKey.among(["agent"], slips[0])
         only = list(self.settings.agents) if len(self.settings.agents) == 1 else []
         wiring = {"agent": options.pop("agent")} if "agent" in options else {"agent": only[0]} if only else {}
         named = validated(principal_wiring, wiring)["agent"]
         with under("agent"):
-            names = [named] if isinstance(named, str) else named
-            for name in names:
+            for name in (names := (named,) if isinstance(named, str) else tuple(named)):
                 _look_up(name, self.settings.agents, "agent")
-            # Each principal gets its own copy, so that an agent with a memory cannot link two of them.
-            agents: list[Any] = [self._unused_agents.pop(name, None) or self._agent(name) for name in names]
-            if len(agents) != 1 and not all(isinstance(agent, Buyer) for agent in agents):
-                raise InputError("only buyers can be faced together")
-            return agents[0] if len(agents) == 1 else Market(agents)
+        return names
 
     def _stage(self, name: str) -> Stage:
         with under("principals", name):
             maker, options, custom = split_type(self.settings.principals[name], PRINCIPALS, self.inputs)
-            agent, adviser = self._faced(options), ""
-            if issubclass(maker, Optimizing) and "learner" in options:
+            faces, adviser = self._faces(options), ""
+            with under("agent"):
+                agent = self.faced(faces)
+            wiring = taken_wiring(maker, options, custom)
+            own, sees_all = ownership(wiring, agent)
+            blank = part_of(model_of(agent).blank(), own)
+            if issubclass(maker, Optimizing | ExploreThenCommit | Informative) and "learner" in options:
                 with under("learner"):
                     _look_up(adviser := str(options["learner"]), self.watched, "learner")
                 options["learner"] = self._learner(adviser)[0]
             if maker is Fixed and isinstance(options.get("prices"), str):
                 with under("prices"):
-                    options["prices"] = read_prices(self.inputs.file(options["prices"]), goods_of(agent))
-            principal = require(built(maker, options, custom, "agent"), Principal, "rp.principals.Principal")
-            design = design_of(principal, agent)
-        goods = agent.domain.dimension
-        limits.RUN_CELLS.check(self.settings.rounds * goods, "rounds")
-        limits.RUN_CELLS.check(self.scoring.test_size * goods, "score", "test_size")
+                    options["prices"] = read_prices(self.inputs.file(options["prices"]), blank.goods or ())
+            principal = built(maker, options, custom, *options_model(principal_wiring).model_fields)
+            design = design_for(require(principal, Principal, "rp.principals.Principal"), blank)
+            if own is not None and (design.probed or design.values):
+                raise InputError("rivals can neither probe nor record values", "owns")
+            objective, box = aims(wiring, design, blank, options if custom else ())
+        limits.RUN_CELLS.check(self.settings.rounds * agent.domain.dimension, "rounds")
+        limits.RUN_CELLS.check(self.scoring.test_size * agent.domain.dimension, "score", "test_size")
+        watchers, scoring = self._watchers(name, principal, agent, own is not None), self.scoring
+        with under("score"):
+            test_box = None if scoring.low is None else price_box(scoring.low, scoring.high, None, goods_of(agent))
+            if watchers and test_box is None and not (design.box or design.probed or box):
+                raise InputError(f'the principal "{name}" implies no test prices. Add score: {{low: ..., high: ...}}.')
+        box = box or (test_box and test_box.part(own))
+        return Stage(name, principal, faces, agent, own, sees_all, design, objective, box, adviser, watchers, test_box)
+
+    def _watchers(self, name: str, principal: Principal, agent: Agent, has_rivals: bool) -> dict[str, Learner]:
         watchers = {learner: self._learner(learner)[0] for learner, watched in self.watched.items() if name in watched}
         for learner_name, learner in watchers.items():
             with under("learners", learner_name):
                 check_fits(learner, model_of(agent).blank())
             if learner_name in self.checks:
                 with under("pac", learner_name):
+                    if has_rivals or model_of(agent).drifts:
+                        raise InputError("these checks need independent rounds, with no rivals and no drift.")
                     theory_checks.refuse_misfits(self.checks[learner_name], learner, principal, agent)
-                    limits.RUN_CELLS.check(self.checks[learner_name].certificate * goods, "certificate")
-        with under("score"):
-            scoring = self.scoring
-            test_box = None if scoring.low is None else price_box(scoring.low, scoring.high, None, goods_of(agent))
-            if watchers and test_box is None and not (design.box or design.probed):
-                raise InputError(f'the principal "{name}" implies no test prices. Add score: {{low: ..., high: ...}}.')
-        return Stage(name, principal, agent, watchers, adviser, design, test_box)
+                    limits.RUN_CELLS.check(
+                        self.checks[learner_name].certificate * agent.domain.dimension, "certificate"
+                    )
+        return watchers
 
 
 def _look_up(name: str, known: Any, what: str) -> None:

@@ -49,7 +49,7 @@ class Trial:
         self.kind, self.domain = model.kind, model.region
         self.slopes = self.kind.slopes(prices)
 
-    def run(self) -> None:
+    def run(self, *, cycles: bool = True) -> None:
         has_function = self.model.has_function
         samples = self._samples() if has_function else np.zeros((0, self.domain.dimension))
         self._check_function(samples)  # First, because a faulty function also derails the default response.
@@ -62,8 +62,11 @@ class Trial:
             if not len(samples):
                 self._check_function(self.choices)
             self._check_optimality(samples)
+        elif self.model.own("gradient"):
+            self._check_revealed_gradient()
         self._check_law_of_demand()
-        check_cycles(self.seen, self.tolerance)
+        if cycles:
+            check_cycles(self.seen, self.tolerance)
 
     def _samples(self) -> Array:
         if not isinstance(self.domain, Polyhedron | HullRegion) or not self.domain.bounded:
@@ -163,13 +166,12 @@ class Trial:
                 )
 
     def _check_repeatability(self) -> None:
+        cause = "respond draws random numbers or keeps state. Use noise or random_choice, and in_round for change."
         for row in (0, len(self.prices) - 1):
             again = self._response(self.prices[row])
             if np.abs(again - self.choices[row]).max() > self.tolerance * np.abs(again).max():
                 evidence = f"{rounds_shown(self.seen, [row])} Asked again, it is {show(again)}."
-                raise Violation(
-                    "Repeatability", evidence, "respond draws random numbers or keeps state. For noise, set noise."
-                )
+                raise Violation("Repeatability", evidence, cause)
 
     def _check_optimality(self, samples: Array) -> None:
         cause = "respond does not optimise the agent's own function: a wrong formula, income effects, or a corner."
@@ -204,6 +206,14 @@ class Trial:
                     f"{total[row] - total[rival]:.6g}."
                 )
                 raise Violation("Optimality", evidence, cause)
+
+    def _check_revealed_gradient(self) -> None:
+        for row, (price, choice) in enumerate(zip(self.prices, self.choices)):
+            gradient = self._called("gradient", self._method("gradient"), choice, choice.shape)
+            miss = (gradient - self.kind.revealed_gradients(price)) @ self.model.free_directions(price, choice)
+            if np.linalg.norm(miss) > np.sqrt(self.tolerance) * np.linalg.norm(price):
+                evidence = f"{rounds_shown(self.seen, [row])} But there gradient gives {show(gradient)}."
+                raise Violation("Gradient", evidence, "respond and gradient describe different agents.")
 
     def _check_law_of_demand(self) -> None:
         together = row_dots(self.slopes[:, None] - self.slopes, self.choices[:, None] - self.choices)

@@ -1,0 +1,89 @@
+"""What a principal's prices earned, beside the best that knowing the agent would have brought."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from revpref.agents import Agent, model_of
+from revpref.agents.base import agent_in_round
+from revpref.agents.residual import Residual
+from revpref.principals.best_prices import best_nearby, best_prices
+from revpref.principals.climbing import Best
+from revpref.principals.limits import PriceBox
+from revpref.principals.objective import Objective
+from revpref.support.arrays import Array, show
+from revpref.support.errors import warn
+
+_FULL_SEARCHES = 16
+_JUMP = 0.05
+"""A change of this share in the best payoff from one round to the next may hide a new optimum elsewhere."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Regret:
+    payoffs: Array = field(repr=False)
+    regrets: Array = field(repr=False)
+    best_prices: Array
+    best_payoff: float
+    proven: bool
+    """Whether ``best_payoff`` is known to be the global optimum; otherwise it is the best local one found."""
+
+
+def regret_of(
+    agent: Agent, posted: Array, objective: Objective, box: PriceBox | None, own: Array | None = None
+) -> Regret:
+    """A rival sets the prices of its ``own`` goods, and is compared with its best answer to each round's others."""
+    prices = posted if own is None else posted[:, own]
+    box, stock = box or surroundings(prices, objective), objective.pace(len(prices))
+    changing = own is not None or model_of(agent).drifts
+
+    def faced() -> Iterator[Agent]:
+        for number, row in enumerate(posted, 1):
+            then = agent_in_round(agent, number)
+            yield then if own is None else Residual(then, own, row)
+
+    parts = [(then, row[None]) for then, row in zip(faced(), prices)] if changing else [(agent, prices)]
+    paced = np.concatenate([model_of(then).payoffs(objective.terms, rows, stock) for then, rows in parts])
+    allowed = np.where(np.all(box.nearest(prices) == prices, axis=1), paced, -np.inf)
+    if changing:
+        bests = list(_tracked([then for then, _ in parts], prices, allowed, objective.terms, box, stock))
+        best, most = bests[-1], np.maximum([one.payoff for one in bests], allowed)
+    else:
+        best = best_prices(agent, objective.terms, box, np.random.default_rng(0), prices[np.argsort(paced)[-3:]], stock)
+        most = np.full(len(prices), max(best.payoff, allowed.max()))
+    earned = paced
+    if np.isfinite(objective.in_total).any():
+        earned = objective.earned(prices, objective.sales(np.vstack([then.respond(rows) for then, rows in parts])))
+    return Regret(
+        payoffs=earned, regrets=most - earned, best_prices=best.prices, best_payoff=float(most[-1]), proven=best.proven
+    )
+
+
+def _tracked(
+    agents: list[Agent], prices: Array, earned: Array, terms: Array, box: PriceBox, stock: Array
+) -> Iterator[Best]:
+    """Follow the optimum from round to round, and search all the box now and then, and whenever it may have jumped."""
+    rng, last = np.random.default_rng(0), None
+    searched = set(np.linspace(0, len(agents) - 1, _FULL_SEARCHES).astype(int))
+    for row, agent in enumerate(agents):
+        best = last and best_nearby(agent, terms, box, last.prices, stock=stock, size=abs(last.payoff))
+        steady = (
+            best and last and abs(best.payoff - last.payoff) < _JUMP * abs(last.payoff) and best.payoff >= earned[row]
+        )
+        if not best or not steady or row in searched:
+            best = best_prices(
+                agent, terms, box, rng, np.vstack([prices[row], *([best.prices] if best else [])]), stock
+            )
+        yield (last := best)
+
+
+def surroundings(prices: Array, objective: Objective) -> PriceBox:
+    """Return generous limits for a principal that states none. At a price of 0, demand may have no bound."""
+    least, terms = prices.min(axis=0), objective.terms
+    floor = np.maximum(terms, least / 10) if objective.kind.terms == "costs" else 0.0
+    box = PriceBox(np.minimum(least, floor), 4 * np.maximum(np.abs(prices).max(axis=0), terms))
+    if not objective.visible:  # Which links could be tolled is unknown, so allow all.
+        box = PriceBox(box.lower, np.full(len(least), np.abs(prices).max() * 4 or 1.0))
+    warn(f"regret compares with the best prices from {show(box.lower)} to {show(box.upper)}. Give low and high.")
+    return box

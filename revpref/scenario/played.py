@@ -1,0 +1,163 @@
+"""One world of a run: its rounds, and every principal's and learner's scores."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from functools import cached_property
+
+import numpy as np
+
+from revpref.agents import Agent, model_of
+from revpref.agents.base import agent_in_round
+from revpref.agents.residual import Residual
+from revpref.observations import Observations, part_of
+from revpref.observations.rivals import at_rival_prices, rival_prices
+from revpref.pac.scoring import TestSet
+from revpref.principals.limits import PriceBox
+from revpref.principals.regret import regret_of, surroundings
+from revpref.principals.rivalry import Rival, rivalry_scores
+from revpref.rounds import Seat, play_together, test_draws, uniform_draws
+from revpref.scenario import theory_checks
+from revpref.scenario.screening import custom_parts, doubts
+from revpref.scenario.setup import Setup
+from revpref.scenario.stages import Stage, World
+from revpref.support.errors import LearningError, during
+
+_SCREENED_PRICES = 3
+
+
+def observation_rows(stage: Stage, seen: Observations) -> Iterator[tuple]:
+    seen = part_of(seen, stage.own)
+    rounds, goods = seen.prices.shape
+    numbers = np.repeat(np.arange(1, rounds + 1), goods).tolist()
+    return zip(numbers, list(seen.goods or ()) * rounds, seen.prices.ravel().tolist(), seen.choices.ravel().tolist())
+
+
+class Played:
+    def __init__(self, setup: Setup, world: World, note: Callable[..., None]) -> None:
+        """``note(at, *messages)`` keeps notes on the component at work, and moves on to the one at the key ``at``."""
+        self.setup, self.world, self.note, self.agent = setup, world, note, world[0].agent
+        note(("principals", world[0].name))
+        self.histories = self._play()
+        self.last_view: tuple[Agent, dict[str, Agent], Observations]
+        """The truth, the twins and the rounds at the last checkpoint of the principal scored last."""
+        if setup.replication <= 1 and custom_parts(self.agent):
+            posted = self.histories[0].prices
+            note(("agents", world[0].faces[0]))
+            note(
+                None,
+                *doubts(
+                    setup.faced(world[0].faces), posted[np.linspace(0, len(posted) - 1, _SCREENED_PRICES).astype(int)]
+                ),
+            )
+
+    def _play(self) -> list[Observations]:
+        setup, first = self.setup, self.world[0]
+        if first.own is None:
+            return [
+                first.principal.interact(self.agent, setup.settings.rounds, seed=setup.stream("principals", first.name))
+            ]
+        seats = [
+            Seat(stage.principal, setup.stream("principals", stage.name), stage.own, stage.sees_all, stage.name)
+            for stage in self.world
+        ]
+        return play_together(seats, self.agent, setup.settings.rounds, setup.stream("rivals", *first.faces))
+
+    def scores(self, stage: Stage, seen: Observations) -> Iterator[tuple]:
+        """Yield rows of (learner, round, metric, value)."""
+        self.note(("principals", stage.name))
+        yield from ((stage.adviser, *row) for row in self._payoffs(stage, seen))
+        twins: dict[str, Agent] = {}
+        self.last_view = self.agent, twins, seen
+        views = self._views(stage, seen) if stage.watchers else {}
+        for name, learner in stage.watchers.items():
+            self.note(("learners", name))
+            for rounds, (known, test_set) in views.items():
+                try:
+                    with during(f"after round {rounds}"):
+                        twins[name] = learner.learn(known[:])
+                        metrics = self._twin_scores(stage, name, twins[name], known, test_set)
+                except LearningError as error:
+                    if rounds == self.setup.checkpoints[-1] and name not in twins:
+                        raise
+                    self.note(None, f"no score after round {rounds}: {error}")
+                    continue
+                self.last_view = test_set.agent, twins, seen if stage.own is None else known
+                yield from ((name, rounds, metric, float(value)) for metric, value in metrics.items())
+        self.note(None)
+
+    def _payoffs(self, stage: Stage, seen: Observations) -> Iterator[tuple]:
+        if stage.objective is None:
+            return
+        regret = regret_of(self.agent, seen.prices, stage.objective, stage.limits, stage.own)
+        series = {"payoff": regret.payoffs, "regret": regret.regrets, "cumulative_regret": np.cumsum(regret.regrets)}
+        for number, values in enumerate(np.transpose(list(series.values())).tolist(), 1):
+            yield from ((number, name, value) for name, value in zip(series, values))
+        last = {"best_payoff": regret.best_payoff, "best_payoff_proven": regret.proven}
+        if not stage.objective.visible:
+            none = np.zeros((1, seen.prices.shape[1]))
+            last["untolled_payoff"] = model_of(agent_in_round(self.agent, len(seen))).payoffs(none[0], none)[0]
+        yield from (
+            (len(seen), name, float(value)) for name, value in (last | self._rivalry.get(stage.name, {})).items()
+        )
+
+    @cached_property
+    def _rivalry(self) -> dict[str, dict[str, float]]:
+        posted, rivals = self.histories[0].prices, []
+        for stage in self.world if len(self.world) > 1 else ():
+            if stage.objective is None or stage.own is None:
+                self.note(None, f"no Nash prices are computed, because {stage.name} has no costs or rewards.")
+                return {}
+            box = stage.limits or surroundings(posted[:, stage.own], stage.objective)
+            rivals.append(Rival(stage.own, box, stage.objective.terms, stage.objective.pace(len(posted))))
+        scores = rivalry_scores(agent_in_round(self.agent, len(posted)), rivals, posted) if rivals else ()
+        return {stage.name: own for stage, own in zip(self.world, scores)}
+
+    def _views(self, stage: Stage, seen: Observations) -> dict[int, tuple[Observations, TestSet]]:
+        """Return per checkpoint what learners are given, and the truth of that round to score them on."""
+        views: dict[int, tuple[Observations, TestSet]] = {}
+        test_set = None
+        for rounds in self.setup.checkpoints:
+            known, truth = seen[:rounds], agent_in_round(self.agent, rounds)
+            if stage.own is not None and not stage.sees_all:
+                held = rival_prices(known)
+                known, truth = at_rival_prices(known, stage.own, held), Residual(truth, stage.own, held)
+            if test_set is None or test_set.agent is not truth:
+                test_set = self._test_set(stage, truth)
+            views[rounds] = known, test_set
+        return views
+
+    def _test_set(self, stage: Stage, truth: Agent) -> TestSet:
+        size, rng = self.setup.scoring.test_size, self.setup.stream("score", stage.name)
+        with during("while drawing test prices"):
+            if stage.test_box is None and stage.design.probed:
+                test_set = TestSet(truth, *test_draws(stage.design, truth, size, rng))
+            else:
+                box = stage.test_box or self._prices_in_play()
+                test_set = TestSet(
+                    truth, *uniform_draws(truth, box if stage.sees_all else box.part(stage.own), size, rng)
+                )
+        if not test_set.dimensions.any():
+            self.note(None, "every test choice is a corner, so no gradient is scored. Check prices and curvature.")
+        return test_set
+
+    def _prices_in_play(self) -> PriceBox:
+        """Return every principal's limits together, or where it has none, the range that it posted."""
+        posted = self.histories[0].prices
+        lower, upper = posted.min(axis=0), posted.max(axis=0)
+        for stage in self.world:
+            if box := stage.design.box or stage.limits:
+                if stage.own is None:
+                    return box
+                lower[stage.own], upper[stage.own] = box.lower, box.upper
+        return PriceBox(lower, upper)
+
+    def _twin_scores(
+        self, stage: Stage, name: str, twin: Agent, known: Observations, test_set: TestSet
+    ) -> dict[str, float]:
+        setup, rounds = self.setup, len(known)
+        metrics = asdict(test_set.score(twin, setup.scoring.epsilon, setup.scoring.confidence)) | dict(twin.diagnostics)
+        if name in setup.checks:
+            parties = stage.watchers[name], stage.principal, self.agent, twin
+            last, rng = rounds == setup.checkpoints[-1], setup.stream("pac", stage.name, name, str(rounds))
+            metrics |= theory_checks.measure(setup.checks[name], setup.scoring, *parties, known, last, rng)
+        return metrics

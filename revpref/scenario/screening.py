@@ -1,0 +1,49 @@
+"""A quick check of users' agents before a study, for faults that would make its scores mislead."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from revpref.agents import Agent, model_of
+from revpref.agents.base import agent_in_round
+from revpref.agents.subclasses import is_built_in, overrides
+from revpref.support.arrays import Array, show
+
+_TOLERANCE = 1e-5
+_DRAWS, _STANDARD_ERRORS = 400, 5.0
+
+
+def custom_parts(agent: Agent) -> list[Agent]:
+    """Return one agent of each user's class that this agent is, or is made of."""
+    inner = [part for member in model_of(agent).members for part in custom_parts(member)]
+    return list({type(part): part for part in ([] if is_built_in(type(agent)) else [agent]) + inner}.values())
+
+
+def doubts(agent: Agent, prices: Array) -> Iterator[str]:
+    """Try a spare copy of an agent at a few prices."""
+    for part in custom_parts(agent):
+        try:
+            doubt = _doubt(agent_in_round(part, 1), prices)
+        except Exception:  # The run itself reports an error, with its round.
+            continue
+        if doubt:
+            yield f"scores against {type(part).__name__} may mislead. {doubt}"
+
+
+def _doubt(agent: Agent, prices: Array) -> str | None:
+    from revpref.testing.properties import Trial, Violation  # Hypothesis is slow to import.
+
+    try:
+        Trial(agent, prices, _TOLERANCE).run(cycles=False)
+    except Violation as violation:
+        return " ".join(str(violation).split())
+    if overrides(agent, "random_choice"):
+        drawn, mean = agent.observe(np.tile(prices[0], (_DRAWS, 1)), seed=0).choices, agent.respond(prices[0])
+        # A rare outcome may not be drawn at all, so allow for a few of them.
+        error = drawn.std(axis=0) / np.sqrt(_DRAWS) + np.abs(drawn).max() / _DRAWS
+        if not agent.noise and np.any(np.abs(drawn.mean(axis=0) - mean) > _STANDARD_ERRORS * error):
+            return (
+                f"At prices {show(prices[0])}, random_choice has a mean of {show(drawn.mean(axis=0))}, "
+                f"but respond gives {show(mean)}. Let respond return the mean."
+            )
+    return None
