@@ -3,7 +3,6 @@
 import csv
 import io
 import itertools
-import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,25 +11,34 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from revpref.io.cells import counted, folded, label, listed, nearer_as_thousands, number, open_points
+from revpref.io.csv_text import unguarded
 from revpref.support import limits
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, suggest, warn
-from revpref.support.files import PathLike, read_bytes, read_text
+from revpref.support.files import ENCODING_REMEDY, PathLike, read_bytes, read_text
 
 Decimal = Literal[".", ","] | None
 Recognizer = Callable[[list[str]], bool]
 
 _MOST_TITLE_ROWS = 50
-_GROUPED = {
-    ".": re.compile(r"[+-]?[1-9]\d{0,2}([, '\u00a0\u202f]\d{3})+(\.\d*)?"),
-    ",": re.compile(r"[+-]?[1-9]\d{0,2}([. '\u00a0\u202f]\d{3})+(,\d*)?"),
-}
-_PLAIN = {mark: re.compile(rf"[+-]?(\d+[{mark}]?\d*|[{mark}]\d+)([eE][+-]?\d+)?") for mark in ".,"}
 
 
-def folded(name: object) -> str:
-    """Return a column name with letter case and spacing taken out."""
-    return re.sub(r"[\s_]+", "_", str(name).strip().casefold())
+@dataclass(frozen=True)
+class Numbers:
+    """Some columns as floats, and how they were read."""
+
+    values: Array
+    problems: dict[Any, str]
+    """A complaint about each row that has a cell that is not a number."""
+    mark: str
+    open_cell: str | None
+    """A cell such as 1.470, where nothing rules out that its point groups thousands."""
+
+    def describe(self) -> str:
+        if self.open_cell is None:
+            return f'The decimal mark is "{self.mark}".'
+        return f'The decimal mark is taken to be ".". If {self.open_cell} has a thousands point, give --decimal ",".'
 
 
 @dataclass(frozen=True)
@@ -42,8 +50,14 @@ class Table:
     columns: list[Array]
     lines: Array
     header_line: int | None = None
-    continental: bool = False
-    """Whether semicolons separate the fields, as where a point groups thousands."""
+    separator: str | None = None
+    title_rows: int = 0
+    """How many rows with text stand above the header."""
+
+    @property
+    def continental(self) -> bool:
+        """Whether semicolons separate the fields, as where a point groups thousands."""
+        return self.separator == ";"
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -69,10 +83,17 @@ class Table:
             raise self.complaint(f'there is no column "{names[0]}". {suggest(names[0], filter(None, self.names))}')
         return column
 
+    def left_out(self, used: Iterable[int | None]) -> list[str]:
+        """Describe the rows and columns that a reader of the ``used`` columns passes over."""
+        read = set(used)
+        others = [name for column, name in enumerate(self.names) if name and column not in read]
+        parts = [f"{counted(self.title_rows, 'row')} above the header"] if self.title_rows else []
+        return parts + ([f"{counted(len(others), 'column')} ({listed(others)})"] if others else [])
+
     def coded(self, column: int) -> tuple[Array, Array]:
         """Return a column as codes into its distinct texts, so that ids such as 007 and NA survive."""
         codes, values = pd.factorize(self.columns[column], use_na_sentinel=False)
-        merged, distinct = pd.factorize(np.array([*map(_label, values)], object))
+        merged, distinct = pd.factorize(np.array([*map(label, values)], object))
         return merged[codes], np.asarray(distinct, object)
 
     def labels(self, column: int) -> Array:
@@ -89,7 +110,12 @@ class Table:
 
     def numbers(self, columns: Sequence[int], decimal: Decimal = None) -> tuple[Array, dict[Any, str]]:
         """Return the cells as floats, and a complaint about each row that has one that is not a number."""
-        values = np.empty((len(self), len(columns)))
+        found = self.parse(columns, decimal)
+        return found.values, found.problems
+
+    def parse(self, columns: Sequence[int], decimal: Decimal = None, blank: float = np.nan) -> Numbers:
+        """Read columns of numbers under one decimal mark. An empty cell stands for ``blank``."""
+        values, mark, open_cell = np.empty((len(self), len(columns))), decimal or ".", None
         for k, column in enumerate(columns):
             try:
                 cells = self.columns[column]
@@ -97,16 +123,21 @@ class Table:
             except (TypeError, ValueError):
                 values[:, k] = np.nan
         if decimal == "," or self.continental or not np.isfinite(values).all():
-            values = self._spelled_numbers(columns, decimal)
+            values, mark = self._spelled_numbers(columns, decimal)
+        if decimal is None and mark == ".":
+            open_cell = self._open_cell(columns, values)
         problems: dict[Any, str] = {}
         for row, k in np.argwhere(~np.isfinite(values)):
-            text = _label(self.columns[columns[k]][row])
-            mark = f' with the decimal mark "{decimal}"' if decimal else ""
-            found = f'holds "{text:.40}", which is not a number{mark}' if text else "is empty"
+            text = label(self.columns[columns[k]][row])
+            if not text and np.isfinite(blank):
+                values[row, k] = blank
+                continue
+            under = f' with the decimal mark "{decimal}"' if decimal else ""
+            found = f'holds "{text:.40}", which is not a number{under}' if text else "is empty"
             problems.setdefault(
                 row, f'{self.place(row)}: column "{self.names[columns[k]]}" {found}. Correct it, or remove the row.'
             )
-        return values, problems
+        return Numbers(values, problems, mark, open_cell)
 
     def strict_numbers(self, columns: Sequence[int], decimal: Decimal = None) -> Array:
         values, problems = self.numbers(columns, decimal)
@@ -114,46 +145,40 @@ class Table:
             raise InputError(problems[min(problems)])
         return values
 
-    def _spelled_numbers(self, columns: Sequence[int], decimal: Decimal) -> Array:
+    def _open_cell(self, columns: Sequence[int], values: Array) -> str | None:
+        """Return a cell whose point may group thousands. Refuse it where its neighbours suggest that it does."""
+        pointed = open_points([self.columns[column] for column in columns])
+        if pointed is None:
+            return None
+        for k, column in enumerate(columns):
+            if nearer_as_thousands(values[:, k], pointed[:, k]):
+                row = np.argmax(pointed[:, k])
+                raise self._two_values(row, self.columns[column][row])
+        row, k = np.argwhere(pointed)[0]
+        return label(self.columns[columns[k]][row])
+
+    def _two_values(self, row: Any, text: str) -> InputError:
+        return InputError(
+            f'{self.place(row)}: "{text}" could be {number(text, "."):g} or {number(text, ","):g}. Remove thousands '
+            'separators, or for market data give the decimal mark: --decimal "." or --decimal ",".'
+        )
+
+    def _spelled_numbers(self, columns: Sequence[int], decimal: Decimal) -> tuple[Array, str]:
         """Settle on one decimal mark for the file, from the cells that only one mark can explain."""
         cells = np.column_stack([self.columns[column].astype(object) for column in columns])
         codes, distinct = pd.factorize(cells.ravel())
-        readings = {mark: np.array([*(_number(cell, mark) for cell in distinct), np.nan])[codes] for mark in ".,"}
+        readings = {mark: np.array([*(number(cell, mark) for cell in distinct), np.nan])[codes] for mark in ".,"}
         if decimal is None:
             point, comma = np.isfinite(readings["."]), np.isfinite(readings[","])
             votes = np.sum(comma & ~point) - np.sum(point & ~comma)
             for cell in np.flatnonzero(point & comma & (readings["."] != readings[","])) if not votes else ():
                 if "," in (text := cells.flat[cell]) or np.any(comma & ~point) or self.continental:
-                    raise InputError(
-                        f'{self.place(cell // len(columns))}: "{text}" could be {readings["."][cell]:g} or '
-                        f"{readings[','][cell]:g}. Remove thousands separators, or for market data give --decimal."
-                    )
+                    raise self._two_values(cell // len(columns), text)
             decimal = "," if votes > 0 else "."
-        return readings[decimal].reshape(cells.shape)
+        return readings[decimal].reshape(cells.shape), decimal
 
 
-def _label(cell: Any) -> str:
-    if cell is None or cell is pd.NA or cell != cell:
-        return ""
-    if isinstance(cell, float) and cell.is_integer():
-        return str(int(cell))
-    if isinstance(cell, np.datetime64):
-        cell = pd.Timestamp(cell)
-    return str(cell).strip().removesuffix(" 00:00:00")
-
-
-def _number(cell: Any, mark: str) -> float:
-    if not isinstance(cell, str):
-        return float(cell) if isinstance(cell, int | float | np.number) or type(cell).__name__ == "Decimal" else np.nan
-    text = cell.strip().strip("$\u20ac\u00a3\u00a5").strip().replace("\u2212", "-")
-    if _PLAIN[mark].fullmatch(text):
-        return float(text.replace(",", "."))
-    if _GROUPED[mark].fullmatch(text):
-        return float(re.sub(rf"[^\d+\-{mark}]", "", text).replace(",", "."))
-    return np.nan
-
-
-def read_table(source: PathLike | pd.DataFrame, is_header: Recognizer) -> Table:
+def read_table(source: PathLike | pd.DataFrame, is_header: Recognizer, encoding: str | None = None) -> Table:
     """Read a table whose header is the first row that ``is_header`` accepts, or else the likeliest one."""
     if isinstance(source, pd.DataFrame):
         return _from_frame(source, "the data")
@@ -163,7 +188,7 @@ def read_table(source: PathLike | pd.DataFrame, is_header: Recognizer) -> Table:
     if suffix in (".xls", ".ods", ".numbers", ".dta", ".sav", ".rds", ".gz", ".zip"):
         raise InputError(f"{source}: {suffix} files cannot be read. Save it as .xlsx or CSV.")
     if suffix not in (".xlsx", ".xlsm", ".parquet", ".pq"):
-        return _from_text(str(source), read_text(source), is_header)
+        return _from_text(str(source), read_text(source, encoding=encoding or "utf-8"), is_header)
     stream = io.BytesIO(read_bytes(source))
     try:
         if suffix in (".parquet", ".pq"):
@@ -189,6 +214,8 @@ def _sheets(stream: io.BytesIO) -> dict[str, list[tuple[int, Any]]]:
 
 def _from_frame(frame: pd.DataFrame, source: str) -> Table:
     lines = frame.index.to_numpy()
+    if isinstance(frame.index, pd.DatetimeIndex | pd.PeriodIndex) and frame.index.name is None:
+        frame = frame.rename_axis("index date")
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
     columns = [column.to_numpy() for _, column in frame.items()]
@@ -204,7 +231,7 @@ def _from_text(source: str, text: str, is_header: Recognizer) -> Table:
             raise InputError(f"{source}:{reader.line_num}: {error}. Look for an unclosed quote.") from None
 
     if "\0" in text:
-        raise InputError(f"{source}: this is not UTF-8 text. Save it again as CSV UTF-8.")
+        raise InputError(f"{source}: this is not text in the expected encoding. {ENCODING_REMEDY}")
     tops = {separator: rows(separator, 2 * _MOST_TITLE_ROWS) for separator in ";\t,| "}
 
     def merit(separator: str) -> tuple[bool, int]:
@@ -214,8 +241,11 @@ def _from_text(source: str, text: str, is_header: Recognizer) -> Table:
         return False, max((len(cells) for _, cells in tops[separator]), default=0) if separator != " " else 0
 
     separator = max(tops, key=merit)
-    table = _from_rows(source, rows(separator), is_header)
-    return replace(table, continental=separator == ";" and len(table.names) > 1)
+    found = rows(separator)
+    if "'" in text:  # Our own CSV files put an apostrophe before text that looks like a formula.
+        found = [(line, [*map(unguarded, cells)]) for line, cells in found]
+    table = _from_rows(source, found, is_header)
+    return replace(table, separator=separator if len(table.names) > 1 else None)
 
 
 def _filled(cells: Any) -> int:
@@ -224,7 +254,7 @@ def _filled(cells: Any) -> int:
 
 def _header_position(rows: list[tuple[int, Any]], is_header: Recognizer) -> int | None:
     tops = enumerate(rows[:_MOST_TITLE_ROWS])
-    return next((k for k, (_, cells) in tops if is_header([_label(cell) for cell in cells])), None)
+    return next((k for k, (_, cells) in tops if is_header([label(cell) for cell in cells])), None)
 
 
 def _from_rows(source: str, rows: list[tuple[int, Any]], is_header: Recognizer) -> Table:
@@ -237,7 +267,7 @@ def _from_rows(source: str, rows: list[tuple[int, Any]], is_header: Recognizer) 
             np.argmax([_filled(cells) >= max(2, _filled(rows[-1][1]) - 1) for _, cells in rows[:_MOST_TITLE_ROWS]])
         )
     (header_line, header), body = rows[position], rows[position + 1 :]
-    names = [_label(cell) for cell in header]
+    names = [label(cell) for cell in header]
     if not body:
         raise InputError(f"{source}:{header_line}: there are no rows under the header.")
     cells = np.full((len(body), len(names)), "", object)
@@ -248,4 +278,4 @@ def _from_rows(source: str, rows: list[tuple[int, Any]], is_header: Recognizer) 
                 "Name every column, and quote values that hold the separator."
             )
         cells[row, : len(given)] = given[: len(names)]
-    return Table(source, names, list(cells.T), np.array([line for line, _ in body]), header_line)
+    return Table(source, names, list(cells.T), np.array([line for line, _ in body]), header_line, title_rows=position)

@@ -10,6 +10,10 @@ from revpref.support import limits
 from revpref.support.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
+ENCODING_REMEDY = (
+    "Save it again as UTF-8, or give --encoding (encoding= in Python): often cp1252 for a CSV from Windows, and "
+    "utf-16 for Excel's Unicode text."
+)
 
 
 def read_bytes(path: PathLike, limit: limits.Limit = limits.DATA_BYTES) -> bytes:
@@ -22,12 +26,17 @@ def read_bytes(path: PathLike, limit: limits.Limit = limits.DATA_BYTES) -> bytes
         raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
 
 
-def read_text(path: PathLike, limit: limits.Limit = limits.DATA_BYTES) -> str:
+def read_text(path: PathLike, limit: limits.Limit = limits.DATA_BYTES, *, encoding: str | None = None) -> str:
+    """Decode a file. ``encoding`` is None for a format that is always UTF-8, and has no option to suggest."""
+    content = read_bytes(path, limit)
     try:
-        return read_bytes(path, limit).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}:{line}: the file is not UTF-8 text. Save it again as UTF-8.") from None
+        return content.decode(encoding or "utf-8").removeprefix("\ufeff")
+    except LookupError:
+        raise InputError(f'"{encoding}" is unknown. Try utf-8, cp1252 or utf-16.', "encoding") from None
+    except UnicodeError as error:
+        line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        remedy = ENCODING_REMEDY if encoding else "Save it again as UTF-8."
+        raise InputError(f"{path}:{line}: the file is not {(encoding or 'utf-8').upper()} text. {remedy}") from None
 
 
 @contextmanager
