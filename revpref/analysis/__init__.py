@@ -1,7 +1,7 @@
 """From market data to answers: audit, learn, predict, bound and price.
 
-``data`` is a DataFrame, or the path of a CSV, TSV, Excel or Parquet file. The keywords ``by``, ``prices``,
-``quantities``, ``good``, ``round``, ``deflator`` and ``decimal`` say how it is laid out.
+``data`` is a DataFrame, or the path of a CSV, TSV, Excel or Parquet file. The keywords of ``read`` say how it
+is laid out. A table of results says in ``attrs["reading"]`` how the data were understood.
 """
 
 from revpref.analysis.auditing import audit, garp

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from revpref.io.market import Group, Layout, read_market
+from revpref.io.market import Group, Layout, Sales, read_market
 from revpref.observations import Observations
 from revpref.support.errors import InputError, RevprefError, suggest, warn
 from revpref.support.files import PathLike
@@ -15,32 +15,71 @@ from revpref.support.progress import Status
 Data: TypeAlias = pd.DataFrame | PathLike
 
 
-def groups_of(data: Data, layout: dict[str, Any]) -> list[Group]:
+def sales_of(data: Data, layout: dict[str, Any], *, in_time: bool = False) -> Sales:
+    """Read a table. ``in_time`` says that the order of the rounds matters, so that a doubt about it is a warning."""
     known = [field.name for field in fields(Layout)]
-    for key in layout.keys() - known:
-        raise InputError(f'unknown option "{key}". {suggest(key, known)}')
+    if unknown := sorted(layout.keys() - known):
+        raise InputError(f'unknown option "{unknown[0]}". {suggest(unknown[0], known)}')
     if layout.get("decimal") not in (None, ".", ","):
         raise InputError('should be "." or ","', "decimal")
-    return read_market(data, Layout(**layout))
+    sales = read_market(data, Layout(**layout))
+    if sales.order_doubt and (in_time or layout.get("deflator")):
+        warn(sales.order_doubt)
+    return sales
 
 
 def read(data: Data, **layout: Any) -> dict[str, Observations]:
-    """Return each group's observations in time order, by name; without ``by``, the one name is ""."""
-    groups = groups_of(data, layout)
-    for group in groups:
-        if group.problem:
-            raise InputError(group.problem)
+    """Read a table of prices and quantities into each group's observations, in time order.
+
+    Parameters
+    ----------
+    data : DataFrame or path
+        The table, or a CSV, TSV, Excel or Parquet file that holds it.
+    by : str, optional
+        The column that names the consumer or store.
+    prices, quantities : str, optional
+        Patterns whose ``*`` is the good, "p_*" and "q_*" by default. With ``good``, a column each, "price" and
+        "quantity" by default.
+    good : str, optional
+        For a table with a row per round and good, the column that names the good.
+    round : str, optional
+        The column that labels and orders the rounds.
+    deflator : str, optional
+        A price index. Prices are put in the money of each group's last round.
+    decimal : {".", ","}, optional
+        The decimal mark, where the file leaves it open.
+    encoding : str, optional
+        How a text file is encoded, if not in UTF-8; for example "cp1252".
+    sum_lines : bool
+        Add up the lines of one good in one round, net of returns, at the mean price paid.
+
+    Returns
+    -------
+    dict of str to Observations
+        Keyed by the group's name; without ``by``, the one name is "". A good with no row in a round, or with
+        neither a price nor a sale, is marked in ``available`` as not on sale.
+
+    Examples
+    --------
+    >>> sales = pd.DataFrame({"week": [1, 2, 2], "item": ["tea", "tea", "jam"], "price": [3, 2, 4], "quantity": 5})
+    >>> seen = rp.analysis.read(sales, good="item")[""]
+    >>> seen.goods, seen.available.tolist()
+    (('tea', 'jam'), [[True, False], [True, True]])
+    """
+    groups = sales_of(data, layout, in_time=True).groups
+    if problem := next((group.problem for group in groups if group.problem), None):
+        raise InputError(problem)
     return {group.name: group.observations for group in groups}
 
 
 def tabulate(
-    groups: list[Group], by: str | None, columns: list[str], work: Callable[[Group], Iterable[dict[str, Any]]]
+    sales: Sales, by: str | None, columns: list[str], work: Callable[[Group], Iterable[dict[str, Any]]]
 ) -> pd.DataFrame:
     """Collect each group's rows. A group that fails gets one row, with the cause under ``problem``."""
     if by in [*columns, "problem"]:
         raise InputError(f'"{by}" is also a column of the result. Rename it in the data.', "by")
     rows: list[dict[str, Any]] = []
-    problems = []
+    problems, groups = [], sales.groups
     with Status() as status:
         for done, group in enumerate(groups):
             status(f"Group {done + 1:,} of {len(groups):,}")
@@ -58,7 +97,9 @@ def tabulate(
         warn(problem)
     table = pd.DataFrame(rows, columns=[by] * bool(by) + columns + ["problem"] * bool(problems))
     counted = {name: "boolean" if name in ("quasilinear", "garp") else "Int64" for name in columns if name in _WHOLE}
-    return table.astype(counted) if problems else table
+    table = table.astype(counted) if problems else table
+    table.attrs["reading"] = sales.reading
+    return table
 
 
 _WHOLE = ("observations", "quasilinear", "garp", "houtman_maks")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from revpref.cli import market, studies
+from revpref.cli import forecasts, market, studies
 from revpref.cli.terminal import reported
 from revpref.support.version import __version__
 
@@ -15,8 +15,8 @@ for command in (
     studies.check,
     market.audit,
     market.learn,
-    market.predict,
-    market.price,
+    forecasts.predict,
+    forecasts.price,
     studies.schema,
 ):
     app.command()(reported(command))

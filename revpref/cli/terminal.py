@@ -2,6 +2,7 @@
 
 import errno
 import functools
+import io
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -21,10 +22,17 @@ def complain(message: object) -> None:
     print(message, file=sys.stderr)
 
 
+def _escape_unprintable() -> None:
+    """Write a letter that the output's encoding lacks as an escape, as Python does on standard error."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
 def reported(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def guarded(*arguments: Any, **options: Any) -> None:
         resume = " Finished runs are kept; the same command resumes." if command.__name__ == "run" else ""
+        _escape_unprintable()
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("always", RevprefWarning)

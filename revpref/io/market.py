@@ -1,19 +1,26 @@
 """Prices and quantities by round, in wide or long layout, split by consumer or store."""
 
 import fnmatch
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from revpref.io.rounds import read_rounds
-from revpref.io.tables import Table, folded, read_table
+from revpref.io import totals
+from revpref.io.cells import counted, folded, listed
+from revpref.io.lines import Lines
+from revpref.io.price_tables import read_price_table
+from revpref.io.rounds import Rounds, read_rounds
+from revpref.io.tables import Decimal, Numbers, Table, read_table
 from revpref.observations import Observations
 from revpref.support import limits
 from revpref.support.arrays import Array
-from revpref.support.errors import InputError
+from revpref.support.errors import InputError, warn
 from revpref.support.files import PathLike
+
+_BLANK = -np.finfo(float).max
+"""Stands for an empty cell, until it is known whether the good was on sale."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +40,10 @@ class Layout:
     """A price index. Prices are put in the money of the group's last round."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, needed only where the file leaves it open."""
+    encoding: str | None = None
+    """How a text file is encoded, if not in UTF-8."""
+    sum_lines: bool = False
+    """Whether lines of one good in one round are added up, net of returns, at the mean price paid."""
 
 
 @dataclass(frozen=True)
@@ -47,8 +58,25 @@ class Group:
     problem: str | None = None
 
     @property
+    def available(self) -> Array:
+        """A good with neither a price nor a sale was not on sale."""
+        return (self.prices != 0) | (self.quantities != 0)
+
+    @property
     def observations(self) -> Observations:
-        return Observations(prices=self.prices, choices=self.quantities, kind="buyer", goods=self.goods)
+        return Observations(
+            prices=self.prices, choices=self.quantities, kind="buyer", goods=self.goods, available=self.available
+        )
+
+
+@dataclass(frozen=True)
+class Sales:
+    """A table's groups, and the sentences that say how it was understood."""
+
+    groups: list[Group]
+    reading: list[str]
+    order_doubt: str | None
+    """Why the rounds may not be in time order, for those to whom it matters."""
 
 
 def _matching(names: list[str], pattern: str) -> dict[str, tuple[str, int]]:
@@ -63,59 +91,83 @@ def _matching(names: list[str], pattern: str) -> dict[str, tuple[str, int]]:
     return found
 
 
-def read_market(source: PathLike | pd.DataFrame, layout: Layout) -> list[Group]:
+def read_market(source: PathLike | pd.DataFrame, layout: Layout) -> Sales:
     patterns = [
         layout.prices or ("price" if layout.good else "p_*"),
         layout.quantities or ("quantity" if layout.good else "q_*"),
     ]
-    table = read_table(source, lambda names: all(_matching(names, pattern) for pattern in patterns))
+    table = read_table(source, lambda names: all(_matching(names, pattern) for pattern in patterns), layout.encoding)
     if not len(table):
         raise table.complaint("there are no rows.")
     goods, columns = (
         ((), [table.require(name) for name in patterns]) if layout.good else _wide_columns(table, *patterns)
     )
-    deflator = [table.require(layout.deflator)] if layout.deflator else []
-    values, problems = table.numbers(columns + deflator, layout.decimal)
-    for row, k in np.argwhere(values <= np.r_[np.full(len(columns), -5e-324), np.zeros(len(deflator))]):
-        name, least = table.names[(columns + deflator)[k]], "0 or more" if k < len(columns) else "positive"
-        problems.setdefault(row, f'{table.place(row)}: column "{name}" is {values[row, k]:g}; it must be {least}.')
-    prices, quantities = np.split(values[:, : len(columns)], 2, axis=1)
-
-    owners, names = table.coded(table.require(layout.by)) if layout.by else (np.zeros(len(table), int), [""])
-    if layout.by and "" in names:  # Such a row could belong to any group, so no group's result can be trusted.
-        raise InputError(f'{table.place(np.argmax(names[owners] == ""))}: column "{layout.by}" is empty. Fill it in.')
-    table.warn_of_lookalikes(name for name in names if not name.isdecimal())
-    rounds, times = read_rounds(table, layout.round, bool(layout.good), owners, problems)
-    items = _goods(table, table.require(layout.good), problems) if layout.good else None
-    order = np.lexsort((times, owners))
-    ends = np.cumsum(np.bincount(owners))
-    if deflator:  # Groups may have indices with different bases, so each uses its own last one.
+    by, good, deflator = (table.require(name) if name else None for name in (layout.by, layout.good, layout.deflator))
+    numbers = _numbers(table, columns, deflator, layout)
+    problems, (prices, quantities) = numbers.problems, np.split(numbers.values[:, : len(columns)], 2, axis=1)
+    owners, names = (np.zeros(len(table), int), np.array([""], object)) if by is None else _owners(table, by)
+    rounds = read_rounds(table, layout.round, good is not None or layout.sum_lines, owners, problems)
+    items = None if good is None else _goods(table, good, problems)
+    order, ends = np.lexsort((rounds.times, owners)), np.cumsum(np.bincount(owners))
+    if deflator is not None:  # Groups may have indices with different bases, so each uses its own last one.
         with np.errstate(all="ignore"):
-            prices = prices / values[:, -1:] * values[order[ends - 1], -1][owners, None]
+            prices = prices / numbers.values[:, -1:] * numbers.values[order[ends - 1], -1][owners, None]
     if items is None:
-        _note_totals(table, quantities, owners, problems)
+        totals.note_total_rounds(table, quantities, owners, problems)
+        sound = np.delete(np.arange(len(table)), list(problems)) if problems else slice(None)
+        if (total := totals.total_good(goods, prices[sound], quantities[sound])) is not None:
+            raise table.complaint(f"\"{goods[total]}\" adds up the other goods' quantities. Remove a total's columns.")
     faults = {owners[row]: problems[row] for row in sorted(problems, reverse=True)}
-    rounds, prices, quantities = rounds[order], prices[order], quantities[order]
+    labels, prices, quantities = rounds.labels[order], prices[order], quantities[order]
     groups = []
     for owner, (name, start, end) in enumerate(zip(names, [0, *ends.tolist()], ends.tolist())):
-        group = Group(name, rounds[start:end], goods, prices[start:end], quantities[start:end], faults.get(owner))
-        if items is not None and not group.problem:
-            group = _widened(group, items, table, order[start:end])
+        group = Group(name, labels[start:end], goods, prices[start:end], quantities[start:end], faults.get(owner))
+        if (items is not None or layout.sum_lines) and not group.problem:
+            group = _from_lines(group, table, order[start:end], items, layout.sum_lines)
         limits.GROUP_ROUNDS.check(len(group.rounds) if not group.problem else 0)
         groups.append(group)
-    return groups
+    left_out = table.left_out([*columns, by, good, deflator, rounds.column, rounds.year_column])
+    reading = _reading(table, layout, groups, rounds, numbers, left_out, gaps=items is not None or not prices.all())
+    return Sales(groups, reading, rounds.doubt and f"{table.source}: {rounds.doubt}")
 
 
-def _note_totals(table: Table, quantities: Array, owners: Array, problems: dict[Any, str]) -> None:
-    """Know a total by its numbers, whatever its label: it is half of each column's sum."""
-    sums = np.column_stack([np.bincount(owners, column) for column in quantities.T])
-    rows = np.arange(len(owners))
-    for column, total in zip(quantities.T, sums.T):
-        rows = rows[np.abs(2 * column[rows] - total[owners[rows]]) <= 1e-4 * total[owners[rows]]]
-    sales = np.bincount(owners, np.count_nonzero(quantities, axis=1))
-    # In a small table this can happen by chance, and of two equal rows each is half of the sum.
-    for row in rows[(sales[owners[rows]] >= 10) & (np.bincount(owners)[owners[rows]] >= 5)]:
-        problems.setdefault(row, f"{table.place(row)}: its quantities are the sum of the others'. Remove a total row.")
+def _numbers(table: Table, columns: list[int], deflator: int | None, layout: Layout) -> Numbers:
+    """Read prices, then quantities, then any deflator. A blank is 0 where it can only mean "not on sale"."""
+    count, columns = len(columns) // 2, columns + ([] if deflator is None else [deflator])
+    found = table.parse(columns, layout.decimal, _BLANK)
+    values, prices, quantities = found.values, found.values[:, :count], found.values[:, count : 2 * count]
+    if (blank := values == _BLANK).any():
+        unsold = blank[:, :count] & ((quantities == 0) | (quantities == _BLANK))
+        # A wide row with no number at all is a note, or a round that is still to come.
+        unsold &= bool(layout.good) | ~blank[:, : 2 * count].all(axis=1, keepdims=True)
+        prices[unsold], quantities[unsold] = 0.0, 0.0
+    wrong = values < 0
+    wrong[:, 2 * count :] |= values[:, 2 * count :] == 0
+    if layout.sum_lines:
+        wrong[:, count : 2 * count] = quantities == _BLANK
+    for row, k in np.argwhere(wrong):
+        fault = f"is {values[row, k]:g}; it must be {'0 or more' if k < 2 * count else 'positive'}."
+        if values[row, k] == _BLANK:
+            fault = "is empty. Correct it, or remove the row."
+        elif count <= k < 2 * count:
+            fault += " To net returns against purchases, give --sum-lines."
+        found.problems.setdefault(row, f'{table.place(row)}: column "{table.names[columns[k]]}" {fault}')
+    values[values == _BLANK] = np.nan
+    if found.open_cell and table.separator != ",":  # Where a point groups thousands, commas do not separate fields.
+        warn(f"{table.source}: {found.describe()}")
+    return found
+
+
+def _owners(table: Table, column: int) -> tuple[Array, Array]:
+    owners, names = table.coded(column)
+    if "" in names:  # Such a row could belong to any group, so no group's result can be trusted.
+        row = np.argmax(names[owners] == "")
+        raise InputError(f'{table.place(row)}: column "{table.names[column]}" is empty. Fill it in.')
+    words = [name for name in names if not name.isdecimal()]
+    table.warn_of_lookalikes(words)
+    if total := next(filter(totals.TOTAL.fullmatch, words), None):
+        warn(f'{table.source}: "{total}" counts as a group of its own. If it adds up the others, remove its rows.')
+    return owners, names
 
 
 def _goods(table: Table, column: int, problems: dict[Any, str]) -> Array:
@@ -149,53 +201,72 @@ def _wide_columns(table: Table, price_pattern: str, quantity_pattern: str) -> tu
     return tuple(name for name, _ in prices.values()), columns
 
 
-def _widened(group: Group, items: Array, table: Table, rows: Array) -> Group:
-    """Turn a row per round and good into a row per round."""
-    round_codes, rounds = pd.factorize(group.rounds)
-    goods, items = list(pd.unique(items[np.sort(rows)])), items[rows]
-    limits.GOODS.check(len(goods))
-    cells = round_codes * len(goods) + pd.Index(goods).get_indexer(items)
-    order, problem = np.argsort(cells, kind="stable"), None
-    if len(repeats := np.flatnonzero(np.diff(cells[order]) == 0)):
-        first, again = order[repeats[0] : repeats[0] + 2]
-        problem = (
-            f'{table.place(rows[again])}: round "{group.rounds[again]}" of good "{items[again]}" is also at '
-            f"{table.place(rows[first])}. Remove one, or give --by if they belong to different stores."
+def _from_lines(group: Group, table: Table, rows: Array, items: Array | None, add_up: bool) -> Group:
+    """Turn a group's lines into a row per round. Without ``items``, each row holds a line for every good."""
+    if items is None:
+        each = len(group.goods)
+        every_good = np.tile(np.array(group.goods, object), len(rows))
+        lines = Lines.of(table, rows.repeat(each), group.rounds.repeat(each), every_good)
+    else:
+        lines = Lines.of(table, rows, group.rounds, items[rows])
+    try:
+        if not add_up:
+            lines.refuse_repeats()
+        prices, quantities = lines.sales(group.prices.ravel(), group.quantities.ravel())
+    except InputError as error:
+        return replace(group, problem=str(error))
+    if (total := totals.total_good(lines.goods, prices, quantities)) is not None:
+        problem = f'{lines.place(total)}: "{lines.goods[total]}" adds up the other goods\' quantities.'
+        return replace(group, problem=f"{problem} Remove its rows, or every sale counts twice.")
+    lines.warn_of_misspelling()
+    return Group(group.name, lines.rounds, lines.goods, prices, quantities)
+
+
+def _reading(
+    table: Table, layout: Layout, groups: list[Group], rounds: Rounds, numbers: Numbers, left_out: list[str], gaps: bool
+) -> list[str]:
+    """Say what was understood, so that a misreading shows before its results are believed."""
+    usable = [group for group in groups if not group.problem]
+    goods = list(dict.fromkeys(good for names in dict.fromkeys(group.goods for group in usable) for good in names))
+    if total := next(filter(totals.is_named_total, goods), None):
+        warn(f'{table.source}: "{total}" counts as a good. If it adds up other goods, remove it.')
+    if not usable:
+        return []
+    fewest, most = (extreme(len(group.rounds) for group in usable) for extreme in (min, max))
+    span = counted(most, "round") if fewest == most else f"{fewest:,} to {most:,} rounds"
+    first, last = rounds.labels[[rounds.times.argmin(), len(table) - 1 - rounds.times[::-1].argmax()]]
+    whose = f' for each of {counted(len(usable), "group")} by "{layout.by}"' if layout.by else ""
+    what = f"{counted(len(goods), 'good')} ({listed(goods)})"
+    lines = [
+        f"Read {table.source}: {what} in {span}{whose}, from {first} to {last}.",
+        rounds.account + (f" But {rounds.doubt}" if rounds.doubt else ""),
+        numbers.describe(),
+    ]
+    if layout.sum_lines:
+        lines.append(f"{counted(len(table), 'line')} are added up by round and good, at the mean price paid.")
+    if layout.deflator:
+        lines.append(f'Prices are deflated by "{layout.deflator}" to the money of the last round.')
+    if gaps and (absences := _absences(usable, layout.by)):
+        lines.append(
+            f"Not on sale: {'; '.join(absences[:5])}{f'; and {len(absences) - 5:,} more' * (len(absences) > 5)}."
         )
-    elif len(cells) < len(rounds) * len(goods):
-        missing = int(np.argmin(np.r_[cells[order], -1] == np.arange(len(cells) + 1)))
-        when, good = divmod(missing, len(goods))
-        problem = (
-            f'{table.place(rows[np.argmax(round_codes == when)])}: round "{rounds[when]}" has no row for good '
-            f'"{goods[good]}". Add one, with quantity 0 if none was sold, or remove the round.'
-        )
-        if (counts := np.bincount(cells % len(goods))).min() < len(rounds) / 4:
-            rare = np.argmax(cells % len(goods) == np.argmin(counts))
-            problem = (
-                f'{table.place(rows[rare])}: good "{items[rare]}" is in only {counts.min()} of {len(rounds)} rounds. '
-                "Is it misspelt? Every round needs a row for every good."
-            )
-    shape = (-1, 1 if problem else len(goods))
-    return Group(
-        group.name,
-        rounds,
-        tuple(goods),
-        group.prices[order].reshape(shape),
-        group.quantities[order].reshape(shape),
-        problem,
-    )
+    if len(usable) < len(groups):
+        left_out = [*left_out, f"{counted(len(groups) - len(usable), 'group')} with bad data"]
+    return [*lines, f"Left out: {'; '.join(left_out) or 'nothing'}."]
+
+
+def _absences(groups: list[Group], by: str | None) -> list[str]:
+    found = []
+    for group in groups:
+        absent = ~group.available
+        for good in np.flatnonzero(absent.any(axis=0)):
+            rounds, where = group.rounds[absent[:, good]], f" at {by} {group.name}" if by else ""
+            found.append(f"{group.goods[good]}{where} in {counted(len(rounds), 'round')} ({listed(rounds, 6)})")
+    return found
 
 
 def read_prices(
-    source: PathLike | pd.DataFrame, goods: tuple[str, ...], decimal: Literal[".", ","] | None = None, prefix: str = "p"
+    source: PathLike | pd.DataFrame, goods: tuple[str, ...], decimal: Decimal = None, prefix: str = "p"
 ) -> Array:
     """Read a row of prices per round, from columns named p_<good>, <good>_p or <good>."""
-    word = "price" if prefix == "p" else prefix
-    spellings = [(f"{prefix}_{good}", f"{good}_{prefix}", f"{word}_{good}", f"{good}_{word}", good) for good in goods]
-
-    def is_header(names: list[str]) -> bool:
-        present = set(map(folded, names))
-        return all(any(folded(name) in present for name in options) for options in spellings)
-
-    table = read_table(source, is_header)
-    return table.strict_numbers([table.require(*options) for options in spellings], decimal)
+    return read_price_table(source, goods, decimal=decimal, prefix=prefix)[0]

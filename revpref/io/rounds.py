@@ -1,94 +1,180 @@
-"""The labels of a table's rounds, and their order in time."""
+"""Which column labels a table's rounds, and their order in time."""
 
-import itertools
 import re
-import warnings
-from datetime import date
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from revpref.io.tables import Table, folded
+from revpref.io.cells import folded, label
+from revpref.io.tables import Table
+from revpref.io.times import Ranking, rankings
 from revpref.support.arrays import Array
 from revpref.support.errors import warn
 
 _NAMES = ("round", "week", "date", "period")
 _COARSE_NAMES = ("time", "day", "month", "quarter", "year")
 """These may repeat without a fault, as the year of quarterly data does."""
+_TIME_WORD = re.compile(r"week|date|month|ds|datetime|timestamp")
+_SALE_WORD = re.compile(
+    r"sales?|order|transaction|invoice|purchase|receipt|business|trading|calendar|fiscal|iso|report(ing)?|year"
+    r"|obs(ervation)?|start(ing)?|end(ing)?|begin(ning)?|commencing|of|the|no|nr|num(ber)?|id|index|time|period"
+)
+"""Beside these, a word for time still means the round's own: "week ending", but not "launch date"."""
 _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average)\b.*", re.IGNORECASE)
-_MONTH_FORMATS = ("%b %Y", "%B %Y", "%m %Y", "%b %y", "%Y %b", "%Y %B", "%b", "%B")
-_FULL_DATE = re.compile(r"\d+\D+\d+\D+\d+|\d+\W*[a-z]{3,}\W*\d+|[a-z]{3,}\W*\d+\D+\d{4}", re.IGNORECASE)
+_DATE_SHAPE = re.compile(r"\d{1,4}[./ -](\d{1,2}|[A-Za-z]{3,9})[./ -]\d{2,4}|\d{4}(-|Q|-?W)\d|[A-Za-z]{3,9}[ -]\d.*\d")
 
 
-def read_rounds(
-    table: Table, name: str | None, long: bool, owners: Array, problems: dict[Any, str]
-) -> tuple[Array, Array]:
-    """Return each row's label and a number that sorts it in time. Rows with a bad label join ``problems``."""
-    column = table.require(name) if name else table.find(*_NAMES, *_COARSE_NAMES)
-    if column is None:
-        column = _likeliest_column(table)
-    if column is None and long:
-        column = table.require("round")
-    if column is None:
-        return _by_line(table)
-    codes, distinct = table.coded(column)
-    codes, distinct = _with_years(table, column, codes, distinct)
-    labels, heading = distinct[codes], table.names[column]
-    if not long and (repeats := pd.Index(owners * len(distinct) + codes).duplicated() & (distinct != "")[codes]).any():
-        if name or folded(heading) not in _COARSE_NAMES:
-            row = np.argmax(repeats)
-            warn(
-                f'{table.place(row)}: {heading} "{labels[row]}" comes again. Every row counts as a round of its '
-                "own; give --by for several stores, or --good for a row per good."
-            )
-        if not name:
+@dataclass(frozen=True)
+class Rounds:
+    """Each row's label and a number that sorts it in time, with the account of where they came from."""
+
+    labels: Array
+    times: Array
+    account: str
+    column: int | None = None
+    year_column: int | None = None
+    doubt: str | None = None
+    """Why the order may not be the order in time."""
+
+
+def read_rounds(table: Table, name: str | None, long: bool, owners: Array, problems: dict[Any, str]) -> Rounds:
+    """Label and order the rows. In a ``long`` table several share a round. Bad labels join ``problems``."""
+    if name:
+        return _from_column(table, table.require(name), True, long, owners, problems)
+    doubt = None
+    for column in _named_for_time(table):
+        if long or not (repeats := _repeats(_with_years(table, column)[0], table, column, owners)).any():
+            return _from_column(table, column, False, long, owners, problems)
+        heading = table.names[column]
+        if folded(heading) not in _COARSE_NAMES:
+            _warn_of_repeat(table, column, np.argmax(repeats))
             return _by_line(table)
+        found = rankings(table.coded(column)[1])
+        if folded(heading) == "year" and found and _direction(found[0].keys[table.coded(column)[0]], owners) != 1:
+            doubt = f'"{heading}" does not rise, and repeats, so rounds keep the order of the rows. Give --round.'
+    for column in _holding_dates(table):
+        if (rounds := _from_other_dates(table, column, long, owners)).column is not None:
+            return _from_column(table, column, False, long, owners, problems)
+        doubt = doubt or rounds.doubt
+    if long:
+        raise table.complaint(
+            f"no column is named round, week or date among {', '.join(table.names[:12])}. Give --round."
+        )
+    return replace(_by_line(table), doubt=doubt)
 
-    def in_step(keys: Array) -> bool:
-        order = np.argsort(owners, kind="stable")
-        steps = np.diff(keys[codes[order]])[np.diff(owners[order]) == 0]
-        return not (np.any(steps > 0) and np.any(steps < 0))
 
-    readings, dated = _readings(distinct)
-    if len(readings) == 2 and not np.array_equal(readings[0], readings[1], equal_nan=True):
-        readings = [keys for keys in readings if in_step(keys)]
-        if len(readings) != 1:
-            raise table.complaint(f'the dates in "{heading}" could be day-first or month-first. Write 2024-12-31.')
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", folded(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
+
+
+def _named_for_time(table: Table) -> Iterator[int]:
+    for name in (*_NAMES, *_COARSE_NAMES):
+        if (column := table.find(name)) is not None:
+            yield column
+    for column, name in enumerate(table.names):
+        others = [word for word in _words(name) if not _TIME_WORD.fullmatch(word)]
+        plain = folded(name) in (*_NAMES, *_COARSE_NAMES)
+        if not plain and len(others) < len(_words(name)) and all(map(_SALE_WORD.fullmatch, others)):
+            yield column
+
+
+def _holding_dates(table: Table) -> Iterator[int]:
+    for column, (name, cells) in enumerate(zip(table.names, table.columns)):
+        words = _words(name)
+        named = any(map(_TIME_WORD.fullmatch, words)) and not {"p", "q"} & set(words)
+        if named or _DATE_SHAPE.match(label(cells[0])):
+            yield column
+
+
+def _from_other_dates(table: Table, column: int, long: bool, owners: Array) -> Rounds:
+    """Judge dates under an unfamiliar name. They may be a product's launch, so they never shuffle the rows."""
+    codes, distinct = table.coded(column)
+    heading, found, plain = table.names[column], rankings(distinct), _by_line(table)
+    if not found or len(distinct) < 2 or (not long and _repeats(codes, table, column, owners).any()):
+        return plain
+    directions = {_direction(ranking.keys[codes], owners) for ranking in found}
+    if long or 1 in directions or (-1 in directions and len(_words(heading)) <= 1):
+        return replace(plain, column=column)
+    return replace(
+        plain, doubt=f'rounds keep the order of the rows, unlike "{heading}". If it dates the rounds, give --round.'
+    )
+
+
+def _from_column(table: Table, column: int, asked: bool, long: bool, owners: Array, problems: dict[Any, str]) -> Rounds:
+    codes, distinct, year_column = _with_years(table, column)
+    labels, heading = distinct[codes], table.names[column]
+    if not long and (repeats := _repeats(codes, table, column, owners)).any():
+        _warn_of_repeat(table, column, np.argmax(repeats))
+    ranking = _settled(table, heading, rankings(distinct), codes, owners)
     odd = np.array([not text or bool(_SUMMARY.fullmatch(text)) for text in distinct])
-    for row in np.flatnonzero((odd | np.isnan(readings[0]) if readings else odd)[codes]):
+    for row in np.flatnonzero((odd | np.isnan(ranking.keys) if ranking else odd)[codes]):
         found = f'is "{labels[row]:.40}", unlike the other rounds' if labels[row] else "is empty"
         problems[row] = f'{table.place(row)}: column "{heading}" {found}. Correct it, or remove a total or a note.'
-    if readings and not (name or long or dated or in_step(readings[0])):  # Such as weeks 51, 52, 1, 2.
+    account = f'Rounds are labelled by "{heading}", and keep the order of the rows.'
+    unsorted = Rounds(labels, codes if long else np.arange(len(table)), account, column, year_column)
+    if ranking is None and odd.any():  # The stray label is the fault to report.
+        return unsorted
+    if ranking is None:
+        doubt = f'labels such as "{labels[0]:.40}" in "{heading}" do not say which round is later, so the order in time'
+        return replace(unsorted, doubt=f"{doubt} is unknown. Put the oldest first, or give --round a column of dates.")
+    times = ranking.keys[codes]
+    if not (asked or long or ranking.dated or _direction(times, owners)):  # Such as weeks 51, 52, 1, 2.
         warn(f'{table.source}: "{heading}" rises and falls, so rounds keep their order. To sort by it, give --round.')
-        readings = []
-    elif readings and not dated and _wraps(readings[0][codes[owners == owners[0]]]):
+        return unsorted
+    if not ranking.dated and _wraps(times[owners == owners[0]]):
         warn(f'{table.source}: "{heading}" starts again from a lower number, and is sorted. If so, add a year column.')
-    return labels, (np.nan_to_num(readings[0])[codes] if readings else codes if long else np.arange(len(table)))
+    if long:  # One round may be spelt in two ways, as 7 and 07.
+        labels = pd.Series(distinct).groupby(ranking.keys, dropna=False).transform("first").to_numpy(object)[codes]
+    with_year = "" if year_column is None else f' and "{table.names[year_column]}"'
+    account = f'Rounds are ordered by "{heading}"{with_year}, read as {ranking.meaning}.'
+    return Rounds(labels, np.nan_to_num(times), account, column, year_column)
 
 
-def _likeliest_column(table: Table) -> int | None:
-    words = [set(folded(name).split("_")) for name in table.names]
-    named = (k for k, own in enumerate(words) if own & {"week", "date", "month"} and not own & {"p", "q"})
-    typed = (k for k, cells in enumerate(table.columns) if isinstance(cells[0], date | np.datetime64))
-    return next(itertools.chain(named, typed), None)
+def _settled(table: Table, heading: str, found: list[Ranking], codes: Array, owners: Array) -> Ranking | None:
+    """Of readings that disagree, take the one by which the file is sorted."""
+    in_step = found if len(found) < 2 else [one for one in found if _direction(one.keys[codes], owners)]
+    if len(in_step) != min(len(found), 1):
+        meanings = " or ".join(one.meaning.removeprefix("dates, ").replace(" first", "-first") for one in found)
+        raise table.complaint(f'the dates in "{heading}" could be {meanings}. Write 2024-12-31.')
+    return in_step[0] if in_step else None
 
 
-def _with_years(table: Table, column: int, codes: Array, labels: Array) -> tuple[Array, Array]:
-    """Join weeks, months or quarters of the year with a year column, into labels such as 2024-09."""
-    year = table.find("year")
+def _direction(times: Array, owners: Array) -> int:
+    """Return 1 if no group's times ever fall down the rows, -1 if they never rise, and otherwise 0."""
+    order = np.argsort(owners, kind="stable")
+    steps = np.diff(times[order])[np.diff(owners[order]) == 0]
+    return 1 if not np.any(steps < 0) else 0 if np.any(steps > 0) else -1
+
+
+def _repeats(codes: Array, table: Table, column: int, owners: Array) -> Array:
+    repeats = pd.Index(owners * (codes.max() + 1) + codes).duplicated()
+    return repeats & (table.labels(column) != "") if repeats.any() else repeats
+
+
+def _warn_of_repeat(table: Table, column: int, row: Any) -> None:
+    warn(
+        f'{table.place(row)}: {table.names[column]} "{table.labels(column)[row]}" comes again. Every row counts as a '
+        "round of its own; give --by for several stores, --good for a row per good, or --sum-lines to add them up."
+    )
+
+
+def _with_years(table: Table, column: int) -> tuple[Array, Array, int | None]:
+    """Code a column. Weeks, months or quarters of the year are joined with a year column, as in 2024-09."""
+    (codes, labels), year = table.coded(column), table.find("year")
     if year is None or folded(table.names[column]) in ("year", "day", "time"):
-        return codes, labels
-    years, (readings, dated) = table.labels(year), _readings(labels)
-    if not readings or dated or np.nanmax(readings[0]) > 53 or len(set(years) - {""}) < 2:
-        return codes, labels
-    within = readings[0][codes]
+        return codes, labels, None
+    years, found = table.labels(year), rankings(labels)
+    if not found or found[0].dated or np.nanmax(found[0].keys) > 53 or len(set(years) - {""}) < 2:
+        return codes, labels, None
     joined = [
-        f"{own}-{number:02.0f}" if number == number and re.fullmatch(r"\d{4}", own) else label
-        for own, number, label in zip(years, within, labels[codes])
+        f"{own}-{number:02.0f}" if number == number and re.fullmatch(r"\d{4}", own) else text
+        for own, number, text in zip(years, found[0].keys[codes], labels[codes])
     ]
     codes, distinct = pd.factorize(np.array(joined, object))
-    return codes, np.asarray(distinct, object)
+    return codes, np.asarray(distinct, object), year
 
 
 def _wraps(keys: Array) -> bool:
@@ -97,44 +183,9 @@ def _wraps(keys: Array) -> bool:
     return len(keys) > 3 and np.sum(np.diff(keys) < 0) == 1 and keys[-1] < keys[0] and np.max(keys) <= 53
 
 
-def _by_line(table: Table) -> tuple[Array, Array]:
+def _by_line(table: Table) -> Rounds:
     word = "line" if table.header_line else "row"
-    return np.array([f"{word} {line}" for line in table.lines], object), np.arange(len(table))
-
-
-def _readings(labels: Array) -> tuple[list[Array], bool]:
-    """Return the ways to rank the labels, with NaN for strays, and whether they are dates. May be none."""
-
-    def usual(keys: Any) -> bool:
-        return bool(pd.notna(keys).mean() > 0.7)
-
-    if all(label.isdecimal() for label in labels):
-        return [labels.astype(float)], False
-    texts = pd.Series(labels, dtype=object)
-    numbers = pd.to_numeric(texts.str.replace(r"^[A-Za-z]+[ _]?(?=\d+$)|,(?=\d{3}\b)", "", regex=True), errors="coerce")
-    if usual(numbers) and texts[numbers.notna()].str.extract(r"^([A-Za-z]*)")[0].nunique() == 1:
-        return [numbers.to_numpy(float)], False
-    periods = texts.str.extract(r"^(\d{4})\D+(\d{1,2})$").astype(float)  # As 2024-03, 2024Q1 or 2024-W09.
-    if usual(periods[0]):
-        return [(100 * periods[0] + periods[1]).to_numpy()], True
-    spaced = texts.str.replace(r"[\W_]+", " ", regex=True).str.strip()
-    for form in _MONTH_FORMATS:
-        months = pd.to_datetime(spaced, format=form, errors="coerce")
-        if usual(months) and not ("%y" in form and _like_days(months)):
-            dated = "y" in form.lower()
-            return [(months.dt.month + 100 * months.dt.year * dated).to_numpy(float)], dated
-    if np.mean([bool(_FULL_DATE.search(text)) for text in texts]) <= 0.7:
-        return [], False
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # pandas warns whenever it has to guess a format.
-        orders = (False,) if texts.str.match(r"\d{4}").any() else (False, True)
-        dates = [pd.to_datetime(texts, dayfirst=day_first, errors="coerce", utc=True) for day_first in orders]
-    most = max(reading.count() for reading in dates)
-    return [reading.rank().to_numpy() for reading in dates if reading.count() == most and usual(reading)], True
-
-
-def _like_days(months: pd.Series) -> bool:
-    """Tell "Dec 24" as a day from a year: monthly data leave few months out between their first and last."""
-    years = months.dropna().dt.year
-    span = 12 * (years.max() - years.min() - 1)
-    return bool(years.between(2001, 2031).all() and span > min(2 * len(years), 300))
+    labels = np.array([f"{word} {line}" for line in table.lines], object)
+    return Rounds(
+        labels, np.arange(len(table)), "Rounds keep the order of the rows; --round names a column to sort by."
+    )

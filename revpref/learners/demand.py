@@ -12,9 +12,10 @@ from revpref.agents import Agent
 from revpref.agents.demand_twin import DemandTwin
 from revpref.functions.surplus import LogitSurplus
 from revpref.learners.base import BuiltInLearner
-from revpref.observations import Observations
+from revpref.observations import Observations, on_sale
 from revpref.support.arrays import Array, spread
 from revpref.support.errors import InputError, LearningError, warn
+from revpref.support.limits import Limit
 from revpref.support.options import Real, about
 
 # These defaults were chosen by validation inside the training rounds of the tuna and orange-juice data.
@@ -35,6 +36,24 @@ _MOST_BASKETS = 5
 _CLEAR_PULL = 2.5
 """In standard errors."""
 
+_CHOKE = 1e12
+"""At this multiple of its usual price, a good's demand underflows to exactly 0."""
+_NEGLIGIBLE = 1e-30
+"""The share of spending that a good never bought is given, since the surplus holds logs."""
+_STEADY = 1e-4
+"""A price that moves by less than this share is constant, but for rounding."""
+_DERIVATIVES = Limit(
+    "rounds x goods x parameters (4 per good, and 4 more) for Demand",
+    100_000_000,
+    "Use fewer rounds, or learn each category of goods by itself.",
+)
+
+
+def _typical(columns: Array) -> Array:
+    """Return each column's median, or its mean where that is 0, passing over NaN."""
+    medians = np.nanmedian(columns, axis=0)
+    return np.where(medians > 0, medians, np.nanmean(columns, axis=0))
+
 
 class _Model:
     """Parameters are logs of ratios to the prior, at median prices: four common ones, then four per good.
@@ -42,11 +61,12 @@ class _Model:
     Each basket adds its share of spending, and the elasticity that each good's price has on it.
     """
 
-    def __init__(self, prices: Array, choices: Array) -> None:
-        self.price = np.median(np.abs(prices), axis=0)
-        self.price[self.price == 0] = 1.0
-        sold = np.where(np.median(choices, axis=0) > 0, np.median(choices, axis=0), choices.mean(axis=0))
-        self.quantity = np.where(sold > 0, sold, 1e-6 * (sold @ self.price) / self.price)
+    def __init__(self, prices: Array, choices: Array, available: Array) -> None:
+        """Take the goods that were ever bought. Their units come from the rounds in which they were on sale."""
+        prices, choices = (np.where(available, side, np.nan) for side in (np.abs(prices), choices))
+        self.price, self.quantity = _typical(prices), _typical(choices)
+        free = self.price == 0
+        self.price[free] = (self.quantity @ self.price / len(free) or 1.0) / self.quantity[free]
         self.goods = len(self.price)
 
     def surplus(self, theta: Array) -> LogitSurplus:
@@ -79,24 +99,25 @@ class _Model:
 class _Regression:
     """Robust regression of log quantities on the model's, with each good's noise estimated on the way."""
 
-    def __init__(self, seen: Observations, half_life: float | None) -> None:
-        self.model, self.prices = _Model(seen.prices, seen.choices), seen.prices
+    def __init__(self, prices: Array, choices: Array, available: Array, half_life: float | None) -> None:
+        self.model, self.available = _Model(prices, choices, available), available
+        self.prices = np.where(available, prices, _CHOKE * self.model.price)
         self.cushion = _CUSHION * self.model.quantity
-        self.observed = np.log(seen.choices + self.cushion)
-        ages = np.linspace(1, 0, len(seen))[:, None]
+        self.observed = np.log(choices + self.cushion)
+        ages = np.linspace(1, 0, len(prices))[:, None]
         self.recency = 0.5 ** (ages / half_life) if half_life else np.ones(ages.shape)
 
     def errors(self, theta: Array) -> Array:
         return np.log(self.cushion - self.model.surplus(theta).convex_gradient(self.prices)) - self.observed
 
     def spreads(self, theta: Array) -> Array:
-        return np.mean(np.abs(self.errors(theta)), axis=0)
+        return np.mean(np.abs(self.errors(theta)), axis=0, where=self.available)
 
     def fit(self, theta: Array) -> Array:
         noise, weights = np.full(self.model.goods, 0.3), np.ones(self.observed.shape) * self.recency
         prior = self.model.prior_spread(len(theta))
         for _ in range(3):
-            scale = np.sqrt(weights / weights.mean())
+            scale = np.sqrt(weights / weights.mean(where=self.available))
 
             def residuals(theta: Array, noise: Array = noise, scale: Array = scale) -> Array:
                 standard = self.errors(theta) / noise
@@ -114,7 +135,11 @@ class _Regression:
 
     def complements(self, theta: Array) -> Array | None:
         """Return the two goods whose errors most clearly call for a basket: each sells less when the other is dear."""
-        errors, moves = (side - side.mean(axis=0) for side in (self.errors(theta), self.prices))
+        errors, moves = (
+            (side - side.mean(axis=0, where=self.available)) * self.available
+            for side in (self.errors(theta), self.prices)
+        )
+        moves[:, np.ptp(moves, axis=0) <= _STEADY * self.model.price] = 0.0
         pulls = (errors / spread(errors)).T @ (moves / spread(moves)) / np.sqrt(len(errors))
         mutual = np.triu(np.minimum(pulls, pulls.T), 1)
         return np.array(np.unravel_index(mutual.argmax(), mutual.shape)) if mutual.max() > _CLEAR_PULL else None
@@ -125,6 +150,9 @@ class _Regression:
         for _ in range(_MOST_BASKETS):
             if (pair := self.complements(theta)) is None:
                 break
+            if self.prices.size * (len(theta) + goods + 1) > _DERIVATIVES.most:
+                warn("some goods look like complements, but the data are too large to fit that. Use fewer goods.")
+                break
             richer = self.fit(np.r_[theta / 2, np.where(np.isin(np.arange(goods), pair), 0.0, -3.0), 0.0])
             if not self.spreads(richer)[pair].sum() < 0.85 * self.spreads(theta)[pair].sum():
                 break
@@ -132,9 +160,47 @@ class _Regression:
         return theta
 
 
+def _with_unbought(fitted: LogitSurplus, bought: Array, seen: Observations) -> LogitSurplus:
+    """Give the goods that nobody bought no sales. They stay out of the fit, so that they do not bend it."""
+    prices = np.abs(seen.prices).max(axis=0)[~bought]
+    rates = 1 / np.where(prices > 0, prices, 1.0)
+
+    def placed(own: Array, others: Array | float) -> Array:
+        full = np.empty(len(bought))
+        full[bought], full[~bought] = own, others
+        return full
+
+    baskets = np.zeros((len(fitted.baskets), len(bought) + 1))
+    baskets[:, np.r_[bought, True]] = fitted.baskets
+    return LogitSurplus(
+        fitted.size,
+        placed(fitted.appeal, np.log(_NEGLIGIBLE)),
+        placed(fitted.sensitivity, rates),
+        placed(fitted.loyalty, np.log(_NEGLIGIBLE * fitted.size * rates)),
+        placed(fitted.decay, rates),
+        baskets,
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
 class Demand(BuiltInLearner):
-    """Fits a convex surplus function of prices, so that predicted demand is rational and never negative."""
+    """Fits a convex surplus function of prices, so that predicted demand is rational and never negative.
+
+    A good that was not on sale in a round counts as priced out of reach there, so its buyers turn to the others.
+
+    Parameters
+    ----------
+    half_life : float or None
+        Tastes drift: a round's weight halves over this share of the sample. None weighs all rounds alike.
+
+    Examples
+    --------
+    >>> prices = np.random.default_rng(0).uniform(2, 5, (60, 2))
+    >>> seen = rp.Buyer(rp.functions.Log([12, 9])).observe(prices)
+    >>> twin = rp.learners.Demand().learn(seen)
+    >>> twin.respond([4, 3]).round().tolist()
+    [2.0, 2.0]
+    """
 
     half_life: Annotated[
         Annotated[Real, about("", gt=0)] | None,
@@ -143,20 +209,25 @@ class Demand(BuiltInLearner):
 
     _kinds = ("buyer",)
     _parametric = True
+    _heeds_availability = True
 
     def _learn(self, seen: Observations) -> Agent:
         self._need_rounds(seen, 4)
         prices, choices = seen.prices, seen.choices
-        for row, good in np.argwhere(choices < 0):
+        if choices.min() < 0:
+            row, good = np.argwhere(choices < 0)[0]
             raise InputError(
                 f"row {row}, column {good} is {choices[row, good]:g}; quantities cannot be negative", "choices"
             )
         if not choices.any():
             raise LearningError("nothing was ever bought, so there is no demand to learn.")
-        regression = _Regression(seen, self.half_life)
+        bought, available = choices.any(axis=0), on_sale(seen)
+        _DERIVATIVES.check(len(seen) * bought.sum() * (4 + 4 * bought.sum()))
+        regression = _Regression(prices[:, bought], choices[:, bought], available[:, bought], self.half_life)
         theta = regression.search()
-        twin = DemandTwin(regression.model.surplus(theta), seen)
-        if seen.domain is not None and not seen.domain.contains(twin.respond(prices), tolerance=0.05).all():
+        twin = DemandTwin(_with_unbought(regression.model.surplus(theta), bought, seen), seen)
+        complete = prices[available.all(axis=1)]
+        if seen.domain is not None and not seen.domain._contains(twin.respond(complete), 0.05).all():
             warn("Demand knows no limit on quantities, and its twin leaves the stated domain. Smooth keeps to it.")
         twin.diagnostics = {"mean_log_error": float(regression.spreads(theta).mean())}
         return twin

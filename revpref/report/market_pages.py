@@ -3,11 +3,14 @@
 import numpy as np
 import pandas as pd
 
+from revpref.analysis.twins import Learned
+from revpref.observations import on_sale
 from revpref.report.drawing import COLOURS, house_style, log_axis, panels, png
 from revpref.report.page import Section, page
-from revpref.support.arrays import Array
 
 _MOST_POINTS = 20_000
+_READING = "How the data were read"
+WORST_ROUNDS = "worst_rounds is the cycle that breaks quasi-linearity the most. Those rounds may well pass GARP."
 
 
 def _usable(table: pd.DataFrame) -> pd.DataFrame:
@@ -68,8 +71,9 @@ def audit_page(source: str, table: pd.DataFrame) -> str:
         "CCEI treat each round's spending as a budget; a CCEI of 1 wastes none of it."
     )
     sections = [
+        Section(heading=_READING, items=table.attrs["reading"]),
         Section(heading="How far from rational", text=reading, picture=picture),
-        Section(heading="By group", table=table),
+        Section(heading="By group", text=WORST_ROUNDS, table=table),
     ]
     return page(f"Are the choices in {source} rational?", audit_verdict(table), sections)
 
@@ -87,7 +91,18 @@ def holdout_verdict(table: pd.DataFrame) -> str:
     )
 
 
-def holdout_picture(table: pd.DataFrame, actual: Array, predicted: Array) -> bytes:
+def holdout_reading(learned: Learned) -> list[str]:
+    """Return how the data were read, and which rounds were held out of the first group."""
+    name, rounds = next((name, test.rounds) for name, test in learned.held_out.items())
+    whose = f" of {learned.errors.columns[0]} {name}, and likewise for each group" if name else ""
+    held_out = f"Held out: the last {len(rounds)} rounds, from {rounds[0]} to {rounds[-1]}{whose}."
+    return [*learned.errors.attrs["reading"], held_out]
+
+
+def holdout_picture(learned: Learned) -> bytes:
+    tests = learned.held_out.values()
+    actual = np.concatenate([test.seen.choices[on_sale(test.seen)] for test in tests])
+    predicted = np.concatenate([test.predictions["demand"][on_sale(test.seen)] for test in tests])
     with house_style():
         figure, ((points, bars),) = panels(1, 2, (5, 3.6))
         shown = slice(None, None, 1 + len(actual) // _MOST_POINTS)
@@ -97,14 +112,15 @@ def holdout_picture(table: pd.DataFrame, actual: Array, predicted: Array) -> byt
         points.set(title="Held-out rounds, every good", xlabel="actual quantity", ylabel="predicted quantity")
         for which in "xy" if ends[0] > 0 and ends[1] > 30 * ends[0] else "":
             log_axis(points, which)
-        errors = mean_errors(table).dropna()
+        errors = mean_errors(learned.errors).dropna()
         colours = [COLOURS[0]] + ["#BBBBBB"] * (len(errors) - 1)
         bars.bar_label(bars.bar(errors["model"], 100 * errors["error"], color=colours), fmt="%.1f")
         bars.set(title="Holdout error", ylabel="absolute error, % of sales")
         return png(figure)
 
 
-def holdout_page(source: str, table: pd.DataFrame, picture: bytes) -> str:
+def holdout_page(source: str, learned: Learned, picture: bytes) -> str:
+    table = learned.errors
     reading = (
         "Each model learned from the first rounds and predicted the last. demand is the rational twin, "
         "loglog regresses "
@@ -112,6 +128,7 @@ def holdout_page(source: str, table: pd.DataFrame, picture: bytes) -> str:
         "The saved twin was then refitted on all rounds."
     )
     sections = [
+        Section(heading=_READING, items=holdout_reading(learned)),
         Section(heading="Predicted against actual", text=reading, picture=picture),
         Section(heading="Errors", table=table),
     ]

@@ -95,3 +95,36 @@ def test_tuna_and_meat_to_their_digits(data):
     assert (round(meat.slack, 6), round(meat.slack_share, 6), round(meat.ccei, 6)) == (177.020464, 0.021038, 0.994148)
     errors = analysis.holdout(data / "tuna.csv").set_index("model").error
     assert round(errors["loglog"], 4) == 0.5058
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_goods_off_sale_are_unaffordable_as_in_brute_force(seed):
+    rng = np.random.default_rng(seed)
+    available = rng.random((6, 2)) > [0, 0.4]
+    prices, choices = rng.uniform(1, 4, (6, 2)) * available, rng.uniform(1, 4, (6, 2)) * available
+    choices[:, 1] *= rng.choice([0, 1e-12, 1, 1], 6)  # No finite price would put so small a purchase out of reach.
+    costs = np.where(~available @ (choices > 0).T, np.inf, prices @ choices.T)
+    ratios, gains = costs / costs.diagonal()[:, None], costs.diagonal()[:, None] - costs
+    worst = {cycle: ratios[cycle, np.roll(cycle, -1)].max() for cycle in cycles(range(6))}
+    broken = [set(cycle) for cycle, ratio in worst.items() if ratio < 1]
+    kept = (set(rows) for size in range(7) for rows in itertools.combinations(range(6), size))
+    found = analysis.audit(frame(prices, choices), houtman_maks=True, draws=3).iloc[0]
+    assert found.slack == pytest.approx(
+        max(0, *(gains[cycle, np.roll(cycle, -1)].mean() for cycle in worst)), abs=1e-12
+    )
+    assert (found.garp, found.ccei) == (not broken, pytest.approx(min(1, *worst.values())))
+    assert found.houtman_maks == max(len(rows) for rows in kept if not any(cycle <= rows for cycle in broken))
+    assert found.shuffled_slack <= costs[np.isfinite(costs)].max()
+
+
+def test_a_faint_violation_shows_beside_goods_off_sale(rng):
+    prices = rng.uniform(2, 4, (300, 2)) * (rng.random((300, 2)) > [0, 0.3])
+    choices = np.where(prices > 0, 10 - prices, 0)
+    assert analysis.audit(frame(prices, choices), draws=0).quasilinear[0]
+    prices[:2], choices[:2] = [[3, 3], [3.001, 3]], [[7, 7], [7.001, 7]]
+    assert analysis.audit(frame(prices, choices), draws=0).slack[0] == pytest.approx(5e-7, rel=1e-5)
+
+
+def test_random_choosers_buy_only_what_is_on_sale():
+    sales = frame([[1, 2], [2, 1]], [[1, 1], [1, 1]]).assign(p_c=0, q_c=0)
+    assert analysis.audit(sales, draws=2000).bronars_power[0] == pytest.approx(1 / 9, abs=0.025)

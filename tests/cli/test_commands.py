@@ -1,11 +1,17 @@
+import dataclasses
+import inspect
 import subprocess
 import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
+import typer
+from typer.testing import CliRunner
 
 import revpref as rp
+from revpref.cli import app
+from revpref.io.market import Layout
 from tests.support import ROOT
 
 AGENT = """
@@ -111,3 +117,39 @@ def test_a_built_wheel_carries_the_scenarios_and_the_template(here):
     subprocess.run([sys.executable, "-m", "revpref", "new", "pricing"], check=True)
     assert (here / "revpref/scenario/shipped/pricing.yaml").read_text() == (here / "pricing.yaml").read_text()
     assert (here / "revpref/report/page.html.jinja").exists()
+
+
+def test_a_folder_of_twins_is_priced_with_a_limit_on_one_good(revpref, write):
+    rows = pd.read_csv(ROOT / "scenarios/sales.csv", skiprows=1)
+    rows.assign(store=[10] * 40 + [9] * 40).to_csv("stores.csv", index=False)
+    Path("out").mkdir()
+    write("out/holdout.png", "mine")
+    assert revpref("learn", "stores.csv", "--by", "store", "--out", "out").exit_code == 2
+    assert Path("out/holdout.png").read_text() == "mine"
+    learned = revpref("learn", "stores.csv", "--by", "store", "--out", "out", "--overwrite")
+    for text in (learned.stdout, Path("out/report.html").read_text()):
+        assert "3 goods (coffee, tea, cocoa) in 40 rounds" in text and "from 33 to 40 of store 10" in text
+    for folder in ("out", "out/twins"):
+        assert revpref("price", folder, "--low", "tea=2.6", "--out", "next", "--overwrite").exit_code == 0
+        prices = pd.read_csv("next/prices.csv").set_index(["group", "good"]).price
+        assert prices[9, "tea"] >= 2.6 and prices[10, "coffee"] >= rows.p_coffee[:40].min()
+    new = write("new.csv", "p_tea;p_coffee\n2,5;3\n")
+    result = revpref("predict", "out", new, "--available", "tea,coffee", "--out", "next")
+    assert 'The decimal mark is ","' in result.stdout and "group 9: cocoa was always on sale" in result.stderr
+    assert pd.read_csv("next/predictions.csv").query("good == 'cocoa'").quantity.tolist() == [0, 0]
+
+
+def test_a_letter_that_the_output_lacks_is_escaped(write):
+    write("sales.csv", "p_\u03b2,q_\u03b2\n1,2\n2,1\n")
+    result = CliRunner(charset="cp1252").invoke(app, ["audit", "sales.csv", "--draws", "0"], catch_exceptions=False)
+    assert result.exit_code == 0 and r"1 good (\u03b2)" in result.stdout
+
+
+def test_every_keyword_of_analysis_is_a_flag():
+    commands = typer.main.get_command(app).commands
+    for function, command in {"audit": "audit", "holdout": "learn", "predict": "predict", "price": "price"}.items():
+        parameters = inspect.signature(getattr(rp.analysis, function)).parameters
+        keywords = [name for name, parameter in parameters.items() if parameter.kind == parameter.KEYWORD_ONLY]
+        keywords += [field.name for field in dataclasses.fields(Layout)] if "layout" in parameters else []
+        flags = {flag for option in commands[command].params for flag in option.opts}
+        assert {f"--{keyword.replace('_', '-')}" for keyword in keywords} <= flags
