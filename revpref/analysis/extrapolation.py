@@ -30,7 +30,7 @@ def extrapolated(rows: Array, seen: Observations) -> Array:
         if np.isinf(rows[row, good]) or np.isnan(least[good]):
             fault = f"{goods[good]} was {'never' if np.isnan(least[good]) else 'always'} on sale in the observed rounds"
         warn(f"{fault}{_others(outside.sum(), 'prices')}. {_CAVEAT}")
-    apart = ~outside.any(axis=1)
+    apart = np.sum(outside, axis=1) == 0
     apart[apart] = _distances(rows[apart], seen, np.where(rounding > 0, 0.0, most - least), least) > _NEAR
     if apart.any():
         warn(

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from revpref.agents import Agent, Buyer
-from revpref.agents.market import DemandTwin
+from revpref.agents import Agent, Buyer, goods_of, model_of
+from revpref.agents.demand_twin import DemandTwin
 from revpref.analysis.availability import offered, price_range
 from revpref.analysis.extrapolation import extrapolated
 from revpref.analysis.model_free import Bounds
-from revpref.analysis.named import assortment, for_goods, per_good, price_rows
-from revpref.domains import Box
+from revpref.analysis.named import aligned, assortment, per_good, price_rows
+from revpref.numerics.polyhedra import BoxRegion
 from revpref.observations import Observations
 from revpref.principals.objectives import best_prices
 from revpref.support.arrays import Array, row_dots
@@ -88,7 +88,7 @@ def _history(twin: Agent, observations: Observations | None) -> Observations:
         observations = twin.observations
     if not isinstance(observations, Observations) or not len(observations):
         raise InputError(f"should be rp.Observations with some rounds, not {observations!r:.60}", "observations")
-    return for_goods(observations, twin._names)
+    return aligned(observations, goods_of(twin))
 
 
 def choked(rows: Array, seen: Observations) -> Array:
@@ -148,7 +148,7 @@ def predict(
     if isinstance(twin, DemandTwin):
         surpluses = twin.surplus.value(finite)
     else:
-        surpluses = twin.value(choices) - row_dots(finite, choices)
+        surpluses = model_of(twin).level(choices) - row_dots(finite, choices)
     found.insert(3, "quantity", choices[1:].ravel())
     found.insert(6, "surplus_change", np.repeat(surpluses[1:] - surpluses[0], rows.shape[1]))
     excess = np.maximum(found["quantity_lower"] - found["quantity"], found["quantity"] - found["quantity_upper"])
@@ -212,7 +212,7 @@ def price(
         for name, given, default in (("low", low, least), ("high", high, most))
     )
     _check_limits(goods, costs, lower, upper)
-    box = Box(choked(lower, seen), choked(upper, seen))
+    box = BoxRegion(choked(lower, seen), choked(upper, seen))
     best = best_prices(twin, costs, box, np.random.default_rng(0), seen.prices).prices
     posted = np.where(listed, best, np.inf)[None]
     sold, near = sales(twin, posted, seen)[0], _AT_LIMIT * (box.upper - box.lower)

@@ -35,6 +35,8 @@ def read(data: Data, **layout: Any) -> dict[str, Observations]:
     ----------
     data : DataFrame or path
         The table, or a CSV, TSV, Excel or Parquet file that holds it.
+    **layout
+        Any of the keywords below.
     by : str, optional
         The column that names the consumer or store.
     prices, quantities : str, optional

@@ -23,8 +23,8 @@ _TYPED_DIGITS = 1e-5
 
 class Bounds:
     def __init__(self, seen: Observations, slack: float | None) -> None:
-        if seen.kind != "buyer" or not len(seen) or seen.choices.min() < 0:
-            raise InputError("bounds need observations of a buyer, with no negative quantities")
+        if seen.kind != "buyer" or not len(seen) or not seen.choices.min() >= 0:
+            raise InputError("bounds need observations of a buyer, with no negative or unseen quantities")
         self.available = on_sale(seen)
         low, high = np.nan_to_num(price_range(seen))
         self.origin, level = (low + high) / 2, np.maximum(np.abs(low), np.abs(high))

@@ -10,7 +10,7 @@ from revpref.io.price_tables import read_price_table
 from revpref.observations import Observations, on_sale
 from revpref.support.arrays import Array, table, vector
 from revpref.support.errors import InputError, suggest
-from revpref.support.labels import in_order
+from revpref.support.labels import in_order, numbered
 
 
 def position(name: str, label: Any, goods: tuple[str, ...]) -> int:
@@ -75,13 +75,13 @@ def price_rows(prices: Any, goods: tuple[str, ...], available: Any = None) -> Ar
     return np.where(on_offer, rows, np.inf)
 
 
-def for_goods(seen: Observations, goods: tuple[str, ...]) -> Observations:
+def aligned(seen: Observations, goods: tuple[str, ...]) -> Observations:
     """Return the observations with their columns in a twin's order. Goods that were only numbered take names."""
-    own, numbered = seen.goods or (), tuple(str(k + 1) for k in range(len(goods)))
+    own, unnamed = seen.goods or (), numbered(len(goods))
     if len(own) != len(goods):
         raise InputError(f"has {len(own)} goods, and the twin {len(goods)}", "observations")
-    if set(own) != set(goods) and numbered in (own, goods):
-        order, goods = list(range(len(goods))), own if goods == numbered else goods
+    if set(own) != set(goods) and unnamed in (own, goods):
+        order, goods = list(range(len(goods))), own if goods == unnamed else goods
     else:
         order = [position("observations", good, own) for good in goods]
     prices, choices, available = (part[:, order] for part in (seen.prices, seen.choices, on_sale(seen)))

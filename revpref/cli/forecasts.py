@@ -34,8 +34,8 @@ class _Inputs:
     said: set[str] = field(default_factory=set)
 
     def twins(self, model: Path, own_rounds: bool) -> dict[str, Any]:
-        from revpref.agents import Buyer
-        from revpref.agents.market import DemandTwin
+        from revpref.agents import Buyer, goods_of
+        from revpref.agents.demand_twin import DemandTwin
         from revpref.io.cells import counted, folded, listed
         from revpref.io.twin_folders import read_twins
 
@@ -44,7 +44,7 @@ class _Inputs:
         twins = read_twins(model)
         if not all(isinstance(twin, DemandTwin if own_rounds else Buyer) for twin in twins.values()):
             raise InputError(f"{model} is not a demand twin. Make one with revpref learn, or give --observations.")
-        goods = list(dict.fromkeys(good for twin in twins.values() for good in twin._names))
+        goods = list(dict.fromkeys(good for twin in twins.values() for good in goods_of(twin)))
         self.goods = set(map(folded, goods))
         rounds = sum(len(twin.observations) for twin in twins.values()) if own_rounds else 0
         learned = f", learned from {counted(rounds, 'round')}" if own_rounds else ""
@@ -73,17 +73,18 @@ class _Inputs:
         import numpy as np
         import pandas as pd
 
+        from revpref.agents import goods_of
         from revpref.analysis.named import assortment
         from revpref.io.price_tables import read_price_table
 
-        defaults = np.where(assortment(needed, twin._names)[0], np.nan, np.inf)
+        defaults = np.where(assortment(needed, goods_of(twin))[0], np.nan, np.inf)
         options = {"decimal": self.decimal, "encoding": self.encoding, "prefix": prefix, "defaults": defaults}
-        rows, reading = read_price_table(path, twin._names, **options)
+        rows, reading = read_price_table(path, goods_of(twin), **options)
         if reading not in self.said:
             print(reading)
         self.said.add(reading)
         self.files.append(path)
-        return pd.DataFrame(rows, columns=twin._names).loc[:, np.isfinite(rows).all(axis=0)]
+        return pd.DataFrame(rows, columns=goods_of(twin)).loc[:, np.isfinite(rows).all(axis=0)]
 
     def per_good(self, option: str, text: str | None, twin: Any, prefix: str = "p") -> Any:
         if not text:
@@ -105,9 +106,10 @@ class _Inputs:
 
     def own(self, names: list[str], twin: Any) -> list[str]:
         """Drop the names of other twins' goods. Unknown names stay, to be reported."""
+        from revpref.agents import goods_of
         from revpref.io.cells import folded
 
-        elsewhere = self.goods - set(map(folded, twin._names))
+        elsewhere = self.goods - set(map(folded, goods_of(twin)))
         return [name for name in names if folded(name) not in elsewhere]
 
     def deliver(self, table: Any, out: Path | None, name: str, overwrite: bool) -> None:
@@ -139,6 +141,7 @@ def predict(
 ) -> None:
     """Predict demand and the change in consumer surplus, with model-free bounds."""
     from revpref import analysis
+    from revpref.agents import goods_of
     from revpref.analysis.twins import for_each
 
     inputs = _Inputs(decimal, encoding)
@@ -146,7 +149,7 @@ def predict(
 
     def answer(twin: Any) -> Any:
         listed, before = inputs.available(available, twin), inputs.per_good("--baseline", baseline, twin)
-        rows = inputs.rows(prices, twin, listed).reindex(columns=twin._names, fill_value=0.0).to_numpy()
+        rows = inputs.rows(prices, twin, listed).reindex(columns=goods_of(twin), fill_value=0.0).to_numpy()
         return analysis.predict(twin, rows, baseline=before, slack=slack, observations=seen, available=listed)
 
     table = for_each(twins, answer)

@@ -77,14 +77,23 @@ class Lines:
         mean = np.where((kept > 0) & (net >= lowest) & (net <= highest), net, mean)
         return np.where(lowest >= highest, highest, mean), kept
 
-    def warn_of_misspelling(self) -> None:
-        """A misspelt good looks like a second good that is on sale just when the first is not."""
+    def warn_of_gaps(self) -> None:
+        """Missing lines mean "not on sale". Warn where they look more like a misspelling, or sales of 0."""
         listed = self.summed(np.ones(len(self.cells))) > 0
-        gapped = np.flatnonzero(~listed.all(axis=0))
-        rarest_first = gapped[np.argsort(listed[:, gapped].sum(axis=0), kind="stable")]
-        for rare, common in itertools.combinations(rarest_first[:_MOST_COMPARED], 2):
+        if listed.mean() < 0.5:
+            warn(
+                f"{self.table.source}: most goods have no row in most rounds, and count as not on sale there. If they "
+                "were offered, add rows with their price and quantity 0, or give --round a longer period."
+            )
+            return
+        counts = listed.sum(axis=0)
+        gapped = np.argsort(counts, kind="stable")[: min(np.sum(counts < len(listed)), _MOST_COMPARED)]
+        for rare, common in itertools.combinations(gapped, 2):
             name, other = self.goods[rare], self.goods[common]
-            if not np.any(listed[:, rare] & listed[:, common]) and not name.isdecimal() and nearest(name, [other]):
+            if np.any(listed[:, rare] & listed[:, common]):
+                continue
+            fills_gaps = counts[rare] + counts[common] == len(listed) and counts[rare] < len(listed) / 4
+            if fills_gaps or (not name.isdecimal() and nearest(name, [other])):
                 warn(f'{self.place(rare)}: "{name}" never shares a round with "{other}". Is it misspelt?')
                 return
 

@@ -218,7 +218,7 @@ def _from_lines(group: Group, table: Table, rows: Array, items: Array | None, ad
     if (total := totals.total_good(lines.goods, prices, quantities)) is not None:
         problem = f'{lines.place(total)}: "{lines.goods[total]}" adds up the other goods\' quantities.'
         return replace(group, problem=f"{problem} Remove its rows, or every sale counts twice.")
-    lines.warn_of_misspelling()
+    lines.warn_of_gaps()
     return Group(group.name, lines.rounds, lines.goods, prices, quantities)
 
 

@@ -44,21 +44,26 @@ def read_rounds(table: Table, name: str | None, long: bool, owners: Array, probl
     """Label and order the rows. In a ``long`` table several share a round. Bad labels join ``problems``."""
     if name:
         return _from_column(table, table.require(name), True, long, owners, problems)
-    doubt = None
+    doubt, repeated = None, None
     for column in _named_for_time(table):
         if long or not (repeats := _repeats(_with_years(table, column)[0], table, column, owners)).any():
             return _from_column(table, column, False, long, owners, problems)
-        heading = table.names[column]
+        heading, (codes, distinct) = table.names[column], table.coded(column)
         if folded(heading) not in _COARSE_NAMES:
-            _warn_of_repeat(table, column, np.argmax(repeats))
-            return _by_line(table)
-        found = rankings(table.coded(column)[1])
-        if folded(heading) == "year" and found and _direction(found[0].keys[table.coded(column)[0]], owners) != 1:
+            repeated = repeated or (column, np.argmax(repeats))
+        elif (
+            folded(heading) == "year" and (found := rankings(distinct)) and _direction(found[0].keys[codes], owners) < 1
+        ):
             doubt = f'"{heading}" does not rise, and repeats, so rounds keep the order of the rows. Give --round.'
+    if repeated:
+        _warn_of_repeat(table, *repeated)
+        return _by_line(table)
     for column in _holding_dates(table):
-        if (rounds := _from_other_dates(table, column, long, owners)).column is not None:
+        if (trusted := _other_dates_order_rounds(table, column, long, owners)) is None:
+            continue
+        if trusted:
             return _from_column(table, column, False, long, owners, problems)
-        doubt = doubt or rounds.doubt
+        doubt = f'rounds keep the order of the rows, unlike "{table.names[column]}". If it dates them, give --round.'
     if long:
         raise table.complaint(
             f"no column is named round, week or date among {', '.join(table.names[:12])}. Give --round."
@@ -89,18 +94,20 @@ def _holding_dates(table: Table) -> Iterator[int]:
             yield column
 
 
-def _from_other_dates(table: Table, column: int, long: bool, owners: Array) -> Rounds:
-    """Judge dates under an unfamiliar name. They may be a product's launch, so they never shuffle the rows."""
-    codes, distinct = table.coded(column)
-    heading, found, plain = table.names[column], rankings(distinct), _by_line(table)
-    if not found or len(distinct) < 2 or (not long and _repeats(codes, table, column, owners).any()):
-        return plain
-    directions = {_direction(ranking.keys[codes], owners) for ranking in found}
-    if long or 1 in directions or (-1 in directions and len(_words(heading)) <= 1):
-        return replace(plain, column=column)
-    return replace(
-        plain, doubt=f'rounds keep the order of the rows, unlike "{heading}". If it dates the rounds, give --round.'
-    )
+def _other_dates_order_rounds(table: Table, column: int, long: bool, owners: Array) -> bool | None:
+    """Judge dates under an unfamiliar name; None if they cannot label rounds at all.
+
+    They may be a product's launch, so they never shuffle a wide table's rows.
+    """
+    (codes, distinct), heading = table.coded(column), table.names[column]
+    if len(distinct) < 2 or (not long and _repeats(codes, table, column, owners).any()):
+        return None
+    directions = {_direction(ranking.keys[codes], owners) for ranking in rankings(distinct)}
+    if not directions:
+        return None
+    if long and len(_words(heading)) > 1:
+        warn(f'{table.source}: "{heading}" is taken to label the rounds. Give --round to confirm or change that.')
+    return long or 1 in directions or (-1 in directions and len(_words(heading)) <= 1)
 
 
 def _from_column(table: Table, column: int, asked: bool, long: bool, owners: Array, problems: dict[Any, str]) -> Rounds:

@@ -115,7 +115,8 @@ class Table:
 
     def parse(self, columns: Sequence[int], decimal: Decimal = None, blank: float = np.nan) -> Numbers:
         """Read columns of numbers under one decimal mark. An empty cell stands for ``blank``."""
-        values, mark, open_cell = np.empty((len(self), len(columns))), decimal or ".", None
+        values, open_cell = np.empty((len(self), len(columns))), None
+        mark: str = decimal or "."
         for k, column in enumerate(columns):
             try:
                 cells = self.columns[column]

@@ -44,7 +44,7 @@ _STEADY = 1e-4
 """A price that moves by less than this share is constant, but for rounding."""
 _DERIVATIVES = Limit(
     "rounds x goods x parameters (4 per good, and 4 more) for Demand",
-    100_000_000,
+    90_000_000,  # The solver holds about nine copies of the derivatives, which makes 6 GB.
     "Use fewer rounds, or learn each category of goods by itself.",
 )
 
@@ -209,7 +209,7 @@ class Demand(BuiltInLearner):
 
     _kinds = ("buyer",)
     _parametric = True
-    _heeds_availability = True
+    _masks = ("available",)
 
     def _learn(self, seen: Observations) -> Agent:
         self._need_rounds(seen, 4)
@@ -221,13 +221,13 @@ class Demand(BuiltInLearner):
             )
         if not choices.any():
             raise LearningError("nothing was ever bought, so there is no demand to learn.")
-        bought, available = choices.any(axis=0), on_sale(seen)
+        bought, available = choices.max(axis=0) > 0, on_sale(seen)
         _DERIVATIVES.check(len(seen) * bought.sum() * (4 + 4 * bought.sum()))
         regression = _Regression(prices[:, bought], choices[:, bought], available[:, bought], self.half_life)
         theta = regression.search()
         twin = DemandTwin(_with_unbought(regression.model.surplus(theta), bought, seen), seen)
         complete = prices[available.all(axis=1)]
-        if seen.domain is not None and not seen.domain._contains(twin.respond(complete), 0.05).all():
+        if seen.domain is not None and not seen.domain.contains(twin.respond(complete), tolerance=0.05).all():
             warn("Demand knows no limit on quantities, and its twin leaves the stated domain. Smooth keeps to it.")
         twin.diagnostics = {"mean_log_error": float(regression.spreads(theta).mean())}
         return twin

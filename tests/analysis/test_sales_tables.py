@@ -153,3 +153,13 @@ def test_the_reading_says_what_was_understood(write):
         'The decimal mark is ",".',
         "Left out: 1 row above the header; 1 column (note).",
     ]
+
+
+def test_dates_order_weeks_that_come_again():
+    frame = pd.DataFrame({"week": [2, 1, 2, 1], "date": WEEKS[3::-1], "p_a": [3, 2, 1, 0], "q_a": 1})
+    assert read(frame).prices.ravel().tolist() == [0, 1, 2, 3]
+
+
+def test_a_table_of_purchases_alone_is_doubted():
+    with pytest.warns(rp.RevprefWarning, match="most goods have no row"):
+        read(pd.DataFrame({"week": [1, 2, 3], "item": list("abc"), "price": 1, "quantity": 1}), good="item")
