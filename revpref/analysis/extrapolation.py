@@ -4,9 +4,10 @@ import numpy as np
 
 from revpref.analysis.availability import price_range
 from revpref.analysis.model_free import STEADY
+from revpref.io.cells import listed
 from revpref.numerics.linear import LinearProgram
 from revpref.observations import Observations, on_sale
-from revpref.support.arrays import Array, show
+from revpref.support.arrays import Array
 from revpref.support.errors import warn
 
 _NEAR = 0.05
@@ -33,8 +34,9 @@ def extrapolated(rows: Array, seen: Observations) -> Array:
     apart = np.sum(outside, axis=1) == 0
     apart[apart] = _distances(rows[apart], seen, np.where(rounding > 0, 0.0, most - least), least) > _NEAR
     if apart.any():
+        first = [f"{good}={price:g}" for good, price in zip(goods, rows[apart][0]) if np.isfinite(price)]
         warn(
-            f"the prices {show(rows[apart][0])} are outside the joint range of observed prices"
+            f"the prices {listed(first)} are outside the joint range of observed prices"
             f"{_others(apart.sum(), 'cases')}: each was seen, but never in such a combination. {_CAVEAT}"
         )
     return outside | apart[:, None]

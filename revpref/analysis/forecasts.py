@@ -23,6 +23,7 @@ _NO_SALES = 1e-6
 _STRAY = 0.05
 """A prediction may leave its bounds by this share of mean sales without a warning."""
 _AT_LIMIT = 1e-9
+_LIMITS = ["not on sale", "fixed", "high", "low"]
 
 
 def bounds(
@@ -58,11 +59,18 @@ def bounds(
     if not isinstance(observations, Observations):
         raise InputError(f"should be rp.Observations, not {type(observations).__name__}", "observations")
     rows, limits = price_rows(prices, observations.goods or (), available), Bounds(observations, slack)
-    return _bounded(limits, observations.goods or (), rows, _baseline(observations, baseline))
+    return _bounded(limits, observations.goods or (), rows, _baseline(observations, baseline, rows))
 
 
-def _baseline(seen: Observations, given: Any) -> Array:
-    return per_good("baseline", given, seen.goods or (), offered(seen)[-1])
+def _baseline(seen: Observations, given: Any, rows: Array) -> Array:
+    goods = seen.goods or ()
+    before = per_good("baseline", given, goods, offered(seen)[-1])
+    if (returning := np.isinf(before) & np.isfinite(rows).any(axis=0)).any():
+        warn(
+            f"{goods[returning.argmax()]} was not on sale in the last round, so the change in surplus includes the "
+            "value of its return. To leave that out, give it a baseline price."
+        )
+    return before
 
 
 def _bounded(limits: Bounds, goods: tuple[str, ...], rows: Array, before: Array) -> pd.DataFrame:
@@ -72,7 +80,9 @@ def _bounded(limits: Bounds, goods: tuple[str, ...], rows: Array, before: Array)
     cases = np.repeat(np.arange(1, len(rows) + 1), len(goods))
     found = {"case": cases, "good": list(goods) * len(rows), "price": np.where(np.isinf(rows), np.nan, rows).ravel()}
     found |= {f"quantity_{side}": limit.ravel() for side, limit in zip(("lower", "upper"), quantities)}
-    found |= {f"surplus_change_{side}": limit.repeat(len(goods)) for side, limit in zip(("lower", "upper"), surpluses)}
+    found |= {
+        f"surplus_change_{side}": limit.repeat(len(goods)) + 0.0 for side, limit in zip(("lower", "upper"), surpluses)
+    }
     return pd.DataFrame(found)
 
 
@@ -141,7 +151,8 @@ def predict(
     """
     seen = _history(twin, observations)
     goods = seen.goods or ()
-    rows, before = price_rows(prices, goods, available), _baseline(seen, baseline)
+    rows = price_rows(prices, goods, available)
+    before = _baseline(seen, baseline, rows)
     found = _bounded(Bounds(seen, slack), goods, rows, before)
     every_row = np.vstack([before, rows])
     choices, finite = sales(twin, every_row, seen), choked(every_row, seen)
@@ -220,9 +231,6 @@ def price(
     columns = {"good": goods, "cost": costs, "price": np.where(listed, best, np.nan), "quantity": sold}
     columns |= {"profit": (best - costs) * sold, "at_limit": limit, "extrapolated": extrapolated(posted, seen)[0]}
     return pd.DataFrame(columns)
-
-
-_LIMITS = ["not on sale", "fixed", "high", "low"]
 
 
 def _check_limits(goods: tuple[str, ...], costs: Array, lower: Array, upper: Array) -> None:

@@ -144,6 +144,20 @@ def test_demand_fits_around_a_good_that_is_off_sale(rng):
     assert errors["demand"] < 0.02 and errors["loglog"] < 0.25
 
 
+@pytest.mark.filterwarnings("ignore:.* was not on sale in the last round")
+@pytest.mark.parametrize("seed", range(10))
+def test_bounds_contain_the_truth_when_goods_come_and_go(seed):
+    rng, effects = np.random.default_rng(seed), [[2, 1, 0.5], [1, 2, -0.5], [0.5, -0.5, 2]]
+    buyer = rp.Buyer(rp.functions.Quadratic(effects, [10, 10, 10], shape="concave"), rp.Box([0] * 3, [20] * 3))
+    prices, available = rng.uniform(2, 9, (25, 3)), rng.random((25, 3)) > 0.25
+    sold = buyer.respond(np.where(available, prices, 100)) * available
+    surplus = buyer.value(sold) - np.sum(prices * sold, axis=1)
+    seen = rp.Observations(prices=prices[1:], choices=sold[1:], available=available[1:], kind="buyer")
+    found = analysis.bounds(seen, prices[:1], available=available[0])
+    assert np.all((found.quantity_lower - 1e-6 <= sold[0]) & (sold[0] <= found.quantity_upper + 1e-6))
+    assert found.surplus_change_lower[0] - 1e-6 <= surplus[0] - surplus[-1] <= found.surplus_change_upper[0] + 1e-6
+
+
 def test_demand_refuses_at_once_what_would_not_fit_in_memory():
     with pytest.raises(rp.RevprefError, match="over the limit"):
         rp.learners.Demand().learn(
