@@ -58,7 +58,7 @@ def key_lines(path, schema):
 
 
 def column_lines():
-    prices = np.linspace([1, 3], [3, 1], 8)
+    prices = np.vstack([np.linspace([1, 3], [3, 1], 8), [[1, 1], [3, 3]]])
     sales = pd.DataFrame(np.hstack([prices, 6 / prices]), columns=["p_a", "p_b", "q_a", "q_b"])
     twin = rp.learners.Demand().learn(rp.analysis.read(sales)[""])
     tables = COLUMNS | {
