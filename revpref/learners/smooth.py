@@ -16,7 +16,6 @@ from revpref.learners import ridge_model
 from revpref.learners.base import BuiltInLearner, bounded_domain, polyhedron_of, shape_of, twin_of
 from revpref.learners.ridge_model import RidgeModel
 from revpref.numerics.least_squares import Damping, Trial
-from revpref.numerics.polyhedra import Polyhedron
 from revpref.observations import Observations
 from revpref.support.arrays import Array, row_dots, spread
 from revpref.support.options import Whole, about
