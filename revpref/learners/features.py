@@ -4,8 +4,7 @@ import numpy as np
 from scipy.special import expit
 
 from revpref.functions.ridges import Ridges
-from revpref.numerics.polyhedra import Polyhedron
-from revpref.support.arrays import Array
+from revpref.support.arrays import ROUNDING, Array
 from revpref.support.options import Shape
 
 _AXIS_KNOTS = (-0.8, -0.4, 0.1, 0.6)
@@ -22,8 +21,9 @@ class Features:
     def __init__(self, domain: Polyhedron, random_ridges: int, seed: int) -> None:
         d, rng = domain.dimension, np.random.default_rng(seed)
         self.origin, radius = (domain.lower + domain.upper) / 2, (domain.upper - domain.lower) / 2
-        self.unit = np.where(radius > 0, radius, 1.0)
-        self.length = float(self.unit.mean())
+        self.free = radius > ROUNDING * np.abs(self.origin)
+        self.length = float(radius[self.free].mean()) if self.free.any() else 1.0
+        self.unit = np.where(self.free, radius, self.length)
         axes = np.eye(d)
         first, second = np.triu_indices(d if d <= _MOST_GOODS_PAIRED else 0, 1)
         self.squares = np.vstack([axes, (axes[first] + axes[second]) / 2, (axes[first] - axes[second]) / 2])
@@ -33,8 +33,8 @@ class Features:
         self.ridges = np.vstack([*along, np.column_stack([slopes, offsets])])
         self.sizes = 1 / np.linalg.norm(self.ridges[:, :-1], axis=1)
         self.lower = np.r_[np.full(d, -np.inf), np.zeros(len(self.squares) + len(self.ridges))]
-        self._directions = np.vstack([axes, self.squares, self.ridges[:, :-1] * self.sizes[:, None]])
-        self._directions *= self.length / self.unit
+        self.directions = np.vstack([axes, self.squares, self.ridges[:, :-1] * self.sizes[:, None]])
+        self.directions *= self.length / self.unit
 
     def _levels(self, x: Array) -> tuple[Array, Array, Array]:
         z = (x - self.origin) / self.unit
@@ -44,15 +44,10 @@ class Features:
         z, turned, levels = self._levels(x)
         return self.length * np.hstack([z, turned**2 / 2, np.logaddexp(0, levels) * self.sizes])
 
-    def gradients(self, x: Array) -> Array:
-        """Return each feature's gradient, with shape (rounds, goods, features)."""
+    def rises(self, x: Array) -> Array:
+        """Return per round the multiple of its direction that each feature's gradient is."""
         z, turned, levels = self._levels(x)
-        return np.hstack([np.ones(z.shape), turned, expit(levels)])[:, None, :] * self._directions.T
-
-    @property
-    def steepest(self) -> float:
-        """Bound the spectral norm of ``gradients`` over the domain: each is a direction times at most 1."""
-        return float(np.linalg.norm(self._directions, 2))
+        return np.hstack([np.ones(z.shape), turned, expit(levels)])
 
     @property
     def widest(self) -> float:

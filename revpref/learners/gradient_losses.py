@@ -1,5 +1,6 @@
 """Squared and absolute gradient error of a model that is linear in its weights, and its exact minimiser."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,29 +9,56 @@ from scipy import sparse
 from revpref.numerics.polyhedra import BoxRegion, Polyhedron
 from revpref.numerics.quadratic import minimize_quadratic
 from revpref.support.arrays import Array
+from revpref.support.limits import Limit
+
+_PROGRAM_ENTRIES = Limit(
+    "entries in the exact program", 20_000_000, 'Use fewer rounds or ridges, method="sgd", or Smooth.'
+)
 
 
 @dataclass(frozen=True)
 class GradientLoss:
-    """Residuals ``targets - design @ w`` per round and good, counting only what the choice identifies."""
+    """Residuals ``slopes - (levels * w) @ directions`` per round and good, counting what the choice identifies."""
 
-    design: Array
-    targets: Array
+    levels: Array
+    """Each feature's gradient is a fixed direction, times a level that depends on the round."""
+    directions: Array
+    slopes: Array
+    projectors: Array | None
+    """Per round, on the face of a simplex or polytope that holds the choice."""
     may_exceed: Array
     may_fall_short: Array
     """At a bound of a box, the observed slope only limits the true one from one side."""
     squared: bool
 
     @classmethod
-    def of(cls, design: Array, x: Array, slopes: Array, domain: Polyhedron, *, squared: bool) -> "GradientLoss":
-        if isinstance(domain, BoxRegion):
-            at_lower, at_upper = domain.at_bounds(x)
-            return cls(design, slopes, at_upper, at_lower, squared)
-        projectors, never = domain.free_projectors(x), np.zeros(x.shape, bool)
-        return cls(projectors @ design, np.einsum("nij,nj->ni", projectors, slopes), never, never, squared)
+    def of(
+        cls,
+        levels: Array,
+        directions: Array,
+        x: Array,
+        slopes: Array,
+        domain: Polyhedron,
+        unit: Array,
+        *,
+        squared: bool,
+    ) -> "GradientLoss":
+        """Measure each good's error per ``unit`` of that good."""
+        directions, slopes = directions * unit, slopes * unit
+        if isinstance(domain, Box):
+            at_lower, at_upper = domain._at_bounds(x)
+            return cls(levels, directions, slopes, None, at_upper, at_lower, squared)
+        projectors, never = domain._free_projectors(x), np.zeros(x.shape, bool)
+        if np.ptp(unit):
+            projectors = projectors / np.where(unit > 0, unit, np.inf)[:, None]
+            projectors = projectors @ np.linalg.pinv(projectors, rcond=1e-12)
+        return cls(levels, directions, slopes, projectors, never, never, squared)
+
+    def _projected(self, rows: Array) -> Array:
+        return rows if self.projectors is None else np.einsum("nij,nj->ni", self.projectors, rows)
 
     def _residuals(self, weights: Array) -> Array:
-        residuals = self.targets - self.design @ weights
+        residuals = self._projected(self.slopes - (self.levels * weights) @ self.directions)
         return np.where(np.where(residuals > 0, self.may_exceed, self.may_fall_short), 0.0, residuals)
 
     def losses(self, weights: Array) -> Array:
@@ -39,30 +67,46 @@ class GradientLoss:
 
     def subgradient(self, weights: Array) -> Array:
         residuals = self._residuals(weights)
-        return -np.einsum("nd,ndk->k", residuals if self.squared else np.sign(residuals), self.design) / len(residuals)
+        pulls = self._projected(residuals if self.squared else np.sign(residuals))
+        return -np.mean(self.levels * (pulls @ self.directions.T), axis=0)
+
+    def _designs(self) -> Iterator[tuple[Array, Array]]:
+        """Yield per good the features that bear on it, and their gradients in each round."""
+        for good, along in enumerate(self.directions.T):
+            if self.projectors is None:
+                yield (used := np.flatnonzero(along)), self.levels[:, used] * along[used]
+            else:
+                yield np.arange(len(along)), self.levels * (self.projectors[:, good] @ self.directions.T)
+
+    def _plain(self) -> Array:
+        """Mark the residuals that need no variable of their own: squared ones that count on both sides."""
+        return ~self.may_exceed & ~self.may_fall_short & self.squared
+
+    def check_size(self) -> None:
+        widths = np.count_nonzero(self.directions, axis=0) if self.projectors is None else len(self.directions)
+        sides = np.sum([~self.may_exceed & ~self._plain(), ~self.may_fall_short & ~self._plain()], axis=(0, 1))
+        _PROGRAM_ENTRIES.check(np.sum(sides * widths))
 
     def minimize(self, penalty: float | Array, lower: Array) -> Array:
         """Minimise the mean loss plus the sum of penalty * w^2, as a quadratic program."""
-        count, _, width = self.design.shape
-        unit = float(np.sqrt(np.mean(self.targets**2))) or 1.0
-        design, targets = self.design.reshape(-1, width), self.targets.ravel() / unit
-        over, under = ~self.may_exceed.ravel(), ~self.may_fall_short.ravel()
-        curvature = np.diag(np.broadcast_to(2 * penalty * (1 if self.squared else unit), width)).astype(float)
-        cost = np.zeros(width)
-        if self.squared:  # Two-sided residuals need no variable of their own.
-            plain = over & under
-            curvature += design[plain].T @ design[plain] / count
-            cost -= targets[plain] @ design[plain] / count
-            over, under = over & ~plain, under & ~plain
-        slacked = over | under
-        slacks = sparse.eye_array(len(targets), format="csr")[:, slacked]
-        rows = sparse.hstack([np.vstack([design[over], -design[under]]), sparse.vstack([slacks[over], slacks[under]])])
-        size = int(slacked.sum())
+        count, width = self.levels.shape
+        targets = self._projected(self.slopes)
+        unit = float(np.sqrt(np.mean(targets**2))) or 1.0
+        curvature = np.diag(np.full(width, 2.0 * count * penalty * (1 if self.squared else unit)))
+        cost, plain, blocks = np.zeros(width), self._plain(), []
+        over, under = ~self.may_exceed & ~plain, ~self.may_fall_short & ~plain
+        for (used, design), wanted, summed, slacked in zip(self._designs(), targets.T, plain.T, (over | under).T):
+            curvature[np.ix_(used, used)] += design[summed].T @ design[summed]
+            cost[used] -= wanted[summed] @ design[summed] / unit
+            blocks.append(sparse.csr_array(design[slacked]) @ sparse.eye_array(width, format="csr")[used])
+        design, slacked = sparse.vstack(blocks, format="csr"), (over | under).T
+        over, under, wanted, size = over.T[slacked], under.T[slacked], targets.T[slacked] / unit, int(slacked.sum())
+        slacks = sparse.eye_array(size, format="csr")
         weights = minimize_quadratic(
-            sparse.block_diag([curvature * count, sparse.eye_array(size) * self.squared]),
-            np.r_[cost * count, np.full(size, 0.0 if self.squared else 1.0)],
-            rows,
-            np.r_[targets[over], -targets[under]],
+            sparse.block_diag([curvature, slacks * self.squared]),
+            np.r_[cost, np.full(size, 0.0 if self.squared else 1.0)],
+            sparse.block_array([[design[over], slacks[over]], [-design[under], slacks[under]]]),
+            np.r_[wanted[over], -wanted[under]],
             lower=np.r_[lower, np.full(size, -np.inf if self.squared else 0.0)],
         ).x
         return unit * weights[:width]

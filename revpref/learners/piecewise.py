@@ -15,7 +15,7 @@ from revpref.learners.base import BuiltInLearner, twin_of
 from revpref.learners.cutting_planes import minimize_with_cuts
 from revpref.learners.fcf import planar_domain
 from revpref.observations import Observations
-from revpref.support.arrays import Array, row_dots, spread
+from revpref.support.arrays import Array, row_dots
 from revpref.support.errors import LearningError
 from revpref.support.options import Whole, about
 
@@ -44,7 +44,7 @@ class Hinge:
 
     def __init__(self, x: Array, pieces: Array, labels: Array, reference: Array) -> None:
         self.labels, self.origin = labels, reference.mean(axis=0)
-        self.unit = float(spread(reference) @ spread(pieces))
+        self.unit = float(reference.std(axis=0) @ pieces.std(axis=0)) or 1.0
         self.rises = (x - self.origin) @ (pieces - pieces.mean(axis=0)).T / self.unit
 
     def scores(self, weights: Array) -> Array:

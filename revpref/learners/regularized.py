@@ -14,31 +14,39 @@ from revpref.learners.base import BuiltInLearner, bounded_domain, polyhedron_of,
 from revpref.learners.cutting_planes import minimize_with_cuts
 from revpref.learners.features import Features
 from revpref.learners.gradient_losses import GradientLoss
-from revpref.numerics.polyhedra import Polyhedron
+from revpref.learners.units import without_copies
 from revpref.numerics.response import best_choices
 from revpref.observations import Observations
-from revpref.support.arrays import Array, in_blocks, row_dots
+from revpref.support.arrays import Array, in_blocks, levelled, row_dots
 from revpref.support.errors import SolverError, warn
 from revpref.support.options import Real, Whole, about
 
 _BATCH = 128
+_STEADY_PRICE = 1e-3
 _SGD_STEPS = {"squared": 3000, "absolute": 3000, "regret": 300}
 
 
 class Problem:
     """One loss on one set of features: the convex learning problem that the theorems speak of."""
 
-    def __init__(self, loss: str, features: Features, domain: Polyhedron) -> None:
-        self.loss, self.features, self.domain = loss, features, domain
-        self.beta = features.steepest**2 if loss == "squared" else np.nan
-        lipschitz = {"absolute": np.sqrt(domain.dimension) * features.steepest, "regret": features.widest}
-        self.rho = lipschitz.get(loss, np.nan)
+    def __init__(self, loss: str, features: Features, domain: Polyhedron, *, own_units: bool) -> None:
+        """With ``own_units``, each good's error is weighed by its width in the domain, so no unit matters.
 
-    def _gradient_loss(self, seen: Observations) -> GradientLoss:
-        design = self.features.gradients(seen.choices)
-        return GradientLoss.of(
-            design, seen.choices, slopes_of(seen), polyhedron_of(seen), squared=self.loss == "squared"
-        )
+        A good that the domain fixes has no weight.
+        """
+        self.loss, self.features, self.domain = loss, features, domain
+        self.unit = (features.unit / features.length if own_units else 1.0) * features.free
+        # Each feature's gradient is its direction times at most 1.
+        steepest = float(np.linalg.norm(features.directions * self.unit, 2))
+        self.beta = steepest**2 if loss == "squared" else np.nan
+        self.rho = {"absolute": np.sqrt(domain.dimension) * steepest, "regret": features.widest}.get(loss, np.nan)
+
+    def gradient_loss(self, seen: Observations) -> GradientLoss:
+        model, x = (self.features.rises(seen.choices), self.features.directions), seen.choices
+        return GradientLoss.of(*model, x, seen._slopes, polyhedron_of(seen), self.unit, squared=self.loss == "squared")
+
+    def price_sizes(self, seen: Observations) -> Array:
+        return np.linalg.norm(seen.prices * self.unit, axis=1)
 
     def _regrets(self, weights: Array, seen: Observations) -> tuple[Array, Array]:
         """Return how much better than the observed choices the model's own are, and the mean subgradient."""
@@ -49,13 +57,13 @@ class Problem:
     def losses(self, weights: Array, seen: Observations) -> Array:
         if self.loss == "regret":
             return self._regrets(weights, seen)[0]
-        width = len(weights) * self.domain.dimension
-        return in_blocks(lambda rows: self._gradient_loss(seen[rows]).losses(weights), width, np.arange(len(seen)))
+        width = len(weights) + self.domain.dimension**2
+        return in_blocks(lambda rows: self.gradient_loss(seen[rows]).losses(weights), width, np.arange(len(seen)))
 
     def minimize(self, seen: Observations, penalty: float) -> tuple[Array, float]:
         """Return the exact minimiser, and the gap left where cutting planes find it."""
         if self.loss != "regret":
-            return self._gradient_loss(seen).minimize(penalty, self.features.lower), 0.0
+            return self.gradient_loss(seen).minimize(penalty, self.features.lower), 0.0
 
         def mean_regret(weights: Array) -> tuple[float, Array]:
             regrets, slope = self._regrets(weights, seen)
@@ -67,13 +75,13 @@ class Problem:
         """Projected SGD with AdaGrad's step sizes; the second half of the iterates is averaged."""
         lower = self.features.lower
         weights, squares, total = np.zeros(len(lower)), np.full(len(lower), 1e-30), np.zeros(len(lower))
-        reach, steps = float(np.sqrt(np.mean(seen.prices**2))), _SGD_STEPS[self.loss]
+        reach, steps = float(np.sqrt(np.mean(self.price_sizes(seen) ** 2) / len(self.unit))), _SGD_STEPS[self.loss]
         for step in range(steps):
             batch = seen[rng.integers(len(seen), size=_BATCH)]
             if self.loss == "regret":
                 slope = self._regrets(weights, batch)[1]
             else:
-                slope = self._gradient_loss(batch).subgradient(weights)
+                slope = self.gradient_loss(batch).subgradient(weights)
             slope += 2 * penalty * weights
             squares += slope**2
             weights = np.maximum(weights - reach * slope / np.sqrt(squares), lower)
@@ -112,8 +120,10 @@ class Regularized(BuiltInLearner):
     _parametric = True
 
     def _problem(self, seen: Observations) -> Problem:
-        domain = cast(Polyhedron, region_of(bounded_domain(seen)))
-        return Problem(self.loss, Features(domain, self.ridges, self.seed), domain)
+        domain = bounded_domain(seen)
+        return Problem(
+            self.loss, Features(domain, self.ridges, self.seed), domain, own_units=self.regularization == "validation"
+        )
 
     def _weights(self, problem: Problem, seen: Observations, penalty: float) -> tuple[Array, float]:
         if self.method == "exact":
@@ -121,7 +131,7 @@ class Regularized(BuiltInLearner):
         return problem.descend(seen, penalty, np.random.default_rng(self.seed)), np.nan
 
     def _norm_bound(self, seen: Observations) -> float:
-        return self.norm_bound or 2 * float(np.linalg.norm(seen.prices, axis=1).max()) or 1.0
+        return self.norm_bound or 2 * float(self._problem(seen).price_sizes(seen).max()) or 1.0
 
     def _penalty(self, problem: Problem, seen: Observations) -> float:
         if not isinstance(self.regularization, str):
@@ -147,15 +157,19 @@ class Regularized(BuiltInLearner):
 
     def _learn(self, seen: Observations) -> Agent:
         self._need_rounds(seen, 2)
+        validated = self.regularization == "validation"
+        seen = without_copies(seen) if validated else seen
         problem = self._problem(seen)
-        spans = np.ptp(seen.choices, axis=0)
+        if self.method == "exact" and self.loss != "regret":
+            problem.gradient_loss(seen).check_size()
+        spans = np.ptp(levelled(seen.choices), axis=0)
         if len(seen) >= 10 and np.any((spans > 0) & (spans < 0.04 * problem.features.unit)):
             warn(
                 "the choices fill under 2% of the domain, and the features are spread over all of it. "
                 "Narrow the domain, or use Smooth."
             )
-        moves = np.ptp(seen.prices, axis=0)[spans > 0]
-        if len(seen) >= 10 and moves.max(initial=0) > 50 * moves[moves > 0].min(initial=np.inf):
+        moves = np.ptp(levelled(seen.prices, _STEADY_PRICE), axis=0)[spans > 0]
+        if not validated and len(seen) >= 10 and moves.max(initial=0) > 50 * moves[moves > 0].min(initial=np.inf):
             warn(
                 "the goods' prices differ over 50-fold in scale, and the loss all but ignores the cheap ones. "
                 "Measure the goods in like units, or use Smooth."
@@ -164,7 +178,7 @@ class Regularized(BuiltInLearner):
         try:
             weights, gap = self._weights(problem, seen, penalty)
         except SolverError:
-            if self.regularization != "validation":
+            if not validated:
                 raise
             penalty *= 100  # A lambda that three quarters of the rows could bear may be too small for all.
             weights, gap = self._weights(problem, seen, penalty)

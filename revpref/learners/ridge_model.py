@@ -80,7 +80,8 @@ class RidgeModel:
         root[self.bend_places] = self.bends
         return root
 
-    def function(self, origin: Array, unit: Array, scale: float, shape: Shape) -> Ridges:
+    def function(self, origin: Array, unit: Array, scale: float, shape: Shape, squares: Array | None = None) -> Ridges:
+        """Return the model in the data's units. Each column c of ``squares`` adds (c.z)^2 / 2 to it."""
         d = len(self.linear)
         along = np.repeat(np.eye(d), self.axes.shape[1], axis=0)
         slopes, offsets, sizes = self.axes.reshape(-1, 3).T
@@ -89,6 +90,7 @@ class RidgeModel:
         planes = self.planes if len(self.planes) else np.zeros((1, d + 1))
         height = scale * float(np.sum(self.plane_size**2))
         linear, root = scale * self.linear, np.sqrt(scale) * self._root
+        root = root if squares is None else np.hstack([root, squares])
         return Ridges(origin, unit, linear, root, ridges, amplitudes, planes, height, shape=shape)
 
     def values(self, z: Array) -> Array:

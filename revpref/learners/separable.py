@@ -5,21 +5,20 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 from scipy.optimize import isotonic_regression
 
 from revpref.agents import Agent
-from revpref.agents.kinds import slopes_of
+from revpref.domains import Box, Polyhedron, Simplex
 from revpref.functions.splines import Splines
 from revpref.learners.base import BuiltInLearner, bounded_domain, polyhedron_of, shape_of, twin_of
 from revpref.learners.gradient_losses import GradientLoss
-from revpref.numerics.polyhedra import BoxRegion, Polyhedron
+from revpref.learners.separability import dependent_good
+from revpref.learners.units import least_bends, paired_units, without_copies
 from revpref.observations import Observations
-from revpref.support.arrays import Array, spread
+from revpref.support.arrays import Array, in_blocks
 from revpref.support.errors import warn
 
 _MOST_KNOTS = 12
-_FALSE_ALARMS = 1e-6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,22 +27,40 @@ class Separable(BuiltInLearner):
 
     def _learn(self, seen: Observations) -> Agent:
         self._need_rounds(seen, 2)
-        x, slopes, domain = seen.choices, slopes_of(seen), polyhedron_of(seen)
-        if isinstance(domain, BoxRegion):
-            curves = [_monotone(*good) for good in zip(x.T, slopes.T, *(side.T for side in domain.at_bounds(x)))]
+        seen = without_copies(seen)
+        x, slopes, domain = seen.choices, seen._slopes, polyhedron_of(seen)
+        if isinstance(domain, Box):
+            curves = [_monotone(*good) for good in zip(x.T, slopes.T, *(side.T for side in domain._at_bounds(x)))]
             knots, levels = [curve[0] for curve in curves], [curve[1] for curve in curves]
         else:
             knots, levels = _coupled_by_domain(x, slopes, domain)
         region = bounded_domain(seen)
+        unit, slope_unit = paired_units(x, slopes)
         function = Splines(*zip(*map(_extended, knots, levels, region.lower, region.upper)), shape=shape_of(seen))
-        unit = spread(slopes)
-        residuals = (slopes - function.convex_gradient(x)) / unit
-        edge = domain.on_boundary(x)
-        residuals[edge] = np.einsum(
-            "nij,nj->ni", domain.face_projectors(x[edge], residuals[edge], unit), residuals[edge]
-        )
-        _warn_unless_separable(seen, residuals, isinstance(domain, BoxRegion))
+        residuals = _unabsorbed(domain, x, (slopes - function._convex_gradient(x)) / slope_unit, slope_unit)
+        if isinstance(domain, Box) and (bends := least_bends(x, slopes, residuals * slope_unit)).any():
+            for good in np.flatnonzero(bends):
+                knots[good] = np.array([region.lower[good], region.upper[good]])
+                levels[good] = slopes[:, good].mean() + bends[good] * (knots[good] - x[:, good].mean())
+            function = Splines(*zip(*map(_extended, knots, levels, region.lower, region.upper)), shape=shape_of(seen))
+        if (odd := dependent_good((x - x.mean(axis=0)) / unit, residuals, isinstance(domain, Box))) is not None:
+            name = seen.goods[odd] if seen.goods else odd
+            warn(f"the data are not separable: the gradient in good {name} moves with other goods. Smooth allows that.")
         return twin_of(seen.kind, function, region, relative_residual=np.sqrt(np.mean(residuals**2)))
+
+
+def _unabsorbed(domain: Polyhedron, x: Array, residuals: Array, unit: Array) -> Array:
+    """Return the part of each residual that no binding constraint explains."""
+    if isinstance(domain, Box):
+        at_lower, at_upper = domain._at_bounds(x)
+        return np.where(np.where(residuals < 0, at_lower, at_upper), 0.0, residuals)
+
+    def project(x: Array, residuals: Array) -> Array:
+        return np.einsum("nij,nj->ni", domain._face_projectors(x, residuals, unit), residuals)
+
+    edge = domain._on_boundary(x)
+    residuals[edge] = in_blocks(project, len(unit) ** 2, x[edge], residuals[edge])
+    return residuals
 
 
 def _monotone(amounts: Array, slopes: Array, at_lower: Array, at_upper: Array) -> tuple[Array, Array]:
@@ -78,41 +95,12 @@ def _coupled_by_domain(x: Array, slopes: Array, domain: Polyhedron) -> tuple[lis
     pieces = int(np.clip(count // 4, 1, min(_MOST_KNOTS, max(1, 600 // d))))
     knots = [np.unique(np.quantile(amounts, np.linspace(0, 1, pieces + 1))) for amounts in x.T]
     ends = np.cumsum([len(places) for places in knots])
-    design = np.zeros((count, d, ends[-1]))
-    lower = np.zeros(ends[-1])
-    for good, (places, end) in enumerate(zip(knots, ends)):  # The first slope is free; rises are nonnegative.
-        ramps = np.clip((x[:, good, None] - places[:-1]) / np.diff(places), 0, 1)
-        design[:, good, end - len(places) : end] = np.column_stack([np.ones(count), ramps])
-        lower[end - len(places)] = -np.inf
-    weights = GradientLoss.of(design, x, slopes, domain, squared=True).minimize(np.where(lower < 0, 1e-9, 1e-6), lower)
+    # Each good's first slope is free, and its rises are nonnegative.
+    ramps = [np.clip((amounts[:, None] - at[:-1]) / np.diff(at), 0, 1) for amounts, at in zip(x.T, knots)]
+    levels = np.hstack([np.column_stack([np.ones(count), ramp]) for ramp in ramps])
+    lower = np.where(np.isin(np.arange(ends[-1]), np.r_[0, ends]), -np.inf, 0.0)
+    unit = np.ones(d) if isinstance(domain, Simplex) else paired_units(x, slopes)[0]
+    directions = np.repeat(np.diag(1 / unit), np.diff(ends, prepend=0), axis=0)
+    loss = GradientLoss.of(levels, directions, x, slopes, domain, unit, squared=True)
+    weights = loss.minimize(np.where(lower < 0, 1e-9, 1e-6), lower) * directions.sum(axis=1)
     return knots, [np.cumsum(part) for part in np.split(weights, ends[:-1])]
-
-
-def _warn_unless_separable(seen: Observations, residuals: Array, independent: bool) -> None:
-    """Noise leaves residuals that other goods cannot predict; an F test looks for ones that they can."""
-    x = (seen.choices - seen.choices.mean(axis=0)) / spread(seen.choices)
-    for good, errors in enumerate(residuals.T):
-        rows = errors != 0
-        if rows.sum() < x.shape[1] + 4 or errors[rows].std() < (1e-6 if independent else 0.05):
-            continue
-        own, amounts, others = np.vander(x[rows, good], 4), x[rows, good, None], x[rows]
-        for rivals in (others, np.c_[others, others**2, amounts * others, amounts * others**2]):
-            if _explains(own, rivals, errors[rows], _FALSE_ALARMS / x.shape[1]):
-                name = seen.goods[good] if seen.goods else good
-                warn(
-                    f"the data are not separable: the gradient in good {name} moves with other goods. "
-                    "Smooth allows that."
-                )
-                return
-
-
-def _explains(known: Array, rivals: Array, errors: Array, significance: float) -> bool:
-    (narrow, few), (wide, many) = (_regression(design, errors) for design in (known, np.c_[known, rivals]))
-    if not (few < many < len(errors) and wide < 0.7 * narrow):
-        return False
-    return bool(special.betainc((len(errors) - many) / 2, (many - few) / 2, wide / narrow) < significance)
-
-
-def _regression(design: Array, targets: Array) -> tuple[float, int]:
-    weights, _, rank, _ = np.linalg.lstsq(design, targets, rcond=1e-9)
-    return float(np.sum((targets - design @ weights) ** 2)), int(rank)

@@ -15,9 +15,10 @@ from revpref.agents.kinds import slopes_of
 from revpref.learners import ridge_model
 from revpref.learners.base import BuiltInLearner, bounded_domain, polyhedron_of, shape_of, twin_of
 from revpref.learners.ridge_model import RidgeModel
+from revpref.learners.units import least_bends, paired_units, without_copies
 from revpref.numerics.least_squares import Damping, Trial
 from revpref.observations import Observations
-from revpref.support.arrays import Array, row_dots, spread
+from revpref.support.arrays import Array, row_dots
 from revpref.support.options import Whole, about
 
 _SEARCH_ENTRIES = 10_000
@@ -198,6 +199,15 @@ def _restarted(data: _Data, best: _Trained) -> _Trained:
     return _train(data, rival, 60) if rival.risk < 4 * best.risk else best
 
 
+def _valleys(z: Array, bends: Array) -> Array:
+    """Return a column per good that needs a bend: a square that is least along its regression on the others."""
+    steady = bends > 0
+    columns = np.eye(len(bends))[:, steady]
+    if steady.any():
+        columns[~steady] = -np.linalg.lstsq(z[:, ~steady], z[:, steady], rcond=1e-6)[0]
+    return columns * np.sqrt(bends[steady])
+
+
 @dataclass(frozen=True, kw_only=True)
 class Smooth(BuiltInLearner):
     """A quadratic, softplus ridges and a soft maximum of planes: convex by construction, and accurate."""
@@ -207,9 +217,10 @@ class Smooth(BuiltInLearner):
     _parametric = True
 
     def _learn(self, seen: Observations) -> Agent:
-        x, slopes = seen.choices, slopes_of(seen)
         self._need_rounds(seen, 3)
-        origin, unit, slope_unit = x.mean(axis=0), spread(x), spread(slopes)
+        seen = without_copies(seen)
+        x, slopes = seen.choices, seen._slopes
+        origin, (unit, slope_unit) = x.mean(axis=0), paired_units(x, slopes)
         scale = float(np.mean(unit * slope_unit))
         mean_slope = slopes.mean(axis=0)
         standard = (x - origin) / unit, (slopes - mean_slope) * unit / scale, unit * slope_unit / scale
@@ -221,8 +232,10 @@ class Smooth(BuiltInLearner):
         else:
             best = _train(data, _search(data.rows(rng.permutation(len(x))[:searched]), rng), 5)
         model = replace(best.model, linear=best.model.linear + mean_slope * unit / scale)
-        function = model.function(origin, unit, scale, shape_of(seen))
-        residual = np.sqrt(data.squared_error(best.model) / x.size)
+        residuals = np.vstack([block.residuals(best.model)[0] for block in data.blocks(x.shape[1])])
+        valleys = _valleys(data.z, least_bends(x, slopes, residuals * slope_unit) * unit**2)
+        function = model.function(origin, unit, scale, shape_of(seen), valleys)
+        residual = np.sqrt(np.mean(residuals**2))
         return twin_of(
             seen.kind, function, bounded_domain(seen), effective_parameters=best.freedom, relative_residual=residual
         )

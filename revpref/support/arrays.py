@@ -11,6 +11,8 @@ Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Seed: TypeAlias = int | np.random.Generator | None
 
 EPS = float(np.finfo(float).eps)
+ROUNDING = 1e-13
+"""Numbers that differ by this share of their size differ in their last three digits alone."""
 
 
 def numbers(name: str, given: Any, *, infinite: bool = False) -> Array:
@@ -76,9 +78,16 @@ def row_dots(left: Array, right: Array) -> Array:
     return np.einsum("...k,...k->...", left, right)
 
 
+def levelled(columns: Array, share: float = ROUNDING) -> Array:
+    """Make exactly constant each column whose range is at most ``share`` of its size."""
+    level = np.ptp(columns, axis=0) <= share * np.abs(columns).max(axis=0)
+    return np.where(level, np.median(columns, axis=0), columns) if level.any() else columns
+
+
 def spread(columns: Array) -> Array:
-    """Return each column's standard deviation, or 1 where it is constant: a safe unit."""
-    return np.where(np.ptp(columns, axis=0) > 0, columns.std(axis=0), 1.0)
+    """Return a unit per column: its standard deviation, or its size if only rounding moves it, or 1 for zeros."""
+    sizes = np.abs(columns).max(axis=0)
+    return np.where(np.ptp(columns, axis=0) > ROUNDING * sizes, columns.std(axis=0), np.where(sizes > 0, sizes, 1.0))
 
 
 def show(values: Any) -> str:
