@@ -12,7 +12,7 @@ from revpref.support.arrays import Array
 from revpref.support.limits import Limit
 
 _PROGRAM_ENTRIES = Limit(
-    "entries in the exact program", 20_000_000, 'Use fewer rounds or ridges, method="sgd", or Smooth.'
+    "entries in the exact program", 40_000_000, 'Use fewer rounds or ridges, method="sgd", or Smooth.'
 )
 
 
