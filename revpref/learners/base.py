@@ -45,7 +45,8 @@ class BuiltInLearner(Configured, Learner):
         for mask, (meaning, remedy) in _MASKS.items():
             if getattr(observations, mask) is not None and mask not in self._masks:
                 raise InputError(f"{type(self).__name__} cannot learn from rounds in which {meaning}. {remedy}", mask)
-        _warn_if_perverse(observations)
+        if observations.available is None and observations.counted is None:
+            _warn_if_perverse(observations)
         with one_blas_thread():
             twin = self._learn(observations)
         twin.goods = observations.goods
@@ -66,10 +67,14 @@ class BuiltInLearner(Configured, Learner):
             limits.LEARNED_GOODS.check(goods)
 
     def _need_rounds(self, seen: Observations, least: int) -> None:
-        if len(seen) < least:
-            raise LearningError(
-                f"too few observations: {type(self).__name__} needs at least {least} here, and has {len(seen)}."
-            )
+        need_rounds(self, seen, least)
+
+
+def need_rounds(learner: Learner, seen: Observations, least: int) -> None:
+    if len(seen) < least:
+        raise LearningError(
+            f"too few observations: {type(learner).__name__} needs at least {least} here, and has {len(seen)}."
+        )
 
 
 def check_fits(learner: object, blank: Observations) -> None:

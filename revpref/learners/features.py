@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import expit
 
 from revpref.functions.ridges import Ridges
+from revpref.numerics.polyhedra import Polyhedron
 from revpref.support.arrays import ROUNDING, Array
 from revpref.support.options import Shape
 

@@ -45,10 +45,10 @@ class GradientLoss:
     ) -> "GradientLoss":
         """Measure each good's error per ``unit`` of that good."""
         directions, slopes = directions * unit, slopes * unit
-        if isinstance(domain, Box):
-            at_lower, at_upper = domain._at_bounds(x)
+        if isinstance(domain, BoxRegion):
+            at_lower, at_upper = domain.at_bounds(x)
             return cls(levels, directions, slopes, None, at_upper, at_lower, squared)
-        projectors, never = domain._free_projectors(x), np.zeros(x.shape, bool)
+        projectors, never = domain.free_projectors(x), np.zeros(x.shape, bool)
         if np.ptp(unit):
             projectors = projectors / np.where(unit > 0, unit, np.inf)[:, None]
             projectors = projectors @ np.linalg.pinv(projectors, rcond=1e-12)

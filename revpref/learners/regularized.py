@@ -10,11 +10,12 @@ import numpy as np
 from revpref.agents import Agent
 from revpref.agents.kinds import slopes_of
 from revpref.domains import region_of
-from revpref.learners.base import BuiltInLearner, bounded_domain, polyhedron_of, shape_of, twin_of
+from revpref.learners.base import BuiltInLearner, bounded_domain, need_rounds, polyhedron_of, shape_of, twin_of
 from revpref.learners.cutting_planes import minimize_with_cuts
 from revpref.learners.features import Features
 from revpref.learners.gradient_losses import GradientLoss
 from revpref.learners.units import without_copies
+from revpref.numerics.polyhedra import Polyhedron
 from revpref.numerics.response import best_choices
 from revpref.observations import Observations
 from revpref.support.arrays import Array, in_blocks, levelled, row_dots
@@ -29,35 +30,38 @@ _SGD_STEPS = {"squared": 3000, "absolute": 3000, "regret": 300}
 class Problem:
     """One loss on one set of features: the convex learning problem that the theorems speak of."""
 
-    def __init__(self, loss: str, features: Features, domain: Polyhedron, *, own_units: bool) -> None:
-        """With ``own_units``, each good's error is weighed by its width in the domain, so no unit matters.
-
-        A good that the domain fixes has no weight.
-        """
-        self.loss, self.features, self.domain = loss, features, domain
-        self.unit = (features.unit / features.length if own_units else 1.0) * features.free
+    def __init__(self, learner: Regularized, seen: Observations) -> None:
+        self.learner, self.loss, self.domain = learner, learner.loss, bounded_domain(seen)
+        self.region = cast(Polyhedron, region_of(self.domain))
+        self.features = features = Features(self.region, learner.ridges, learner.seed)
+        self.validated = learner.regularization == "validation"
+        # A lambda that is given belongs to the loss in the data's units. One that is validated need not, so there
+        # each good's error is weighed by its width in the domain. A good that the domain fixes has no weight.
+        self.unit = (features.unit / features.length if self.validated else 1.0) * features.free
         # Each feature's gradient is its direction times at most 1.
         steepest = float(np.linalg.norm(features.directions * self.unit, 2))
-        self.beta = steepest**2 if loss == "squared" else np.nan
-        self.rho = {"absolute": np.sqrt(domain.dimension) * steepest, "regret": features.widest}.get(loss, np.nan)
+        self.beta = steepest**2 if self.loss == "squared" else np.nan
+        self.rho = {"absolute": np.sqrt(len(self.unit)) * steepest, "regret": features.widest}.get(self.loss, np.nan)
 
     def gradient_loss(self, seen: Observations) -> GradientLoss:
         model, x = (self.features.rises(seen.choices), self.features.directions), seen.choices
-        return GradientLoss.of(*model, x, seen._slopes, polyhedron_of(seen), self.unit, squared=self.loss == "squared")
+        return GradientLoss.of(
+            *model, x, slopes_of(seen), polyhedron_of(seen), self.unit, squared=self.loss == "squared"
+        )
 
-    def price_sizes(self, seen: Observations) -> Array:
+    def _price_sizes(self, seen: Observations) -> Array:
         return np.linalg.norm(seen.prices * self.unit, axis=1)
 
     def _regrets(self, weights: Array, seen: Observations) -> tuple[Array, Array]:
         """Return how much better than the observed choices the model's own are, and the mean subgradient."""
-        best = best_choices(self.features.function(weights, "convex"), self.domain, slopes_of(seen))
+        best = best_choices(self.features.function(weights, "convex"), self.region, slopes_of(seen))
         changes = self.features.values(seen.choices) - self.features.values(best)
         return changes @ weights - row_dots(slopes_of(seen), seen.choices - best), changes.mean(axis=0)
 
     def losses(self, weights: Array, seen: Observations) -> Array:
         if self.loss == "regret":
             return self._regrets(weights, seen)[0]
-        width = len(weights) + self.domain.dimension**2
+        width = len(weights) + len(self.unit) ** 2
         return in_blocks(lambda rows: self.gradient_loss(seen[rows]).losses(weights), width, np.arange(len(seen)))
 
     def minimize(self, seen: Observations, penalty: float) -> tuple[Array, float]:
@@ -71,11 +75,11 @@ class Problem:
 
         return minimize_with_cuts(mean_regret, penalty, self.features.lower, 1e-6)
 
-    def descend(self, seen: Observations, penalty: float, rng: np.random.Generator) -> Array:
+    def _descend(self, seen: Observations, penalty: float) -> Array:
         """Projected SGD with AdaGrad's step sizes; the second half of the iterates is averaged."""
-        lower = self.features.lower
+        lower, rng = self.features.lower, np.random.default_rng(self.learner.seed)
         weights, squares, total = np.zeros(len(lower)), np.full(len(lower), 1e-30), np.zeros(len(lower))
-        reach, steps = float(np.sqrt(np.mean(self.price_sizes(seen) ** 2) / len(self.unit))), _SGD_STEPS[self.loss]
+        reach, steps = float(np.sqrt(np.mean(self._price_sizes(seen) ** 2) / len(self.unit))), _SGD_STEPS[self.loss]
         for step in range(steps):
             batch = seen[rng.integers(len(seen), size=_BATCH)]
             if self.loss == "regret":
@@ -88,11 +92,43 @@ class Problem:
             total += weights * (step >= steps // 2)
         return total / (steps // 2)
 
-    def theory_penalty(self, rounds: int, norm_bound: float) -> float:
+    def _theory_penalty(self, rounds: int, norm_bound: float) -> float:
         if self.loss != "squared":
             return float(np.sqrt(2 * self.rho**2 / (norm_bound**2 * rounds)))
         excess = np.sqrt(150 * self.beta * norm_bound**2 / rounds)
         return float(max(excess / (3 * norm_bound**2), 2 * self.beta / rounds))
+
+    def weights(self, seen: Observations, penalty: float) -> tuple[Array, float]:
+        """Return the weights by the learner's method, and their optimality gap where it is known."""
+        return (
+            self.minimize(seen, penalty) if self.learner.method == "exact" else (self._descend(seen, penalty), np.nan)
+        )
+
+    def norm_bound(self, seen: Observations) -> float:
+        return self.learner.norm_bound or 2 * float(self._price_sizes(seen).max()) or 1.0
+
+    def penalty(self, seen: Observations) -> float:
+        if not isinstance(self.learner.regularization, str):
+            return self.learner.regularization
+        theory = self._theory_penalty(len(seen), self.norm_bound(seen))
+        if not self.validated:
+            return theory
+        need_rounds(self.learner, seen, 4)
+        order = np.random.default_rng(self.learner.seed).permutation(len(seen))
+        held_out, training = np.split(order, [len(seen) // 4])
+        # Under the squared loss lambda has no unit, unlike the theorem's, which falls as prices grow.
+        top = (self.beta if self.loss == "squared" else theory) / 10 or 1.0
+        best, least, misses = top, np.inf, 0
+        for penalty in top * 10.0 ** -np.arange(4 if self.loss == "regret" else 10):
+            try:
+                risk = self.losses(self.weights(seen[training], penalty)[0], seen[held_out]).mean()
+            except SolverError:  # So little regularisation leaves the problem too ill-conditioned.
+                break
+            if risk <= 0.99 * least:
+                best, least, misses = float(penalty), risk, 0
+            elif (misses := misses + 1) == (3 if self.loss != "regret" and self.learner.method == "exact" else 1):
+                break
+        return best
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,47 +155,11 @@ class Regularized(BuiltInLearner):
 
     _parametric = True
 
-    def _problem(self, seen: Observations) -> Problem:
-        domain = bounded_domain(seen)
-        return Problem(
-            self.loss, Features(domain, self.ridges, self.seed), domain, own_units=self.regularization == "validation"
-        )
-
-    def _weights(self, problem: Problem, seen: Observations, penalty: float) -> tuple[Array, float]:
-        if self.method == "exact":
-            return problem.minimize(seen, penalty)
-        return problem.descend(seen, penalty, np.random.default_rng(self.seed)), np.nan
-
-    def _norm_bound(self, seen: Observations) -> float:
-        return self.norm_bound or 2 * float(self._problem(seen).price_sizes(seen).max()) or 1.0
-
-    def _penalty(self, problem: Problem, seen: Observations) -> float:
-        if not isinstance(self.regularization, str):
-            return self.regularization
-        theory = problem.theory_penalty(len(seen), self._norm_bound(seen))
-        if self.regularization == "theory":
-            return theory
-        self._need_rounds(seen, 4)
-        held_out, training = np.split(np.random.default_rng(self.seed).permutation(len(seen)), [len(seen) // 4])
-        # Under the squared loss lambda has no unit, unlike the theorem's, which falls as prices grow.
-        top = problem.beta / 10 if self.loss == "squared" else theory / 10
-        best, least, misses = top, np.inf, 0
-        for penalty in top * 10.0 ** -np.arange(4 if self.loss == "regret" else 10):
-            try:
-                risk = problem.losses(self._weights(problem, seen[training], penalty)[0], seen[held_out]).mean()
-            except SolverError:  # So little regularisation leaves the problem too ill-conditioned.
-                break
-            if risk <= 0.99 * least:
-                best, least, misses = float(penalty), risk, 0
-            elif (misses := misses + 1) == (3 if self.loss != "regret" and self.method == "exact" else 1):
-                break
-        return best
-
     def _learn(self, seen: Observations) -> Agent:
         self._need_rounds(seen, 2)
         validated = self.regularization == "validation"
         seen = without_copies(seen) if validated else seen
-        problem = self._problem(seen)
+        problem = Problem(self, seen)
         if self.method == "exact" and self.loss != "regret":
             problem.gradient_loss(seen).check_size()
         spans = np.ptp(levelled(seen.choices), axis=0)
@@ -174,19 +174,19 @@ class Regularized(BuiltInLearner):
                 "the goods' prices differ over 50-fold in scale, and the loss all but ignores the cheap ones. "
                 "Measure the goods in like units, or use Smooth."
             )
-        penalty = self._penalty(problem, seen)
+        penalty = problem.penalty(seen)
         try:
-            weights, gap = self._weights(problem, seen, penalty)
+            weights, gap = problem.weights(seen, penalty)
         except SolverError:
             if not validated:
                 raise
             penalty *= 100  # A lambda that three quarters of the rows could bear may be too small for all.
-            weights, gap = self._weights(problem, seen, penalty)
+            weights, gap = problem.weights(seen, penalty)
         measured = {
             "regularization": penalty,
             "rho": problem.rho,
             "beta": problem.beta,
-            "norm_bound": self._norm_bound(seen),
+            "norm_bound": problem.norm_bound(seen),
             "weight_norm": float(np.linalg.norm(weights)),
             "empirical_risk": float(problem.losses(weights, seen).mean()),
             "optimality_gap": gap,

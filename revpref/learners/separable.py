@@ -8,12 +8,13 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from revpref.agents import Agent
-from revpref.domains import Box, Polyhedron, Simplex
+from revpref.agents.kinds import slopes_of
 from revpref.functions.splines import Splines
 from revpref.learners.base import BuiltInLearner, bounded_domain, polyhedron_of, shape_of, twin_of
 from revpref.learners.gradient_losses import GradientLoss
 from revpref.learners.separability import dependent_good
 from revpref.learners.units import least_bends, paired_units, without_copies
+from revpref.numerics.polyhedra import BoxRegion, Polyhedron, SimplexRegion
 from revpref.observations import Observations
 from revpref.support.arrays import Array, in_blocks
 from revpref.support.errors import warn
@@ -28,22 +29,22 @@ class Separable(BuiltInLearner):
     def _learn(self, seen: Observations) -> Agent:
         self._need_rounds(seen, 2)
         seen = without_copies(seen)
-        x, slopes, domain = seen.choices, seen._slopes, polyhedron_of(seen)
-        if isinstance(domain, Box):
-            curves = [_monotone(*good) for good in zip(x.T, slopes.T, *(side.T for side in domain._at_bounds(x)))]
+        x, slopes, domain = seen.choices, slopes_of(seen), polyhedron_of(seen)
+        if isinstance(domain, BoxRegion):
+            curves = [_monotone(*good) for good in zip(x.T, slopes.T, *(side.T for side in domain.at_bounds(x)))]
             knots, levels = [curve[0] for curve in curves], [curve[1] for curve in curves]
         else:
             knots, levels = _coupled_by_domain(x, slopes, domain)
         region = bounded_domain(seen)
         unit, slope_unit = paired_units(x, slopes)
         function = Splines(*zip(*map(_extended, knots, levels, region.lower, region.upper)), shape=shape_of(seen))
-        residuals = _unabsorbed(domain, x, (slopes - function._convex_gradient(x)) / slope_unit, slope_unit)
-        if isinstance(domain, Box) and (bends := least_bends(x, slopes, residuals * slope_unit)).any():
+        residuals = _unabsorbed(domain, x, (slopes - function.convex_gradient(x)) / slope_unit, slope_unit)
+        if isinstance(domain, BoxRegion) and (bends := least_bends(x, slopes, residuals * slope_unit)).any():
             for good in np.flatnonzero(bends):
                 knots[good] = np.array([region.lower[good], region.upper[good]])
                 levels[good] = slopes[:, good].mean() + bends[good] * (knots[good] - x[:, good].mean())
             function = Splines(*zip(*map(_extended, knots, levels, region.lower, region.upper)), shape=shape_of(seen))
-        if (odd := dependent_good((x - x.mean(axis=0)) / unit, residuals, isinstance(domain, Box))) is not None:
+        if (odd := dependent_good((x - x.mean(axis=0)) / unit, residuals, isinstance(domain, BoxRegion))) is not None:
             name = seen.goods[odd] if seen.goods else odd
             warn(f"the data are not separable: the gradient in good {name} moves with other goods. Smooth allows that.")
         return twin_of(seen.kind, function, region, relative_residual=np.sqrt(np.mean(residuals**2)))
@@ -51,14 +52,14 @@ class Separable(BuiltInLearner):
 
 def _unabsorbed(domain: Polyhedron, x: Array, residuals: Array, unit: Array) -> Array:
     """Return the part of each residual that no binding constraint explains."""
-    if isinstance(domain, Box):
-        at_lower, at_upper = domain._at_bounds(x)
+    if isinstance(domain, BoxRegion):
+        at_lower, at_upper = domain.at_bounds(x)
         return np.where(np.where(residuals < 0, at_lower, at_upper), 0.0, residuals)
 
     def project(x: Array, residuals: Array) -> Array:
-        return np.einsum("nij,nj->ni", domain._face_projectors(x, residuals, unit), residuals)
+        return np.einsum("nij,nj->ni", domain.face_projectors(x, residuals, unit), residuals)
 
-    edge = domain._on_boundary(x)
+    edge = domain.on_boundary(x)
     residuals[edge] = in_blocks(project, len(unit) ** 2, x[edge], residuals[edge])
     return residuals
 
@@ -99,7 +100,7 @@ def _coupled_by_domain(x: Array, slopes: Array, domain: Polyhedron) -> tuple[lis
     ramps = [np.clip((amounts[:, None] - at[:-1]) / np.diff(at), 0, 1) for amounts, at in zip(x.T, knots)]
     levels = np.hstack([np.column_stack([np.ones(count), ramp]) for ramp in ramps])
     lower = np.where(np.isin(np.arange(ends[-1]), np.r_[0, ends]), -np.inf, 0.0)
-    unit = np.ones(d) if isinstance(domain, Simplex) else paired_units(x, slopes)[0]
+    unit = np.ones(d) if isinstance(domain, SimplexRegion) else paired_units(x, slopes)[0]
     directions = np.repeat(np.diag(1 / unit), np.diff(ends, prepend=0), axis=0)
     loss = GradientLoss.of(levels, directions, x, slopes, domain, unit, squared=True)
     weights = loss.minimize(np.where(lower < 0, 1e-9, 1e-6), lower) * directions.sum(axis=1)

@@ -17,6 +17,7 @@ from revpref.learners.base import BuiltInLearner, bounded_domain, polyhedron_of,
 from revpref.learners.ridge_model import RidgeModel
 from revpref.learners.units import least_bends, paired_units, without_copies
 from revpref.numerics.least_squares import Damping, Trial
+from revpref.numerics.polyhedra import Polyhedron
 from revpref.observations import Observations
 from revpref.support.arrays import Array, row_dots
 from revpref.support.options import Whole, about
@@ -219,7 +220,7 @@ class Smooth(BuiltInLearner):
     def _learn(self, seen: Observations) -> Agent:
         self._need_rounds(seen, 3)
         seen = without_copies(seen)
-        x, slopes = seen.choices, seen._slopes
+        x, slopes = seen.choices, slopes_of(seen)
         origin, (unit, slope_unit) = x.mean(axis=0), paired_units(x, slopes)
         scale = float(np.mean(unit * slope_unit))
         mean_slope = slopes.mean(axis=0)

@@ -59,11 +59,12 @@ def stability(
     rng = np.random.default_rng(seed)
     test = draw(test_size, seed=rng)
     check_fits(learner, test)
-    problem, bound = learner._problem(test), learner._norm_bound(test)  # noqa: SLF001
+    problem = Problem(learner, test)
+    bound = problem.norm_bound(test)
 
     def train(sample: Observations) -> tuple[Array, float]:
-        penalty = learner._penalty(problem, sample)  # noqa: SLF001
-        return learner._weights(problem, sample, penalty)[0], penalty  # noqa: SLF001
+        penalty = problem.penalty(sample)
+        return problem.weights(sample, penalty)[0], penalty
 
     with one_blas_thread():
         results = []

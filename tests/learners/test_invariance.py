@@ -105,3 +105,11 @@ def test_regularized_on_many_goods_stays_small_or_is_refused(rng):
     assert rms(twin.gradient(x[:50]) - (9 - x[:50])) < 0.01
     with pytest.raises(rp.RevprefError, match=r"over the limit.*sgd"):
         Regularized(loss="absolute").learn(seen)
+
+
+@pytest.mark.parametrize("learner", LEARNERS, ids=repr)
+def test_goods_that_were_not_on_sale_are_refused_naming_demand(learner, rng):
+    available = rng.uniform(size=(20, 3)) < 0.9
+    prices = rng.uniform(1, 3, (20, 3))
+    with pytest.raises(rp.RevprefError, match=r"not on sale\. Use Demand"):
+        learner.learn(bought(prices, SHOPPER.respond(prices) * available, available=available))

@@ -6,6 +6,7 @@ from scipy.optimize import Bounds, minimize
 import revpref as rp
 from revpref import functions as f
 from revpref.learners import FCF, Demand, Latency, Piecewise, Regularized, Separable, Smooth
+from revpref.learners.regularized import Problem
 from revpref.principals import Probe, Random
 from tests.support import convex_sample, rms
 
@@ -112,7 +113,7 @@ def test_data_that_a_learner_cannot_use_get_a_message(learner, rounds, message):
 @pytest.mark.parametrize("loss", ["squared", "absolute", "regret"])
 def test_regularized_finds_the_minimum_and_its_constants_hold(loss, rng):
     seen = Random(low=0.5, high=7).interact(SHOPPER, 25, seed=0)
-    problem = Regularized(loss=loss, ridges=2)._problem(seen)
+    problem = Problem(Regularized(loss=loss, ridges=2, regularization=0.01), seen)
     weights, _ = problem.minimize(seen, 0.01)
 
     def objective(w):
