@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -11,11 +12,16 @@ import numpy as np
 from revpref.io import tntp
 from revpref.io.tables import Table, folded, read_table
 from revpref.io.tntp import Rows
+from revpref.support.arrays import Array
 from revpref.support.errors import InputError, warn
 from revpref.support.files import read_bytes
+from revpref.traffic.directions import tells_direction
 
 _TAIL, _HEAD = ("from", "tail", "source", "init_node"), ("to", "head", "target", "term_node")
 _ORIGIN, _DESTINATION, _TRIPS = ("origin", "from"), ("destination", "to"), ("demand", "trips")
+_BLANKS = ("", "na", "n/a", "nan", "null", "-")
+_MATTERS = re.compile(r"^(toll|lanes)$|dir|way(?<!highway)|clos|_(ab|ba)$|^(ab|ba)_")
+"""Columns that would change the traffic, were they used."""
 _TABLES = (".csv", ".tsv", ".xlsx", ".parquet")
 
 
@@ -39,35 +45,78 @@ def read_links(path: Path) -> Rows:
             raise table.complaint(f'the column "{name}" is unknown. Coefficients are latency_0, latency_1 and so on.')
     if "latency" in numeric.values() and any(name[-1].isdigit() for name in numeric.values()):
         raise table.complaint('beside other coefficients, the constant is "latency_0". Rename "latency".')
-    values = table.strict_numbers(list(numeric)) if numeric else np.zeros((len(table), 0))
-    others = {folded(name): None for column, name in enumerate(table.names) if column not in (*numeric, *ends)}
+    values = table_numbers(table, list(numeric))
+    directions = {name: table.labels(column) for column, name in enumerate(table.names) if tells_direction(name)}
+    others = {
+        folded(name): None
+        for column, name in enumerate(table.names)
+        if column not in (*numeric, *ends) and name not in directions
+    }
     defaulted = "free_flow_time" in numeric.values() and not {"b", "power"} <= set(numeric.values())
-    if unused := [name for name in others if name and (defaulted or name in ("toll", "lanes"))]:
+    if unused := [name for name in others if name and (defaulted or _MATTERS.search(name))]:
         defaults = " b is 0.15 and power is 4 unless a column has that name." * defaulted
         warn(f"{path}: these columns are not used: {', '.join(unused[:12])}.{defaults}")
     links = Rows(path)
     for row, (tail, head) in enumerate(_node_pairs(table, ends)):
         attributes: dict[str, Any] = dict(zip(numeric.values(), values[row]))
-        if terms := {int(key[-1]): attributes.pop(key) for key in list(attributes) if key[-1].isdigit()}:
+        terms = {int(key[-1]): attributes.pop(key) for key in list(attributes) if key[-1].isdigit()}
+        if terms := {power: term for power, term in terms.items() if not np.isnan(term)}:
             attributes["latency"] = [terms.get(power, 0.0) for power in range(max(terms) + 1)]
-        links.add(table.lines[row], (tail, head, attributes | others if attributes else {}))
+        marks = {name: cells[row] for name, cells in directions.items()}
+        links.add(table.lines[row], (tail, head, (attributes | others if numeric else {}) | marks))
     return links
 
 
+def table_numbers(table: Table, columns: list[int]) -> Array:
+    """Return columns as numbers, where a blank cell is NaN and "inf" is infinite."""
+    if not columns:
+        return np.zeros((len(table), 0))
+    texts = np.char.lower(np.column_stack([table.labels(column) for column in columns]).astype("U9"))
+    blank, infinite = np.isin(texts, _BLANKS), np.isin(texts, ("inf", "infinity"))
+    cells = list(table.columns)
+    for k, column in enumerate(columns):
+        cells[column] = np.where(blank[:, k] | infinite[:, k], 0, cells[column].astype(object))
+    return np.where(blank, np.nan, np.where(infinite, np.inf, replace(table, columns=cells).strict_numbers(columns)))
+
+
 def read_demand(path: Path) -> Rows:
+    """Read trips: a TNTP file, a table with a row per pair, or a matrix with a row per origin."""
     if path.suffix.lower() not in _TABLES:
         return tntp.read_trips(path)
     table = read_table(path, lambda names: _has(names, _ORIGIN, _DESTINATION, _TRIPS))
+    if _is_matrix(table):
+        return _matrix_trips(path, table)
     pairs = _node_pairs(table, (table.require(*_ORIGIN), table.require(*_DESTINATION)))
     amounts = table.strict_numbers([table.require(*_TRIPS)])[:, 0]
     return Rows(path, [(*pair, amount) for pair, amount in zip(pairs, amounts)], table.lines.tolist())
 
 
+def _is_matrix(table: Table) -> bool:
+    if any(_has(table.names[1:], spellings) for spellings in (_ORIGIN, _DESTINATION, _TRIPS)):
+        return False
+    corner = folded(table.names[0])
+    return not corner or corner in _ORIGIN + _DESTINATION or bool(set(table.labels(0)) & set(table.names[1:]))
+
+
+def _matrix_trips(path: Path, table: Table) -> Rows:
+    columns = [column for column in range(1, len(table.names)) if table.names[column] or any(table.labels(column))]
+    origins, amounts = table.labels(0), np.nan_to_num(table_numbers(table, columns), posinf=np.inf)
+    transposed = re.match(r"(destination|to)s?(?![a-z])", folded(table.names[0]))
+    trips = Rows(path)
+    for row, k in np.argwhere(amounts):
+        pair = origins[row], table.names[columns[k]]
+        trips.add(table.lines[row], (*(pair[::-1] if transposed else pair), amounts[row, k]))
+    return trips
+
+
 def read_positions(path: Path) -> dict[str, tuple[float, float]]:
-    """Read node, x and y columns, as in a TNTP node file."""
-    table = read_table(path, lambda names: _has(names, ("node",), ("x",), ("y",)))
-    places = table.strict_numbers([table.require("x"), table.require("y")])
-    return {node: (x, y) for node, (x, y) in zip(table.labels(table.require("node")), places)}
+    """Read a TNTP node file, or a table with node, x and y columns."""
+    if path.suffix.lower() not in _TABLES and (positions := tntp.read_nodes(path)):
+        return positions
+    node, *axes = tntp.NODE_COLUMNS
+    table = read_table(path, lambda names: _has(names, node, *axes))
+    places = table.strict_numbers([table.require(*axis) for axis in axes])
+    return {name: (x, y) for name, (x, y) in zip(table.labels(table.require(*node)), places)}
 
 
 def _has(names: list[str], *wanted: tuple[str, ...]) -> bool:
@@ -92,16 +141,14 @@ def _graphml(path: Path) -> Rows:
         # Numbered, because networkx would reorder the links and merge those with equal ids.
         for position, edge in enumerate(root.iterfind(".//{*}edge")):
             edge.set("id", str(position))
+        for key in root.iterfind("{*}key"):
+            if key.get("for", "all") == "all":  # networkx would drop such a key's default.
+                key.set("for", "edge")
         graph = nx.parse_graphml(ElementTree.tostring(root, encoding="unicode"), force_multigraph=True)
     except (SyntaxError, ValueError, KeyError, nx.NetworkXError) as error:
         raise InputError(f"{path}: not readable GraphML ({error}).") from None
     if not graph.is_directed():
         raise InputError(f'{path}: the graph is undirected. Set edgedefault="directed" and list both directions.')
     defaults = graph.graph.get("edge_default", {})
-    links = Rows(path)
-    for tail, head, _, own in sorted(graph.edges(keys=True, data=True), key=lambda edge: edge[2]):
-        attributes = defaults | own
-        if isinstance(attributes.get("latency"), str):
-            attributes["latency"] = attributes["latency"].strip("[]").replace(", ", " ").split()
-        links.rows.append((tail, head, attributes))
-    return links
+    edges = sorted(graph.edges(keys=True, data=True), key=lambda edge: edge[2])
+    return Rows(path, [(tail, head, defaults | own) for tail, head, _, own in edges])

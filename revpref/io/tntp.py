@@ -16,7 +16,17 @@ from revpref.support.files import PathLike, read_text
 _COLUMNS = ("init node", "term node", "capacity", "length", "free flow time", "B", "power")
 _TAG = re.compile(r"<([^>]*)>(.*)")
 _ORIGIN = re.compile(r"origin\b\s*(\S*)(.*)", re.IGNORECASE)
-_TRIP = re.compile(r"([^\s:;]+)\s*:\s*([^\s:;]+)")
+_TRIP = re.compile(r"(?<![^\s:;])([^\s:;]++)\s*+:\s*+([^\s:;]+)")
+_HEADER_WORDS = re.compile(
+    r"init|term|tail|head|from|to|nodes?|cap(acity)?|len(gth)?|free|flow|time|fftt?|b|alpha|power|speed|limit|toll|link|type"
+)
+_NODE_ROW = re.compile(r"\s*+\d[\d.]*+(\s++[-+]?[\d.][\d.eE+-]*+){2,}+[\s;]*+")
+NODE_COLUMNS = (
+    ("node", "node_id", "nodeid"),
+    ("x", "x_coord", "xcoord", "lon", "longitude"),
+    ("y", "y_coord", "ycoord", "lat", "latitude"),
+)
+_FACTORS = {"TOLL FACTOR": "toll_weight", "DISTANCE FACTOR": "distance_weight"}
 
 
 @dataclass
@@ -29,6 +39,8 @@ class Rows:
     zones: list[int] = field(default_factory=list)
     lengths: list[float] = field(default_factory=list)
     tolls: list[float] = field(default_factory=list)
+    factors: dict[str, tuple[int, float]] = field(default_factory=dict)
+    """The line and value of each weight that the file states, by the name of its option."""
 
     def add(self, line: int, row: Any) -> None:
         self.rows.append(row)
@@ -45,9 +57,18 @@ class Rows:
             line = f":{self.lines[int(error.key[1])]}" if len(error.key) > 1 and self.lines else ""
             raise InputError(f"{self.path}{line}: {error.message}", key) from None
 
+    def warn_of_unused_factors(self, **weights: float) -> None:
+        """A weight of 0 may be meant or merely the default, so a file's own does not silently replace it."""
+        for name, (line, factor) in self.factors.items():
+            if factor and not weights[name]:
+                warn(f"{self.path}:{line}: the file's factor of {factor:g} is not used. Set {name} to {factor:g}.")
+
     def fixed_costs(self, toll_weight: float, distance_weight: float) -> Array:
+        """Return what the toll and length columns add to each link's cost."""
+        self.warn_of_unused_factors(toll_weight=toll_weight, distance_weight=distance_weight)
         costs = distance_weight * np.array(self.lengths) + (toll_weight * np.array(self.tolls) if toll_weight else 0)
-        for link in np.flatnonzero(~(costs >= 0)):
+        if not np.all(costs >= 0):
+            link = np.argmin(costs >= 0)
             problem = "has no toll column, so toll_weight must be 0" if np.isnan(costs[link]) else "has a negative cost"
             raise InputError(f"{self.path}:{self.lines[link]}: this link {problem}.")
         return costs
@@ -68,12 +89,17 @@ def _sections(path: PathLike) -> tuple[dict[str, tuple[int, str]], list[tuple[in
     return tags, body
 
 
-def _number(path: PathLike, line: int, what: str, text: str) -> float:
+def _factors(path: PathLike, tags: dict[str, tuple[int, str]]) -> dict[str, tuple[int, float]]:
+    stated = {tag: (line, text.split()[0]) for tag, (line, text) in tags.items() if tag in _FACTORS and text}
+    return {_FACTORS[tag]: (line, _number(path, line, tag, text)) for tag, (line, text) in stated.items()}
+
+
+def _number(path: PathLike, line: int, what: str, text: str, *, infinite: bool = False) -> float:
     try:
         value = float(text)
     except ValueError:
         value = math.nan
-    if not math.isfinite(value):
+    if not (math.isfinite(value) or (infinite and value > 0)):
         found = f'"{text}"' if text else "blank"
         raise InputError(f"{path}:{line}: {what} is {found}; give a finite number, with a decimal point if any.")
     return value
@@ -86,6 +112,16 @@ def _whole(path: PathLike, line: int, what: str, text: str) -> int:
     if not value.is_integer():
         raise InputError(f"{path}:{line}: {what} is {text}; give a whole number.")
     return int(value)
+
+
+def _is_header(text: str) -> bool:
+    """Tell the line that names the columns from a comment that merely mentions some."""
+    words = re.findall(r"[a-z]+", re.sub(r"\([^()]*\)", "", text.lower()))
+    if "power" not in words:
+        return False
+    leading = words[: words.index("power")]
+    known = sum(bool(_HEADER_WORDS.fullmatch(word)) for word in leading)
+    return len(text.strip("~ \t;").split("\t")) >= len(_COLUMNS) - 1 or known >= max(3, 0.6 * len(leading))
 
 
 def _toll_column(header: str, width: int) -> int | None:
@@ -108,11 +144,14 @@ def read_network(path: PathLike) -> Rows:
         "TOTAL OD FLOW" in tags and "NUMBER OF LINKS" not in tags
     ):
         raise InputError(f"{path}: this is a trips file, not a network. Give the network file first.")
-    network, header, width = Rows(path), "", 0
+    network, header, width = Rows(path, factors=_factors(path, tags)), "", 0
     for line, text in body:
         text = text.strip().rstrip(";").rstrip()
         if text.startswith("~") or (not network.rows and not re.match(r"[\d.+]+\s+[\d.+]+\s", text)):
-            header = text if "power" in text.lower() else header
+            if not network.rows and _is_header(text):
+                header = text
+                if re.search(r"time.*length|length.*capacity", header[:500], re.IGNORECASE):
+                    raise InputError(f"{path}:{line}: the columns must come in the order {', '.join(_COLUMNS)}.")
             continue
         cells = text.split("~")[0].replace(";", " ").split()
         tabbed = [cell.strip() for cell in text.split("\t")]
@@ -130,14 +169,12 @@ def read_network(path: PathLike) -> Rows:
                 f"{path}:{line}: this link has {len(cells)} fields, but the one on line {network.lines[0]} has "
                 f"{width}. One of them has a blank or an extra field."
             )
-        if re.search(r"time.*length|length.*capacity", header, re.IGNORECASE):
-            raise InputError(f"{path}:{line - 1}: the columns must come in the order {', '.join(_COLUMNS)}.")
         tail, head = (_whole(path, line, what, cell) for what, cell in zip(_COLUMNS[:2], cells))
-        capacity, length, time, b, power = (
-            _number(path, line, what, cell) for what, cell in zip(_COLUMNS[2:], cells[2:])
-        )
+        capacity, time = (_number(path, line, _COLUMNS[k], cells[k], infinite=True) for k in (2, 4))
+        length = _number(path, line, "length", cells[3], infinite=time == math.inf)
+        b, power = (_number(path, line, _COLUMNS[k], cells[k]) if cells[k] else None for k in (5, 6))
         network.add(line, (tail, head, {"free_flow_time": time, "capacity": capacity, "b": b, "power": power}))
-        network.lengths.append(length)
+        network.lengths.append(length if time < math.inf else 0.0)
         toll = _toll_column(header, len(cells))
         network.tolls.append(math.nan if toll is None else _number(path, line, "toll", cells[toll]))
     stated = {
@@ -157,7 +194,7 @@ def read_network(path: PathLike) -> Rows:
 
 def read_trips(path: PathLike) -> Rows:
     tags, body = _sections(path)
-    trips, origin = Rows(path), None
+    trips, origin = Rows(path, factors=_factors(path, tags)), None
     for line, text in body:
         text = text.split("~")[0].strip()
         if start := _ORIGIN.match(text):
@@ -189,3 +226,21 @@ def read_trips(path: PathLike) -> Rows:
         if abs(stated - total) > 0.01 * stated + 0.5:
             warn(f"{path}:{line}: the file promises {stated:g} trips but holds {total:g}. Was it cut short?")
     return trips
+
+
+def read_nodes(path: PathLike) -> dict[str, tuple[float, float]] | None:
+    """Return the positions in a node file, whose header is optional; or None if its rows are not in that format."""
+    body = [(line, text.split("~")[0]) for line, text in _sections(path)[1]]
+    rows = [(line, text) for line, text in body if text.strip()]
+    first = next((k for k, (_, text) in enumerate(rows) if _NODE_ROW.fullmatch(text)), None)
+    if first is None:
+        return None
+    names = rows[first - 1][1].lower().split() if first else []
+    named = [names.index(name) for spellings in NODE_COLUMNS for name in spellings if name in names]
+    node, x, y = named if len(named) == 3 else (0, 1, 2)
+    positions = {}
+    for line, text in rows[first:]:
+        cells = [*text.replace(";", " ").split(), *[""] * max(node, x, y)]
+        place = _number(path, line, "x", cells[x]), _number(path, line, "y", cells[y])
+        positions[str(_whole(path, line, "the node", cells[node]))] = place
+    return positions

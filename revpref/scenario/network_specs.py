@@ -98,7 +98,8 @@ def routing(
     except InputError as error:
         renamed = {"links": "network", "demand": "trips"}
         raise type(error)(error.message, *[renamed.get(str(part), part) for part in error.key]) from None
-    if toll_weight or distance_weight:
+    demand.warn_of_unused_factors(toll_weight=toll_weight, distance_weight=distance_weight)
+    if toll_weight or distance_weight or links.factors:
         if not links.lengths:
             raise InputError("applies to TNTP networks only", "toll_weight" if toll_weight else "distance_weight")
         traffic_of(agent).add_fixed_costs(links.fixed_costs(toll_weight, distance_weight))

@@ -1,16 +1,20 @@
 """From a graph or an edge list to links and their latencies."""
 
 import difflib
+import functools
+import math
+import re
 from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from revpref.support.arrays import Array, vector
 from revpref.support.errors import InputError
+from revpref.traffic.directions import Edge, one_way_links
 from revpref.traffic.latencies import Beckmann
 
-Edge = tuple[Hashable, Hashable, Mapping[str, Any]]
 Terms = tuple[list[float], list[float], float]
 
 LATENCY_KEYS = ("latency", "free_flow_time", "capacity", "b", "power")
@@ -18,73 +22,123 @@ _OTHER_SPELLINGS = {"alpha": "b", "beta": "power"}
 
 
 def edges_of(graph: Any) -> list[Edge]:
+    """Return the one-way links of a networkx graph or a list, with attribute names in lower case."""
+    defaults: Mapping[Hashable, Any] = {}
     if hasattr(graph, "is_directed"):
         if not graph.is_directed():
             raise InputError("the graph must be directed. For two-way roads, pass graph.to_directed().")
-        return list(graph.edges(data=True))
+        # Where networkx keeps the defaults of a GraphML or GEXF file.
+        graph, defaults = graph.edges(data=True), graph.graph.get("edge_default", {})
     try:
-        return [(edge[0], edge[1], dict(edge[2]) if len(edge) > 2 else {}) for edge in graph]
+        edges = [(edge[0], edge[1], _named(defaults) | _named(edge[2] if len(edge) > 2 else {})) for edge in graph]
     except (TypeError, ValueError, IndexError, KeyError):
         raise InputError("give a networkx DiGraph, or a list of (tail, head, attributes) links") from None
+    return one_way_links(edges)
+
+
+def _named(attributes: Any) -> dict[str, Any]:
+    return {str(key).lower(): value for key, value in dict(attributes).items()}
+
+
+def closed_links(edges: list[Edge]) -> list[int]:
+    """Return the positions of the links whose time is infinite, which no one can use."""
+    return [link for link, edge in enumerate(edges) if _is_closed(edge[2])]
+
+
+def _is_closed(attributes: Mapping[str, Any]) -> bool:
+    time = attributes.get("latency", attributes.get("free_flow_time"))
+    if isinstance(time, list | tuple | np.ndarray) and np.size(time):
+        time = np.ravel(np.array(time, object))[0]
+    return str(time).strip().lower() in ("inf", "infinity")
+
+
+@dataclass(frozen=True)
+class _MixedLatencies:
+    """Sums of powers, except on the links that have a function of their own."""
+
+    powers: Beckmann
+    own: dict[int, Callable[[float], float]]
+
+    def __call__(self, flows: Array) -> Array:
+        latencies = self.powers._convex_gradient(flows)
+        for link, latency in self.own.items():
+            latencies[link] = latency(float(flows[link]))
+        return latencies
 
 
 def latencies_of(edges: list[Edge]) -> Beckmann | Callable[[Array], Array]:
     """Return the links' latencies: as sums of powers, or as one function if any link's is a callable."""
     terms: list[Terms] = []
-    custom: dict[int, Callable[[float], float]] = {}
+    own: dict[int, Callable[[float], float]] = {}
     for link, (tail, head, attributes) in enumerate(edges):
-        named = {str(key).lower(): value for key, value in attributes.items()}
-        if callable(named.get("latency")):
-            custom[link], named = named["latency"], {"latency": 0.0}
+        if callable(attributes.get("latency")):
+            own[link] = attributes["latency"]
         try:
-            terms.append(_terms(named))
+            terms.append(([0.0], [0.0], 1.0) if link in own else _terms(attributes))
         except InputError as error:
             raise InputError(f"link {tail}->{head}: {error}", "links", link) from None
     width = max(len(powers) for _, powers, _ in terms)
     coefficients = [row + [0.0] * (width - len(row)) for row, _, _ in terms]
     powers = [row + [0.0] * (width - len(row)) for _, row, _ in terms]
     function = Beckmann(coefficients, powers, [capacity for _, _, capacity in terms])
-
-    def latency(flows: Array) -> Array:
-        latencies = function.convex_gradient(flows)
-        for link, own in custom.items():
-            latencies[link] = own(float(flows[link]))
-        return latencies
-
-    return latency if custom else function
+    return _MixedLatencies(function, own) if own else function
 
 
-def _terms(attributes: dict[str, Any]) -> Terms:
+def _is_blank(value: Any) -> bool:
+    if isinstance(value, float | np.floating):
+        return math.isnan(value)
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def _terms(attributes: Mapping[str, Any]) -> Terms:
+    given = {key: attributes[key] for key in LATENCY_KEYS if not _is_blank(attributes.get(key))}
+    if "latency" in given:
+        return _polynomial_terms(given)
+    if slip := _misspelling(frozenset(attributes)):
+        raise InputError(f'unknown attribute "{slip[0]}". Did you mean "{slip[1]}"?')
+    return _bpr_terms(given)
+
+
+def _polynomial_terms(given: dict[str, Any]) -> Terms:
+    if clashing := sorted(given.keys() & {"free_flow_time", "b", "power"}):
+        raise InputError(f"{clashing[0]} belongs to the BPR formula, which latency replaces. Remove one.")
+    latency = given["latency"]
+    if isinstance(latency, str):  # GraphML has no lists. A comma without a space may be a decimal mark.
+        latency = re.split(r",?\s+", latency.strip("[] "))
+    coefficients = vector("latency", latency)
+    if coefficients.min() < 0:
+        raise InputError("coefficients must be 0 or more, so that latency rises with flow", "latency")
+    return coefficients.tolist(), np.arange(len(coefficients), dtype=float).tolist(), 1.0
+
+
+def _bpr_terms(given: dict[str, Any]) -> Terms:
     def number(key: str, default: float) -> float:
-        value = float(vector(key, attributes.get(key, default), 1)[0])
+        value = float(vector(key, given.get(key, default), 1, infinite=key == "capacity")[0])
         if value < 0:
             raise InputError(f"is {value:g}; give 0 or more", key)
         return value
 
-    if "latency" in attributes:
-        for key in sorted(attributes.keys() & {"free_flow_time", "b", "power"}):
-            raise InputError(f"{key} belongs to the BPR formula, which latency replaces. Remove one.")
-        coefficients = vector("latency", attributes["latency"])
-        if coefficients.min() < 0:
-            raise InputError("coefficients must be 0 or more, so that latency rises with flow", "latency")
-        return coefficients.tolist(), np.arange(len(coefficients), dtype=float).tolist(), 1.0
-    missing = [key for key in LATENCY_KEYS if key not in attributes]
-    for key in sorted(attributes.keys() - LATENCY_KEYS) if missing != ["latency"] else ():
-        for meant in [
-            *(_OTHER_SPELLINGS[word] for word in _OTHER_SPELLINGS if word in key),
-            *difflib.get_close_matches(key, missing, n=1, cutoff=0.8),
-        ]:
-            if meant in missing:
-                raise InputError(f'unknown attribute "{key}". Did you mean "{meant}"?')
-    if "free_flow_time" not in attributes:
+    if "free_flow_time" not in given:
         raise InputError(
             "no latency. Give free_flow_time and capacity, or latency [a, b] for a + b v (in a CSV, "
             "latency_0 and latency_1)."
         )
-    time, b = number("free_flow_time", 0), number("b", 0.15)
-    if b and "capacity" not in attributes:
+    time, b, power, capacity = number("free_flow_time", 0), number("b", 0.15), number("power", 4), number("capacity", 1)
+    if b and "capacity" not in given:
         raise InputError("free_flow_time needs a capacity. For a constant time, give latency instead.")
-    capacity = number("capacity", 1)
-    if capacity == 0:
-        raise InputError("is 0; give a positive number, or remove the link", "capacity")
-    return [time, time * b], [0.0, number("power", 4)], capacity
+    if 0 < capacity < math.inf:
+        return [time, time * b], [0.0, power], capacity
+    if capacity == 0 and time * b * power > 0:
+        raise InputError("is 0; give a positive number, or close the link by a free_flow_time of inf", "capacity")
+    return [time, time * b if power == 0 else 0.0], [0.0, power], 1.0
+
+
+@functools.lru_cache(maxsize=256)
+def _misspelling(keys: frozenset[str]) -> tuple[str, str] | None:
+    """Return an attribute that looks like a slip for one that is missing, and that one."""
+    missing = [key for key in LATENCY_KEYS if key not in keys]
+    for key in sorted(keys.difference(LATENCY_KEYS)) if missing != ["latency"] else ():
+        synonyms = [meant for word, meant in _OTHER_SPELLINGS.items() if word in key and meant in missing]
+        if close := synonyms or difflib.get_close_matches(key, missing, n=1, cutoff=0.8):
+            return key, close[0]
+    return None
