@@ -71,6 +71,21 @@ def with_shortest(roads: Roads, paths: Paths, costs: Array) -> tuple[Paths, floa
 
 
 @kernel
+def _difference(paths: Paths, one: int, other: int, marks: Array, links: Array, signs: Array, size: int) -> int:
+    """Append the links that lie on just one of two paths, and return the new size. ``marks`` stays all zero."""
+    for path, sign in ((one, 1), (other, -1)):
+        for position in range(paths.first_link[path], paths.first_link[path + 1]):
+            marks[paths.links[position]] += sign
+    for path in (one, other):
+        for position in range(paths.first_link[path], paths.first_link[path + 1]):
+            link = paths.links[position]
+            if marks[link]:
+                links[size], signs[size], marks[link] = link, marks[link], 0
+                size += 1
+    return size
+
+
+@kernel
 def detours(paths: Paths, link_count: int) -> tuple[Array, Array, Array, Array]:
     """List every two paths of a pair, with the links on just one: +1 on the first, -1 on the second."""
     couples, room = 0, 0
@@ -84,15 +99,7 @@ def detours(paths: Paths, link_count: int) -> tuple[Array, Array, Array, Array]:
     for pair in range(len(paths.first_path) - 1):
         for one in range(paths.first_path[pair], paths.first_path[pair + 1]):
             for other in range(one + 1, paths.first_path[pair + 1]):
-                for path, sign in ((one, 1), (other, -1)):
-                    for position in range(paths.first_link[path], paths.first_link[path + 1]):
-                        marks[paths.links[position]] += sign
-                for path in (one, other):
-                    for position in range(paths.first_link[path], paths.first_link[path + 1]):
-                        link = paths.links[position]
-                        if marks[link]:
-                            links[size], signs[size], marks[link] = link, marks[link], 0
-                            size += 1
+                size = _difference(paths, one, other, marks, links, signs, size)
                 ends[couple, 0], ends[couple, 1] = one, other
                 couple += 1
                 first[couple] = size
@@ -121,13 +128,18 @@ def _reprice(link: int, flows: Array, terms: Array, tolls: Array, costs: Array, 
 
 
 @kernel
-def equalize(paths: Paths, flows: Array, terms: Array, tolls: Array, excess_wanted: float, sweeps: int) -> None:
-    """Newton-shift flow between each two paths of a pair, until what dearer paths waste is small."""
+def equalize(
+    paths: Paths, flows: Array, terms: Array, tolls: Array, excess_wanted: float, sweeps: int
+) -> tuple[bool, int]:
+    """Newton-shift flow between each two paths of a pair, until what dearer paths waste is small.
+
+    Return whether it became small, and the work done, in links visited.
+    """
     costs, slopes = np.empty(len(flows)), np.empty(len(flows))
     for link in range(len(flows)):
         _reprice(link, flows, terms, tolls, costs, slopes)
     ends, first, links, signs = detours(paths, len(flows))
-    for _ in range(sweeps):
+    for sweep in range(sweeps):
         excess = 0.0
         for couple in range(len(ends)):
             one, other = ends[couple, 0], ends[couple, 1]
@@ -156,7 +168,8 @@ def equalize(paths: Paths, flows: Array, terms: Array, tolls: Array, excess_want
                     flows[links[position]] -= signs[position] * shift
                     _reprice(links[position], flows, terms, tolls, costs, slopes)
         if excess <= excess_wanted:
-            return
+            return True, (sweep + 1) * first[-1]
+    return False, sweeps * first[-1]
 
 
 @kernel
@@ -191,3 +204,29 @@ def equalize_quadratic(
                         costs[columns[entry]] -= signs[position] * shift * entries[entry]
         if excess <= excess_wanted:
             return
+
+
+@kernel
+def side_routes(paths: Paths, link_count: int, least_share: float) -> tuple[Array, Array, Array, Array, Array]:
+    """Compare each path that has ``least_share`` of its pair's trips with the pair's busiest one.
+
+    Return those paths, their busiest rivals, and the rows of a sparse matrix: +1 on the links of the path alone,
+    and -1 on those of its rival alone.
+    """
+    sides, mains = np.empty(len(paths.flows), np.int64), np.empty(len(paths.flows), np.int64)
+    count, room = 0, 0
+    for pair in range(len(paths.first_path) - 1):
+        start, end = paths.first_path[pair], paths.first_path[pair + 1]
+        if end - start > 1:
+            main, least = start + np.argmax(paths.flows[start:end]), least_share * paths.flows[start:end].sum()
+            for path in range(start, end):
+                if path != main and paths.flows[path] >= least:
+                    sides[count], mains[count] = path, main
+                    room += paths.first_link[path + 1] - paths.first_link[path]
+                    room += paths.first_link[main + 1] - paths.first_link[main]
+                    count += 1
+    first, links, signs = np.zeros(count + 1, np.int64), np.empty(room, np.uint32), np.empty(room, np.int8)
+    marks = np.zeros(link_count, np.int8)
+    for row in range(count):
+        first[row + 1] = _difference(paths, sides[row], mains[row], marks, links, signs, first[row])
+    return sides[:count], mains[:count], first, links[: first[-1]], signs[: first[-1]]
