@@ -11,6 +11,7 @@ from scipy import linalg, sparse
 
 from revpref.domains.shortest_paths import Roads
 from revpref.support.arrays import Array
+from revpref.support.compiled import kernel
 from revpref.traffic import paths as steps
 
 _IN_USE = 1e-9
@@ -38,22 +39,51 @@ def distinct_rows(signs: Any) -> tuple[Array, Array]:
     return np.unique(np.abs(signs @ keys), return_index=True, return_inverse=True)[1:]
 
 
+@kernel
+def _cycle_basis(first: Array, links: Array, signs: Array, link_count: int) -> Array:
+    """Return those sparse rows that are independent of the ones before, by growing their Gram matrix's factor."""
+    keys, distinct = np.sin(np.arange(1.0, link_count + 1) ** 2), []
+    met = {np.int64(0)}
+    for row in range(len(first) - 1):
+        key = np.int64(0)
+        for position in range(first[row], first[row + 1]):
+            key += signs[position] * np.int64(keys[links[position]] * 2**50)
+        if abs(key) not in met:
+            met.add(abs(key))
+            distinct.append(row)
+    most = min(len(distinct), link_count)
+    basis, factor, rank = np.zeros((link_count, most), np.int8), np.zeros((most + 1, most + 1)), 0
+    for row in distinct:
+        overlaps, left = factor[rank], float(first[row + 1] - first[row])
+        overlaps[:] = 0.0
+        for position in range(first[row], first[row + 1]):
+            for k in range(rank):
+                overlaps[k] += signs[position] * basis[links[position], k]
+        for k in range(rank):
+            overlaps[k] = (overlaps[k] - np.dot(factor[k, :k], overlaps[:k])) / factor[k, k]
+            left -= overlaps[k] ** 2
+        if left > _RANK_TOLERANCE and rank < most:
+            overlaps[rank] = np.sqrt(left)
+            for position in range(first[row], first[row + 1]):
+                basis[links[position], rank] = signs[position]
+            rank += 1
+    return basis[:, :rank]
+
+
 def response_root(paths: steps.Paths, slopes: Any) -> tuple[Array, Array]:
     """Return the links whose flow can move, and R such that costs on them move it by -R R' times their change.
 
-    ``slopes`` is the sparse Hessian of the cost that the traffic minimises.
+    ``slopes`` holds each latency's slope, or is the sparse Hessian of a cost that couples the links.
     """
-    cycles = detours_of(paths, slopes.shape[0]).cycles
-    if not cycles.shape[0]:
-        return np.zeros(0, int), np.zeros((0, 0))
-    cycles = cycles[distinct_rows(cycles)[0]]
-    _, order, rank, _ = linalg.lapack.dpstrf((cycles @ cycles.T).toarray(), tol=_RANK_TOLERANCE)
-    basis = cycles[order[:rank] - 1]
-    steepness = (basis @ slopes @ basis.T).toarray()
-    steepness[np.diag_indices(rank)] += _LEAST_STEEPNESS * steepness.max() + 1e-300
-    moving = np.unique(basis.indices)
-    factor = linalg.cholesky(steepness, lower=True, check_finite=False)
-    return moving, linalg.solve_triangular(factor, basis.toarray()[:, moving], lower=True, check_finite=False).T
+    count = slopes.shape[0]
+    basis = _cycle_basis(*steps.side_routes(paths, count, _IN_USE)[2:], count)
+    moving = np.flatnonzero(basis.any(axis=1))
+    if not len(moving):
+        return moving, np.zeros((0, 0))
+    cycles = basis[moving].astype(float)
+    steepness = cycles.T @ (slopes[moving, None] * cycles if slopes.ndim == 1 else (slopes @ basis)[moving])
+    steepness.flat[:: len(steepness) + 1] += _LEAST_STEEPNESS * steepness.max() + 1e-100
+    return moving, linalg.blas.dtrsm(1.0, np.linalg.cholesky(steepness), cycles.T, lower=True).T
 
 
 def origin_flows(roads: Roads, paths: steps.Paths) -> Array:
