@@ -60,7 +60,7 @@ class _MixedLatencies:
     own: dict[int, Callable[[float], float]]
 
     def __call__(self, flows: Array) -> Array:
-        latencies = self.powers._convex_gradient(flows)
+        latencies = self.powers.convex_gradient(flows)
         for link, latency in self.own.items():
             latencies[link] = latency(float(flows[link]))
         return latencies
