@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from revpref.agents import Agent
@@ -15,6 +16,7 @@ from revpref.agents.routing import ROUTING, Behaviour
 from revpref.domains import Flows, network_of
 from revpref.domains.network import Network
 from revpref.learners.base import BuiltInLearner
+from revpref.numerics.least_squares import Damping, Trial, bounded_step
 from revpref.observations import Observations
 from revpref.support import limits
 from revpref.support.arrays import Array, vector
@@ -125,50 +127,35 @@ def _conserving(domain: Network, counts: Array, typical: Array) -> Array:
     return counts + splu(sparse.csc_array(laplacian)).solve(excess.T).T @ weighted
 
 
-def _damped_step(gradient: Array, rows: Array, damping: float, room: Array) -> Array:
-    """Minimise g.s + |J s|^2 / 2 + damping |s|^2 / 2 over s >= -room, by guessing which bounds bind."""
-    pinned = (room <= 0) & (gradient > 0)
-    for _ in range(12):
-        step, free = np.where(pinned, -room, 0.0), rows[:, ~pinned]
-        pull = -gradient[~pinned] - (rows @ step) @ free
-        if free.shape[0] < free.shape[1]:  # Woodbury's identity leaves the smaller system.
-            inner = linalg.cho_factor(free @ free.T + damping * np.eye(len(free)))
-            step[~pinned] = (pull - linalg.cho_solve(inner, free @ pull) @ free) / damping
-        else:
-            step[~pinned] = linalg.cho_solve(linalg.cho_factor(free.T @ free + damping * np.eye(len(pull))), pull)
-        binding = np.where(pinned, gradient + (rows @ step) @ rows + damping * step > 0, step < -room)
-        if np.array_equal(binding, pinned):
-            break
-        pinned = binding
-    return np.maximum(step, -room)
+def _attempt(
+    measure: Callable[[Array], _Local],
+    weights: Array,
+    floor: Array,
+    used: Array,
+    loss: float,
+    gradient: Array,
+    rows: Array,
+    damping: float,
+) -> Trial[tuple[Array, _Local]]:
+    step = np.zeros(len(weights))
+    step[used] = bounded_step(gradient[used], rows[:, used], damping, (weights - floor)[used])
+    there = measure(moved := np.maximum(weights + step, floor))
+    return Trial((moved, there), loss - there.loss, float(-gradient @ step - np.sum((rows @ step) ** 2) / 2))
 
 
 def _descend(
     measure: Callable[[Array], _Local], weights: Array, floor: Array, used: Array, steps: int, status: Status
 ) -> tuple[Array, float]:
     """Damped Newton steps on the ``used`` weights, which stay above their floor."""
-    here, damping, history = measure(weights), 1e-2, []
+    here, damping, history = measure(weights), Damping(1e-2, rise=5, tries=10, good_share=0.6), []
     for count in range(steps):
         status(f"Learning latencies: step {count + 1}, loss {here.loss:.3g}")
         history.append(here.loss)
         if here.loss < 1e-10 or (count >= 6 and here.loss > 0.95 * history[-6]):
             break
-        gradient, rows = here.expand()
-        for _ in range(10):
-            try:
-                step = np.zeros(len(weights))
-                step[used] = _damped_step(gradient[used], rows[:, used], damping, (weights - floor)[used])
-                there = measure(np.maximum(weights + step, floor))
-            except (SolverError, linalg.LinAlgError):  # Too bold a step can leave no usable equilibrium.
-                there = here
-            if there.loss < here.loss:
-                promised = -gradient @ step - np.sum((rows @ step) ** 2) / 2
-                damping *= 0.2 if here.loss - there.loss > 0.6 * promised else 1.0
-                weights, here = np.maximum(weights + step, floor), there
-                break
-            damping *= 5
-        else:
+        if not (trial := damping.step(partial(_attempt, measure, weights, floor, used, here.loss, *here.expand()))):
             break
+        weights, here = trial.point
     return weights, here.loss
 
 
