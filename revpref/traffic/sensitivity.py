@@ -1,0 +1,93 @@
+"""How an equilibrium moves when link costs or demand change a little (Tobin and Friesz 1988).
+
+Flow can shift only around the cycles formed by routes that one pair uses together. With the rows of Z a basis of
+those cycles and D the latencies' slopes, a change in link costs moves the flows by -Z'(Z D Z')^-1 Z times it.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+
+from revpref.domains.shortest_paths import Roads
+from revpref.support.arrays import Array
+from revpref.support.compiled import kernel
+from revpref.traffic import paths as steps
+
+_IN_USE = 1e-9
+_RANK_TOLERANCE = 1e-7
+_LEAST_STEEPNESS = 1e-9
+
+
+class Detours(NamedTuple):
+    """Moving a trip from path ``mains[k]`` to path ``sides[k]`` adds row k of ``cycles`` to the link flows."""
+
+    sides: Array
+    mains: Array
+    cycles: Any
+
+
+def detours_of(paths: steps.Paths, link_count: int, least_share: float = _IN_USE) -> Detours:
+    sides, mains, first, links, signs = steps.side_routes(paths, link_count, least_share)
+    entries = signs.astype(float), links.astype(np.int64), first
+    return Detours(sides, mains, sparse.csr_array(entries, shape=(len(sides), link_count)))
+
+
+def distinct_rows(signs: Any) -> tuple[Array, Array]:
+    """Group the rows of a matrix of signs that are equal or opposite. Return one row of each group, and the groups."""
+    keys = np.random.default_rng(0).integers(2**40, size=signs.shape[1]).astype(float)  # Their sums are exact.
+    return np.unique(np.abs(signs @ keys), return_index=True, return_inverse=True)[1:]
+
+
+@kernel
+def _cycle_basis(first: Array, links: Array, signs: Array, link_count: int) -> Array:
+    """Return those sparse rows that are independent of the ones before, by growing their Gram matrix's factor."""
+    keys, distinct = np.sin(np.arange(1.0, link_count + 1) ** 2), []
+    met = {np.int64(0)}
+    for row in range(len(first) - 1):
+        key = np.int64(0)
+        for position in range(first[row], first[row + 1]):
+            key += signs[position] * np.int64(keys[links[position]] * 2**50)
+        if abs(key) not in met:
+            met.add(abs(key))
+            distinct.append(row)
+    most = min(len(distinct), link_count)
+    basis, factor, rank = np.zeros((link_count, most), np.int8), np.zeros((most + 1, most + 1)), 0
+    for row in distinct:
+        overlaps, left = factor[rank], float(first[row + 1] - first[row])
+        overlaps[:] = 0.0
+        for position in range(first[row], first[row + 1]):
+            for k in range(rank):
+                overlaps[k] += signs[position] * basis[links[position], k]
+        for k in range(rank):
+            overlaps[k] = (overlaps[k] - np.dot(factor[k, :k], overlaps[:k])) / factor[k, k]
+            left -= overlaps[k] ** 2
+        if left > _RANK_TOLERANCE and rank < most:
+            overlaps[rank] = np.sqrt(left)
+            for position in range(first[row], first[row + 1]):
+                basis[links[position], rank] = signs[position]
+            rank += 1
+    return basis[:, :rank]
+
+
+def response_root(paths: steps.Paths, slopes: Any) -> tuple[Array, Array]:
+    """Return the links whose flow can move, and R such that costs on them move it by -R R' times their change.
+
+    ``slopes`` holds each latency's slope, or is the sparse Hessian of a cost that couples the links.
+    """
+    count = slopes.shape[0]
+    basis = _cycle_basis(*steps.side_routes(paths, count, _IN_USE)[2:], count)
+    moving = np.flatnonzero(basis.any(axis=1))
+    if not len(moving):
+        return moving, np.zeros((0, 0))
+    cycles = basis[moving].astype(float)
+    steepness = cycles.T @ (slopes[moving, None] * cycles if slopes.ndim == 1 else (slopes @ basis)[moving])
+    steepness.flat[:: len(steepness) + 1] += _LEAST_STEEPNESS * steepness.max() + 1e-100
+    return moving, linalg.blas.dtrsm(1.0, np.linalg.cholesky(steepness), cycles.T, lower=True).T
+
+
+def origin_flows(roads: Roads, paths: steps.Paths) -> Array:
+    """Return the link flows of each origin's trips, a column each."""
+    first = paths.first_link[paths.first_path[roads.first_pair]]
+    amounts = np.repeat(paths.flows, np.diff(paths.first_link))
+    return sparse.csr_array((amounts, paths.links, first), shape=(len(roads.origins), len(roads.tails))).toarray().T
