@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from revpref.fitting import cycle_mean
+from revpref.fitting import cycle_mean, howard
 from revpref.fitting.planes import Planes, Units
+from revpref.fitting.values import lower_envelope
 from revpref.support.arrays import EPS, Array, row_dots
 from revpref.support.progress import Status
 
@@ -20,8 +21,8 @@ class Verdict:
     heights: Array
     strict_margin: float = 0.0
     """The margin of the distinct rows, where it is positive beyond rounding error."""
-    masked: bool = False
-    """Whether a violation passes only because a few far-off rows dominate the scale."""
+    slopes: Array | None = None
+    """Each row's gradient, where only values were given."""
 
 
 def _runs(sorted_rows: Array) -> Array:
@@ -56,11 +57,6 @@ class Sample:
         away = self.x - units.x_origin
         return (units.scale * standard_heights + away @ units.p_origin)[self.position]
 
-    def typical_scale(self) -> float:
-        """Return the scale with median deviations in place of standard ones, so that outliers do not count."""
-        x, p = (np.median(np.abs(side), axis=0) for side in (self.units.x(self.x), self.units.p(self.p)))
-        return self.units.scale * float(x @ p)
-
     def input_rounding(self, cycle: Array) -> float:
         """Bound how far the last digits of the data could move a cycle's mean."""
         x, p = self.x[cycle], self.p[cycle]
@@ -80,22 +76,19 @@ def fit_gradients(x: Array, p: Array, solver: str, tolerance: float, status: Sta
         margin = np.inf if len(x) == 1 else 0.0
         return Verdict(True, margin, np.zeros(0, int), sample.heights(np.zeros(count)), 0.0 if merged else np.inf)
     lowest = search(planes)
-    margin = lowest.margin
-    if merged and margin < -lowest.rounding:
-        apart = search(sample.planes(np.arange(count)))
-        margin = apart.margin
+    worst = lowest
+    if merged and lowest.margin < -lowest.rounding:
+        worst = search(sample.planes(np.arange(count)))
         if lowest.margin < -tolerance:
-            lowest, planes = apart, apart.planes
+            lowest, planes = worst, worst.planes
     solution = cycle_mean.centred(lowest, status)
-    cycle = planes.first_rows[solution.cycle]
+    margin, cycle = worst.margin, worst.planes.first_rows[howard.cycle_of(worst.policy)]
     # On a line the worst cycle is an adjacent pair, whose weight involves no potentials.
     digits = sample.input_rounding(cycle)
     rounding = digits + (0.0 if planes.x.shape[1] == 1 else scale * solution.rounding)
     passes = scale * margin >= -max(scale * tolerance, scale * solution.rounding * merged, digits)
-    real = -scale * margin > max(1e-14 * scale, 1e7 * digits)
     return Verdict(
         rationalizable=passes,
-        masked=passes and real and -scale * margin > 1e-5 * sample.typical_scale() > 0,
         margin=scale * (min(margin, 0.0) if merged or sample.repeats else margin),
         cycle=sample.source[cycle],
         heights=sample.heights(planes.heights(solution.offsets)),
@@ -139,6 +132,20 @@ def fit_heights(x: Array, p: Array, heights: Array, tolerance: float) -> Verdict
     )
 
 
+def fit_values(x: Array, values: Array, tolerance: float, status: Status) -> Verdict:
+    rows, source, position = np.unique(np.column_stack([x, values]), axis=0, return_index=True, return_inverse=True)
+    envelope = lower_envelope(rows[:, :-1], rows[:, -1], status)
+    rounding = 100 * EPS * np.abs(values).max()
+    return Verdict(
+        rationalizable=envelope.margin >= -tolerance * values.std() - rounding,
+        margin=min(envelope.margin, 0.0) if len(rows) < len(x) else envelope.margin,
+        cycle=source[envelope.witness],
+        heights=envelope.heights[position],
+        strict_margin=envelope.margin if envelope.margin > 1e-12 * values.std() + rounding else 0.0,
+        slopes=envelope.gradients[position],
+    )
+
+
 def fit_customized(
     x: Array, p: Array, sign: float, solver: str, tolerance: float, customize: Callable[[Any], None], status: Status
 ) -> Verdict:
@@ -151,6 +158,11 @@ def fit_customized(
     planes = Planes(units.x(x), units.p(p), np.arange(len(x)))
     base = scale * planes.heights(np.zeros(len(x))) + (x - units.x_origin) @ units.p_origin
     offsets = pyomo_margin.customized(planes, ModelSolver(solver), customize, sign * base, sign * scale, status)
-    verdict = fit_heights(x, p, base + scale * offsets[planes.owners], tolerance + 1e-9)
     alone = fit_gradients(x, p, "graph", tolerance, status)
+    inexact = solver != "highs"  # HiGHS hands back a vertex with all its digits.
+    if inexact and alone.rationalizable:
+        offsets = pyomo_margin.lifted(planes, offsets, min(alone.margin, 0.0) / scale)
+    verdict = fit_heights(x, p, base + scale * offsets[planes.owners], tolerance + 1e-9)
+    if inexact and verdict.strict_margin < scale * pyomo_margin.solver_error(offsets):
+        verdict = replace(verdict, strict_margin=0.0)
     return verdict if alone.rationalizable else replace(verdict, rationalizable=False, cycle=alone.cycle)

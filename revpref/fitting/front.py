@@ -1,6 +1,7 @@
 """``fit``: checking its arguments, choosing the method, and turning the signs."""
 
 from collections.abc import Callable
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -8,8 +9,8 @@ import numpy as np
 from revpref.fitting.results import Fit
 from revpref.functions.base import sign_of
 from revpref.functions.piecewise import Tangents
-from revpref.support.arrays import EPS, Array, table, vector
-from revpref.support.errors import InputError, warn
+from revpref.support.arrays import Array, table, vector
+from revpref.support.errors import InputError
 from revpref.support.labels import check_same_rows, in_order
 from revpref.support.options import Shape
 from revpref.support.progress import Status
@@ -46,46 +47,79 @@ def fit(
 
     Data that no such function fits give a result with ``rationalizable=False``, not an error.
 
-    solver: "graph", or the name of a Pyomo solver such as "highs".
-    tolerance: the margin may fall this far below 0, as a share of the sum over goods of sd(x) sd(p).
-    values: the function's values, to be fitted along with ``p`` or without it.
-    loss: fit the nearest rationalizable gradients instead. The verdict still describes the data.
-    customize: called with the Pyomo model before it is solved, to add constraints or an objective.
-    progress: show a status line; by default, when a fit on a terminal takes a while.
+    Parameters
+    ----------
+    x
+        The points, with a row each. A flat list is one column.
+    p
+        The gradient at each point. Where both are DataFrames, columns are matched by name.
+    shape
+        "convex" or "concave".
+    solver
+        "graph", or the name of an installed Pyomo solver such as "highs", "cbc", "glpk" or "ipopt".
+    tolerance
+        The margin may fall this far below 0, as a share of the sum over goods of sd(x) sd(p). Unless it is
+        raised, a violation that is plain in its own rows fails however large the other entries are.
+    values
+        The function's values, to be fitted along with ``p`` or without it.
+    loss
+        Fit the nearest rationalizable gradients instead. The verdict still describes the data.
+    customize
+        Called with the Pyomo model before it is solved, to add constraints or an objective.
+    progress
+        Show a status line; by default, when a fit on a terminal takes a while.
+
+    Returns
+    -------
+    Fit
+        The verdict, the margin, a worst cycle and the fitted function.
+
+    Examples
+    --------
+    >>> found = rp.fit([0, 1], [1, 3])
+    >>> found.rationalizable, round(found.margin, 6), found.intercepts.round(6).tolist()
+    (True, 1.0, [0.0, 2.0])
+    >>> sorted(rp.fit([0, 1], [3, 1]).cycle)
+    [0, 1]
     """
-    from revpref.fitting import first_order, nearest  # numba is slow to import.
+    from revpref.fitting import first_order, nearest, outliers  # numba is slow to import.
 
     sign = sign_of(shape)
     _check_options(p, solver, tolerance, values, loss, customize)
     check_same_rows(x=x, values=values)
     x, gradients = checked_rows(x, x if p is None else p)
+    slopes = sign * gradients
+    if values is not None:
+        values = sign * vector("values", np.ravel(values), len(x))
     with Status(progress) as status:
-        if values is not None:
-            values = sign * vector("values", np.ravel(values), len(x))
-        if p is None:
-            return _fit_values(x, values, shape, tolerance, status)
-        slopes = sign * gradients
-        if values is not None:
-            verdict = first_order.fit_heights(x, slopes, values, tolerance)
-        elif customize is not None:
-            verdict = first_order.fit_customized(x, slopes, sign, solver, tolerance, customize, status)
+
+        def judge(rows: Array | slice, solver: str = "graph") -> first_order.Verdict:
+            if p is None:
+                return first_order.fit_values(x[rows], values[rows], tolerance, status)
+            if values is not None:
+                return first_order.fit_heights(x[rows], slopes[rows], values[rows], tolerance)
+            return first_order.fit_gradients(x[rows], slopes[rows], solver, tolerance, status)
+
+        if customize is None:
+            verdict = judge(slice(None), "graph" if loss else solver)
         else:
-            verdict = first_order.fit_gradients(x, slopes, "graph" if loss else solver, tolerance, status)
+            verdict = first_order.fit_customized(x, slopes, sign, solver, tolerance, customize, status)
+        doubtful = False
+        if verdict.rationalizable and tolerance <= outliers.DEFAULT_TOLERANCE:
+            verdict, doubtful = outliers.reviewed(verdict, judge, x, None if p is None else slopes, values)
         heights = verdict.heights
-        if verdict.masked and tolerance <= 1e-9:
-            _warn_of_outliers(verdict.cycle, verdict.margin)
-        if loss and (not verdict.rationalizable or verdict.masked):
+        if verdict.slopes is not None:
+            gradients = sign * verdict.slopes
+        if loss and (not verdict.rationalizable or doubtful):
             order = np.lexsort(np.hstack([x, slopes]).T)
             lp_solver = "highs" if solver == "graph" else solver
             slopes[order] = nearest.nearest_gradients(x[order], slopes[order], loss, lp_solver, status)
-            gradients, heights = (
-                sign * slopes,
-                first_order.fit_gradients(x, slopes, "graph", tolerance, status).heights,
-            )
+            gradients, heights = sign * slopes, judge(slice(None)).heights
     intercepts = sign * heights
     if values is None and customize is None:
         intercepts -= intercepts.min()
     strict = verdict.rationalizable and verdict.strict_margin > 0
+    curved = strict and p is not None
     return Fit(
         rationalizable=bool(verdict.rationalizable),
         strict=bool(strict),
@@ -94,14 +128,7 @@ def fit(
         intercepts=intercepts,
         gradients=gradients,
         function=Tangents(x, gradients, intercepts, shape=shape),
-        strict_function=_bowls(x, gradients, intercepts, verdict.strict_margin, shape) if strict else None,
-    )
-
-
-def _warn_of_outliers(rows: Array, margin: float) -> None:
-    warn(
-        f"rows {', '.join(map(str, rows[:10]))} (from 0) break the fit by {-margin:.3g}, and pass only because "
-        "outliers widen the tolerance. Check the largest rows, or lower the tolerance."
+        strict_function=_bowls(x, gradients, intercepts, verdict.strict_margin, shape) if curved else None,
     )
 
 
@@ -111,31 +138,13 @@ def _bowls(x: Array, gradients: Array, intercepts: Array, margin: float, shape: 
     return Tangents(x, gradients, intercepts, margin / squared_diameter if squared_diameter else 1.0, shape=shape)
 
 
-def _fit_values(x: Array, values: Array, shape: Shape, tolerance: float, status: Status) -> Fit:
-    from revpref.fitting.values import lower_envelope
-
-    rows, source, position = np.unique(np.column_stack([x, values]), axis=0, return_index=True, return_inverse=True)
-    envelope = lower_envelope(rows[:, :-1], rows[:, -1], status)
-    rounding = 100 * EPS * np.abs(values).max()
-    fits = bool(envelope.margin >= -tolerance * values.std() - rounding)
-    typical = np.median(np.abs(values - np.median(values)))
-    if fits and tolerance <= 1e-9 and -envelope.margin > 1e-5 * typical + rounding and typical > 0:
-        _warn_of_outliers(source[envelope.witness], envelope.margin)
-    intercepts, gradients = (sign_of(shape) * envelope.heights[position], sign_of(shape) * envelope.gradients[position])
-    return Fit(
-        rationalizable=fits,
-        strict=bool(envelope.margin > 1e-12 * values.std() + rounding),
-        margin=min(envelope.margin, 0.0) if len(rows) < len(x) else envelope.margin,
-        cycle=None if fits else tuple(map(int, source[envelope.witness])),
-        intercepts=intercepts,
-        gradients=gradients,
-        function=Tangents(x, gradients, intercepts, shape=shape),
-    )
+def check_tolerance(tolerance: Any) -> None:
+    if not isinstance(tolerance, Real) or not 0 <= float(tolerance) < np.inf:
+        raise InputError(f"should be a number, 0 or more, not {tolerance!r}", "tolerance")
 
 
 def _check_options(p: Any, solver: Any, tolerance: Any, values: Any, loss: Any, customize: Any) -> None:
-    if not isinstance(tolerance, int | float) or not 0 <= tolerance < np.inf:
-        raise InputError(f"should be a number, 0 or more, not {tolerance!r}", "tolerance")
+    check_tolerance(tolerance)
     if loss not in (None, "absolute", "squared"):
         raise InputError(f'should be "absolute" or "squared", not {loss!r}', "loss")
     if p is None and values is None:

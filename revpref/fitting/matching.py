@@ -3,13 +3,11 @@
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
-from revpref.fitting.front import checked_rows
+from revpref.fitting.front import check_tolerance, checked_rows
 from revpref.fitting.results import Matching
 from revpref.functions.base import sign_of
 from revpref.support import limits
-from revpref.support.arrays import row_dots
 from revpref.support.options import Shape
 
 
@@ -17,16 +15,47 @@ def match(x: Any, p: Any, *, shape: Shape = "convex", tolerance: float = 1e-9) -
     """Find the permutation that maximises the sum of p_i.x_sigma(i), or minimises it when concave.
 
     This takes T^2 memory and up to T^3 time; ``fit`` reaches the verdict far faster.
+
+    Parameters
+    ----------
+    x, p
+        The points and their gradients, with a row each.
+    shape
+        "convex" maximises the sum, and "concave" minimises it.
+    tolerance
+        The gain per moved row that counts as none, as a share of the sum over goods of sd(x) sd(p). Unless it
+        is raised, a gain that is plain in its own rows counts however large the other entries are.
+
+    Returns
+    -------
+    Matching
+        The best permutation, and its gain over the pairing given.
+
+    Examples
+    --------
+    Give each of three workers the job that makes the total cost least:
+
+    >>> costs = [[2, 1, 9], [1, 3, 9], [9, 9, 5]]
+    >>> best = rp.match(np.eye(3), costs, shape="concave")
+    >>> best.permutation.tolist(), best.gain
+    ([1, 0, 2], 3.0)
     """
+    from revpref.fitting import assignment, outliers  # numba is slow to import.
     from revpref.fitting.planes import Units
 
     x, p = checked_rows(x, p)
+    check_tolerance(tolerance)
     limits.MATCHING_ROWS.check(len(x))
-    units = Units.of(x, sign_of(shape) * p)
-    x, p = units.x(x), units.p(sign_of(shape) * p)
-    _, best = linear_sum_assignment(p @ x.T, maximize=True)
-    gains = row_dots(p, x[best] - x)
-    moved = np.sum(best != np.arange(len(x)))
-    if gains.sum() <= tolerance * moved:
-        return Matching(rationalizable=True, gain=0.0, permutation=np.arange(len(x)))
-    return Matching(rationalizable=False, gain=float(gains.sum() * units.scale), permutation=best)
+    p = sign_of(shape) * p
+    scale, best = Units.of(x, p).scale, assignment.best_pairing(x, p)
+    for rows in outliers.ordinary_rows(np.hstack([x[best], p])):  # Far-off rows cost the others their digits.
+        best[rows] = best[rows][assignment.best_pairing(x[best[rows]], p[rows])]
+    cycles = assignment.cycles_of(best)
+    violations = [outliers.Violation.on_cycle(x, p, cycle) for cycle in cycles]
+    gain = float(sum(violation.size * len(violation.rows) for violation in violations))
+    plain = tolerance <= outliers.DEFAULT_TOLERANCE and any(violation.is_plain for violation in violations)
+    if plain or gain > tolerance * scale * sum(map(len, cycles)):
+        return Matching(rationalizable=False, gain=gain, permutation=best)
+    if violations and tolerance <= outliers.DEFAULT_TOLERANCE:
+        outliers.warn_if_doubtful(max(violations, key=lambda violation: violation.size), x, p, None)
+    return Matching(rationalizable=True, gain=0.0, permutation=np.arange(len(x)))

@@ -5,16 +5,15 @@ from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
+from pyomo.common.collections import ComponentSet
+from pyomo.repn import generate_standard_repn
 
 from revpref.fitting import cycle_mean
 from revpref.fitting.planes import Arcs, Planes
-from revpref.numerics.modelled import ModelSolver, linear_sum
-from revpref.support.arrays import Array
+from revpref.numerics.modelled import SOLVER_TOLERANCE, ModelSolver, linear_sum
+from revpref.support.arrays import EPS, Array
 from revpref.support.errors import SolverError
 from revpref.support.progress import Status
-
-SOLVER_TOLERANCE = 1e-7
-"""The violation, in standard units, that an LP solver may leave."""
 
 
 class MarginModel:
@@ -24,6 +23,7 @@ class MarginModel:
         self.planes, self.solver = planes, solver
         self.model = model = pyo.ConcreteModel()
         model.offset = pyo.Var(range(planes.count))
+        model.offset[0].fix(0.0)  # Only differences count, and a solver left free drifts until it has no digits.
         model.scaled_margin = pyo.Var()
         model.objective = pyo.Objective(expr=model.scaled_margin, sense=pyo.maximize)
         model.plane_below_point = pyo.ConstraintList()
@@ -56,9 +56,14 @@ class MarginModel:
             into = self.planes.violated_into(offsets, margin - 1e-9, 3)
             violated = into + self.planes.violated_out_of(offsets, margin - 1e-9, 3)
             added = self.add(violated)
-        if len(violated) and self.planes.slacks(violated, offsets).min() < margin - 10 * SOLVER_TOLERANCE:
+        if len(violated) and self.planes.slacks(violated, offsets).min() < margin - 10 * solver_error(offsets):
             raise SolverError(f"{self.solver.name} returned intercepts that break their own constraints.")
         return offsets, margin
+
+
+def solver_error(offsets: Array) -> float:
+    """Return how far a solver's offsets may be from the ones it means."""
+    return SOLVER_TOLERANCE * max(1.0, float(np.abs(offsets).max()))
 
 
 def worst_cycle(planes: Planes, solver: ModelSolver, status: Status) -> cycle_mean.CycleSearch:
@@ -100,9 +105,12 @@ def customized(
         model.rows, rule=lambda _, i: float(base[i]) + unit * model.offset[int(planes.owners[i])]
     )
     model.margin = pyo.Expression(expr=abs(unit) * model.scaled_margin)
+    model.offset[0].unfix()
     customize(model)
     if len(objectives := list(model.component_data_objects(pyo.Objective, active=True))) > 1:
         objectives[0].deactivate()
+    if _ignores_level(model):
+        model.offset[int(planes.owners[0])].fix(-float(base[0]) / unit)
     offsets, _ = program.generate_rows(status)
     for constraint in model.component_data_objects(pyo.Constraint, active=True):
         if constraint.parent_component() is not model.plane_below_point:
@@ -110,3 +118,30 @@ def customized(
             if constraint.slack() < -room:
                 raise SolverError(f"{solver.name} ignored the constraint {constraint.name}. Scale it nearer to 1.")
     return offsets
+
+
+def _ignores_level(model: Any) -> bool:
+    """Say whether the user's additions are linear, and unchanged when a constant is added to every intercept."""
+    offsets = ComponentSet(model.offset.values())
+    if any(offset.fixed or offset.bounds != (None, None) for offset in offsets):
+        return False
+    for part in model.component_data_objects((pyo.Constraint, pyo.Objective), active=True):
+        terms = generate_standard_repn(part.body if part.ctype is pyo.Constraint else part.expr, quadratic=False)
+        weights = np.array([w for w, variable in zip(terms.linear_coefs, terms.linear_vars) if variable in offsets])
+        if not terms.is_linear() or abs(weights.sum()) > len(weights) * EPS * np.abs(weights).sum():
+            return False
+    return True
+
+
+def lifted(planes: Planes, offsets: Array, margin: float) -> Array:
+    """Raise offsets just enough to reach ``margin``, where they miss it by no more than a solver's error."""
+    raised = offsets.copy()
+    for _ in range(planes.count):
+        arcs = planes.violated_into(raised, margin - 2 * planes.rounding, 1)
+        shortfalls = margin - planes.slacks(arcs, raised)
+        if shortfalls.max(initial=0) > 10 * solver_error(offsets):
+            return offsets
+        if not len(arcs):
+            break
+        np.add.at(raised, planes.owners[arcs.rows], shortfalls)
+    return raised

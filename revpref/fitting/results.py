@@ -8,7 +8,25 @@ from revpref.support.arrays import Array
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Fit:
-    """The verdict on some data, and the function that comes nearest to explaining them."""
+    """The verdict on some data, and the function that comes nearest to explaining them. ``rp.fit`` returns it.
+
+    Attributes
+    ----------
+    rationalizable, strict
+        Whether a function of the requested shape fits, and whether a strictly curved one does.
+    margin, cycle
+        The room that the data leave, and where that is negative, the rows of a worst cycle.
+    intercepts, gradients
+        The height and slope of each row's plane.
+    function, strict_function
+        The fitted function, and a strictly curved one where there is one.
+
+    Examples
+    --------
+    >>> found = rp.fit([0, 1, 2], [0, 2, 4])
+    >>> found.strict, round(float(found.function.value([2])), 6)
+    (True, 4.0)
+    """
 
     rationalizable: bool
     """Whether a function of the requested shape fits the data (Theorem 1)."""
@@ -30,7 +48,21 @@ class Fit:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Matching:
-    """The best way to pair gradients with points (Proposition 1)."""
+    """The best way to pair gradients with points (Proposition 1). ``rp.match`` returns it.
+
+    Attributes
+    ----------
+    rationalizable
+        Whether the observed pairing is already the best.
+    gain, permutation
+        How far the best pairing beats it, and that pairing.
+
+    Examples
+    --------
+    >>> best = rp.match([0, 1, 2], [1, 3, 2])
+    >>> best.rationalizable, best.gain, best.permutation.tolist()
+    (False, 1.0, [0, 2, 1])
+    """
 
     rationalizable: bool
     """Whether no permutation beats the observed pairing."""

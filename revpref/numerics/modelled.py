@@ -4,15 +4,22 @@ import threading
 from typing import Any
 
 import pyomo.environ as pyo
+from pyomo.common.errors import ApplicationError, PyomoException
 from pyomo.contrib.solver.common.factory import SolverFactory
 from pyomo.contrib.solver.common.results import TerminationCondition
-from pyomo.core.expr import LinearExpression, MonomialTermExpression
+from pyomo.core.expr import LinearExpression, MonomialTermExpression, polynomial_degree
 
 from revpref.support.errors import InputError, SolverError
 
 # Two threads solving at once hang in Pyomo's output capture.
 _ONE_AT_A_TIME = threading.Lock()
-_HIGHS_OPTIONS = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10, "mip_rel_gap": 0}
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "highs": {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10, "mip_rel_gap": 0},
+    "cbc": {"primalTolerance": 1e-9, "dualTolerance": 1e-9},
+    "ipopt": {"tol": 1e-10, "bound_relax_factor": 1e-10},
+}
+SOLVER_TOLERANCE = 1e-7
+"""The violation that a solver may leave in a model scaled to about 1. CBC reports only eight digits."""
 
 
 def linear_sum(coefficients: Any, variables: Any) -> Any:
@@ -37,24 +44,37 @@ class ModelSolver:
         if not ready:
             raise InputError(f'"{name}" is not an installed Pyomo solver. Use "graph" or "highs".', "solver")
 
-    def solve(self, model: Any, **highs_options: Any) -> None:
+    def solve(self, model: Any) -> None:
         """Load an optimal solution into ``model``, or raise. The caller checks the numbers."""
-        with _ONE_AT_A_TIME:
-            if self._modern:
-                results = self._solver.solve(
-                    model,
-                    load_solutions=False,
-                    raise_exception_on_nonoptimal_result=False,
-                    solver_options=_HIGHS_OPTIONS | highs_options if self.name == "highs" else {},
-                )
-                ending = results.termination_condition
-                if ending == TerminationCondition.convergenceCriteriaSatisfied:
-                    results.solution_loader.load_vars()
-                    return
-            else:  # GLPK, CBC and others have only Pyomo's older interface.
-                results = self._solver.solve(model, load_solutions=False)
-                ending = results.solver.termination_condition
-                if pyo.check_optimal_termination(results):
-                    model.solutions.load_from(results)
-                    return
-        raise SolverError(f"{self.name} found no optimum: it ended with {ending.name}.")
+        options = _OPTIONS.get(self.name, {})
+        try:
+            with _ONE_AT_A_TIME:
+                ending = self._run(model, options) if self._modern else self._run_legacy(model, options)
+        except (PyomoException, ApplicationError, ValueError, RuntimeError) as error:
+            remedy = "" if _is_linear(model) else ' It is nonlinear: make it linear, or install and name "ipopt".'
+            raise SolverError(f"{self.name} cannot take this model ({error}).{remedy}") from error
+        if ending is not None:
+            raise SolverError(f"{self.name} found no optimum: it ended with {ending}.")
+
+    def _run(self, model: Any, options: dict[str, Any]) -> str | None:
+        """Return how the solver ended, or None once an optimum is loaded."""
+        results = self._solver.solve(
+            model, load_solutions=False, raise_exception_on_nonoptimal_result=False, solver_options=options
+        )
+        if results.termination_condition != TerminationCondition.convergenceCriteriaSatisfied:
+            return str(results.termination_condition.name)
+        results.solution_loader.load_vars()
+        return None
+
+    def _run_legacy(self, model: Any, options: dict[str, Any]) -> str | None:
+        """GLPK, CBC and others have only Pyomo's older interface."""
+        results = self._solver.solve(model, load_solutions=False, options=options)
+        if not pyo.check_optimal_termination(results):
+            return str(results.solver.termination_condition.name)
+        model.solutions.load_from(results)
+        return None
+
+
+def _is_linear(model: Any) -> bool:
+    parts = model.component_data_objects((pyo.Constraint, pyo.Objective), active=True)
+    return all(polynomial_degree(part.body if part.ctype is pyo.Constraint else part.expr) in (0, 1) for part in parts)
