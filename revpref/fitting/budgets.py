@@ -1,4 +1,8 @@
-"""Tests for budget data: GARP, the critical cost efficiency index and Bronars' power."""
+"""The revealed-preference graph of budget data, GARP, and the critical cost efficiency index (CCEI).
+
+Round i has an arc to round j when bundle j was affordable in round i, and a strict one when it was cheaper than what
+was chosen. GARP forbids a cycle with a strict arc. At efficiency e, only arcs with a cost ratio up to e remain.
+"""
 
 import numpy as np
 
@@ -7,75 +11,212 @@ from revpref.support.compiled import kernel
 
 TIE = 1e-12
 """Two costs are equal when they differ by at most this share."""
+WEAK, STRICT = 1 + TIE, 1 - TIE
+"""A cost ratio below the first is an arc, and below the second a strict one."""
 
 
 @kernel
 def cost_ratios(prices: Array, choices: Array) -> Array:
-    """Return what bundle j cost in round i, as a share of round i's spending."""
+    """Return what bundle j cost in round i, as a share of round i's spending. The diagonal is infinite.
+
+    A good that was not on sale has an infinite price. A round with no spending ties with whatever else was free.
+    """
     count = len(prices)
-    ratios = np.zeros((count, count))
+    ratios, amounts = np.zeros((count, count)), np.ascontiguousarray(choices.T)
     for i in range(count):
         for k in range(prices.shape[1]):
-            for j in range(count):
-                ratios[i, j] += prices[i, k] * choices[j, k]
-        spending = ratios[i, i]
-        for j in range(count):
-            if spending > 0:
-                ratios[i, j] /= spending
+            price = prices[i, k]
+            if price < np.inf:
+                for j in range(count):
+                    ratios[i, j] += price * amounts[k, j]
             else:
+                for j in range(count):
+                    ratios[i, j] += np.inf if amounts[k, j] > 0 else 0.0
+        spending = ratios[i, i]
+        if spending > 0:
+            for j in range(count):
+                ratios[i, j] /= spending
+        else:
+            for j in range(count):
                 ratios[i, j] = 1.0 if ratios[i, j] <= 0 else np.inf
         ratios[i, i] = np.inf
     return ratios
 
 
 @kernel
-def _bottleneck(ratios: Array) -> float:
-    """Return the least level at which the rounds with ratios up to it form a cycle, in about T^2 steps.
+def components(ratios: Array, level: float) -> Array:
+    """Label the strongly connected components of the arcs below ``level``. Arcs lead to equal or lower labels."""
+    count = len(ratios)
+    labels, found, low = np.full(count, -1), np.full(count, -1), np.empty(count, np.int64)
+    path, waiting, tried = np.empty(count, np.int64), np.empty(count, np.int64), np.zeros(count, np.int64)
+    visits = labelled = held = 0
+    for root in range(count):
+        depth, path[0] = int(found[root] < 0), root
+        while depth:
+            i = path[depth - 1]
+            if found[i] < 0:
+                found[i] = low[i] = visits
+                waiting[held] = i
+                visits, held = visits + 1, held + 1
+            j = tried[i]
+            while j < count and not (ratios[i, j] < level and found[j] < 0):
+                if ratios[i, j] < level and labels[j] < 0:
+                    low[i] = min(low[i], low[j])
+                j += 1
+            tried[i] = j
+            if j < count:
+                path[depth] = j
+                depth += 1
+                continue
+            depth -= 1
+            if low[i] == found[i]:
+                while labels[i] < 0:
+                    held -= 1
+                    labels[waiting[held]] = labelled
+                labelled += 1
+    return labels
 
-    A cycle exists exactly while every remaining round has an arc to another, so keep removing the round
-    whose best arc is worst.
+
+@kernel
+def strict_arc_on_cycle(ratios: Array) -> tuple[int, int]:
+    """Return the ends of an arc that breaks GARP, or (-1, -1)."""
+    labels = components(ratios, WEAK)
+    for i in range(len(ratios)):
+        for j in range(len(ratios)):
+            if ratios[i, j] < STRICT and labels[i] == labels[j]:
+                return i, j
+    return -1, -1
+
+
+@kernel
+def free_rounds(prices: Array, choices: Array) -> Array:
+    """Mark the rounds in which nothing was spent."""
+    free = np.ones(len(prices), np.bool_)
+    for i in range(len(prices)):
+        for k in range(prices.shape[1]):
+            if prices[i, k] > 0 and choices[i, k] > 0:
+                free[i] = False
+    return free
+
+
+@kernel
+def keep_free_arcs(ratios: Array, free: Array) -> None:
+    """Give the arcs of free rounds the ratio 0, since no cut in a budget of 0 removes them.
+
+    A cycle of free rounds alone is no violation, so each such group is left as a star around its first round.
+    """
+    rounds: Array = np.flatnonzero(free)
+    among = np.empty((len(rounds), len(rounds)))
+    for a, i in enumerate(rounds):
+        for b, j in enumerate(rounds):
+            among[a, b] = ratios[i, j]
+    labels, firsts = components(among, WEAK), np.full(len(rounds), -1)
+    group = np.full(len(ratios), -1)
+    for a, i in enumerate(rounds):
+        group[i] = labels[a]
+    for i in rounds:
+        if firsts[group[i]] < 0:
+            firsts[group[i]] = i
+        first = firsts[group[i]]
+        for j in range(len(ratios)):
+            leaves, ratios[i, j] = ratios[i, j] < WEAK and group[j] != group[i], np.inf
+            if leaves:
+                ratios[first, j] = 0.0
+        if i != first:
+            ratios[i, first] = 0.0
+
+
+@kernel
+def bottleneck(ratios: Array) -> float:
+    """Return the least, over cycles, of the largest ratio on the cycle; ``WEAK`` if there is no cycle.
+
+    One depth-first search does it. Each cycle found lowers the level, which leaves finished rounds finished.
     """
     count = len(ratios)
-    penalty, nearest, least = np.zeros(count), np.full(count, -1), np.zeros(count)
-    level, removed = np.inf, -1
-    for _ in range(count - 1):
-        worst, highest = -1, -1.0
-        for i in range(count):
-            if penalty[i] == 0:
-                if nearest[i] == removed:
-                    best, where = np.inf, count
-                    for j in range(count):
-                        if ratios[i, j] + penalty[j] < best:
-                            best, where = ratios[i, j] + penalty[j], j
-                    least[i], nearest[i] = best, where
-                if least[i] > highest:
-                    worst, highest = i, least[i]
-        level, removed, penalty[worst] = min(level, highest), worst, np.inf
+    path, tried = np.empty(count, np.int64), np.zeros(count, np.int64)
+    place = np.full(count, -1)  # A round's position on the path; -1 before it, and ``count`` once finished.
+    level = WEAK
+    for root in range(count):
+        if place[root] == count:
+            continue
+        depth, path[0], place[root] = 1, root, 0
+        while depth:
+            i = path[depth - 1]
+            j = tried[i]
+            while j < count and not (ratios[i, j] < level and place[j] < count):
+                j += 1
+            tried[i] = j
+            if j == count:
+                place[i] = count
+                depth -= 1
+            elif place[j] < 0:
+                path[depth], place[j] = j, depth
+                depth += 1
+            else:
+                level = 0.0
+                for step in range(place[j], depth):
+                    level = max(level, ratios[path[step], tried[path[step]]])
+                kept = 0
+                while ratios[path[kept], tried[path[kept]]] < level:
+                    kept += 1
+                for step in range(kept + 1, depth):
+                    place[path[step]] = -1
+                depth = kept + 1
     return level
 
 
 @kernel
-def _strict_arc_in_cycle(ratios: Array) -> bool:
-    reaches = ratios <= 1 + TIE
-    for k in range(len(ratios)):
-        for i in range(len(ratios)):
-            if reaches[i, k]:
-                for j in range(len(ratios)):
-                    reaches[i, j] |= reaches[k, j]
-    for i in range(len(ratios)):
-        for j in range(len(ratios)):
-            if reaches[j, i] and ratios[i, j] < 1 - TIE:
-                return True
-    return False
+def efficiency_ratios(prices: Array, choices: Array) -> Array:
+    """Return the efficiency below which each arc is gone."""
+    ratios, free = cost_ratios(prices, choices), free_rounds(prices, choices)
+    if free.any():
+        keep_free_arcs(ratios, free)
+    return ratios
 
 
 @kernel
 def garp_and_ccei(prices: Array, choices: Array) -> tuple[bool, float]:
-    ratios = cost_ratios(prices, choices)
-    level = _bottleneck(ratios)
-    if level < 1 - TIE:
+    level = bottleneck(efficiency_ratios(prices, choices))
+    if level < STRICT:
         return False, level
-    return level > 1 + TIE or not _strict_arc_in_cycle(ratios), 1.0
+    return level >= WEAK or strict_arc_on_cycle(cost_ratios(prices, choices))[0] < 0, 1.0
+
+
+@kernel
+def shortest_walk(arcs: Array, start: int, end: int) -> Array:
+    """Return the rounds of a path with the fewest arcs, both ends included; none if there is no path."""
+    previous, queue, size = np.full(len(arcs), -1), np.full(len(arcs), start), 1
+    previous[start] = start
+    for position in range(len(arcs)):
+        if position == size or previous[end] >= 0:
+            break
+        for j in range(len(arcs)):
+            if arcs[queue[position], j] and previous[j] < 0:
+                previous[j], queue[size] = queue[position], j
+                size += 1
+    size, queue[0] = int(previous[end] >= 0), end
+    while size and queue[size - 1] != start:
+        queue[size] = previous[queue[size - 1]]
+        size += 1
+    return queue[:size][::-1].copy()
+
+
+def violating_rounds(prices: Array, choices: Array) -> Array:
+    """Return a cycle of rounds that fails GARP by itself and has the CCEI of the whole; none if GARP holds.
+
+    Each round is revealed preferred to the next, and the last to the first.
+    """
+    passes, ccei = garp_and_ccei(prices, choices)
+    if passes:
+        return np.zeros(0, int)
+    ratios = cost_ratios(prices, choices)
+    arcs = ratios < WEAK
+    if ccei < 1:
+        arcs &= (ratios <= ccei) | free_rounds(prices, choices)[:, None]
+    labels = components(np.where(arcs, 0.0, 1.0), 1.0)
+    binding = (labels[:, None] == labels) & (ratios == ccei if ccei < 1 else ratios < STRICT)
+    tail, head = np.unravel_index(np.argmax(binding), binding.shape)
+    return np.roll(shortest_walk(arcs, head, tail), 1)
 
 
 def bronars_power(prices: Array, choices: Array, draws: int, rng: np.random.Generator) -> float:
