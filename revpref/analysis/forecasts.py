@@ -11,9 +11,9 @@ from revpref.analysis.availability import offered, price_range
 from revpref.analysis.extrapolation import extrapolated
 from revpref.analysis.model_free import Bounds
 from revpref.analysis.named import aligned, assortment, per_good, price_rows
-from revpref.numerics.polyhedra import BoxRegion
 from revpref.observations import Observations
 from revpref.principals.best_prices import best_prices
+from revpref.principals.limits import PriceBox
 from revpref.support.arrays import Array, row_dots
 from revpref.support.errors import InputError, warn
 
@@ -223,7 +223,7 @@ def price(
         for name, given, default in (("low", low, least), ("high", high, most))
     )
     _check_limits(goods, costs, lower, upper)
-    box = BoxRegion(choked(lower, seen), choked(upper, seen))
+    box = PriceBox(choked(lower, seen), choked(upper, seen))
     best = best_prices(twin, costs, box, np.random.default_rng(0), seen.prices).prices
     posted = np.where(listed, best, np.inf)[None]
     sold, near = sales(twin, posted, seen)[0], _AT_LIMIT * (box.upper - box.lower)
