@@ -17,7 +17,7 @@ from revpref.functions.custom import Custom
 from revpref.numerics.convex import Convex
 from revpref.numerics.polyhedra import BoxRegion, Polyhedron
 from revpref.numerics.regions import Region
-from revpref.observations import Observations, checked_names
+from revpref.observations import Observations, checked_names, unchecked
 from revpref.support.arrays import Array, Seed, show
 from revpref.support.errors import InputError, warn
 from revpref.support.labels import Goods, in_order
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 FEASIBLE = 1e-7
 """How far outside its domain a user's own response may lie, through rounding."""
+_NO_ROUNDS = Observations(prices=np.zeros((0, 1)), choices=np.zeros((0, 1)), kind="buyer")
 
 
 class Model:
@@ -124,7 +125,9 @@ class Model:
         if not np.isfinite(choices).all():
             row = np.argmin(np.isfinite(choices).all(axis=1))
             raise InputError(f"{name} gave {show(choices[row])} at prices {show(prices[row])}.")
-        if not self.region.contains(choices, FEASIBLE).all():
+        region = self.region
+        inside = isinstance(region, BoxRegion) and ((choices >= region.lower) & (choices <= region.upper)).all()
+        if not inside and not region.contains(choices, FEASIBLE).all():
             warn(f"{name} leaves its domain, {self.domain}, so scores mislead. Widen the domain, or clip the choice.")
         return choices
 
@@ -158,7 +161,19 @@ class Model:
         return self.observations(choices, prices=prices, values=levels)
 
     def observations(self, choices: Array, **rounds: Any) -> Observations:
-        return Observations(choices=choices, kind=self.kind.name, domain=self.domain, goods=self.goods, **rounds)
+        fields: dict[str, Any] = {
+            "choices": choices,
+            "kind": self.kind.name,
+            "domain": self.domain,
+            "goods": self.goods,
+        } | rounds
+        # Checking a single round in full would cost more than answering it.
+        plain = len(choices) == 1 and sum(rows is not None for rows in rounds.values()) == 1
+        return (
+            unchecked(_NO_ROUNDS, **fields)
+            if plain and np.isfinite(choices + rounds["prices"]).all()
+            else Observations(**fields)
+        )
 
     def blank(self) -> Observations:
         """Return the history before any round."""
