@@ -8,5 +8,6 @@ from revpref.learners.piecewise import Piecewise
 from revpref.learners.regularized import Regularized
 from revpref.learners.separable import Separable
 from revpref.learners.smooth import Smooth
+from revpref.learners.surplus import Surplus
 
-__all__ = ["FCF", "Demand", "Latency", "Learner", "Piecewise", "Regularized", "Separable", "Smooth"]
+__all__ = ["FCF", "Demand", "Latency", "Learner", "Piecewise", "Regularized", "Separable", "Smooth", "Surplus"]

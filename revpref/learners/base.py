@@ -34,6 +34,7 @@ class Learner(ABC):
 class BuiltInLearner(Configured, Learner):
     _kinds: tuple[str, ...] = ("buyer", "contract")
     _parametric = False
+    _estimates_mean = False
     _masks: tuple[str, ...] = ()
     """Which of ``available`` and ``counted`` it honours."""
 
@@ -81,6 +82,11 @@ def check_fits(learner: object, blank: Observations) -> None:
     """Refuse a built-in learner that cannot learn the observed agent, before any work starts."""
     if isinstance(learner, BuiltInLearner):
         learner._check_fits(blank.kind, blank.prices.shape[1])  # noqa: SLF001
+
+
+def estimates_mean(learner: object) -> bool:
+    """Say whether a learner's twin tends to the mean choice when the choices are noisy."""
+    return isinstance(learner, BuiltInLearner) and learner._estimates_mean  # noqa: SLF001
 
 
 def _warn_if_perverse(seen: Observations) -> None:

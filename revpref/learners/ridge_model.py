@@ -151,6 +151,12 @@ class RidgeModel:
         offsets = -np.sum(slopes * z[rng.integers(len(z), size=count)], axis=1)
         return replace(self, ridges=np.vstack([self.ridges, np.column_stack([slopes, offsets, np.full(count, size)])]))
 
+    def with_ridges_along(self, z: Array, direction: Array) -> "RidgeModel":
+        """Add two faint ridges, which bend in the two tails of one direction."""
+        slopes = np.outer([1.5, -1.5], direction) / (np.std(z @ direction) or 1.0)
+        offsets = -np.quantile(z @ slopes.T, 0.85, axis=0)
+        return replace(self, ridges=np.vstack([self.ridges, np.column_stack([slopes, offsets, np.full(2, 0.3)])]))
+
     def with_planes(self, z: Array, count: int, rng: np.random.Generator) -> "RidgeModel":
         """Start a soft maximum, or split planes that it has, which leaves the function nearly as it is."""
         noise = rng.normal(size=(count, z.shape[1] + 1)) / np.sqrt(z.shape[1])

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, lapack
 
 from revpref.agents import Agent
 from revpref.agents.kinds import slopes_of
 from revpref.learners import ridge_model
 from revpref.learners.base import BuiltInLearner, bounded_domain, polyhedron_of, shape_of, twin_of
 from revpref.learners.ridge_model import RidgeModel
+from revpref.learners.training import NormalEquations, Schedule, Trained, blocks, train
 from revpref.learners.units import least_bends, paired_units, without_copies
-from revpref.numerics.least_squares import Damping, Trial
 from revpref.numerics.polyhedra import Polyhedron
 from revpref.observations import Observations
 from revpref.support.arrays import Array, row_dots
@@ -26,22 +23,11 @@ _SEARCH_ENTRIES = 10_000
 """The size is chosen on at most this many gradient entries; all of them then refine the fit."""
 _ENOUGH_PARAMETERS = 300
 _ENOUGH_RISK = 1e-8
-_ROW_BLOCK = 2_000_000
-_ADAPTED = (ridge_model.CROSS_BEND, ridge_model.AXIS_SIZE, ridge_model.RIDGE_SHAPE, ridge_model.PLANE_SHAPE)
+_SCHEDULE = Schedule((ridge_model.CROSS_BEND, ridge_model.AXIS_SIZE, ridge_model.RIDGE_SHAPE, ridge_model.PLANE_SHAPE))
 _STEPS = 20
 _SMALL = 2_000
 """Up to this many gradient entries, steps are cheap enough to bend, and to try a second start."""
 _RESTART_PARAMETERS = 200
-
-
-class _NormalEquations(NamedTuple):
-    """J'J, J'r, r'r, the number of residuals that say anything, and the second-order change along a move."""
-
-    gram: Array
-    moment: Array
-    error: float
-    informative: float
-    bend: Callable[[Array], Array]
 
 
 @dataclass(frozen=True)
@@ -67,13 +53,12 @@ class _Data:
         return pull, edge, projectors
 
     def blocks(self, width: int) -> list[_Data]:
-        step = max(1, _ROW_BLOCK // (width * self.z.shape[1]))
-        return [self.rows(slice(start, start + step)) for start in range(0, len(self.z), step)]
+        return [self.rows(block) for block in blocks(len(self.z), width * self.z.shape[1])]
 
     def squared_error(self, model: RidgeModel) -> float:
         return sum(float(np.sum(block.residuals(model)[0] ** 2)) for block in self.blocks(self.z.shape[1]))
 
-    def normal_equations(self, model: RidgeModel) -> _NormalEquations:
+    def normal_equations(self, model: RidgeModel) -> NormalEquations:
         size = len(model.parameters)
         gram, moment, error, informative = np.zeros((size, size)), np.zeros(size), 0.0, float(self.z.size)
         for block in self.blocks(size):
@@ -89,73 +74,25 @@ class _Data:
             error += float(np.sum(residuals**2))
 
         def bend(move: Array) -> Array:
-            """Return J' times the residuals' second-order change along the move, for data in one block."""
             probed = self.residuals(model.with_parameters(model.parameters + 0.1 * move))[0]
             return flat @ ((probed - residuals).T.ravel() + 0.1 * move @ flat) / 0.1**2
 
-        return _NormalEquations(gram, moment, error, informative, bend)
+        cheap = self.z.size <= _SMALL and len(block.z) == len(self.z)
+        return NormalEquations(gram, moment, error, informative, bend if cheap else None)
 
 
-@dataclass(frozen=True)
-class _Trained:
-    model: RidgeModel
-    precisions: Array
-    noise: float
-    """The residual variance, which weighs the data against the prior."""
-    risk: float = np.inf
-    """The generalised cross-validation estimate of the squared error on new data."""
-    freedom: float = 0.0
-
-
-def _attempt(
-    data: _Data, model: RidgeModel, local: _NormalEquations, prior: Array, reach: float, damping: float
-) -> Trial[RidgeModel]:
-    theta, gram = model.parameters, local.gram
-    system = cho_factor(gram + np.diag(prior + damping * reach + 1e-13 * np.diag(gram)), check_finite=False)
-    move = cho_solve(system, local.moment - prior * theta, check_finite=False)
-    if data.z.size <= _SMALL and len(data.blocks(len(theta))) == 1:
-        # Geodesic acceleration follows the fit's curved valleys.
-        turn = cho_solve(system, local.bend(move), check_finite=False)
-        move = move + turn if np.linalg.norm(turn) < np.linalg.norm(move) / 2 else move
-    moved = model.with_parameters(theta + move)
-    return Trial(moved, local.error + prior @ theta**2 - data.squared_error(moved) - prior @ (theta + move) ** 2)
-
-
-def _train(data: _Data, start: _Trained, steps: int) -> _Trained:
-    """Levenberg-Marquardt, with MacKay's evidence updates for the noise and the priors."""
-    model, precisions, noise = start.model, start.precisions.copy(), start.noise
-    groups, damping, calm = model.groups, Damping(1e-4), 0
-    for step in range(steps + 1):
-        gram, _, error, informative, _ = local = data.normal_equations(model)
-        theta = model.parameters
-        if step % 3 == 2 or step == steps or calm >= 3:
-            prior = noise * precisions[groups] + 1e-13 * np.diag(gram)
-            inverse_root = lapack.dtrtri(np.linalg.cholesky(gram + np.diag(prior)), lower=True)[0]
-            determined = 1 - prior * np.sum(inverse_root**2, axis=0)
-            freedom = float(determined.sum())
-            if step == steps or calm >= 3:
-                break
-            noise = max(error / max(informative - freedom, 1.0), 1e-14)
-            for group in _ADAPTED:
-                members = groups == group
-                wanted = (determined[members].sum() + 1e-3) / (np.sum(theta[members] ** 2) + 1e-3)
-                precisions[group] = np.clip(wanted, 1e-3, 3 * precisions[group])
-        prior = noise * precisions[groups]
-        trial = damping.step(partial(_attempt, data, model, local, prior, np.mean(np.diag(gram)) + noise))
-        model, gain = (trial.point, trial.gain) if trial else (model, 0.0)
-        calm = calm + 1 if gain < 1e-3 * (error + prior @ theta**2) else 0
-    risk = (error + 1e-13 * informative) / max(informative - 1.2 * freedom, 1e-3) ** 2 * informative
-    return _Trained(model, precisions, noise, risk, freedom)
+def _train(data: _Data, start: Trained[RidgeModel], steps: int) -> Trained[RidgeModel]:
+    return train(data, start, steps, _SCHEDULE)
 
 
 def _first_precisions() -> Array:
     return np.where(np.arange(9) == ridge_model.LINEAR, 1e-6, 0.1)
 
 
-def _search(data: _Data, rng: np.random.Generator) -> _Trained:
+def _search(data: _Data, rng: np.random.Generator) -> Trained[RidgeModel]:
     """Grow the model while its estimated risk keeps falling."""
     z, d = data.z, data.z.shape[1]
-    best = latest = _train(data, _Trained(RidgeModel.quadratic(d), _first_precisions(), 1e-2), 12)
+    best = latest = _train(data, Trained(RidgeModel.quadratic(d), _first_precisions(), 1e-2), 12)
     failures, budget = 0, min(max(_ENOUGH_PARAMETERS, z.size // 20), z.size)
     for stage in range(6):
         model = latest.model
@@ -177,7 +114,7 @@ def _search(data: _Data, rng: np.random.Generator) -> _Trained:
     return rival if rival.risk < best.risk / 2 else best
 
 
-def _restarted(data: _Data, best: _Trained) -> _Trained:
+def _restarted(data: _Data, best: Trained[RidgeModel]) -> Trained[RidgeModel]:
     """Start again from a soft maximum of observed planes. Growth can stall where many planes are needed."""
     z, slopes = data.z, data.slopes
     count = min(_RESTART_PARAMETERS // (z.shape[1] + 1), len(z) // 2)
@@ -195,7 +132,7 @@ def _restarted(data: _Data, best: _Trained) -> _Trained:
         model = RidgeModel.soft_maximum(slopes[sites], offsets - offsets.mean(), softness)
         precisions = _first_precisions()
         precisions[ridge_model.PLANE_SHAPE] = 1 / np.mean(model.planes**2)
-        trials.append(_train(data, _Trained(model, precisions, 1e-3), _STEPS))
+        trials.append(_train(data, Trained(model, precisions, 1e-3), _STEPS))
     rival = min(trials, key=lambda trial: trial.risk)
     return _train(data, rival, 60) if rival.risk < 4 * best.risk else best
 

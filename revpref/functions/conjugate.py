@@ -1,0 +1,96 @@
+"""The functions that the ``Surplus`` learner builds: a surplus, and the value or cost that it implies."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from revpref.functions.base import Function, OwnForm, convex_form, diagonals, outers, positive, sign_of
+from revpref.numerics.conjugate import ConjugateForm, Sum
+from revpref.support.arrays import Array, vector
+from revpref.support.errors import InputError
+from revpref.support.options import Numbers, Shape
+
+_LEAST_PRICE_SHARE = 1e-3
+_STEEPEST = 12.0
+"""Below that share of its usual price, a logarithm goes on as a line. Above this, an exponential as a parabola."""
+
+
+class PriceIndex(OwnForm):
+    """size * (sum_i exp(offsets[i] + rates[i] * t[i])) ** power / power, which is convex in the slopes s.
+
+    With u = (s - origin) / unit, t is u, or -log(1 - u) for the ``logarithmic`` goods. If s is minus the price and
+    the unit is minus the origin, that is minus the log of the relative price, and this is a CES buyer's surplus.
+    Without logarithms, a power near 0 gives the logit's.
+    """
+
+    shape = "convex"
+
+    def __init__(
+        self,
+        origin: Numbers,
+        unit: Numbers,
+        logarithmic: Numbers,
+        offsets: Numbers,
+        rates: Numbers,
+        power: float,
+        size: float,
+    ) -> None:
+        self.origin = vector("origin", origin)
+        self.dimension = d = len(self.origin)
+        self.unit, self.logarithmic = positive("unit", unit, d), vector("logarithmic", logarithmic, d) != 0
+        self.offsets, self.rates = vector("offsets", offsets, d), positive("rates", rates, d)
+        self.power, self.size = positive("power and size", [power, size]).tolist()
+
+    def parts(self, s: Array) -> tuple[Array, Array, Array, Array]:
+        """Return t, its derivative in u, each good's share of the sum, and the logarithm of the sum."""
+        u = (s - self.origin) / self.unit
+        relative = np.where(self.logarithmic, np.maximum(1 - u, _LEAST_PRICE_SHARE), 1.0)
+        t = (u - (1 - relative)) / relative - np.log(relative)
+        levels = self.offsets + self.rates * t
+        top = levels.max(axis=1, keepdims=True)
+        terms = np.exp(levels - top)
+        total = terms.sum(axis=1, keepdims=True)
+        return t, 1 / relative, terms / total, top + np.log(total)
+
+    def _exponential(self, index: Array) -> tuple[Array, Array]:
+        return self.size * np.exp(np.minimum(self.power * index, _STEEPEST)), np.maximum(
+            self.power * index - _STEEPEST, 0
+        )
+
+    def convex_value(self, x: Array) -> Array:
+        height, beyond = self._exponential(self.parts(x)[3][:, 0])
+        return height * (1 + beyond + beyond**2 / 2) / self.power
+
+    def convex_gradient(self, x: Array) -> Array:
+        _, speeds, shares, index = self.parts(x)
+        height, beyond = self._exponential(index)
+        return height * (1 + beyond) * shares * speeds * (self.rates / self.unit)
+
+    def convex_hessian(self, x: Array) -> Array:
+        _, speeds, shares, index = self.parts(x)
+        height, beyond = self._exponential(index)
+        speeds, curved = speeds / self.unit, self.logarithmic & (speeds < 1 / _LEAST_PRICE_SHARE)
+        pulls = shares * speeds * self.rates
+        own = diagonals(height * (1 + beyond) * pulls * speeds * (self.rates + curved))
+        return own + (height * (self.power - 1 - beyond))[:, :, None] * outers(pulls)
+
+
+class Conjugate(OwnForm, ConjugateForm):
+    """The value or cost of an agent whose surplus is ``scale`` times the sum of ``terms``.
+
+    The terms are convex functions of (s - origin) / unit, where s is what the agent is paid: minus a buyer's prices.
+    """
+
+    def __init__(
+        self, origin: Numbers, unit: Numbers, scale: float, terms: Sequence[Function], *, shape: Shape = "convex"
+    ) -> None:
+        sign_of(shape)
+        self.origin = vector("origin", origin)
+        self.shape, self.dimension, self.terms = shape, len(self.origin), tuple(terms)
+        self.unit, self.scale = positive("unit", unit, self.dimension), float(positive("scale", scale)[0])
+        if {(term.shape, term.dimension) for term in self.terms} != {("convex", self.dimension)}:
+            raise InputError(f"must be convex functions of {self.dimension} goods", "terms")
+        self.surplus = Sum([convex_form(term) for term in self.terms])
+
+    def __repr__(self) -> str:
+        return f"Conjugate({self.shape}, of a surplus function of {self.dimension} prices)"

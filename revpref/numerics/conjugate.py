@@ -1,0 +1,181 @@
+"""Choices, values and gradients of an agent that is known by its surplus S, a convex function of slopes.
+
+Without constraints, the choice at slopes s is the gradient of S there. With constraints N x <= c, it is the gradient
+at the virtual slopes s - N'm, where the multipliers m >= 0 minimise S(s - N'm) + c.m.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from revpref.numerics.convex import Convex
+from revpref.numerics.polyhedra import Polyhedron, SimplexRegion
+from revpref.support.arrays import Array, in_blocks, row_dots
+from revpref.support.errors import SolverError
+
+_MOST_STEPS = 300
+_MOST_GUESSES = 4
+_EXACT, _ACCEPTABLE = 1e-13, 1e-9
+"""How far a choice is from meeting its constraints, as a share of its size: the aim, and what passes the check."""
+_ROUNDING = 1e-14
+
+
+class Sum(Convex):
+    shape = "convex"
+
+    def __init__(self, terms: Sequence[Convex]) -> None:
+        self.terms = terms
+
+    def convex_value(self, x: Array) -> Array:
+        return np.add.reduce([term.convex_value(x) for term in self.terms])
+
+    def convex_gradient(self, x: Array) -> Array:
+        return np.add.reduce([term.convex_gradient(x) for term in self.terms])
+
+    def convex_hessian(self, x: Array) -> Array:
+        return np.add.reduce([term.convex_hessian(x) for term in self.terms])
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """``normals x <= limits``, or equal to them where ``equal``. Limits are the same for all rounds, or a row each."""
+
+    normals: Array
+    limits: Array
+    equal: Array
+
+    @classmethod
+    def of(cls, region: Polyhedron, unit: Array) -> Constraints:
+        """Measure each good in its ``unit``. The lower bounds come first, then the upper, then all else."""
+        axes, fixed = np.eye(len(unit)), region.lower == region.upper
+        upper = np.where(fixed | isinstance(region, SimplexRegion), np.inf, region.upper)  # Others imply these.
+        normals = np.vstack([-axes, axes, region.rows, region.level_rows]) * unit
+        lengths = np.linalg.norm(normals, axis=1)
+        limits = np.r_[-region.lower, upper, region.limits, region.levels] / lengths
+        equal = np.r_[fixed, np.zeros(len(unit) + len(region.limits), bool), np.ones(len(region.levels), bool)]
+        return cls(normals / lengths[:, None], limits, equal)
+
+
+class Response(NamedTuple):
+    choices: Array
+    virtual: Array
+    multipliers: Array
+
+
+def respond(
+    surplus: Convex, constraints: Constraints, slopes: Array, start: Array | None = None, *, accuracy: float = _EXACT
+) -> Response:
+    """Find the multipliers of all rounds at once, by Newton steps that are damped round by round."""
+    normals, equal = constraints.normals, constraints.equal
+    multipliers = np.zeros((len(slopes), len(normals))) if start is None else start.copy()
+    limits, virtual = np.broadcast_to(constraints.limits, multipliers.shape), slopes - multipliers @ normals
+    choices, damping, rows = surplus.convex_gradient(virtual), np.full(len(slopes), 1e-3), np.arange(len(slopes))
+
+    def misses(rows: Array, choices: Array, multipliers: Array) -> tuple[Array, Array]:
+        slack = limits[rows] - choices @ normals.T
+        missed = np.where(equal | (multipliers > 0) | (slack < 0), np.abs(slack), 0.0)
+        return slack, np.max(missed / (1 + np.abs(choices) @ np.abs(normals.T)), axis=1)
+
+    for count in range(_MOST_STEPS):
+        slack, missed = misses(rows, choices[rows], multipliers[rows])
+        left = ~(missed <= (accuracy if count < _MOST_STEPS // 10 else max(accuracy, _ACCEPTABLE)))
+        rows, slack, missed = rows[left], slack[left], missed[left]
+        if not len(rows):
+            return Response(choices, virtual, multipliers)
+        here, held = virtual[rows], multipliers[rows]
+        step = _step(surplus.convex_hessian(here), constraints, slack, held, damping[rows] * missed)
+        there = here - step @ normals  # Not from the slopes: if those are huge, that would lose the digits.
+        moved, paid = surplus.convex_gradient(there), row_dots(step, np.where(step != 0, limits[rows], 0.0))
+        # By convexity, a step that still descends at its end has gained. Others must show a gain in value.
+        good = paid + row_dots(moved, there - here) <= 0
+        good |= (missed < 1e-3) & (misses(rows, moved, held + step)[1] < missed / 2)
+        if len(doubtful := np.flatnonzero(~good)):
+            good[doubtful] = surplus.convex_value(there[doubtful]) + paid[doubtful] < surplus.convex_value(
+                here[doubtful]
+            )
+        good &= step.any(axis=1)
+        taken = rows[good]
+        virtual[taken], choices[taken], multipliers[taken] = there[good], moved[good], (held + step)[good]
+        damping[rows] = np.where(good, damping[rows] / 10, np.maximum(10 * damping[rows], 1e-3))
+    raise SolverError("found no prices at which the fitted surplus function meets the constraints.")
+
+
+def _coupling(hessians: Array, normals: Array, free: Array, damping: Array | float) -> Array:
+    """Return N H N' among the ``free`` constraints, and the identity among the others."""
+    system = (normals @ hessians @ normals.T) * (free[:, :, None] & free[:, None, :])
+    diagonal = np.einsum("nkk->nk", system)
+    diagonal += np.where(free, damping + _ROUNDING * diagonal, 1.0)
+    return system
+
+
+def _step(hessians: Array, constraints: Constraints, slack: Array, multipliers: Array, damping: Array) -> Array:
+    """Return Newton's step, solved again with each multiplier that it would take below zero held at zero."""
+    free = constraints.equal | (multipliers > 0) | (slack < 0)
+    used, step = free.any(axis=0), np.zeros(slack.shape)
+    normals, free, slack = constraints.normals[used], free[:, used], slack[:, used]
+    least = np.where(constraints.equal, -np.inf, -multipliers)[:, used]
+    moves, rows = np.zeros(slack.shape), np.arange(len(slack))
+    for _ in range(_MOST_GUESSES):
+        pinned = np.where(free[rows], 0.0, least[rows])
+        pull = slack[rows] + np.einsum("nij,nj->ni", hessians[rows], pinned @ normals) @ normals.T
+        system = _coupling(hessians[rows], normals, free[rows], damping[rows, None])
+        moves[rows] = np.linalg.solve(system, np.where(free[rows], -pull, pinned)[:, :, None])[:, :, 0]
+        below = free & (moves < least)
+        free &= ~below
+        if not len(rows := np.flatnonzero(below.any(axis=1))):
+            break
+    step[:, used] = np.maximum(moves, least)
+    return step
+
+
+def pass_through(surplus: Convex, constraints: Constraints, virtual: Array, multipliers: Array) -> Array:
+    """Return per round how the choice moves when the gradient of S does, as binding constraints push back."""
+    binding = constraints.equal | (multipliers > 0)
+    used, hessians = binding.any(axis=0), surplus.convex_hessian(virtual)
+    normals, binding = constraints.normals[used], binding[:, used]
+    reactions = np.linalg.solve(_coupling(hessians, normals, binding, 1e-12), binding[:, :, None] * normals)
+    return np.eye(virtual.shape[1]) - hessians @ normals.T @ reactions
+
+
+class ConjugateForm(Convex):
+    """f(x) = max over s of s.x - scale * S((s - origin) / unit). S must be strongly convex, so that f is finite."""
+
+    surplus: Convex
+    origin: Array
+    unit: Array
+    scale: float
+
+    def choices(self, region: Polyhedron, slopes: Array) -> Array:
+        """Return the minimisers of f(x) - slopes.x over the region."""
+        d, size = len(self.unit), self.scale / self.unit
+        constraints = Constraints.of(region, size)
+
+        def solve(z: Array) -> Array:
+            found = respond(self.surplus, constraints, z)
+            choices = np.where(found.multipliers[:, :d] > 0, region.lower, found.choices * size)
+            choices = np.where(found.multipliers[:, d : 2 * d] > 0, region.upper, choices)
+            return np.clip(choices, region.lower, region.upper)
+
+        return in_blocks(solve, len(constraints.limits) ** 2, (slopes - self.origin) / self.unit)
+
+    def _standard_slopes(self, x: Array) -> Array:
+        def solve(wanted: Array) -> Array:
+            return respond(self.surplus, Constraints(np.eye(d), wanted, np.ones(d, bool)), 0 * wanted).virtual
+
+        d = len(self.unit)
+        return in_blocks(solve, d**2, x * self.unit / self.scale)
+
+    def convex_value(self, x: Array) -> Array:
+        z = self._standard_slopes(x)
+        return row_dots(self.origin + z * self.unit, x) - self.scale * self.surplus.convex_value(z)
+
+    def convex_gradient(self, x: Array) -> Array:
+        return self.origin + self._standard_slopes(x) * self.unit
+
+    def convex_hessian(self, x: Array) -> Array:
+        inverses = np.linalg.inv(self.surplus.convex_hessian(self._standard_slopes(x)))
+        return inverses * np.outer(self.unit, self.unit) / self.scale
