@@ -13,6 +13,7 @@ from revpref.agents.buyer import BUYER
 from revpref.agents.demand_twin import DemandTwin
 from revpref.agents.routing import ROUTING
 from revpref.domains import Box, Flows, Hull, Polytope, Simplex
+from revpref.functions.conjugate import Conjugate, PriceIndex
 from revpref.functions.piecewise import Tangents
 from revpref.functions.ridges import Ridges
 from revpref.functions.splines import Splines
@@ -60,6 +61,8 @@ CODECS = (
     Codec("LogSumExp", functions.LogSumExp, "slopes intercepts curvature shape"),
     Codec("Tangents", Tangents, "points gradients heights curvature shape", optional="labels"),
     Codec("Ridges", Ridges, "origin unit linear root ridges amplitudes planes height shape"),
+    Codec("PriceIndex", PriceIndex, "origin unit logarithmic offsets rates power size"),
+    Codec("Conjugate", Conjugate, "origin unit scale terms shape"),
     Codec("Splines", Splines, "knots slopes shape"),
     Codec("Beckmann", Beckmann, "coefficients powers capacities"),
     Codec("LogitSurplus", LogitSurplus, "size appeal sensitivity loyalty decay", optional="baskets"),

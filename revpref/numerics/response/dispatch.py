@@ -3,6 +3,7 @@
 import numpy as np
 
 from revpref.numerics.black_box import BlackBox
+from revpref.numerics.conjugate import ConjugateForm
 from revpref.numerics.convex import Convex
 from revpref.numerics.planes import MaxOfPlanes
 from revpref.numerics.polyhedra import BoxRegion, Polyhedron
@@ -33,6 +34,8 @@ def best_choices(function: Convex, domain: Region, slopes: Array) -> Array:
             return function.preferred(slopes, choices, lambda x: domain.contains(x, _FEASIBLE))
         if not isinstance(domain, Polyhedron):
             raise InputError("only a function made of planes can be optimised over a hull of choices")
+        if isinstance(function, ConjugateForm):
+            return function.choices(domain, slopes)
         choices = function.closed_form(slopes, domain.lower, domain.upper)
         if not isinstance(domain, BoxRegion):
             choices[~(np.isfinite(choices).all(axis=1) & domain.contains(choices, 0.0))] = np.nan
