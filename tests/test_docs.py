@@ -18,14 +18,17 @@ BLOCK = re.compile(r"^```(\w+)(?: file=(\S+))?\n(.*?)^```", re.MULTILINE | re.DO
     [page for page in PAGES if "```python" in page.read_text() or "revpref run" in page.read_text()],
     ids=lambda page: page.stem,
 )
-def test_examples_run(page, here, write, revpref, monkeypatch):
+def test_examples_run(page, here, write, revpref, monkeypatch, capsys):
     monkeypatch.syspath_prepend(here)
     names = {"__name__": "example"}
     for language, file, text in BLOCK.findall(page.read_text()):
         if file:
             write(file, text)
         elif language == "python":
+            capsys.readouterr()
             exec(compile(text, page.name, "exec"), names)
+        elif language == "output":
+            assert capsys.readouterr().out.split() == text.split()
         elif language == "sh":
             for words in map(shlex.split, text.splitlines()):
                 if words[0] == "revpref":

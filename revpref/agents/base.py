@@ -21,16 +21,38 @@ from revpref.support.labels import check_same_order, each_row, rows_of
 
 
 class Agent:
-    """Base of ``Buyer``, ``ContractAgent`` and ``RoutingAgent``; subclass one of those."""
+    """An agent answers prices with the choice that is best under its hidden function.
+
+    This is the base of every kind of agent. To write your own, subclass ``Buyer``, ``ContractAgent`` or another kind.
+
+    Attributes
+    ----------
+    kind : str
+        Such as "buyer", "contract" or "routing".
+    domain
+        The set that it chooses from.
+    goods : sequence of str, optional
+        The goods' names.
+    noise : float
+        The standard deviation of each recorded quantity, as a share of the true one.
+    function : Function, optional
+        The hidden function, unless a subclass defines it by a method.
+    diagnostics : mapping
+        For a twin, what its learner measured.
+
+    Examples
+    --------
+    >>> shopper = rp.Buyer(rp.functions.Log([6, 4]))
+    >>> isinstance(shopper, rp.Agent), shopper.kind
+    (True, 'buyer')
+    """
 
     kind: ClassVar[str]
     domain: Domain
     goods: Sequence[str] | None = None
     noise: float = 0.0
     function: Function | None = None
-    """The hidden function, unless a subclass defines it by a method."""
     diagnostics: Mapping[str, float] = MappingProxyType({})
-    """For a twin, what its learner measured."""
     _kind: ClassVar[Kind]
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -38,24 +60,125 @@ class Agent:
         adapt(cls, lambda agent: model_of(agent).labels)
 
     def respond(self, prices: Any) -> Array:
-        """Return the best choice at one price vector ``(d,)``, or at each of many ``(n, d)``. No noise."""
+        """Return the exact mean choice at some prices, with no noise.
+
+        Parameters
+        ----------
+        prices : array, Series or DataFrame
+            One price per good, or a row of them per round. Labels are matched to the goods' names.
+
+        Returns
+        -------
+        ndarray
+            The choices, in the shape of ``prices``.
+
+        Examples
+        --------
+        >>> shopper = rp.Buyer(rp.functions.Log([6, 4]))
+        >>> shopper.respond([2, 1])
+        array([2., 3.])
+        """
         return self._each_row("prices", prices, self._model().solve)
 
     def gradient(self, x: Any) -> Array:
-        """Return the marginal value (buyers) or marginal cost (others) at one choice or many."""
+        """Return a buyer's marginal values, or another agent's marginal costs.
+
+        Parameters
+        ----------
+        x : array, Series or DataFrame
+            One choice, or a row per choice.
+
+        Returns
+        -------
+        ndarray
+            The gradients, in the shape of ``x``.
+
+        Examples
+        --------
+        >>> shopper = rp.Buyer(rp.functions.Log([6, 4]))
+        >>> shopper.gradient([2, 3])
+        array([2., 1.])
+        """
         return self._each_row("x", x, self._model().gradient)
 
     def observe(self, prices: Any, *, seed: Seed = None, values: bool = False) -> Observations:
-        """Record the answers to ``prices``, with the agent's noise, and the hidden ``values`` if asked."""
+        """Record the agent's answers to some prices, with its randomness and noise.
+
+        The agent stays as it is throughout. For one that drifts, use a principal's ``interact``.
+
+        Parameters
+        ----------
+        prices : array, Series or DataFrame
+            One price per good, or a row of them per round. Labels are matched to the goods' names.
+        seed : int or Generator, optional
+            Seeds the randomness.
+        values : bool
+            Also record the hidden function's value at each choice.
+
+        Returns
+        -------
+        Observations
+            A round per row of ``prices``.
+
+        Examples
+        --------
+        >>> shopper = rp.Buyer(rp.functions.Log([6, 4]))
+        >>> shopper.observe([[2, 1], [3, 2]]).choices
+        array([[2., 3.],
+               [1., 1.]])
+        """
         model = self._model()
         return model.observe(rows_of("prices", prices, model.labels), seed, values)
 
     def random_choice(self, prices: Any, rng: np.random.Generator) -> Array:
-        """Return one choice as it is made in a round, before any ``noise``. ``respond`` is its mean."""
+        """Return one choice as it is made in a round, before any ``noise``.
+
+        A subclass defines this, for one price vector, to be random. ``respond`` must stay its mean.
+
+        Parameters
+        ----------
+        prices : array, Series or DataFrame
+            One price per good, or a row of them per round. Labels are matched to the goods' names.
+        rng : Generator
+            The source of all randomness.
+
+        Returns
+        -------
+        ndarray
+            A choice.
+
+        Examples
+        --------
+        >>> class Moody(rp.Buyer):
+        ...     def random_choice(self, prices, rng):
+        ...         return self.respond(prices) * rng.choice([0, 2])
+        >>> seen = Moody(rp.functions.Log([6])).observe([2] * 50, seed=0)
+        >>> np.unique(seen.choices)
+        array([0., 4.])
+        """
         return self._each_row("prices", prices, lambda rows: self._model().draw(rows, rng))
 
     def in_round(self, round: int) -> "Agent":
-        """Return the agent as it is in one round. Rounds count from 1."""
+        """Return the agent as it is in one round. A subclass defines this to change over time.
+
+        Parameters
+        ----------
+        round : int
+            The round, counted from 1.
+
+        Returns
+        -------
+        Agent
+            An ordinary agent of the same kind. Scores and regret in that round are measured against it.
+
+        Examples
+        --------
+        >>> class Keener(rp.Buyer):
+        ...     def in_round(self, round):
+        ...         return rp.Buyer(rp.functions.Log([5 + round]))
+        >>> rp.principals.Fixed(prices=[1]).interact(Keener(rp.functions.Log([6])), 3).choices.ravel()
+        array([5., 6., 7.])
+        """
         return self._model().in_round(round)
 
     def __repr__(self) -> str:

@@ -28,6 +28,23 @@ class Buyer(Agent):
 
     Pass a concave ``value``, or subclass with ``domain`` and ``value(self, x)``. A family from
     ``revpref.functions`` with no domain may buy any nonnegative bundle.
+
+    Parameters
+    ----------
+    value : Function or callable, optional
+        What a bundle is worth in money. It must be concave.
+    domain : Box, Polytope or Simplex, optional
+        The bundles to choose from.
+    goods : sequence of str, optional
+        The goods' names.
+    noise : float, optional
+        The standard deviation of each recorded quantity, as a share of the true one.
+
+    Examples
+    --------
+    >>> shopper = rp.Buyer(rp.functions.Log([6, 4]), rp.Box([0, 0], [10, 10]), goods=["coffee", "tea"])
+    >>> shopper.respond({"tea": 1, "coffee": 2})
+    array([2., 3.])
     """
 
     kind, _kind = BUYER.name, BUYER
@@ -45,5 +62,21 @@ class Buyer(Agent):
         configure(self, value, domain, goods, noise)
 
     def value(self, x: Any) -> Any:
-        """Return what one bundle, or each of many, is worth in money."""
+        """Return what one bundle, or each of many, is worth in money.
+
+        Parameters
+        ----------
+        x : array, Series or DataFrame
+            One bundle, or a row per bundle.
+
+        Returns
+        -------
+        float or ndarray
+            A value per bundle.
+
+        Examples
+        --------
+        >>> rp.Buyer(rp.functions.Power([3], 0.5)).value([[4], [9]])
+        array([6., 9.])
+        """
         return self._each_row("x", x, self._model().given_level)

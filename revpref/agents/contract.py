@@ -45,6 +45,27 @@ class ContractAgent(Agent):
 
     With m ``products``, w holds the probabilities of the 2^m sets of them that may get made. Without a
     domain, w lies on the simplex. A subclass needs ``domain`` and ``cost(self, w)``.
+
+    Parameters
+    ----------
+    cost : Function or callable, optional
+        What a choice of work costs. It must be convex.
+    domain : Simplex, Box or Polytope, optional
+        The work to choose from.
+    products : sequence of str, optional
+        Names the outcomes. Outcome k holds the products whose bits are set in k.
+    goods : sequence of str, optional
+        The goods' names.
+    noise : float, optional
+        The standard deviation of each recorded quantity, as a share of the true one.
+    outcomes : {"mean", "sampled"}, optional
+        What a round records: the chosen probabilities, or one outcome drawn from them.
+
+    Examples
+    --------
+    >>> worker = rp.ContractAgent(rp.functions.Quadratic([2, 2]), products=["report"])
+    >>> worker.goods, worker.respond([0, 1]).round(2)
+    (('nothing', 'report'), array([0.25, 0.75]))
     """
 
     kind, _kind = CONTRACT.name, CONTRACT
@@ -74,7 +95,23 @@ class ContractAgent(Agent):
             raise InputError("can be sampled only if the agent chooses probabilities, on a simplex", "outcomes")
 
     def cost(self, w: Any) -> Any:
-        """Return what one choice of work, or each of many, costs the agent."""
+        """Return what one choice of work, or each of many, costs the agent.
+
+        Parameters
+        ----------
+        w : array, Series or DataFrame
+            One choice of work, or a row per choice.
+
+        Returns
+        -------
+        float or ndarray
+            A cost per choice.
+
+        Examples
+        --------
+        >>> rp.ContractAgent(rp.functions.Quadratic([2, 2])).cost([[0.5, 0.5], [0, 1]])
+        array([0.5, 1. ])
+        """
         return self._each_row("x", w, self._model().given_level)
 
     def _model(self) -> Model:

@@ -32,7 +32,27 @@ class Tilted(Composite):
 
 
 class Drifting(Tilted):
-    """A buyer or contract agent whose tastes drift steadily, shift once, or both."""
+    """A buyer or contract agent whose tastes drift steadily, shift once, or both.
+
+    The change is added to each good's marginal value, or marginal cost. ``respond`` answers as in round 1.
+
+    Parameters
+    ----------
+    agent : Agent
+        The agent as it starts.
+    rate : float or array
+        The change in every round.
+    shift : float or array
+        A change that happens once.
+    at : int, optional
+        The first round after the shift.
+
+    Examples
+    --------
+    >>> shopper = rp.Drifting(rp.Buyer(rp.functions.Log([6])), shift=1, at=3)
+    >>> rp.principals.Fixed(prices=[3]).interact(shopper, 4).choices.ravel()
+    array([1., 1., 2., 2.])
+    """
 
     def __init__(self, agent: Agent, *, rate: Rate = 0.0, shift: Shift = 0.0, at: At = None) -> None:
         if not isinstance(agent, Agent) or agent.kind not in ("buyer", "contract"):

@@ -15,7 +15,21 @@ from revpref.support.errors import InputError
 
 
 class Market(Buyer):
-    """Several buyers facing the same prices, of whom only the total demand is seen."""
+    """Several buyers facing the same prices, of whom only the total demand is seen.
+
+    The market is a buyer too. Its ``value`` and ``gradient`` are found numerically.
+
+    Parameters
+    ----------
+    buyers : sequence of Buyer
+        They must have the same goods, in the same order.
+
+    Examples
+    --------
+    >>> keen, cool = rp.Buyer(rp.functions.Log([8])), rp.Buyer(rp.functions.Log([4]))
+    >>> rp.Market([keen, cool]).respond([2])
+    array([4.])
+    """
 
     def __init__(self, buyers: Sequence[Buyer]) -> None:
         self.buyers = tuple(buyers)

@@ -17,7 +17,24 @@ from revpref.support.errors import InputError
 
 
 class Population(Composite):
-    """Agents of one kind, of whom one is drawn afresh in each round."""
+    """Agents of one kind, of whom one is drawn afresh in each round.
+
+    ``respond`` gives the mean of their choices, which twins and regret are scored against.
+
+    Parameters
+    ----------
+    agents : sequence of Agent
+        The members. They must have the same goods, in the same order.
+    weights : array, optional
+        How often each is drawn, in proportion. By default all are equally likely.
+
+    Examples
+    --------
+    >>> keen, cool = rp.Buyer(rp.functions.Log([8])), rp.Buyer(rp.functions.Log([4]))
+    >>> town = rp.Population([keen, cool], weights=[3, 1])
+    >>> town.respond([2]), np.unique(town.observe([2] * 50, seed=0).choices)
+    (array([2.5]), array([1., 3.]))
+    """
 
     def __init__(self, agents: Sequence[Agent], weights: Any = None) -> None:
         self.agents = tuple(agents) if isinstance(agents, Iterable) else ()

@@ -34,16 +34,66 @@ class Design:
 
 
 class Principal:
-    """Posts prices round by round. A subclass writes ``post``."""
+    """Posts prices round by round. A subclass writes ``post``.
+
+    Examples
+    --------
+    >>> class Rising(rp.principals.Principal):
+    ...     def post(self, history, rng):
+    ...         return 1 + len(history)
+    >>> Rising().interact(rp.Buyer(rp.functions.Log([6])), 3).choices.ravel()
+    array([5., 2., 1.])
+    """
 
     def post(self, history: Observations, rng: np.random.Generator) -> Any:
-        """Return the next price vector, given the rounds so far. Draw any randomness from ``rng``."""
+        """Return the next round's prices.
+
+        Parameters
+        ----------
+        history : Observations
+            The rounds so far. Among rivals it holds every price, and NaN for the sales that are not seen.
+        rng : Generator
+            The source of all randomness.
+
+        Returns
+        -------
+        array, Series or mapping
+            A price per good. Among rivals, a price per good that it owns.
+
+        Examples
+        --------
+        >>> shopper = rp.Buyer(rp.functions.Log([6, 4]))
+        >>> history = shopper.observe([[2, 1]])
+        >>> rp.principals.Fixed(prices=[[2, 1], [3, 3]]).post(history, np.random.default_rng(0))
+        array([3., 3.])
+        """
         raise InputError(f"{type(self).__name__} does not define post(self, history, rng). Define it, or use interact.")
 
     def interact(
         self, agent: Agent, rounds: Annotated[Whole, about("The number of rounds.", ge=1)], *, seed: Seed = None
     ) -> Observations:
-        """Post prices to ``agent`` for some rounds, and return what was seen."""
+        """Post prices to ``agent`` for some rounds, and return what was seen.
+
+        Parameters
+        ----------
+        agent : Agent
+            Who answers.
+        rounds : int
+            How many times to post.
+        seed : int or Generator, optional
+            Seeds the principal's randomness and the agent's.
+
+        Returns
+        -------
+        Observations
+            The prices and the recorded choices.
+
+        Examples
+        --------
+        >>> shopper = rp.Buyer(rp.functions.Log([6, 4]))
+        >>> rp.principals.Random(low=1, high=3).interact(shopper, 20, seed=0)
+        Observations(20 rounds of a buyer agent, 2 goods)
+        """
         from revpref.rounds.loop import play
 
         check(Principal.interact, locals())
@@ -59,7 +109,31 @@ class Principal:
         low: Any = None,
         high: Any = None,
     ) -> Regret:
-        """Compare each round's expected payoff with the best that knowing ``agent`` would have brought."""
+        """Compare each round's expected payoff with the best that knowing ``agent`` would have brought.
+
+        Parameters
+        ----------
+        agent : Agent
+            The true agent.
+        history : Observations
+            The rounds that were played, from the first.
+        costs, rewards : float or array, optional
+            A seller's unit costs, or what each outcome of a contract is worth. By default the principal's own.
+        low, high : float or array, optional
+            The limits of the prices to compare with. By default the principal's own.
+
+        Returns
+        -------
+        Regret
+            The payoff and regret of every round, and the best prices.
+
+        Examples
+        --------
+        >>> shopper, seller = rp.Buyer(rp.functions.Log([9])), rp.principals.Fixed(prices=[2])
+        >>> regret = seller.regret(shopper, seller.interact(shopper, 2), costs=1, low=1, high=5)
+        >>> regret.best_prices.round(3), regret.regrets.round(3)
+        (array([3.]), array([0.5, 0.5]))
+        """
         blank = model_of(agent).blank()
         design, prices = self._design(blank), for_goods(history, blank.goods or ()).prices
         objective, box = design.objective, design.box if design.listed is None else None

@@ -47,7 +47,25 @@ def _start(principal: Seeker, game: Game) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Bandit(Seeker):
-    """Climbs its own payoff with no model of the agent, from pairs of rounds at opposite random offsets."""
+    """Climbs its own payoff with no model of the agent, from pairs of rounds at opposite random offsets.
+
+    This is the spherical gradient estimate of Flaxman, Kalai and McMahan, "Online convex optimization in the bandit
+    setting" (2005), taken at two points instead of one. Steps shrink as 1 / sqrt(k), and offsets as its square root.
+
+    Parameters
+    ----------
+    low, high, only, costs, rewards, stock_per_round, stock_in_total
+        As for ``Optimizing``.
+    step, radius : float
+        The first step and the first offset, as shares of the price limits.
+
+    Examples
+    --------
+    >>> shopper = rp.Buyer(rp.functions.Log([9]))  # The best price at a unit cost of 1 is 3.
+    >>> seller = rp.principals.Bandit(costs=1, low=1, high=6)
+    >>> seller.interact(shopper, 200, seed=0).prices[-20:].mean(axis=0).round()
+    array([3.])
+    """
 
     step: Annotated[Real, about("The first step, as a share of the price limits.", gt=0, le=2)] = 0.1
     radius: Annotated[Real, about("The first offset, as a share of the price limits.", gt=0, le=2)] = 0.2
@@ -64,11 +82,34 @@ class Bandit(Seeker):
 
 @dataclass(frozen=True, kw_only=True)
 class TwoLevel(Seeker):
-    """Searches over choices instead of prices, and finds the prices that bring about each target choice."""
+    """Searches over choices instead of prices, and finds the prices that bring about each target choice.
+
+    This is the method of Roth, Ullman and Wu, "Watch and Learn: Optimizing from Revealed Preferences Feedback". Profit
+    is often concave in the choice where it is not in the prices. The outer level may be any zeroth-order method, and
+    here it is that of ``Bandit``.
+
+    Parameters
+    ----------
+    low, high, only, costs, rewards, stock_per_round, stock_in_total
+        As for ``Optimizing``.
+    inner : int
+        Rounds spent on bringing about each target choice.
+    price_step : float
+        The inner level's first step, as a share of the price limits.
+    step, radius : float
+        The outer level's first step and first offset, as shares of the target.
+
+    Examples
+    --------
+    >>> shopper = rp.Buyer(rp.functions.Log([9]))  # The best price at a unit cost of 1 is 3.
+    >>> seller = rp.principals.TwoLevel(costs=1, low=1, high=6)
+    >>> seller.interact(shopper, 400, seed=0).prices[-48:].mean(axis=0).round()
+    array([3.])
+    """
 
     inner: Annotated[Whole, about("Rounds spent on bringing about each target choice.", ge=2)] = 8
     price_step: Annotated[Real, about("The inner level's first step, as a share of the price limits.", gt=0, le=2)] = (
-        0.2
+        0.1
     )
     step: Annotated[Real, about("The outer level's first step, as a share of the target.", gt=0, le=2)] = 0.3
     radius: Annotated[Real, about("The outer level's first offset, as a share of the target.", gt=0, le=2)] = 0.3
@@ -82,33 +123,57 @@ class TwoLevel(Seeker):
         target = game.latest(self.inner)[1].mean(axis=0)
         floor = np.abs(target).mean() / 10 or 1.0  # Without one, a good that did not sell could never be targeted.
         while True:
-            unit = np.maximum(np.abs(target), floor)
+            unit = np.maximum(np.abs(target), 5 * floor)
             offset, payoffs, reached = ascent.offset() * unit, [], []
-            for wanted in (target + offset, target - offset):
+            for wanted in np.maximum([target + offset, target - offset], floor / 2):
                 prices = yield from self._induce(wanted, unit, prices, game, box, objective)
                 posted, chosen = game.latest(self.inner // 2)
                 payoffs.append(objective.earned(posted, chosen, stock).mean())
                 reached.append(chosen.mean(axis=0))
             # A target that no allowed price brings about is drawn back to what can be reached.
             target = np.where((prices <= box.lower) | (prices >= box.upper), np.mean(reached, axis=0), target)
-            target = target + ascent.move(*payoffs) * unit
+            target = np.maximum(target + ascent.move(*payoffs) * unit, floor)
 
     def _induce(
         self, wanted: Array, unit: Array, prices: Array, game: Game, box: PriceBox, objective: Objective
     ) -> Generator[Array, None, Array]:
-        """Take projected subgradient steps on the dual, whose subgradient is the choice less the target."""
-        for number in range(1, self.inner + 1):
+        """Take projected subgradient steps on the dual, whose subgradient is the choice less the target.
+
+        A good's step shrinks each time that its excess changes sign.
+        """
+        turns, last = np.ones(len(prices)), np.zeros(len(prices))
+        for _ in range(self.inner):
             yield prices[None]
             excess = np.clip((game.latest(1)[1][0] - wanted) / unit, -1, 1)
-            prices = box.nearest(
-                prices - objective.kind.slopes(excess) * self.price_step * box.widths / np.sqrt(number)
-            )
+            turns, last = turns + (excess * last < 0), excess
+            prices = box.nearest(prices - objective.kind.slopes(excess) * self.price_step * box.widths / turns)
         return prices
 
 
 @dataclass(frozen=True, kw_only=True)
 class ExploreThenCommit(Seeker):
-    """Tries random prices, and then keeps to those that seem best."""
+    """Tries random prices, and then keeps to those that seem best.
+
+    Besbes and Zeevi study it with and without a model, in "Dynamic Pricing Without Knowing the Demand Function".
+
+    Parameters
+    ----------
+    low, high, only, costs, rewards, stock_per_round, stock_in_total
+        As for ``Optimizing``.
+    explore : int
+        Rounds of random prices.
+    repeats : int
+        For how many rounds each trial price stays.
+    learner : Learner, optional
+        Commit to what is best for its twin. Without one, commit to the trial that paid most.
+
+    Examples
+    --------
+    >>> shopper = rp.Buyer(rp.functions.Log([9]))  # The best price at a unit cost of 1 is 3.
+    >>> seller = rp.principals.ExploreThenCommit(costs=1, low=1, high=6)
+    >>> seller.interact(shopper, 60, seed=0).prices[-1:].mean(axis=0).round()
+    array([3.])
+    """
 
     explore: Annotated[Whole, about("Rounds of random prices.", ge=1)] = 50
     repeats: Annotated[Whole, about("For how many rounds each trial price stays.", ge=1)] = 1

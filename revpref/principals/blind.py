@@ -25,7 +25,24 @@ Values = Annotated[bool, about("Also record the hidden function's value at each 
 
 @dataclass(frozen=True, kw_only=True)
 class Random(Configured, Planner):
-    """Draws each price uniformly and independently."""
+    """Draws each price uniformly and independently.
+
+    Parameters
+    ----------
+    low, high : float or array
+        The limits of the prices: one number, or one per good.
+    only : list, optional
+        Price only these goods or links, and give the rest 0. Those in an inner list share one price.
+    values : bool
+        Also record the hidden function's value at each choice.
+
+    Examples
+    --------
+    >>> shopper = rp.Buyer(rp.functions.Log([6, 4]), rp.Box([0, 0], [10, 10]), goods=["coffee", "tea"])
+    >>> seen = rp.principals.Random(low=1, high=3, only=["tea"]).interact(shopper, 5, seed=0)
+    >>> seen.prices[:, 0]
+    array([0., 0., 0., 0., 0.])
+    """
 
     low: Low
     high: High
@@ -46,7 +63,21 @@ class Random(Configured, Planner):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Fixed(Configured, Planner):
-    """Posts a list of prices in order, starting over at its end."""
+    """Posts a list of prices in order, starting over at its end.
+
+    Parameters
+    ----------
+    prices : array or DataFrame
+        A row of prices per round.
+    values : bool
+        Also record the hidden function's value at each choice.
+
+    Examples
+    --------
+    >>> shopper = rp.Buyer(rp.functions.Log([6, 4]))
+    >>> rp.principals.Fixed(prices=[[2, 1], [3, 2]]).interact(shopper, 3).prices[:, 0]
+    array([2., 3., 2.])
+    """
 
     prices: Annotated[
         Numbers, about("A row of prices per round; in a scenario, also a CSV file with p_<good> columns.")
@@ -70,7 +101,24 @@ class Fixed(Configured, Planner):
 
 @dataclass(frozen=True, kw_only=True)
 class Probe(Configured, Principal):
-    """Draws the choice uniformly and reports the price that would bring it about, as Theorems 2 to 4 assume."""
+    """Draws the choice uniformly and reports the price that would bring it about, as Theorems 2 to 4 assume.
+
+    Parameters
+    ----------
+    low, high : float or array, optional
+        The least and most of each good to draw. By default the domain's.
+    values : bool
+        Also record the hidden function's value at each choice.
+    mislabel : float
+        The chance that a round reports the price of another draw.
+
+    Examples
+    --------
+    >>> shopper = rp.Buyer(rp.functions.Log([6, 4]))
+    >>> seen = rp.principals.Probe(high=2).interact(shopper, 5, seed=0)
+    >>> np.allclose(shopper.respond(seen.prices), seen.choices)
+    True
+    """
 
     low: Annotated[Numbers | None, about("The least of each good to draw; by default the domain's.")] = None
     high: Annotated[Numbers | None, about("The most of each good to draw; by default the domain's.")] = None

@@ -17,22 +17,46 @@ from revpref.support.arrays import Array
 from revpref.support.errors import LearningError
 from revpref.support.options import Configured, Whole, about
 
-_RELEARN_GROWTH = 1.5
+_RELEARN_GROWTH = 2.0
 _CANDIDATES, _TEST_PRICES, _MOST_REMEMBERED, _LONGEST_BATCH = 600, 300, 1000, 300
-_RIPPLE = 0.3
+_RIPPLE = 1.0
 """Beside a quadratic, the twin's errors may have smooth ripples of this relative size."""
 _FIT_TO_NOISE = 25.0
+_OVERHANG = 0.2
+"""Candidates are drawn this far beyond the limits and clipped, which puts many on faces and corners."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Informative(Configured, Planner):
-    """Posts the prices that should most reduce its twin's error over all prices within the limits."""
+    """Posts the prices that should most reduce its twin's error over all prices within the limits.
+
+    It favours the edges of the limits, and the prices at which the twin's residuals show most noise.
+
+    Parameters
+    ----------
+    learner : Learner
+        The learner to consult.
+    low, high : float or array
+        The limits of the prices: one number, or one per good.
+    only : list, optional
+        Price only these goods or links, and give the rest 0. Those in an inner list share one price.
+    explore : int
+        Rounds of widely spread prices before the first twin.
+
+    Examples
+    --------
+    >>> shopper = rp.Buyer(rp.functions.Log([6, 4]))
+    >>> tester = rp.principals.Informative(learner=rp.learners.Surplus(), low=1, high=3)
+    >>> prices = tester.interact(shopper, 10, seed=0).prices
+    >>> prices.min(axis=0), prices.max(axis=0)
+    (array([1., 1.]), array([3., 3.]))
+    """
 
     learner: Adviser
     low: Low
     high: High
     only: Only = None
-    explore: Annotated[Whole, about("Rounds of widely spread prices before the first twin.", ge=2)] = 10
+    explore: Annotated[Whole, about("Rounds of widely spread prices before the first twin.", ge=2)] = 20
 
     def _box(self, blank: Observations) -> PriceBox:
         return price_box(self.low, self.high, self.only, blank.goods or ())
@@ -61,7 +85,7 @@ def _most_informative(
 
     The process stands for the twin's error relative to the noise, which is large where the residuals are.
     """
-    beyond = rng.uniform(-0.3, 1.3, (_CANDIDATES, box.dimension))  # Clipping puts many on faces and corners.
+    beyond = rng.uniform(-_OVERHANG, 1 + _OVERHANG, (_CANDIDATES, box.dimension))
     candidates, tests = box.nearest(box.lower + beyond * box.widths), box.sample(_TEST_PRICES, rng)
     weights = np.ones(len(tests)) if twin is None else _noise_at(twin, posted, seen, tests)
     points = (np.vstack([candidates, tests, posted]) - box.centre) / np.where(box.widths > 0, box.widths / 2, np.inf)

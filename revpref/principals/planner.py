@@ -52,6 +52,7 @@ GAME: ContextVar[Game | None] = ContextVar("game", default=None)
 
 class Planner(Principal):
     def post(self, history: Observations, rng: np.random.Generator) -> Array:
+        # Outside the loop, or on a history that a subclass has cut, there is no plan to go on with.
         if (game := GAME.get()) is None or game.history is not history:
             return next(self._plan(Game(history), rng))[0]
         plan, start, batch = game.plans.get(id(self)) or (self._plan(game, rng), 0, np.zeros(0))

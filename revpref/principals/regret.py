@@ -22,12 +22,33 @@ _JUMP = 0.05
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Regret:
+    """What a principal earned, beside the best that it could have.
+
+    Attributes
+    ----------
+    payoffs : ndarray
+        Each round's payoff from the agent's mean choice.
+    regrets : ndarray
+        The best payoff of each round, less ``payoffs``. It can be negative in a round only if a total stock is
+        sold early, or prices leave their limits.
+    best_prices, best_payoff
+        The best prices of the last round, and what they earn.
+    proven : bool
+        Whether that is known to be the global optimum. Otherwise it is the best local one found.
+
+    Examples
+    --------
+    >>> shopper, seller = rp.Buyer(rp.functions.Log([9])), rp.principals.Random(low=1, high=5)
+    >>> regret = seller.regret(shopper, seller.interact(shopper, 5, seed=0), costs=1)
+    >>> round(regret.best_payoff, 3), regret.proven
+    (4.0, False)
+    """
+
     payoffs: Array = field(repr=False)
     regrets: Array = field(repr=False)
     best_prices: Array
     best_payoff: float
     proven: bool
-    """Whether ``best_payoff`` is known to be the global optimum; otherwise it is the best local one found."""
 
 
 def regret_of(

@@ -1,0 +1,63 @@
+"""Pricing under noise: how far to stray from the twin's best prices, so that the next twin is worth the cost.
+
+Straying by a from the best price of one good costs h a^2 / 2 a round, where h is the payoff's curvature. Once E has
+been spent so, the price is known well enough to lose about s^2 / (4 E) a round, where s is the noise in a round's
+payoff. Over T rounds the two losses balance at E = s sqrt(T) / 2, so each batch tops the spending up towards that.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from revpref.agents import Agent, model_of
+from revpref.principals.advice import twin_for
+from revpref.principals.best_prices import best_prices
+from revpref.principals.limits import PriceBox
+from revpref.principals.objective import Objective
+from revpref.principals.planner import Game
+from revpref.support.arrays import Array
+
+_SPENDING = 0.2
+"""Below the 1/2 above, since a rational twin learns about each good from the others too."""
+_LOOK_AHEAD = 4
+"""Spend as if the run were this many times as long as it is so far, since early knowledge pays for longest."""
+_WIDEST, _SPAN = 0.3, 0.1
+"""The largest stray, and the span over which curvature is measured, as shares of the price limits."""
+
+
+def noisy_prices(
+    learner: Any,
+    game: Game,
+    rows: slice,
+    box: PriceBox,
+    objective: Objective,
+    boldness: float,
+    count: int,
+    rng: np.random.Generator,
+) -> Array:
+    """Return prices for the next ``count`` rounds, in pairs on opposite sides of the best."""
+    twin = twin_for(learner, game, rows)
+    prices, choices = game.latest(game.done)
+    stock = objective.pace(game.left, choices)
+    prices, choices = prices[rows], choices[rows]
+    best = best_prices(twin, objective.terms, box, rng, prices[-count:].mean(axis=0)[None], stock).prices
+    recent = slice(len(prices) // 2, None)
+    noise = np.std((choices[recent] - twin.respond(prices[recent])) @ (best - objective.terms))
+    curvature = _curvature(twin, objective.terms, best, box)
+    horizon = min(_LOOK_AHEAD * (len(prices) + count), len(prices) + game.left if game.rounds else np.inf)
+    wanted = 2 * boldness * _SPENDING * noise * np.sqrt(horizon) / curvature
+    missing = np.maximum(wanted - len(prices) * prices.var(axis=0), 0)
+    reach = np.minimum(np.sqrt(missing / count), _WIDEST * box.widths) * (count < game.left or not game.rounds)
+    signs = rng.choice([-1.0, 1.0], ((count + 1) // 2, 1, box.dimension)) * [[1], [-1]]
+    return box.nearest(best + reach * signs.reshape(-1, box.dimension)[:count])
+
+
+def _curvature(twin: Agent, terms: Array, prices: Array, box: PriceBox) -> Array:
+    steps = np.diag(_SPAN * box.widths)
+    middle = np.clip(prices, box.lower + _SPAN * box.widths, box.upper - _SPAN * box.widths)
+    payoffs = model_of(twin).payoffs(terms, box.nearest(np.vstack([middle + steps, middle - steps, middle])))
+    drops = 2 * payoffs[-1] - payoffs[: len(prices)] - payoffs[len(prices) : -1]
+    return (
+        np.maximum(drops, 1e-3 * abs(payoffs[-1]) / len(prices) + 1e-300)
+        / np.where(box.widths > 0, np.diag(steps), 1) ** 2
+    )
