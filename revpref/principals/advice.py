@@ -35,7 +35,12 @@ def twin_for(learner: Any, game: Game, rows: Array | slice = slice(None)) -> Age
     return learner.learn(at_rival_prices(seen, game.own, held))
 
 
+def fading(game: Game, count: int) -> Array:
+    """Return, as a column, the share of the run that is left after each of the next rounds."""
+    return 1 - np.arange(game.done + 1, game.done + count + 1)[:, None] / (game.rounds or np.inf)
+
+
 def strayed(prices: Array, box: PriceBox, jitter: float, game: Game, count: int, rng: np.random.Generator) -> Array:
     """Repeating one price teaches nothing about its neighbours, and a wrong twin would stick."""
-    fading = 1 - np.arange(game.done + 1, game.done + count + 1)[:, None] / (game.rounds or np.inf)
-    return box.nearest(prices + jitter * fading * (box.upper - box.lower) * rng.uniform(-1, 1, (count, box.dimension)))
+    share = jitter * fading(game, count)
+    return box.nearest(prices + share * (box.upper - box.lower) * rng.uniform(-1, 1, (count, box.dimension)))

@@ -2,7 +2,8 @@
 
 Straying by a from the best price of one good costs h a^2 / 2 a round, where h is the payoff's curvature. Once E has
 been spent so, the price is known well enough to lose about s^2 / (4 E) a round, where s is the noise in a round's
-payoff. Over T rounds the two losses balance at E = s sqrt(T) / 2, so each batch tops the spending up towards that.
+payoff. The two losses balance if round t spends a multiple of s / sqrt(t). Spending fades to nothing in the last
+round, where no knowledge can pay any more.
 """
 
 from typing import Any
@@ -10,17 +11,15 @@ from typing import Any
 import numpy as np
 
 from revpref.agents import Agent, model_of
-from revpref.principals.advice import twin_for
+from revpref.principals.advice import fading, twin_for
 from revpref.principals.best_prices import best_prices
 from revpref.principals.limits import PriceBox
 from revpref.principals.objective import Objective
 from revpref.principals.planner import Game
 from revpref.support.arrays import Array
 
-_SPENDING = 0.2
-"""Below the 1/2 above, since a rational twin learns about each good from the others too."""
-_LOOK_AHEAD = 4
-"""Spend as if the run were this many times as long as it is so far, since early knowledge pays for longest."""
+_SPENDING = 0.6
+"""For all goods together, since a rational twin learns about each from the others too."""
 _WIDEST, _SPAN = 0.3, 0.1
 """The largest stray, and the span over which curvature is measured, as shares of the price limits."""
 
@@ -44,10 +43,8 @@ def noisy_prices(
     recent = slice(len(prices) // 2, None)
     noise = np.std((choices[recent] - twin.respond(prices[recent])) @ (best - objective.terms))
     curvature = _curvature(twin, objective.terms, best, box)
-    horizon = min(_LOOK_AHEAD * (len(prices) + count), len(prices) + game.left if game.rounds else np.inf)
-    wanted = 2 * boldness * _SPENDING * noise * np.sqrt(horizon) / curvature
-    missing = np.maximum(wanted - len(prices) * prices.var(axis=0), 0)
-    reach = np.minimum(np.sqrt(missing / count), _WIDEST * box.widths) * (count < game.left or not game.rounds)
+    spending = boldness * _SPENDING * noise / np.sqrt(len(prices)) / box.dimension * fading(game, count)
+    reach = np.minimum(np.sqrt(2 * spending / curvature), _WIDEST * box.widths)
     signs = rng.choice([-1.0, 1.0], ((count + 1) // 2, 1, box.dimension)) * [[1], [-1]]
     return box.nearest(best + reach * signs.reshape(-1, box.dimension)[:count])
 
