@@ -1,14 +1,21 @@
-"""The commands for scenarios and agents: new, run, check and schema."""
+"""The commands for scenarios and agents: new, run, report, check and schema."""
 
 import json
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from revpref.cli.terminal import BAD_INPUT, FAILED, Overwrite, complain, progress_bar, show_table
 from revpref.support.errors import InputError, RevprefError, explain, suggest
+
+if TYPE_CHECKING:
+    from revpref.scenario.folder import Folder
+    from revpref.scenario.study import Study
+
+_MOST_NOTES = 10
 
 
 def shipped_folder() -> Path:
@@ -49,54 +56,107 @@ def run(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Validate, and say how much work lies ahead.")] = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Run a scenario, or resume one that was cut off."""
-    from revpref.io.results import read_rows
-    from revpref.report.summary import summary_tables, verdict
-    from revpref.scenario.folder import unfinished
+    """Run a scenario, computing only what its results folder lacks."""
     from revpref.scenario.running import execute
     from revpref.scenario.study import Study
 
     study, out = Study.open(file), out or Path("results") / file.stem
     if dry_run:
-        print(
-            f"{file} is valid. Ahead: {study.runs:,} runs ({study.combinations:,} combinations x "
-            f"{study.settings.replications:,} replications), {study.cells:,} rows of observations "
-            f"(about {study.cells * 60 / 1e6:,.1f} MB) and {study.fits:,} twins to learn and score."
-        )
-        try:
-            if not overwrite and (done := study.runs - len(unfinished(out, study))):
-                print(f"{done:,} of these runs are already in {out}.")
-        except InputError as refusal:
-            complain(f"Before you run it: {refusal}")
+        _say_what_lies_ahead(study, out, overwrite)
         return
-    counts: list[int] = []
-    with progress_bar(study.runs) as show:
+    folders: list[Folder] = []
 
-        def advance(done: int) -> None:
-            if done and not counts:
-                complain(f"Resuming: {done:,} of {study.runs:,} runs were already done.")
-            counts[:] = [done]
-            show(done)
+    def starting(folder: "Folder") -> None:
+        folders.append(folder)
+        if folder.finished:
+            complain(f"Resuming: {_already(folder)}")
 
-        manifest = execute(study, out, workers, scheduler, overwrite, advance)
+    with progress_bar(study.runs) as advance:
+        manifest = execute(study, out, workers, scheduler, overwrite, advance, starting=starting)
     failures = manifest["failures"]
     if len(failures) < study.runs:
-        tables = summary_tables(read_rows(out, "scores", study.vary, compact=True), list(study.vary))
-        print(f"\n{study.title}\n")
-        for title, table in tables.items():
-            show_table(table, f"{title} (means over replications)")
-        print(verdict(tables, manifest))
-        for note, count in list(manifest["notes"].items())[:10]:
-            complain(f"Note, in {count:,} of {study.runs:,} runs: {note}")
-        report = out / "report.html"
-        sequel = f"Open {report}" if report.exists() else "The report is gone; --overwrite runs the study again."
-        print(f"{'Results are' if counts else 'These results were already'} in {out}. {sequel}")
+        _show_summary(out, manifest)
+        start = "These results were already" if folders[0].complete else "Results are"
+        print(f"{start} in {out}. Open {out / 'report.html'}")
     for cause, count in Counter(failure["cause"] for failure in failures).most_common(
         1 if len(failures) == study.runs else 5
     ):
         complain(cause if len(failures) == study.runs else f"{count:,} of {study.runs:,} runs failed: {cause}")
     if failures:
         raise typer.Exit(BAD_INPUT if len(failures) == study.runs and failures[0]["bad_input"] else FAILED)
+
+
+def _already(folder: "Folder") -> str:
+    study = folder.study
+    whole = f"{study.runs - len(folder.waiting()):,} of these runs are already in {folder.path}"
+    if folder.complete:
+        return f"{whole}."
+    missing = Counter(
+        name.learner is None
+        for name in {name for run in folder.waiting() for name in study.parts(run) if name.key not in folder.finished}
+    )
+    return f"{whole}. New are {missing[True]:,} plays by a principal and {missing[False]:,} scorings of a learner."
+
+
+def _say_what_lies_ahead(study: "Study", out: Path, overwrite: bool) -> None:
+    from revpref.scenario.folder import Folder
+    from revpref.scenario.store import Store
+
+    print(
+        f"{study.file.name} is valid. Ahead: {study.runs:,} runs ({study.combinations:,} combinations x "
+        f"{study.settings.replications:,} replications), {study.cells:,} rows of observations "
+        f"(about {study.cells * 60 / 1e6:,.1f} MB) and {study.fits:,} twins to learn and score."
+    )
+    for caveat in study.caveats:
+        complain(f"Note: {caveat}")
+    if overwrite:
+        return
+    try:
+        with closing(Store(out)) as store:
+            if (folder := Folder(out, study, store)).complete or folder.finished:
+                print(_already(folder))
+    except InputError as refusal:
+        complain(f"Before you run it: {refusal}")
+
+
+def _show_summary(folder: Path, manifest: dict[str, Any]) -> None:
+    from revpref.io.result_files import read_rows
+    from revpref.report.summary import summary_tables, verdict
+
+    tables = summary_tables(read_rows(folder, "scores", manifest["vary"], compact=True), list(manifest["vary"]))
+    print(f"\n{manifest['title']}\n")
+    for title, table in tables.items():
+        show_table(table, f"{title} (means over replications)")
+    print(verdict(tables, manifest))
+    notes = [(note, count) for note, count in manifest["notes"].items() if note not in manifest.get("caveats", ())]
+    for note, count in notes[:_MOST_NOTES]:
+        complain(f"Note, in {count:,} of {manifest['runs']:,} runs: {note}")
+
+
+def report(
+    folder: Annotated[Path, typer.Argument(help="A study's results folder.")],
+    figures: Annotated[str, typer.Option(help="Also save each plot in these formats: pdf, svg or pdf,svg.")] = "",
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace earlier PDF and SVG files.")] = False,
+) -> None:
+    """Rebuild a study's report and plots from its stored results, without running anything."""
+    from revpref.io.folders import locked
+    from revpref.io.result_files import check_tables, read_manifest
+    from revpref.report.study_page import PLOTS, VECTOR_FORMATS
+    from revpref.scenario.folder import write_report
+
+    formats = [name for name in figures.lower().replace(",", " ").split() if name != "png"]
+    if unknown := [name for name in formats if name not in VECTOR_FORMATS]:
+        raise InputError(f'--figures cannot write "{unknown[0]}". {suggest(unknown[0], VECTOR_FORMATS)}')
+    if not (folder / "manifest.json").is_file():
+        raise InputError(f"{folder} holds no study: it has no manifest.json. Name a folder that revpref run wrote.")
+    names = [f"{plot}.{suffix}" for plot in PLOTS for suffix in formats]
+    with locked(folder):
+        check_tables(folder, manifest := read_manifest(folder))
+        if not overwrite and (kept := [name for name in names if (folder / name).exists()]):
+            raise InputError(f"{folder} already holds {kept[0]}. Add --overwrite to replace it.")
+        write_report(folder, manifest, formats)
+    _show_summary(folder, manifest)
+    print(f"Wrote {', '.join([str(folder / 'report.html'), *(name for name in names if (folder / name).exists())])}")
 
 
 def numbers_in(option: str, text: str) -> list[float] | float:

@@ -8,27 +8,52 @@ from revpref import functions
 from revpref.agents import Agent
 from revpref.io.codecs import decoded, encoded
 from revpref.io.csv_text import frame_text
-from revpref.io.results import COLUMNS, FORMAT, Results, read_json, read_results
+from revpref.io.digests import FORMAT, DamagedError, fails_digest, read_json, with_digest
+from revpref.io.result_files import COLUMNS, table_digests, write_manifest
+from revpref.io.results import Results, read_results
 from revpref.observations import Observations
 from revpref.support.errors import InputError, RevprefError
 from revpref.support.files import PathLike, write_text
 
+_CONTENTS: dict[str, type] = {"agent": Agent, "observations": Observations, "function": functions.Function}
+_REMEDY = "Learn or save it again."
+
 
 def to_json(thing: Any) -> str:
-    if not isinstance(thing, Agent | functions.Function | Observations):
+    contents = next((name for name, kind in _CONTENTS.items() if isinstance(thing, kind)), None)
+    if contents is None:
         raise InputError(
             f"{type(thing).__name__} cannot be saved. Save a twin, a fit's function, observations or results."
         )
     if isinstance(thing, Observations) and not len(thing):
         raise InputError("there are no rounds to save.")
-    contents = (
-        "agent" if isinstance(thing, Agent) else "observations" if isinstance(thing, Observations) else "function"
-    )
-    return json.dumps({"format": FORMAT, "contents": contents, contents: encoded(thing)}, allow_nan=False) + "\n"
+    stored = with_digest({"format": FORMAT, "contents": contents, contents: encoded(thing)})
+    return json.dumps(stored, allow_nan=False) + "\n"
 
 
 def save(thing: Any, path: PathLike) -> None:
-    """Write a twin, built-in agent, function or observations to a JSON file, or ``Results`` to a new folder."""
+    """Write a twin, built-in agent, function or observations to a JSON file, or ``Results`` to a new folder.
+
+    What is written holds numbers and names, never code, and a digest by which ``load`` detects damage.
+
+    Parameters
+    ----------
+    thing : Agent, Function, Observations or Results
+        What to store. An agent or function that is defined by your own code cannot be stored.
+    path : str or Path
+        The file, which is replaced if it exists. For ``Results``, a folder that holds no results yet.
+
+    Raises
+    ------
+    RevprefError
+        If the thing cannot be stored, or the path cannot be written.
+
+    Examples
+    --------
+    >>> rp.save(rp.Buyer(rp.functions.Log([6, 4]), rp.Box([0, 0], [10, 10])), "shopper.json")
+    >>> rp.load("shopper.json").respond([2, 1]).round(3).tolist()
+    [2.0, 3.0]
+    """
     try:
         if not isinstance(thing, Results):
             write_text(path, to_json(thing))
@@ -38,13 +63,30 @@ def save(thing: Any, path: PathLike) -> None:
         Path(path).mkdir(parents=True, exist_ok=True)
         for name in COLUMNS:
             write_text(Path(path) / f"{name}.csv", frame_text(getattr(thing, name)))
-        write_text(Path(path) / "manifest.json", json.dumps(thing.manifest, indent=2) + "\n")
+        write_manifest(Path(path), thing.manifest | {"tables": table_digests(Path(path))})
     except OSError as error:
         raise RevprefError(f"{path}: cannot be written ({error.strerror}).") from None
 
 
 def load(path: PathLike) -> Any:
-    """Read what ``save`` wrote, or a study's results folder."""
+    """Read what ``save`` wrote, or a study's results folder. A damaged one is refused, and no code is run.
+
+    Parameters
+    ----------
+    path : str or Path
+        A JSON file, or a folder of results.
+
+    Returns
+    -------
+    Agent, Function, Observations or Results
+        Whichever was stored.
+
+    Examples
+    --------
+    >>> rp.save(rp.Observations(prices=[[1, 2]], choices=[[5, 1]], kind="buyer"), "seen.json")
+    >>> rp.load("seen.json").choices.tolist()
+    [[5.0, 1.0]]
+    """
     path = Path(path)
     if path.is_dir():
         return read_results(path)
@@ -52,6 +94,21 @@ def load(path: PathLike) -> Any:
     if stored["contents"] == "results":
         return read_results(path.parent)
     try:
-        return decoded(stored[stored["contents"]])
+        thing = decoded(stored[stored["contents"]])
+        if not isinstance(thing, _CONTENTS[stored["contents"]]):
+            raise ValueError(f"it holds no {stored['contents']}")
+        if isinstance(thing, Agent) and "digest" not in stored:
+            _check_parts(stored["agent"])
     except (KeyError, TypeError, ValueError, AttributeError, IndexError, RecursionError) as error:
-        raise InputError(f"{path}: the file is damaged ({type(error).__name__}: {error}).") from None
+        raise DamagedError(f"{path}: the file is damaged ({type(error).__name__}: {error}). {_REMEDY}") from None
+    if fails_digest(stored):
+        raise DamagedError(f"{path}: the file is damaged (its contents do not match its digest). {_REMEDY}")
+    return thing
+
+
+def _check_parts(agent: dict[str, Any]) -> None:
+    """The first release wrote no digest. Nor did it write a null here, which a constructor takes for a default."""
+    if nulls := [key for key, part in agent.items() if part is None]:
+        raise ValueError(f"{agent['class']} has no {nulls[0]}")
+    for buyer in agent.get("buyers", ()):
+        _check_parts(buyer)

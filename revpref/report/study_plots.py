@@ -1,4 +1,4 @@
-"""The plots of a study. Each returns None when the study has nothing for it."""
+"""The plots of a study other than its curves. Each returns None when the study has nothing for it."""
 
 from collections import Counter
 from typing import Any
@@ -6,84 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from revpref.report.drawing import COLOURS, log_axis, panels, shared_legend
+from revpref.report.drawing import COLOURS, log_axis, shared_legend
+from revpref.report.figures import grid_of
 
-MOST_SERIES = 12
-MOST_ROWS = 4
-_DASHES = ["-", "--", "-.", (0, (5, 1, 1, 1, 1, 1))]
-_TITLES = {
-    "gradient_rmse": "Gradient error (RMSE)",
-    "miss_rate": "Miss rate",
-    "response_rmse": "Error of predicted choices (RMSE)",
-    "regret": "Regret in the round",
-    "cumulative_regret": "Regret so far",
-}
-
-
-def _series(rows: pd.DataFrame, vary: list[str], learners: list[str]) -> list[tuple[str, dict[str, Any], pd.DataFrame]]:
-    """Split rows into lines: a colour per learner and a dash per combination, or a colour for each."""
-    varied = [key for key in vary if key != "rounds"]
-    groups = rows.groupby(["learner", *varied], observed=True, sort=False)
-    combinations: dict[tuple, int] = {}
-    lines = []
-    for _, ((learner, *values), group) in zip(range(MOST_SERIES), groups):
-        turn = combinations.setdefault(tuple(values), len(combinations))
-        colour, dash = (learners.index(learner), turn) if len(learners) > 1 else (turn, turn // len(COLOURS))
-        settings = "".join(f", {key.rsplit('.', 1)[-1]} = {value!s:.30}" for key, value in zip(varied, values))
-        style = {"color": COLOURS[colour % len(COLOURS)], "linestyle": _DASHES[dash % len(_DASHES)]}
-        lines.append((f"{learner:.40}{settings}", style, group))
-    return lines
-
-
-def curves(scores: pd.DataFrame, vary: list[str], metrics: list[str]) -> Any:
-    """Plot means over replications against rounds, with a band from the 10th to the 90th percentile."""
-    chosen = scores[scores["metric"].isin([*metrics, *(f"{metric}_bound" for metric in metrics)])]
-    principals, learners = list(chosen["principal"].unique())[:MOST_ROWS], list(chosen["learner"].unique())
-    if not principals:
-        return None
-    figure, grid = panels(len(principals), len(metrics), (10.8 / len(metrics), 2.9))
-    for principal, row in zip(principals, grid):
-        for label, style, group in _series(chosen[chosen["principal"] == principal], vary, learners):
-            for metric, axes in zip(metrics, row):
-                by_round = group[group["metric"] == metric].groupby("round")["value"]
-                mean = by_round.mean()
-                axes.plot(
-                    mean.index,
-                    mean,
-                    marker="o" if len(mean) < 20 else "",
-                    markersize=3,
-                    label=label,
-                    gid="named",
-                    **style,
-                )
-                axes.fill_between(
-                    mean.index,
-                    by_round.quantile(0.1),
-                    by_round.quantile(0.9),
-                    color=style["color"],
-                    alpha=0.15,
-                    linewidth=0,
-                )
-                if len(bound := group[group["metric"] == f"{metric}_bound"].groupby("round")["value"].mean()):
-                    axes.plot(
-                        bound.index, bound, ":", color=style["color"], marker="_", label=f"{label}: bound", gid="named"
-                    )
-        for metric, axes in zip(metrics, row):
-            axes.set(
-                title=f"{principal:.30}: {_TITLES[metric]}" if len(principals) > 1 else _TITLES[metric], xlabel="rounds"
-            )
-            values = np.concatenate([line.get_ydata() for line in axes.lines]).astype(float)
-            positive = values[values > 1e-12 * np.nanmax(values, initial=0)]
-            zeros = metric == "miss_rate" and (values == 0).any()
-            if metric != "cumulative_regret" and not zeros and len(positive) and positive.max() > 20 * positive.min():
-                axes.set_ylim(positive.min() / 2, positive.max() * 2)  # Exact zeros fall off the bottom.
-                log_axis(axes, "y")
-            else:
-                axes.set_ylim(bottom=0)
-            if "regret" not in metric and chosen["round"].max() > 4 * chosen["round"].min():
-                log_axis(axes, "x")
-    shared_legend(figure)
-    return figure
+MOST_SKETCHES = 4
 
 
 def stability(scores: pd.DataFrame, vary: list[str]) -> Any:
@@ -98,7 +24,7 @@ def stability(scores: pd.DataFrame, vary: list[str]) -> Any:
         return None
     rows = scores[scores["metric"].isin({"regularization"}.union(*pairs.values()))]
     wide = rows.groupby([*vary, "learner", "round", "metric"], observed=True)["value"].mean().unstack("metric")
-    figure, grid = panels(1, len(pairs), (2.7, 2.9))
+    figure, grid = grid_of(1, len(pairs), (2.7, 2.9))
     lines = wide.dropna(subset=["stability"]).sort_values("regularization").groupby(["learner", "round"], observed=True)
     for colour, ((learner, rounds), line) in zip(COLOURS, lines):
         for (measured, bound), axes in zip(pairs.values(), grid[0]):
@@ -135,7 +61,7 @@ def truth_and_twins(sketches: list[dict[str, Any]]) -> Any:
     if not sketches:
         return None
     learners = list(dict.fromkeys(name for sketch in sketches for name in sketch["panels"][0]["twins"]))
-    figure, grid = panels(len(sketches), max(len(sketch["panels"]) for sketch in sketches), (5.4, 3.2))
+    figure, grid = grid_of(len(sketches), max(len(sketch["panels"]) for sketch in sketches), (5.4, 3.2))
     for sketch, row in zip(sketches, grid):
         for panel, axes in zip(sketch["panels"], row):
             axes.plot(panel["prices"], panel["truth"], color="#BBBBBB", linewidth=5, label="truth", gid="named")
@@ -153,7 +79,7 @@ def network(sketches: list[dict[str, Any]]) -> Any:
 
     if not sketches:
         return None
-    figure, grid = panels(1, len(sketches), (min(6.5, 11 / len(sketches)), 4.6))
+    figure, grid = grid_of(1, len(sketches), (min(6.5, 11 / len(sketches)), 4.6))
     for sketch, axes in zip(sketches, grid[0]):
         places, flows = _places(sketch), np.array(sketch["flows"])
         ends = np.array([[places[node] for node in link] for link in sketch["links"]], float)

@@ -55,8 +55,7 @@ def split_type(given: Any, known: Mapping[str, Any], inputs: Inputs) -> tuple[An
     name, options = str(given["type"]), {key: value for key, value in given.items() if key != "type"}
     with under("type"):
         if ":" in name:
-            inputs.note_files(value for value in options.values() if isinstance(value, str))
-            return inputs.custom_class(name), options, True
+            return inputs.custom_class(name), inputs.with_files_noted(options), True
         if (plain := name.lower().replace("-", "_")) not in known:
             raise InputError(f'unknown type "{name}". {suggest(name, known)} Your own is file.py:Class.')
     return known[plain], options, False

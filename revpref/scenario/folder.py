@@ -1,124 +1,160 @@
-"""A study's folder. Each finished run is a file of its own until all are joined into the tables."""
+"""A study's folder: its finished parts, and the tables, manifest and report that are made from them."""
 
 import json
 import platform
 import shutil
 from collections import Counter
-from dataclasses import asdict
+from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from revpref.io.csv_text import csv_lines
-from revpref.io.results import FORMAT, read_json
-from revpref.report.study_page import PLOTS
-from revpref.scenario.results import COLUMNS, Outcome
+from revpref.io.digests import FORMAT, fails_digest, read_json, with_digest
+from revpref.io.result_files import COLUMNS, read_rows, table_digests, write_manifest
+from revpref.report.study_page import write_study_report
+from revpref.scenario.growth import FIRST_RELEASE_RUNS, OUR_FILES, SKETCHES, change_since, refuse_loss, whole_manifest
+from revpref.scenario.results import Failure, Part, Task
+from revpref.scenario.store import Store
 from revpref.scenario.study import Study
 from revpref.support.errors import InputError
 from revpref.support.files import replacing, write_text
 
-_OURS = ("manifest.json", "observations.csv", "scores.csv", "report.html", *(f"{name}.png" for name in PLOTS))
-_PARTS = ".runs"
-_REMEDY = "Choose another --out, or add --overwrite to discard them."
-_LIBRARIES = ("numpy", "scipy", "numba", "highspy", "piqp", "pyomo")
+LIBRARIES = ("numpy", "scipy", "numba", "highspy", "piqp", "pyomo")
 _MOST_NOTES = 200
+_UNREPEATABLE = (
+    "the same rounds gave other results when they were played again, so the tables may mix two plays. Let your "
+    "classes draw only from the generator that they are given, and keep their memory in their own attributes."
+)
 
 
-def _finished_manifest(path: Path, study: Study) -> dict[str, Any] | None:
-    """Return the manifest if ``path`` holds the whole study, and refuse a folder that holds anything else."""
-    if not (path / "manifest.json").exists():
-        if found := [name for name in (*_OURS, _PARTS) if (path / name).exists()]:
-            raise InputError(f"{path} already holds {found[0]}, from something else. {_REMEDY}")
-        return None
-    stored = read_json(path / "manifest.json")
-    old, new = stored.get("identity", {}), study.identity
-    changed = [name for name, digest in new["files"].items() if old.get("files", {}).get(name) != digest]
-    if old.get("revpref") != new["revpref"]:
-        changed = ["revpref itself"]
-    if old.get("scenario") != new["scenario"]:
-        changed = ["the scenario"]
-    if changed:
-        raise InputError(f"{path} holds earlier results, and {changed[0]} has changed since. {_REMEDY}")
-    whole = stored["status"] == "complete" and all((path / f"{name}.csv").exists() for name in COLUMNS)
-    return stored if whole else None
-
-
-def _outcome(path: Path, run: int) -> Outcome | None:
-    try:
-        return Outcome(**json.loads((path / _PARTS / f"{run}.json").read_bytes()))
-    except (FileNotFoundError, ValueError):  # A damaged run is simply done again.
-        return None
-
-
-def unfinished(path: Path, study: Study) -> list[int]:
-    """Return the runs that ``path`` still lacks, without writing to it."""
-    if _finished_manifest(path, study):
-        return []
-    return [run for run in range(study.runs) if (done := _outcome(path, run)) is None or done.failure]
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: metadata.version(name) for name in LIBRARIES}
 
 
 class Folder:
-    def __init__(self, path: Path, study: Study, overwrite: bool) -> None:
-        self.path, self.study, self.parts = path, study, path / _PARTS
-        self.manifest: dict[str, Any] = {
+    """Making one only reads. Earlier tables stay as they are, and can be opened, until ``join`` replaces them."""
+
+    def __init__(self, path: Path, study: Study, store: Store) -> None:
+        self.path, self.study, self.store = path, study, store
+        self.failures: dict[int, Failure] = {}
+        self.unrepeatable: set[int] = set()
+        self.earlier = earlier = whole_manifest(path)
+        self.complete = bool(earlier and earlier["status"] == "complete" and not change_since(earlier, study))
+        if not self.complete:
+            refuse_loss(path, study, store)
+        self.finished = set() if self.complete else set(filter(store.get, store.keys()))
+
+    def waiting(self) -> list[int]:
+        """Return the runs that lack a part."""
+        runs = () if self.complete else range(self.study.runs)
+        return [run for run in runs if any(name.key not in self.finished for name in self.study.parts(run))]
+
+    def task(self, run: int) -> Task:
+        parts = self.study.parts(run)
+        missing = {name.key for name in parts} - self.finished
+        wanted = {name.principal for name in parts if name.key in missing}
+        rounds = [(name, self.store.get(name.key)) for name in parts if name.principal in wanted and not name.learner]
+        return Task(run, parts, missing, {name.principal: part.seen for name, part in rounds if part and part.seen})
+
+    def begin(self) -> None:
+        for leftover in self.path.glob(".*.partial"):
+            leftover.unlink()
+        if not (self.path / "manifest.json").exists():
+            write_manifest(self.path, self._manifest())
+
+    def keep(self, run: int, found: Part | Failure) -> None:
+        if isinstance(found, Failure):
+            self.failures[run] = found
+        elif found.key not in self.finished:
+            self.store.put(found, self.study.described(run, found.key))
+            self.finished.add(found.key)
+        elif (first := self.store.get(found.key)) and first.observations != found.observations:
+            self.unrepeatable.add(run)
+
+    def _manifest(self) -> dict[str, Any]:
+        study = self.study
+        return {
             "format": FORMAT,
             "contents": "results",
             "title": study.title,
             "status": "running",
             "runs": study.runs,
             "vary": study.vary,
-            "failures": [],
+            "failures": [
+                {"run": study.labels(run), "cause": failure.cause, "bad_input": failure.bad_input}
+                for run, failure in sorted(self.failures.items())
+            ],
             "notes": {},
             "identity": study.identity,
-            "versions": {"python": platform.python_version()} | {name: metadata.version(name) for name in _LIBRARIES},
+            "versions": versions(),
             "scenario": study.file.text,
+            "caveats": list(study.caveats),
+            "parts": len(self.finished),
+            "tables": {},
         }
-        for name in _OURS:
-            if (path / name).resolve() in {source.resolve() for source in study.inputs.digests}:
-                raise InputError(f"the results would replace the scenario's input {name}. Choose another --out.")
-        if overwrite:
-            shutil.rmtree(self.parts, ignore_errors=True)
-            for name in reversed(_OURS):
-                (path / name).unlink(missing_ok=True)
-        for leftover in [*path.glob(".*.partial"), *self.parts.glob(".*.partial")]:
-            leftover.unlink()
-        if stored := _finished_manifest(path, study):
-            self.manifest = stored
-            return
-        self.write_manifest()
-        self.parts.mkdir(exist_ok=True)
 
-    @property
-    def complete(self) -> bool:
-        return self.manifest["status"] == "complete"
-
-    def write_manifest(self) -> None:
-        write_text(self.path / "manifest.json", json.dumps(self.manifest, indent=2) + "\n")
-
-    def store(self, run: int, outcome: Outcome) -> None:
-        write_text(self.parts / f"{run}.json", json.dumps(asdict(outcome)))
-
-    def join(self) -> list[dict[str, Any]]:
-        """Write the tables in the order of the runs, one run in memory at a time. Return the sketches."""
-        notes: Counter[str] = Counter()
-        sketches = []
+    def join(self) -> dict[str, Any]:
+        """Write the tables in the order of the runs, one part in memory at a time. Return the manifest."""
+        study, sketches = self.study, list[dict[str, Any]]()
+        if self.earlier and self.finished and len(self.failures) == study.runs:
+            return self._manifest() | {"status": "failed"}  # Empty tables must not replace the earlier ones.
+        notes = Counter(study.caveats) + Counter({_UNREPEATABLE: len(self.unrepeatable)})
         with replacing(self.path / "observations.csv") as observations, replacing(self.path / "scores.csv") as scores:
-            for name, stream in (("observations", observations), ("scores", scores)):
-                stream.write(csv_lines([], [[*self.study.vary, *COLUMNS[name]]]).encode())
-            for run in range(self.study.runs):
-                outcome = _outcome(self.path, run) or Outcome(failure="its stored result went missing. Run again.")
-                observations.write(outcome.observations.encode())
-                scores.write(outcome.scores.encode())
-                notes.update(note for note in outcome.notes if note in notes or len(notes) < _MOST_NOTES)
-                sketches += outcome.sketches
-                if outcome.failure:
-                    failure = {"run": self.study.labels(run), "cause": outcome.failure, "bad_input": outcome.bad_input}
-                    self.manifest["failures"].append(failure)
-        self.manifest |= {"notes": dict(notes), "status": "failed" if self.manifest["failures"] else "complete"}
-        return sketches
+            for table, stream in (("observations", observations), ("scores", scores)):
+                stream.write(csv_lines([], [[*study.vary, *COLUMNS[table]]]).encode())
+            runs = [run for run in range(study.runs) if run not in self.failures]
+            for run in runs:
+                labels = csv_lines([], [study.labels(run).values()]).removesuffix("\n")
+                own_notes: dict[str, None] = {}
+                for name in study.parts(run):
+                    if (part := self.store.get(name.key)) is None:
+                        raise InputError(f"{self.store.path} was damaged while the study was running. Run it again.")
+                    observations.write(part.observations.replace(name.placeholder, labels).encode())
+                    scores.write(part.scores.replace(name.placeholder, labels).encode())
+                    own_notes |= dict.fromkeys(part.notes)
+                    if run == 0 and part.sketch:
+                        _add_sketch(sketches, part.sketch)
+                notes.update(note for note in own_notes if note in notes or len(notes) < _MOST_NOTES)
+            (self.path / "report.html").unlink(missing_ok=True)
+        status = "failed" if self.failures else "complete"
+        manifest = self._manifest() | {"status": status, "notes": dict(notes), "tables": table_digests(self.path)}
+        stored = {"format": FORMAT, "contents": "sketches", "tables": manifest["tables"], "sketches": sketches}
+        write_text(self.path / SKETCHES, json.dumps(with_digest(stored)))
+        write_manifest(self.path, manifest)
+        shutil.rmtree(self.path / FIRST_RELEASE_RUNS, ignore_errors=True)
+        return manifest
 
-    def close(self) -> None:
-        """The manifest goes last: until it says so, the folder does not count as complete."""
-        self.write_manifest()
-        if self.complete:
-            shutil.rmtree(self.parts, ignore_errors=True)
+
+def _add_sketch(sketches: list[dict[str, Any]], sketch: dict[str, Any]) -> None:
+    """Each learner's part draws its own twin; those of one principal share a picture."""
+    if not sketches or sketches[-1]["principal"] != sketch["principal"]:
+        sketches.append(sketch)
+        return
+    for panel, more in zip(sketches[-1].get("panels", ()), sketch.get("panels", ())):
+        panel["twins"] |= more["twins"]
+
+
+def clear(path: Path, store: Store) -> None:
+    """Discard what a study wrote. The manifest goes last, so that a kill leaves a folder known to be a study's."""
+    shutil.rmtree(path / FIRST_RELEASE_RUNS, ignore_errors=True)
+    store.discard()
+    for name in reversed(OUR_FILES):
+        (path / name).unlink(missing_ok=True)
+
+
+def refuse_to_replace_inputs(path: Path, study: Study) -> None:
+    sources = {source.resolve() for source in study.inputs.digests}
+    if clashes := [name for name in OUR_FILES if (path / name).resolve() in sources]:
+        raise InputError(f"the results would replace the scenario's input {clashes[0]}. Choose another --out.")
+
+
+def write_report(path: Path, manifest: dict[str, Any], formats: Sequence[str] = ()) -> None:
+    """Make the page and its plots from what the folder holds."""
+    try:
+        stored = read_json(path / SKETCHES)
+    except InputError:  # The first release kept only the pictures.
+        stored = {}
+    current = stored and not fails_digest(stored) and stored.get("tables") == manifest.get("tables")
+    scores = read_rows(path, "scores", manifest["vary"], compact=True)
+    write_study_report(path, manifest, scores, stored["sketches"] if current else None, formats)

@@ -1,79 +1,108 @@
-"""The files and classes that a scenario refers to: finding them, fingerprinting them, and shipping them."""
+"""The files and classes that a scenario refers to: finding them and fingerprinting them."""
 
 import hashlib
 import importlib
-import itertools
 import os
 import sys
 import types
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from revpref.support.errors import InputError, explain, is_library, nearest, suggest
+from revpref.scenario.user_modules import constants, deferred_imports, fresh_imports, is_users
+from revpref.support.errors import InputError, explain, nearest, suggest, warn
 from revpref.support.files import read_bytes
 
 
-def mirrored(path: Path, mirror: Path | None) -> Path:
-    """Return where a worker keeps its copy of a file: at the same place, under ``mirror``."""
-    return path if mirror is None else mirror.joinpath(*path.parts[1:])
+def file_changed(path: Path | str) -> InputError:
+    return InputError(f"{path} changed while the study was running. Restore it and run again to resume.")
 
 
 class Inputs:
     """Names are relative to ``folder``; modules are also sought in ``working``."""
 
-    def __init__(self, folder: Path, working: Path, mirror: Path | None = None) -> None:
-        self.folder, self.working, self.mirror = folder, working, mirror
+    def __init__(self, folder: Path, working: Path) -> None:
+        self.folder, self.working = folder, working
         self.digests: dict[Path, str] = {}
-        self._modules: dict[str, types.ModuleType] = {}
+        self.sources: dict[str, set[Path]] = {}
+        """The files behind each text in the scenario that names a file or a class."""
+        self.named: dict[str, Path] = {}
+        """Where revpref found each file that it opens itself."""
+        self.arguments: dict[str, Path] = {}
+        """The file that a user's class gets by opening one of its keys."""
+        self.module_digests: dict[str, set[str]] = {}
+        self.without_file: set[str] = set()
+        """Classes of a notebook or a prompt, which have no file to fingerprint."""
+        self.replacements: dict[str, str] = {}
+        """On another machine, the names that must give way to those of the shipped copies."""
+        self.expected: dict[str, set[str]] = {}
+        """On a worker, the ``module_digests`` of the command that it works for."""
+        self._modules: dict[str, tuple[types.ModuleType, set[Path]]] = {}
+        self._checked: set[tuple[Path, int, int]] = set()
 
-    def _absolute(self, path: Path) -> Path:
+    def absolute(self, path: Path) -> Path:
         return Path(os.path.normpath(self.working / path))
 
     def file(self, name: str) -> Path:
         path = self.folder / os.path.expanduser(name)
-        found = mirrored(self._absolute(path), self.mirror)
+        found = self.named.get(name) or self.absolute(path)
         if not found.is_file():
             close = nearest(path.name, sorted(os.listdir(found.parent))) if found.parent.is_dir() else None
             hint = f'Did you mean "{close}"?' if close else "Paths are relative to the scenario file."
             raise InputError(f"there is no file {path}. {hint}")
-        self._remember(found)
-        return path if self.mirror is None and self.working == Path.cwd() else found
+        if (state := (found, found.stat().st_mtime_ns, found.stat().st_size)) not in self._checked:
+            self._read(found)
+            self._checked.add(state)
+        self.named[name], self.sources[name] = found, {found}
+        return path if Path(os.path.abspath(path)) == found else found
 
-    def note_files(self, names: Iterable[str]) -> None:
-        """Fingerprint the arguments of a user's class that name files, which it will open for itself."""
-        for name, home in itertools.product(names, (self.folder, Path())):
-            if os.path.isfile(path := mirrored(self._absolute(home / name), self.mirror)):
-                self._remember(path)
+    def with_files_noted(self, given: Any) -> Any:
+        """Fingerprint whatever names a file among the keys of a user's class, which will open it for itself."""
+        if isinstance(given, Mapping):
+            return {key: self.with_files_noted(value) for key, value in given.items()}
+        if isinstance(given, list):
+            return [*map(self.with_files_noted, given)]
+        if not isinstance(given, str):
+            return given
+        for home in (self.folder, self.working):
+            if os.path.isfile(path := self.absolute(home / os.path.expanduser(given))):
+                if path not in self.digests:
+                    self._read(path)
+                self.sources.setdefault(given, set()).add(path)
+                if home is self.working:
+                    self.arguments[given] = path
+        return self.replacements.get(given, given)
 
     def digest(self, path: Path) -> str:
-        return self.digests[self._absolute(path)]
+        return self.digests[self.absolute(path)]
 
-    def _remember(self, path: Path) -> None:
-        if path not in self.digests:
-            self.digests[path] = hashlib.sha256(read_bytes(path)).hexdigest()
+    def _read(self, path: Path) -> bytes:
+        digest = hashlib.sha256(content := read_bytes(path)).hexdigest()
+        if self.digests.setdefault(path, digest) != digest:
+            raise file_changed(path)
+        return content
+
+    def _read_module(self, name: str, path: Path) -> bytes:
+        content, digest = self._read(self.absolute(path)), self.digest(path)
+        if digest not in self.expected.get(name, {digest}):
+            raise InputError(f"the worker's module {name}, at {path}, differs from yours. Install the same code there.")
+        self.module_digests.setdefault(name, set()).add(digest)
+        return content
 
     def named_digests(self) -> dict[str, str]:
         """Name files relative to the scenario, so that moving the whole project changes nothing."""
-        home = mirrored(self._absolute(self.folder), self.mirror)
-        return {Path(os.path.relpath(path, home)).as_posix(): digest for path, digest in sorted(self.digests.items())}
+        home = self.absolute(self.folder)
+        names = {path: os.path.relpath(path, home) if path.anchor == home.anchor else path for path in self.digests}
+        return {Path(names[path]).as_posix(): digest for path, digest in sorted(self.digests.items())}
 
     @contextmanager
-    def importable(self, *more: Path) -> Iterator[None]:
-        """Let a user's code import its neighbours, and note which it does."""
-        homes = (self._absolute(self.folder), self.working)
-        folders = [str(folder) for folder in (*more, *(mirrored(home, self.mirror) for home in homes))]
-        before, sys.path = set(sys.modules), folders + sys.path
-        try:
+    def importable(self) -> Iterator[None]:
+        """Let the user's classes, once loaded, import their neighbours as they run."""
+        scripts = [self.named[source].parent for source in self._modules if source in self.named]
+        folders = [self.absolute(self.folder), self.working, *scripts]
+        with fresh_imports(folders, self._read_module) if self._modules else nullcontext():
             yield
-        finally:
-            sys.path = sys.path[len(folders) :]
-            for name in set(sys.modules) - before:
-                origin = getattr(sys.modules[name], "__file__", None) or ""
-                if origin.endswith(".py") and origin.startswith(tuple(folders)) and not is_library(origin):
-                    self._remember(Path(origin))
-                    del sys.modules[name]  # So that another scenario, or an edited file, is read afresh.
 
     def custom_class(self, reference: str) -> Any:
         """Import ``file.py:Class`` or ``module:Class``. This is the only way that a scenario runs code."""
@@ -81,29 +110,63 @@ class Inputs:
         if not source or not name.isidentifier():
             raise InputError(f'"{reference}" should be file.py:Class or module:Class.')
         if source not in self._modules:
-            path = self._absolute(self.file(source)) if source.endswith(".py") else None
-            try:
-                self._modules[source] = self._import(source) if path is None else self._execute(path)
-            except (Exception, SystemExit) as error:
-                raise InputError(f"importing {source} failed with {explain(error)}") from None
-        module = self._modules[source]
+            self._modules[source] = self._load(source)
+        module, self.sources[reference] = self._modules[source]
         if not isinstance(found := getattr(module, name, None), type):
             classes = [key for key, value in vars(module).items() if isinstance(value, type)]
             raise InputError(f'{source} has no class "{name}". {suggest(name, classes)}')
+        if not os.path.isfile(getattr(module, "__file__", None) or ""):
+            self.without_file.add(reference)
         return found
 
-    def _import(self, name: str) -> types.ModuleType:
+    def _load(self, source: str) -> tuple[types.ModuleType, set[Path]]:
+        """Return the module, and the file of every user's module that it has imported or may import later."""
+        script = self.absolute(self.file(source)) if source.endswith(".py") else None
+        loaded: dict[Path, str] = {}
+
+        def read(name: str, path: Path) -> bytes:
+            loaded[self.absolute(path)] = name
+            return self._read_module(name, path)
+
         importlib.invalidate_caches()
-        with self.importable():
-            module = importlib.import_module(name)
-        if (origin := getattr(module, "__file__", None)) and not is_library(origin):
-            self._remember(Path(origin))
-        return module
+        folders = [*([script.parent] if script else []), self.absolute(self.folder), self.working]
+        with fresh_imports(folders, read) as earlier:
+            try:
+                module = importlib.import_module(source) if script is None else self._execute(script)
+            except (Exception, SystemExit) as error:
+                raise InputError(f"importing {source} failed with {explain(error)}") from None
+            if is_users(origin := getattr(module, "__file__", None) or "") and os.path.isfile(origin):
+                loaded.setdefault(self.absolute(Path(origin)), module.__name__)
+            files = self._with_deferred_imports(loaded)
+            pairs = [(earlier[name], sys.modules[name]) for name in loaded.values() if name in earlier]
+        for old, new in pairs:
+            _warn_of_other_constants(old, new)
+        return module, files
+
+    def _with_deferred_imports(self, loaded: dict[Path, str]) -> set[Path]:
+        waiting, found = [(name, path) for path, name in loaded.items()], set()
+        while waiting:
+            name, path = waiting.pop()
+            if (path := self.absolute(path)) not in found:
+                found.add(path)
+                package = name if path.stem == "__init__" else name.rpartition(".")[0]
+                waiting += deferred_imports(self._read_module(name, path), package, loaded=path in loaded)
+        return found
 
     def _execute(self, path: Path) -> types.ModuleType:
         module = types.ModuleType(f"_revpref_user_{self.digests[path][:16]}")
         module.__file__ = str(path)
         sys.modules[module.__name__] = module  # Dataclasses look their module up.
-        with self.importable(path.parent):
-            exec(compile(read_bytes(path), str(path), "exec"), vars(module))
+        exec(compile(self._read(path), str(path), "exec"), vars(module))
         return module
+
+
+def _warn_of_other_constants(imported: types.ModuleType, fresh: types.ModuleType) -> None:
+    """Someone who sets ``module.SLOPE = 3`` before a study expects it to count."""
+    old, new = constants(imported), constants(fresh)
+    others = [name for name in new if name in old and repr(old[name]) != repr(new[name])]
+    if others and imported.__file__ == fresh.__file__:
+        warn(
+            f"{fresh.__name__}.{others[0]} is {old[others[0]]!r:.40} as imported here, but {new[others[0]]!r:.40} in "
+            "its file. A study always runs the file; to set a value from outside, make it a key of the class."
+        )

@@ -1,4 +1,4 @@
-"""Running a study into a folder, from wherever it last stopped."""
+"""Running a study into a folder, computing only what the folder lacks."""
 
 from __future__ import annotations
 
@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from revpref.io.folders import locked
-from revpref.io.results import Results, read_results, read_rows
+from revpref.io.results import Results, read_results
 from revpref.support.errors import RevprefError, warn
 from revpref.support.files import PathLike
 from revpref.support.options import Whole, about, check
 from revpref.support.progress import Status
 
 if TYPE_CHECKING:
+    from revpref.scenario.folder import Folder
     from revpref.scenario.study import Study
 
 Workers = Annotated[Whole, about("Local processes to run on.", ge=1, le=1024)]
@@ -28,27 +29,51 @@ def execute(
     scheduler: str | None,
     overwrite: bool,
     advance: Callable[[int], None],
+    *,
+    starting: Callable[[Folder], None] = lambda folder: None,
     report: bool = True,
 ) -> dict[str, Any]:
-    """Do the runs that ``out`` lacks and return the manifest. ``advance`` hears how many are done."""
-    from revpref.report.study_page import write_study_report
-    from revpref.scenario.folder import Folder, unfinished
+    """Compute the parts that ``out`` lacks and return the manifest. ``advance`` hears how many runs are done."""
+    from revpref.scenario.folder import Folder, clear, refuse_to_replace_inputs, write_report
+    from revpref.scenario.store import Store
     from revpref.scenario.workers import outcomes
 
-    with locked(out):
-        folder = Folder(out, study, overwrite)
-        if not folder.complete:
-            waiting = unfinished(out, study)
-            advance(done := study.runs - len(waiting))
-            with closing(outcomes(study, waiting, workers, scheduler)) as finished:
-                for run, outcome in finished:
-                    folder.store(run, outcome)
-                    advance(done := done + 1)
-            sketches = folder.join()
-            if report:
-                write_study_report(out, folder.manifest, read_rows(out, "scores", study.vary, compact=True), sketches)
-            folder.close()
-    return folder.manifest
+    refuse_to_replace_inputs(out, study)
+    with locked(out), closing(Store(out)) as store:
+        if overwrite:
+            clear(out, store)
+        folder = Folder(out, study, store)
+        _warn_of_doubtful_reuse(folder)
+        starting(folder)
+        if folder.complete and folder.earlier:
+            manifest = folder.earlier
+        else:
+            folder.begin()
+            waiting = folder.waiting()
+            done = study.runs - len(waiting)
+            with closing(outcomes(study, map(folder.task, waiting), min(workers, len(waiting)), scheduler)) as events:
+                for run, found in events:
+                    if found is None:
+                        advance(done := done + 1)
+                    else:
+                        folder.keep(run, found)
+            manifest = folder.join()
+        if report and (folder.complete or manifest["tables"]) and not (out / "report.html").exists():
+            write_report(out, manifest)
+    return manifest
+
+
+def _warn_of_doubtful_reuse(folder: Folder) -> None:
+    from revpref.scenario.folder import versions
+
+    if (folder.complete or folder.finished) and (classes := folder.study.inputs.without_file):
+        warn(f"{min(classes)} has no file, so a change to it goes unnoticed. If it changed, use overwrite=True.")
+    if folder.finished and folder.earlier:
+        old = folder.earlier["versions"]
+        if changes := [
+            f"{name} {old.get(name)}, now {new}" for name, new in versions().items() if old.get(name) != new
+        ]:
+            warn(f"the stored results came from {'; '.join(changes)}. A fresh run may differ in its last digits.")
 
 
 def run(
@@ -59,7 +84,38 @@ def run(
     scheduler: str | None = None,
     overwrite: bool = False,
 ) -> Results:
-    """Run a scenario file. With ``out``, keep the tables, plots and report there, and resume if it was cut off."""
+    """Run a scenario file.
+
+    Parameters
+    ----------
+    scenario : str or Path
+        The YAML file.
+    out : str or Path, optional
+        The folder that keeps the tables, plots and report. What it already holds is not computed again, so a study
+        that was cut off resumes, and one with more learners, principals, replications or ``vary`` values grows.
+        A folder with results that the scenario would no longer give is refused.
+    workers : int
+        How many local processes to run on. The tables are the same for any number.
+    scheduler : str, optional
+        The address of a Dask scheduler to run on instead.
+    overwrite : bool
+        Whether to discard all that ``out`` holds of an earlier study, and start afresh.
+
+    Returns
+    -------
+    Results
+        The observations and scores. Runs that failed are left out, with a warning.
+
+    Examples
+    --------
+    >>> _ = open("study.yaml", "w").write('''
+    ... agents: {shopper: {type: buyer, goods: [tea], value: {type: log, weights: [6]}}}
+    ... principals: {store: {type: fixed, prices: [1, 2, 3]}}
+    ... rounds: 3
+    ... ''')
+    >>> rp.run("study.yaml").observations["quantity"].round(3).tolist()
+    [5.0, 2.0, 1.0]
+    """
     from revpref.scenario.study import Study
 
     check(run, locals())
@@ -73,7 +129,7 @@ def run(
             scheduler,
             overwrite,
             lambda done: status(f"Run {done:,} of {study.runs:,}"),
-            out is not None,
+            report=out is not None,
         )
         if failures := manifest["failures"]:
             if len(failures) == study.runs:

@@ -5,12 +5,17 @@ import hashlib
 import itertools
 import json
 import math
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from revpref.io.result_files import label
+from revpref.scenario.caveats import other_distributions
+from revpref.scenario.dependencies import digest_of, parts_of
 from revpref.scenario.inputs import Inputs
+from revpref.scenario.results import PartName
 from revpref.scenario.settings import Settings
 from revpref.scenario.setup import Setup
 from revpref.scenario.yaml_file import YamlFile
@@ -42,37 +47,52 @@ class Study:
             self.runs = self.combinations * self.settings.replications
             limits.RUNS.check(self.runs, "vary" if self.combinations > self.settings.replications else "replications")
         self.cells = self.fits = 0
+        self.caveats: Counter[str] = Counter()
+        """What a reader of the results must know, with the number of runs that it concerns."""
+        self.identity: dict[str, Any] = {}
+        """Digests of all that the tables depend on. Comments and layout may change."""
+        self._parts: list[list[PartName]] = []
 
     @classmethod
     def open(cls, path: PathLike) -> "Study":
-        """Read a scenario and check all that can be checked without running it."""
         study = cls(str(path), read_text(path, limits.SCENARIO_BYTES), Inputs(Path(path).parent, Path.cwd()))
-        for combination in range(study.combinations):
-            run = combination * study.settings.replications
-            with study.located(run):
-                setup = study.setup(run)
+        study.check()
+        return study
+
+    def check(self) -> None:
+        """Check all that can be checked without running, and work out the parts of each run."""
+        replications = self.settings.replications
+        for combination in range(self.combinations):
+            with self.located(run := combination * replications):
+                setup = self.setup(run)
                 if combination < _MOST_COMBINATIONS_REHEARSED:
                     setup.rehearse()
-                study.cells += setup.cells * study.settings.replications
-                study.fits += (
-                    sum(len(stage.watchers) for stage in setup.stages)
-                    * len(setup.checkpoints)
-                    * study.settings.replications
-                )
+                self.cells += setup.cells * replications
+                self.fits += sum(len(stage.watchers) for stage in setup.stages) * len(setup.checkpoints) * replications
                 limits.STUDY_CELLS.check(
-                    max(study.cells, setup.cells * study.runs if "rounds" not in study.vary else 0), "rounds"
+                    max(self.cells, setup.cells * self.runs if "rounds" not in self.vary else 0), "rounds"
                 )
-        return study
+                self.caveats.update(dict.fromkeys(other_distributions(setup), replications))
+                self._parts.append(parts_of(setup))
+        content = hashlib.sha256(json.dumps(self.file.data).encode()).hexdigest()
+        self.identity = {"scenario": content, "revpref": __version__, "files": self.inputs.named_digests()}
 
     @property
     def title(self) -> str:
         return self.settings.title or Path(self.file.name).stem
 
-    @property
-    def identity(self) -> dict[str, Any]:
-        """What must be unchanged for stored runs to count. Comments and layout may change."""
-        content = hashlib.sha256(json.dumps(self.file.data).encode()).hexdigest()
-        return {"scenario": content, "revpref": __version__, "files": self.inputs.named_digests()}
+    def parts(self, run: int) -> list[PartName]:
+        """Return the parts of a run, in the order of the tables."""
+        combination, replication = divmod(run, self.settings.replications)
+        return [name._replace(key=digest_of(name.key, replication)) for name in self._parts[combination]]
+
+    def part_keys(self) -> Iterator[str]:
+        return (name.key for run in range(self.runs) for name in self.parts(run))
+
+    def described(self, run: int, key: str) -> str:
+        name = next(name for name in self.parts(run) if name.key == key)
+        what = "the rounds of" if name.learner is None else f'the scores of "{name.learner}" watching'
+        return f'{what} "{name.principal}" ({", ".join(f"{k} = {v}" for k, v in self.labels(run).items())})'
 
     def choices(self, run: int) -> dict[str, int]:
         """Return which of its values each ``vary`` key takes in a run. The last key changes fastest."""
@@ -83,9 +103,8 @@ class Study:
 
     def labels(self, run: int) -> dict[str, Any]:
         """Return the first columns of a run's rows."""
-        values = {key: self.vary[key][choice] for key, choice in self.choices(run).items()}
-        plain = {key: value if type(value) in (int, float, str) else json.dumps(value) for key, value in values.items()}
-        return plain | {"replication": run % self.settings.replications + 1}
+        values = {key: label(self.vary[key][choice]) for key, choice in self.choices(run).items()}
+        return values | {"replication": run % self.settings.replications + 1}
 
     def setup(self, run: int) -> Setup:
         data = copy.deepcopy({key: value for key, value in self.file.data.items() if key != "vary"})

@@ -125,7 +125,7 @@ def test_a_dry_run_counts_the_work_and_writes_nothing(write, revpref, here):
 def test_a_dry_run_says_what_the_folder_already_holds(write, revpref):
     revpref("run", write("study.yaml", SCENARIO + "replications: 2"))
     assert "2 of these runs are already in" in revpref("run", "study.yaml", "--dry-run").stdout
-    result = revpref("run", write("study.yaml", SCENARIO + "replications: 3"), "--dry-run")
+    result = revpref("run", write("study.yaml", SCENARIO + "replications: 1"), "--dry-run")
     assert result.exit_code == 0 and "the scenario has changed" in result.stderr
 
 

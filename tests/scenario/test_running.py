@@ -30,6 +30,7 @@ class Mine(rp.learners.Learner):
         if self.fate == "die":
             os._exit(3)
         if os.path.exists("slow"):
+            open("started", "w").close()
             time.sleep(0.5)
         return neighbour.LEARNER.learn(seen)
 """
@@ -88,7 +89,7 @@ def test_an_interrupted_study_resumes_to_the_same_tables(how, custom, write, rev
     process = subprocess.Popen(
         [sys.executable, "-m", "revpref", "run", custom, "--out", "cut"], stderr=subprocess.PIPE, text=True
     )
-    while not Path("cut/.runs/0.json").exists():
+    while not Path("started").exists():
         assert process.poll() is None
         time.sleep(0.02)
     assert "another revpref command" in revpref("run", custom, "--out", "cut").stderr
@@ -119,7 +120,8 @@ def test_a_full_disk_loses_nothing(write, revpref, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("name", "addition"), [("study.yaml", "title: new"), ("mine.py", "X = 1"), ("neighbour.py", "X = 1")]
+    ("name", "addition"),
+    [("study.yaml", "pac: {paper: {certificate: 5}}"), ("mine.py", "X = 1"), ("neighbour.py", "X = 1")],
 )
 def test_earlier_results_are_never_replaced_silently(name, addition, custom, write, revpref):
     rp.run(custom, "out")
@@ -206,7 +208,7 @@ def test_workers_end_with_their_parent(custom, write):
     write("slow", "")
     command = [sys.executable, "-m", "revpref", "run", custom, "--out", "out", "--workers", "2"]
     process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
-    while not list(Path("out/.runs").glob("*.json")):
+    while not Path("started").exists():
         assert process.poll() is None
         time.sleep(0.02)
     workers = psutil.Process(process.pid).children()

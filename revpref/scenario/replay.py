@@ -1,0 +1,50 @@
+"""Keeping a principal's rounds, so that a learner added later is scored without playing them again."""
+
+import base64
+import io
+import pickle
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+
+from revpref.agents import Agent
+from revpref.functions import Function
+from revpref.observations import Observations
+
+
+def packed(seen: Observations) -> dict[str, str]:
+    """Return the arrays of some rounds as text, bit for bit."""
+
+    def text(array: Any) -> str:
+        np.save(stream := io.BytesIO(), array, allow_pickle=False)
+        return base64.b64encode(stream.getvalue()).decode()
+
+    columns = {field.name: getattr(seen, field.name) for field in fields(seen)}
+    return {name: text(column) for name, column in columns.items() if isinstance(column, np.ndarray)}
+
+
+def unpacked(arrays: dict[str, str], blank: Observations) -> Observations:
+    """Return those rounds, given the same principal's history before any."""
+    return replace(blank, **{name: np.load(io.BytesIO(base64.b64decode(text))) for name, text in arrays.items()})
+
+
+def memory_of(agent: Agent) -> object:
+    """Return a value that is equal before and after some rounds only if they left the agent as it was."""
+    try:
+        return pickle.dumps(_attributes(agent))
+    except Exception:  # Pickling runs the user's code. What cannot be compared counts as changed.
+        return object()
+
+
+def _attributes(thing: Any) -> Any:
+    if isinstance(thing, list | tuple):
+        return [*map(_attributes, thing)]
+    if not isinstance(thing, Agent | Function):
+        return thing
+    # revpref's other objects, such as domains and solvers, change only by filling caches.
+    return {
+        name: _attributes(value)
+        for name, value in vars(thing).items()
+        if isinstance(value, Agent | Function) or not type(value).__module__.startswith("revpref.")
+    }
