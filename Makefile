@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := .venv/lowest
 
-.PHONY: demo test
+.PHONY: demo test lowest
 
 demo: .venv/installed
 	$(BIN)/revpref run scenarios/pricing.yaml --out results/pricing
@@ -12,6 +13,14 @@ test: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -n auto
+
+# The tests on the oldest version of each dependency that pyproject.toml allows, beside the newest of all else.
+lowest: | $(BIN)/pip
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable ".[dask]"
+	$(BIN)/uv pip install --quiet --python $(LOWEST) clarabel jsonschema pytest pytest-xdist
+	$(LOWEST)/bin/pytest -n auto
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
