@@ -19,7 +19,7 @@ lowest: | $(BIN)/pip
 	$(BIN)/pip install --quiet uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable ".[dask]"
-	$(BIN)/uv pip install --quiet --python $(LOWEST) clarabel jsonschema pytest pytest-xdist
+	$(BIN)/uv pip install --quiet --python $(LOWEST) build clarabel hatchling jsonschema pytest pytest-xdist
 	$(LOWEST)/bin/pytest -n auto
 
 $(BIN)/pip:

@@ -1,6 +1,7 @@
 """The commands for scenarios and agents: new, run, report, check and schema."""
 
 import json
+import warnings
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from revpref.scenario.study import Study
 
 _MOST_NOTES = 10
+_MOST_SCREENED = 20
 
 
 def shipped_folder() -> Path:
@@ -99,6 +101,7 @@ def _already(folder: "Folder") -> str:
 
 
 def _say_what_lies_ahead(study: "Study", out: Path, overwrite: bool) -> None:
+    from revpref.scenario.caveats import doubts_about_agents
     from revpref.scenario.folder import Folder
     from revpref.scenario.store import Store
 
@@ -107,8 +110,11 @@ def _say_what_lies_ahead(study: "Study", out: Path, overwrite: bool) -> None:
         f"{study.settings.replications:,} replications), {study.cells:,} rows of observations "
         f"(about {study.cells * 60 / 1e6:,.1f} MB) and {study.fits:,} twins to learn and score."
     )
-    for caveat in study.caveats:
-        complain(f"Note: {caveat}")
+    firsts = range(0, study.runs, study.settings.replications)[:_MOST_SCREENED]
+    with study.inputs.importable(), warnings.catch_warnings(action="ignore"):  # Opening the study showed them.
+        doubts = [doubt for run in firsts for doubt in doubts_about_agents(study.setup(run))]
+    for note in list(dict.fromkeys([*study.caveats, *doubts]))[:_MOST_NOTES]:
+        complain(f"Note: {note}")
     if overwrite:
         return
     try:
@@ -121,7 +127,8 @@ def _say_what_lies_ahead(study: "Study", out: Path, overwrite: bool) -> None:
 
 def _show_summary(folder: Path, manifest: dict[str, Any]) -> None:
     from revpref.io.result_files import read_rows
-    from revpref.report.summary import summary_tables, verdict
+    from revpref.report.summary import summary_tables
+    from revpref.report.verdicts import verdict
 
     tables = summary_tables(read_rows(folder, "scores", manifest["vary"], compact=True), list(manifest["vary"]))
     print(f"\n{manifest['title']}\n")

@@ -17,6 +17,7 @@ from revpref.support.errors import InputError, suggest
 MOST_LINES = 24
 MOST_PANELS = 36
 MOST_REPORT_ROWS = 6
+MOST_GOODS = 4
 _MOST_POINTS = 1000
 _WIDEST_LOG_BAND = 50.0
 _ROOM_FOR_BANDS = 3.0
@@ -193,5 +194,25 @@ def overview(scores: pd.DataFrame, vary: list[str], metrics: list[str], confiden
             lines.draw(axes, group, metric, confidence, log=log, rates=False)
             axes.set(title=f"{setting_text(setting, vary)}\n{_title(metric)}".strip(), xlabel="rounds")
         _scale(column, means, log_x=log_x, log_y=log)
+    shared_legend(figure)
+    return figure
+
+
+def price_paths(observations: pd.DataFrame, marks: pd.DataFrame, vary: list[str], confidence: float) -> Any:
+    """Plot each rival's prices over the rounds, beside the Nash and joint-profit prices in ``marks``."""
+    settings = [group.head(MOST_GOODS) for _, group in groups(marks, vary)[:MOST_REPORT_ROWS]]
+    columns = max(map(len, settings))
+    figure, grid = grid_of(len(settings), columns, (10.8 / columns, 2.9))
+    for goods, row in zip(settings, grid):
+        for mark, axes in zip(goods.to_dict("records"), row):
+            key = {name: mark[name] for name in (*vary, "principal", "good")}
+            posted = observations[np.all([observations[name] == value for name, value in key.items()], axis=0)]
+            mean, lower, upper = mean_of(_thinned(by_replication(posted, "price")), confidence)
+            axes.plot(mean.index, mean, color=COLOURS[0], linewidth=1, label="posted", gid="named")
+            axes.axhline(mark["nash_price"], color="black", linestyle="--", linewidth=1, label="Nash", gid="named")
+            axes.axhline(mark["joint_price"], color=COLOURS[1], linestyle=":", label="joint profit", gid="named")
+            # The opening rounds' bands are far wider than the gaps that matter.
+            axes.set(title=setting_text(key, vary), xlabel="rounds", ylabel="price", ylim=axes.get_ylim())
+            axes.fill_between(mean.index, lower, upper, color=COLOURS[0], alpha=0.18, linewidth=0)
     shared_legend(figure)
     return figure

@@ -31,9 +31,9 @@ class Rate(NamedTuple):
     rounds: Array
 
 
-def by_replication(rows: pd.DataFrame) -> pd.DataFrame:
+def by_replication(rows: pd.DataFrame, column: str = "value") -> pd.DataFrame:
     """Lay out one series with a row per replication and a column per round."""
-    return rows.groupby(["replication", "round"])["value"].mean().unstack("round")
+    return rows.groupby(["replication", "round"])[column].mean().unstack("round")
 
 
 def _around(value: Any, error: Any, count: Any, confidence: float) -> Estimate:

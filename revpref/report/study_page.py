@@ -7,11 +7,13 @@ from typing import Any
 
 import pandas as pd
 
+from revpref.io.result_files import read_rows
 from revpref.report import curves, study_plots
 from revpref.report.drawing import house_style, png
 from revpref.report.estimates import TWIN_ERRORS, summarized
 from revpref.report.page import Section, page
-from revpref.report.summary import figure_text, summary_tables, verdict
+from revpref.report.summary import RIVALS_PRICES, figure_text, summary_tables
+from revpref.report.verdicts import verdict
 from revpref.support.files import replacing, write_text
 
 _CONFIDENCE = 0.95
@@ -21,6 +23,13 @@ _BANDS = (
 )
 PLOTS = {
     "regret": ("Regret", f"What each principal lost against the best prices for the true agent. {_BANDS}"),
+    "rivals": (
+        "Rivals' prices",
+        "Dashed lines are the Nash prices, at which no rival gains by changing its own. Dotted lines are the prices "
+        "that a single owner would post, as far as a local search finds them. Both are for the last round, and all "
+        f"are means over replications. At most {curves.MOST_REPORT_ROWS} settings and {curves.MOST_GOODS} goods "
+        "are drawn.",
+    ),
     "learning_curves": (
         "Learning curves",
         f"Errors on fresh draws that no learner saw. {_BANDS} A dotted line is a theorem's bound.",
@@ -59,7 +68,7 @@ def _figures(scores: pd.DataFrame, vary: list[str], sketches: list[dict[str, Any
 def _plot_sections(folder: Path, figures: dict[str, Any], formats: Sequence[str], keep_pictures: bool) -> list[Section]:
     sections = []
     for name, (heading, text) in PLOTS.items():
-        path, figure = folder / f"{name}.png", figures[name]
+        path, figure = folder / f"{name}.png", figures.get(name)
         if figure is not None:
             with replacing(path) as stream:
                 stream.write(png(figure))
@@ -93,7 +102,11 @@ def write_study_report(
     vary = list(manifest["vary"])
     tables = summary_tables(scores, vary)
     with house_style():
-        sections = _plot_sections(folder, _figures(scores, vary, sketches or []), formats, sketches is None)
+        figures = _figures(scores, vary, sketches or [])
+        if RIVALS_PRICES in tables:
+            observations = read_rows(folder, "observations", manifest["vary"], compact=True)
+            figures["rivals"] = curves.price_paths(observations, tables[RIVALS_PRICES], vary, _CONFIDENCE)
+        sections = _plot_sections(folder, figures, formats, sketches is None)
     sections += [
         Section(heading=title, text="Means over replications.", table=table) for title, table in tables.items()
     ]

@@ -1,6 +1,5 @@
-"""A study's scores in a small table and a sentence."""
+"""A study's scores in a few small tables."""
 
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,9 +13,9 @@ _THEORY = [
     "stability", "stability_bound", "excess_risk", "excess_risk_bound", "risk", "oracle_bound", "piece_error",
     "approximation_error", "optimization_error", "estimation_error",
 ]  # fmt: skip
-_TWINS, _LAST_ROUND = "Twins against the truth", "The principal's last round"
-_MOST_CLAUSES = 4
-_CLEARLY_WORSE = 1 + 1e-6
+_RIVALRY = ["final_payoff", "nash_payoff", "joint_payoff", "nash_gap", "collusion", "nash_verified"]
+TWINS, LAST_ROUND = "Twins against the truth", "The principal's last round"
+RIVALS, RIVALS_PRICES = "Rivals' payoffs", "Rivals' prices"
 
 
 def figure_text(value: Any) -> str:
@@ -52,82 +51,32 @@ def final_scores(scores: pd.DataFrame, vary: list[str], metrics: list[str]) -> p
     return means[[name for name in metrics if name in means]].reset_index().rename_axis(columns=None)
 
 
+def rival_prices(scores: pd.DataFrame, vary: list[str]) -> pd.DataFrame:
+    """Return the mean final, Nash and joint-profit price of each good that a rival owns."""
+    ends = {f"{end}_price_": f"{end}_price" for end in ("final", "nash", "joint")}
+    names = {name: start for name in scores["metric"].unique() for start in ends if name.startswith(start)}
+    rows = scores[scores["metric"].isin(names)].astype({"metric": str})
+    rows = rows.assign(good=[name.removeprefix(names[name]) for name in rows["metric"]])
+    keys = [*vary, "principal", "good", rows["metric"].map(names).map(ends)]
+    means = rows.groupby(keys, observed=True, sort=False)["value"].mean().unstack("metric", sort=False)
+    return means.reset_index().rename_axis(columns=None)
+
+
 def summary_tables(scores: pd.DataFrame, vary: list[str]) -> dict[str, pd.DataFrame]:
-    sections = {_TWINS: HEADLINE, _LAST_ROUND: _PAYOFFS, "Checks of the theory": _THEORY}
+    sections = {TWINS: HEADLINE, LAST_ROUND: _PAYOFFS, RIVALS: _RIVALRY, "Checks of the theory": _THEORY}
     tables = {
         title: final_scores(scores, vary, metrics)
         for title, metrics in sections.items()
         if scores["metric"].isin(metrics).any()
     }
-    for table in tables.values():
-        if "best_payoff_proven" in table:
-            table["optimum"] = np.where(table.pop("best_payoff_proven") == 1, "global", "local")
+    if (payoffs := tables.get(LAST_ROUND)) is not None:
+        if "best_payoff_proven" in payoffs:
+            payoffs["optimum"] = np.where(payoffs.pop("best_payoff_proven") == 1, "global", "local")
+        if "cumulative_regret" in payoffs and payoffs["principal"].nunique() > 1:
+            settings = [payoffs[key] for key in vary] or np.zeros(len(payoffs))
+            ranks = payoffs["cumulative_regret"].groupby(settings, observed=True).rank(method="min")
+            payoffs["rank"] = ranks.astype("Int64")
+    if (rivals := tables.get(RIVALS)) is not None:
+        rivals["nash"] = np.where(rivals.pop("nash_verified") == 1, "verified", "unverified")
+        tables |= {RIVALS: rivals.drop(columns=["learner", "round"]), RIVALS_PRICES: rival_prices(scores, vary)}
     return tables
-
-
-def verdict(tables: dict[str, pd.DataFrame], manifest: dict[str, Any]) -> str:
-    """Say what the study found. Settings are never averaged, since a mean over them could hide a harm."""
-    vary = list(manifest["vary"])
-    if _LAST_ROUND in tables:
-        sentences = _on_payoffs(tables[_LAST_ROUND].to_dict("records"), vary)
-    else:
-        sentences = _on_twins(tables[_TWINS], vary) if _TWINS in tables else ["No twin was scored."]
-    if failed := len(manifest["failures"]):
-        sentences.append(f"{failed} of {manifest['runs']} runs failed and are left out.")
-    return " ".join([*sentences, *manifest.get("caveats", ())])
-
-
-def _where(row: Mapping[Any, Any], vary: list[str]) -> str:
-    return f" with {setting_text({key: row[key] for key in vary}, vary)}" if vary else ""
-
-
-def _extremes(rows: list[Any], badness: list[float], what: str) -> tuple[list[Any], list[str]]:
-    """Return the rows to spell out: all if they are few, or else the best and the worst, with a word to say so."""
-    if len(rows) <= _MOST_CLAUSES:
-        return rows, []
-    order = pd.Series(badness).sort_values(kind="stable", na_position="first").index
-    return [rows[order[0]], rows[order[-1]]], [f"These are the best and the worst of {len(rows)} cases, by {what}."]
-
-
-def _on_payoffs(rows: list[Any], vary: list[str]) -> list[str]:
-    shown, sentences = _extremes(rows, [row.get("best_payoff", np.nan) - row["payoff"] for row in rows], "regret")
-    sentences[:0] = [_on_payoff(row, vary) for row in shown]
-    # Facing traffic, a payoff is minus the total travel time.
-    harmed = [row for row in rows if -row["payoff"] > -_CLEARLY_WORSE * row.get("untolled_payoff", np.nan)]
-    if harmed:
-        cases = "; ".join(f"{row['principal']}{_where(row, vary)}" for row in harmed[:_MOST_CLAUSES])
-        more = "; ..." * (len(harmed) > _MOST_CLAUSES)
-        which = f" in {len(harmed)} of {len(rows)} cases ({cases}{more})" if len(rows) > 1 else ""
-        sentences.append(f"The tolls made traffic worse{which}.")
-    return sentences
-
-
-def _on_payoff(row: Mapping[Any, Any], vary: list[str]) -> str:
-    start, best = f"In its last round{_where(row, vary)}, {row['principal']}", row.get("best_payoff", np.nan)
-    optimum = "best possible" if row.get("optimum") == "global" else "best found with the truth known (a local optimum)"
-    if pd.notna(untolled := row.get("untolled_payoff", np.nan)):
-        return (
-            f"{start} left a total travel time of {figure_text(-row['payoff'])} on average, against "
-            f"{figure_text(-untolled)} with no tolls and {figure_text(-best)}, the {optimum}."
-        )
-    against = f", against {figure_text(best)}, the {optimum}" if pd.notna(best) else ""
-    return f"{start} earned {figure_text(row['payoff'])} on average{against}."
-
-
-def _on_twins(twins: pd.DataFrame, vary: list[str]) -> list[str]:
-    ranked = [
-        group.sort_values("response_rmse", kind="stable").to_dict("records")
-        for _, group in twins.groupby([*vary, "principal"], observed=True, sort=False)
-    ]
-    shown, closing = _extremes(ranked, [rows[0]["response_rmse"] for rows in ranked], "that error")
-    sentences = []
-    for best, *others in shown:
-        rival = "".join(f", against {figure_text(row['response_rmse'])} for {row['learner']}" for row in others[:1])
-        sentences.append(
-            f"After {best['round']} rounds with {best['principal']}{_where(best, vary).replace('with', 'and', 1)}, the "
-            f"choices that {best['learner']} predicts have an RMS error of {figure_text(best['response_rmse'])}{rival}."
-        )
-    wins = Counter(rows[0]["learner"] for rows in ranked)
-    if closing and len(wins) > 1:
-        closing.append(f"Who predicts best: {', '.join(f'{name} in {count}' for name, count in wins.most_common())}.")
-    return sentences + closing

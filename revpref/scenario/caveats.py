@@ -1,9 +1,10 @@
-"""What a study's own settings oblige its summary to say."""
+"""What can be said of a study's scores before it runs."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
+from revpref.scenario.screening import SCREENED_PRICES, custom_parts, doubts
 from revpref.scenario.setup import Setup
 
 
@@ -21,3 +22,14 @@ def other_distributions(setup: Setup) -> Iterator[str]:
                     f'"{stage.name}" draws from. score.low and score.high measure the miss rate on a different '
                     "distribution, where it may exceed them."
                 )
+
+
+def doubts_about_agents(setup: Setup) -> Iterator[str]:
+    """Screen users' agents at prices within the principals' limits, as a run does at those that were posted."""
+    for world in setup.worlds:
+        boxes = [box for stage in world if (box := stage.design.box or stage.limits)]
+        if len(boxes) == len(world) and custom_parts(world[0].agent):
+            prices, rng = np.zeros((SCREENED_PRICES, world[0].agent.domain.dimension)), setup.stream("screening")
+            for stage, box in zip(world, boxes):
+                prices[:, slice(None) if stage.own is None else stage.own] = box.sample(SCREENED_PRICES, rng)
+            yield from (f"agents.{world[0].faces[0]}: {doubt}" for doubt in doubts(world[0].agent, prices))

@@ -53,8 +53,7 @@ class Folder:
     def task(self, run: int) -> Task:
         parts = self.study.parts(run)
         missing = {name.key for name in parts} - self.finished
-        wanted = {name.principal for name in parts if name.key in missing}
-        rounds = [(name, self.store.get(name.key)) for name in parts if name.principal in wanted and not name.learner]
+        rounds = [(name, self.store.get(name.key)) for name in parts if not name.learner and name.key not in missing]
         return Task(run, parts, missing, {name.principal: part.seen for name, part in rounds if part and part.seen})
 
     def begin(self) -> None:
@@ -90,6 +89,7 @@ class Folder:
             "versions": versions(),
             "scenario": study.file.text,
             "caveats": list(study.caveats),
+            "blind_principals": sorted(study.blind_principals),
             "parts": len(self.finished),
             "tables": {},
         }
@@ -131,8 +131,9 @@ def _add_sketch(sketches: list[dict[str, Any]], sketch: dict[str, Any]) -> None:
     if not sketches or sketches[-1]["principal"] != sketch["principal"]:
         sketches.append(sketch)
         return
-    for panel, more in zip(sketches[-1].get("panels", ()), sketch.get("panels", ())):
-        panel["twins"] |= more["twins"]
+    for panel, more in zip(sketches[-1]["panels"], sketch["panels"]):
+        if panel["prices"] == more["prices"]:
+            panel["twins"] |= more["twins"]
 
 
 def clear(path: Path, store: Store) -> None:

@@ -1,5 +1,6 @@
 """One world of a run: its rounds, and every principal's and learner's scores."""
 
+import copy
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from functools import cached_property
@@ -12,17 +13,17 @@ from revpref.agents.residual import Residual
 from revpref.observations import Observations, part_of
 from revpref.observations.rivals import at_rival_prices, rival_prices
 from revpref.pac.scoring import TestSet
+from revpref.principals import Principal
 from revpref.principals.limits import PriceBox
 from revpref.principals.regret import regret_of, surroundings
 from revpref.principals.rivalry import Rival, rivalry_scores
 from revpref.rounds import Seat, play_together, test_draws, uniform_draws
 from revpref.scenario import theory_checks
-from revpref.scenario.screening import custom_parts, doubts
+from revpref.scenario.replay import memory_of
+from revpref.scenario.screening import SCREENED_PRICES, custom_parts, doubts
 from revpref.scenario.setup import Setup
 from revpref.scenario.stages import Stage, World
-from revpref.support.errors import LearningError, during
-
-_SCREENED_PRICES = 3
+from revpref.support.errors import Key, LearningError, during, warn
 
 
 def observation_rows(stage: Stage, seen: Observations) -> Iterator[tuple]:
@@ -32,23 +33,25 @@ def observation_rows(stage: Stage, seen: Observations) -> Iterator[tuple]:
     return zip(numbers, list(seen.goods or ()) * rounds, seen.prices.ravel().tolist(), seen.choices.ravel().tolist())
 
 
+View = tuple[Observations, TestSet]
+"""At a checkpoint: what learners are given, and the truth of that round to score them on."""
+
+
 class Played:
-    def __init__(self, setup: Setup, world: World, note: Callable[..., None]) -> None:
-        """``note(at, *messages)`` keeps notes on the component at work, and moves on to the one at the key ``at``."""
-        self.setup, self.world, self.note, self.agent = setup, world, note, world[0].agent
-        note(("principals", world[0].name))
-        self.histories = self._play()
-        self.last_view: tuple[Agent, dict[str, Agent], Observations]
-        """The truth, the twins and the rounds at the last checkpoint of the principal scored last."""
-        if setup.replication <= 1 and custom_parts(self.agent):
-            posted = self.histories[0].prices
-            note(("agents", world[0].faces[0]))
-            note(
-                None,
-                *doubts(
-                    setup.faced(world[0].faces), posted[np.linspace(0, len(posted) - 1, _SCREENED_PRICES).astype(int)]
-                ),
-            )
+    def __init__(
+        self, setup: Setup, world: World, move_to: Callable[[Key], None], stored: list[Observations] | None = None
+    ) -> None:
+        """Play the rounds, unless they are ``stored``. ``move_to`` hears the key of each component that starts work."""
+        self.setup, self.world, self.move_to, self.agent = setup, world, move_to, world[0].agent
+        self._memory = memory_of(self.agent)
+        move_to(("principals", world[0].name))
+        self.histories = {stage.name: seen for stage, seen in zip(world, stored or self._play())}
+        self.posted = self.histories[world[0].name].prices
+        if not stored and setup.replication == 1 and custom_parts(self.agent):
+            move_to(("agents", world[0].faces[0]))
+            tried = self.posted[np.linspace(0, len(self.posted) - 1, SCREENED_PRICES).astype(int)]
+            for doubt in doubts(setup.faced(world[0].faces), tried):
+                warn(doubt)
 
     def _play(self) -> list[Observations]:
         setup, first = self.setup, self.world[0]
@@ -62,30 +65,33 @@ class Played:
         ]
         return play_together(seats, self.agent, setup.settings.rounds, setup.stream("rivals", *first.faces))
 
-    def scores(self, stage: Stage, seen: Observations) -> Iterator[tuple]:
-        """Yield rows of (learner, round, metric, value)."""
-        self.note(("principals", stage.name))
-        yield from ((stage.adviser, *row) for row in self._payoffs(stage, seen))
-        twins: dict[str, Agent] = {}
-        self.last_view = self.agent, twins, seen
-        views = self._views(stage, seen) if stage.watchers else {}
-        for name, learner in stage.watchers.items():
-            self.note(("learners", name))
-            for rounds, (known, test_set) in views.items():
-                try:
-                    with during(f"after round {rounds}"):
-                        twins[name] = learner.learn(known[:])
-                        metrics = self._twin_scores(stage, name, twins[name], known, test_set)
-                except LearningError as error:
-                    if rounds == self.setup.checkpoints[-1] and name not in twins:
-                        raise
-                    self.note(None, f"no score after round {rounds}: {error}")
-                    continue
-                self.last_view = test_set.agent, twins, seen if stage.own is None else known
-                yield from ((name, rounds, metric, float(value)) for metric, value in metrics.items())
-        self.note(None)
+    @cached_property
+    def can_be_restored(self) -> bool:
+        """Whether the stored rounds are all that scoring needs. Twins meet the agent as the rounds left it."""
+        return type(self.world[0].principal).interact is Principal.interact and memory_of(self.agent) == self._memory
 
-    def _payoffs(self, stage: Stage, seen: Observations) -> Iterator[tuple]:
+    def scores(self, stage: Stage, name: str, views: dict[int, View]) -> tuple[list[tuple], Agent, View]:
+        """Return a learner's rows of (round, metric, value), its last twin, and the view on which that was scored."""
+        self.move_to(("learners", name))
+        rows: list[tuple] = []
+        for rounds, (known, test_set) in views.items():
+            try:
+                with during(f"after round {rounds}"):
+                    twin = stage.watchers[name].learn(known[:])
+                    metrics = self._twin_scores(stage, name, twin, known, test_set)
+            except LearningError as error:
+                if rounds == self.setup.checkpoints[-1] and not rows:
+                    raise
+                warn(f"no score after round {rounds}: {error}")
+                continue
+            rows += [(rounds, metric, float(value)) for metric, value in metrics.items()]
+            last = twin, views[rounds]
+        return rows, *last
+
+    def payoffs(self, stage: Stage) -> Iterator[tuple]:
+        """Yield a principal's own rows of (round, metric, value)."""
+        self.move_to(("principals", stage.name))
+        seen = self.histories[stage.name]
         if stage.objective is None:
             return
         regret = regret_of(self.agent, seen.prices, stage.objective, stage.limits, stage.own)
@@ -102,22 +108,24 @@ class Played:
 
     @cached_property
     def _rivalry(self) -> dict[str, dict[str, float]]:
-        posted, rivals = self.histories[0].prices, []
+        posted, rivals = self.posted, []
         for stage in self.world if len(self.world) > 1 else ():
             if stage.objective is None or stage.own is None:
-                self.note(None, f"no Nash prices are computed, because {stage.name} has no costs or rewards.")
+                warn(f"no Nash prices are computed, because {stage.name} has no costs or rewards.")
                 return {}
             box = stage.limits or surroundings(posted[:, stage.own], stage.objective)
             rivals.append(Rival(stage.own, box, stage.objective.terms, stage.objective.pace(len(posted))))
         scores = rivalry_scores(agent_in_round(self.agent, len(posted)), rivals, posted) if rivals else ()
         return {stage.name: own for stage, own in zip(self.world, scores)}
 
-    def _views(self, stage: Stage, seen: Observations) -> dict[int, tuple[Observations, TestSet]]:
-        """Return per checkpoint what learners are given, and the truth of that round to score them on."""
-        views: dict[int, tuple[Observations, TestSet]] = {}
-        test_set = None
+    def views(self, stage: Stage) -> dict[int, View]:
+        self.move_to(("principals", stage.name))
+        views: dict[int, View] = {}
+        seen, test_set = self.histories[stage.name], None
+        # Drawing one rival's tests must not change the agent for the next.
+        agent = self.agent if len(self.world) == 1 or self.can_be_restored else copy.deepcopy(self.agent)
         for rounds in self.setup.checkpoints:
-            known, truth = seen[:rounds], agent_in_round(self.agent, rounds)
+            known, truth = seen[:rounds], agent_in_round(agent, rounds)
             if stage.own is not None and not stage.sees_all:
                 held = rival_prices(known)
                 known, truth = at_rival_prices(known, stage.own, held), Residual(truth, stage.own, held)
@@ -137,12 +145,12 @@ class Played:
                     truth, *uniform_draws(truth, box if stage.sees_all else box.part(stage.own), size, rng)
                 )
         if not test_set.dimensions.any():
-            self.note(None, "every test choice is a corner, so no gradient is scored. Check prices and curvature.")
+            warn("every test choice is a corner, so no gradient is scored. Check prices and curvature.")
         return test_set
 
     def _prices_in_play(self) -> PriceBox:
         """Return every principal's limits together, or where it has none, the range that it posted."""
-        posted = self.histories[0].prices
+        posted = self.posted
         lower, upper = posted.min(axis=0), posted.max(axis=0)
         for stage in self.world:
             if box := stage.design.box or stage.limits:

@@ -3,14 +3,13 @@
 import base64
 import io
 import pickle
-from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 
 from revpref.agents import Agent
 from revpref.functions import Function
-from revpref.observations import Observations
+from revpref.observations import Observations, by_round, unchecked
 
 
 def packed(seen: Observations) -> dict[str, str]:
@@ -20,13 +19,12 @@ def packed(seen: Observations) -> dict[str, str]:
         np.save(stream := io.BytesIO(), array, allow_pickle=False)
         return base64.b64encode(stream.getvalue()).decode()
 
-    columns = {field.name: getattr(seen, field.name) for field in fields(seen)}
-    return {name: text(column) for name, column in columns.items() if isinstance(column, np.ndarray)}
+    return {name: text(column) for name, column in by_round(seen).items()}
 
 
 def unpacked(arrays: dict[str, str], blank: Observations) -> Observations:
-    """Return those rounds, given the same principal's history before any."""
-    return replace(blank, **{name: np.load(io.BytesIO(base64.b64decode(text))) for name, text in arrays.items()})
+    """Return those rounds, given the agent's history before any."""
+    return unchecked(blank, **{name: np.load(io.BytesIO(base64.b64decode(text))) for name, text in arrays.items()})
 
 
 def memory_of(agent: Agent) -> object:

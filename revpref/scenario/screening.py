@@ -9,6 +9,7 @@ from revpref.agents.base import agent_in_round
 from revpref.agents.subclasses import is_built_in, overrides
 from revpref.support.arrays import Array, show
 
+SCREENED_PRICES = 3
 _TOLERANCE = 1e-5
 _DRAWS, _STANDARD_ERRORS = 400, 5.0
 

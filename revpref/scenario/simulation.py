@@ -1,12 +1,18 @@
-"""One run: play the rounds, learn at each checkpoint, and score."""
+"""One run: play the rounds, learn at each checkpoint, and score. Only the parts that are missing are computed."""
 
 import threading
 import warnings
+from collections.abc import Generator, Iterator
 
+from revpref.agents import model_of
+from revpref.domains import Flows
 from revpref.io.csv_text import csv_lines
 from revpref.report.sketches import sketch
 from revpref.scenario.played import Played, observation_rows
-from revpref.scenario.results import Outcome
+from revpref.scenario.replay import packed, unpacked
+from revpref.scenario.results import Failure, Part, PartName, Task
+from revpref.scenario.setup import Setup
+from revpref.scenario.stages import Stage, World
 from revpref.scenario.study import Study
 from revpref.support.blas import one_blas_thread
 from revpref.support.errors import InputError, Key, RevprefWarning, explain
@@ -16,33 +22,76 @@ _ONE_RUN_AT_A_TIME = threading.Lock()
 
 
 class _Run:
-    def __init__(self, study: Study, number: int) -> None:
-        self.study, self.number = study, number
-        self.outcome = Outcome()
+    def __init__(self, study: Study, task: Task, caught: list[warnings.WarningMessage]) -> None:
+        self.study, self.task, self.caught = study, task, caught
         self.at: Key = ()
+        self.notes: list[str] = []
 
-    def play(self, caught: list[warnings.WarningMessage]) -> None:
-        setup, labels = self.study.setup(self.number), list(self.study.labels(self.number).values())
+    def move_to(self, at: Key) -> None:
+        """Keep the warnings so far as notes on the component that was at work, and go on to another."""
+        self.notes += [f"{'.'.join(map(str, self.at))}{': ' * bool(self.at)}{one.message}" for one in self.caught]
+        self.caught.clear()
+        self.at = at
 
-        def note(at: Key | None, *messages: object) -> None:
-            """Keep messages and any warnings so far as notes on the current component, and go on to another."""
-            for message in (*(warning.message for warning in caught), *messages):
-                if (line := f"{'.'.join(map(str, self.at))}{': ' * bool(self.at)}{message}") not in self.outcome.notes:
-                    self.outcome.notes.append(line)
-            caught.clear()
-            self.at = at or self.at
+    def taken_notes(self) -> list[str]:
+        self.move_to(self.at)
+        notes, self.notes = list(dict.fromkeys(self.notes)), []
+        return notes
 
+    def parts(self) -> Iterator[Part]:
+        setup = self.study.setup(self.task.run)
+        on_building = self.taken_notes()
         for world in setup.worlds:
-            played = Played(setup, world, note)
-            for stage, seen in zip(world, played.histories):
-                self.outcome.observations += csv_lines([*labels, stage.name], observation_rows(stage, seen))
-                self.outcome.scores += csv_lines([*labels, stage.name], played.scores(stage, seen))
-                if self.number == 0 and (drawn := sketch(stage.name, *played.last_view)):
-                    self.outcome.sketches.append(drawn)
+            for part in self._world(setup, world):
+                part.notes[:0] = on_building
+                yield part
+
+    def _world(self, setup: Setup, world: World) -> Iterator[Part]:
+        names = {stage.name: [name for name in self.task.parts if name.principal == stage.name] for stage in world}
+        if not any(name.key in self.task.missing for own in names.values() for name in own):
+            return
+        blank, stored = model_of(world[0].agent).blank(), self.task.seen
+        if stored.keys() >= names.keys():
+            played = Played(setup, world, self.move_to, [unpacked(stored[name], blank) for name in names])
+        else:
+            played = Played(setup, world, self.move_to)
+            parts = [self._rounds(played, stage, names[stage.name][0]) for stage in world]
+            for stage, part in zip(world, parts):
+                part.seen = packed(played.histories[stage.name]) if played.can_be_restored else None
+            yield from parts
+        for stage in world:
+            if scorings := [name for name in names[stage.name][1:] if name.key in self.task.missing]:
+                yield from self._scorings(played, stage, scorings)
+
+    def _rounds(self, played: Played, stage: Stage, name: PartName) -> Part:
+        start, seen = [name.placeholder, stage.name], played.histories[stage.name]
+        drawn = played.setup.replication == 1 and isinstance(played.agent.domain, Flows)
+        return Part(
+            key=name.key,
+            observations=csv_lines(start, observation_rows(stage, seen)),
+            scores=csv_lines([*start, stage.adviser], played.payoffs(stage)),
+            sketch=sketch(stage.name, played.agent, {}, seen) if drawn else None,
+            notes=self.taken_notes(),
+        )
+
+    def _scorings(self, played: Played, stage: Stage, names: list[PartName]) -> Iterator[Part]:
+        views, on_test_draws = played.views(stage), self.taken_notes()
+        # Any run may become the first as a study grows, so each setting's first replication is drawn.
+        drawn = played.setup.replication == 1 and not isinstance(played.agent.domain, Flows)
+        for name in names:
+            learner = str(name.learner)
+            rows, twin, (known, test_set) = played.scores(stage, learner, views)
+            shown = played.histories[stage.name] if stage.own is None else known
+            yield Part(
+                key=name.key,
+                scores=csv_lines([name.placeholder, stage.name, learner], rows),
+                sketch=sketch(stage.name, test_set.agent, {learner: twin}, shown) if drawn else None,
+                notes=on_test_draws + self.taken_notes(),
+            )
 
 
-def simulate(study: Study, number: int) -> Outcome:
-    run = _Run(study, number)
+def simulate(study: Study, task: Task) -> Generator[Part | Failure, None, None]:
+    """Yield each missing part as it is finished, and stop at the first failure."""
     with (
         _ONE_RUN_AT_A_TIME,
         one_blas_thread(),
@@ -50,10 +99,10 @@ def simulate(study: Study, number: int) -> Outcome:
         study.inputs.importable(),
     ):
         warnings.simplefilter("always", RevprefWarning)
+        run = _Run(study, task, caught)
         try:
-            run.play(caught)
+            yield from run.parts()
         except (Exception, SystemExit) as error:
             key = run.at or getattr(error, "key", ())
-            where = f"{study.place(key, number)}: {'.'.join(map(str, run.at))}{': ' * bool(run.at)}"
-            return Outcome(failure=where + explain(error), bad_input=isinstance(error, InputError))
-    return run.outcome
+            where = f"{study.place(key, task.run)}: {'.'.join(map(str, run.at))}{': ' * bool(run.at)}"
+            yield Failure(where + explain(error), bad_input=isinstance(error, InputError))

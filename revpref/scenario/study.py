@@ -5,6 +5,7 @@ import hashlib
 import itertools
 import json
 import math
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from revpref.io.result_files import label
+from revpref.principals import Fixed, Random
 from revpref.scenario.caveats import other_distributions
 from revpref.scenario.dependencies import digest_of, parts_of
 from revpref.scenario.inputs import Inputs
@@ -20,7 +22,7 @@ from revpref.scenario.settings import Settings
 from revpref.scenario.setup import Setup
 from revpref.scenario.yaml_file import YamlFile
 from revpref.support import limits
-from revpref.support.errors import InputError, Key, UnknownKey, suggest
+from revpref.support.errors import InputError, Key, RevprefWarning, UnknownKey, suggest
 from revpref.support.files import PathLike, read_text
 from revpref.support.options import validated
 from revpref.support.version import __version__
@@ -49,6 +51,8 @@ class Study:
         self.cells = self.fits = 0
         self.caveats: Counter[str] = Counter()
         """What a reader of the results must know, with the number of runs that it concerns."""
+        self.blind_principals: set[str] = set()
+        """Those whose prices take no account of the answers."""
         self.identity: dict[str, Any] = {}
         """Digests of all that the tables depend on. Comments and layout may change."""
         self._parts: list[list[PartName]] = []
@@ -56,7 +60,11 @@ class Study:
     @classmethod
     def open(cls, path: PathLike) -> "Study":
         study = cls(str(path), read_text(path, limits.SCENARIO_BYTES), Inputs(Path(path).parent, Path.cwd()))
-        study.check()
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", RevprefWarning)
+            study.check()
+        for warning in {str(one.message): one.message for one in caught}.values():  # Each combination repeats them.
+            warnings.warn(warning, stacklevel=3)
         return study
 
     def check(self) -> None:
@@ -73,6 +81,9 @@ class Study:
                     max(self.cells, setup.cells * self.runs if "rounds" not in self.vary else 0), "rounds"
                 )
                 self.caveats.update(dict.fromkeys(other_distributions(setup), replications))
+                self.blind_principals |= {
+                    stage.name for stage in setup.stages if type(stage.principal) in (Random, Fixed)
+                }
                 self._parts.append(parts_of(setup))
         content = hashlib.sha256(json.dumps(self.file.data).encode()).hexdigest()
         self.identity = {"scenario": content, "revpref": __version__, "files": self.inputs.named_digests()}

@@ -10,7 +10,8 @@ import pytest
 from scipy import stats
 
 import revpref as rp
-from revpref.report.summary import summary_tables, verdict
+from revpref.report.summary import summary_tables
+from revpref.report.verdicts import verdict
 from tests.support import ROOT, SCENARIO
 
 NOISE, ROUNDS = "agents.shopper.noise", [10, 40, 160]
@@ -124,3 +125,19 @@ def test_the_report_is_rebuilt_from_the_folder_alone(write, revpref):
     assert revpref("report", "nowhere").exit_code == 2 and not Path("nowhere").exists()
     assert revpref("report", shutil.copytree(ROOT / "tests/format_1/results", "old")).exit_code == 0
     assert "Learning curves" in Path("old/report.html").read_text()
+
+
+def test_principals_are_ranked_in_each_setting_but_blind_tolls_leave_the_word_to_the_learners():
+    regrets = {(0, "first"): 5, (0, "second"): 2, (1, "first"): 3, (1, "second"): 4}
+    scores = {"payoff": -9, "untolled_payoff": -10, "response_rmse": 0.5}
+    results = results_of(
+        (noise, 1, name, "", 7, *score)
+        for (noise, name), regret in regrets.items()
+        for score in (scores | {"cumulative_regret": regret}).items()
+    )
+    tables = summary_tables(results.scores, [NOISE])
+    assert tables["The principal's last round"]["rank"].tolist() == [2, 1, 1, 2]
+    sentences = verdict(tables, results.manifest)
+    assert "noise = 0, mean cumulative regret, least first: second 2, first 5." in sentences
+    assert "noise = 1, mean cumulative regret, least first: first 3, second 4." in sentences
+    assert "RMS error of 0.5" in verdict(tables, results.manifest | {"blind_principals": ["first", "second"]})

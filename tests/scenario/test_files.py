@@ -106,14 +106,14 @@ def test_every_network_format_gives_the_same_flows(network, write):
 def test_the_schema_accepts_the_shipped_scenarios_and_rejects_typos(revpref):
     validator = jsonschema.Draft202012Validator(json.loads(revpref("schema").stdout))
     for path in (ROOT / "scenarios").glob("*.yaml"):
-        validator.validate(YAML(typ="safe").load(path))
+        validator.validate(YAML(typ="safe", pure=True).load(path))
     for old, new in (
         ("watches", "watchs"),
         ("weights", "wieghts"),
         ("type: fcf", "type: ffc"),
         ("rounds: 12", "rounds: 0"),
     ):
-        assert not validator.is_valid(YAML(typ="safe").load(SCENARIO.replace(old, new)))
+        assert not validator.is_valid(YAML(typ="safe", pure=True).load(SCENARIO.replace(old, new)))
 
 
 def test_a_dry_run_counts_the_work_and_writes_nothing(write, revpref, here):
@@ -179,3 +179,12 @@ def test_unused_link_columns_are_named_when_defaults_stand_in(write):
     write("links.csv", "from,to,free_flow_time,capacity,n\na,c,1,1,2\nc,b,1,1,2\na,b,1,1,2\n")
     with pytest.warns(rp.RevprefWarning, match="not used: n"):
         rp.run(write("study.yaml", ROADS.format("links.csv", "[[a, b, 3]]")))
+
+
+def test_a_dry_run_says_once_what_is_doubtful_about_an_agent(write, revpref):
+    code = "import revpref as rp\nclass Own(rp.Buyer):\n    domain = rp.Box([0], [9])\n"
+    write("own.py", code + "    def __init__(self, taste): pass\n    def respond(self, prices): return prices\n")
+    study = "agents:\n  a: {type: own.py:Own, taste: {low: 1, high: 2}}\nprincipals:\n"
+    write("study.yaml", study + "  b: {type: random, low: 1, high: 2}\nrounds: 1\nvary: {rounds: [1, 2]}")
+    said = revpref("run", "study.yaml", "--dry-run").stderr
+    assert said.count("taste is not drawn") == 1 and said.count("scores against Own may mislead") == 1

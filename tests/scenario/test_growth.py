@@ -142,6 +142,7 @@ def test_an_adviser_counts_for_its_principal_and_a_bystander_does_not(write, pag
         rp.run(write("study.yaml", Path("study.yaml").read_text().replace("tag: one", "tag: uno")), "out")
 
 
+@pytest.mark.filterwarnings("ignore:.*scores against Tiring may mislead")
 def test_an_agent_that_remembers_is_played_again(write, pageless):
     write("own.py", CODE)
     text = "agents:\n  shopper: {type: own.py:Tiring}\n" + STUDY[STUDY.index("principals") : STUDY.index("vary")]

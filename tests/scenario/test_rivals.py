@@ -1,0 +1,71 @@
+"""Rivals in a study: their wiring, their report, and how their shared rounds grow."""
+
+from pathlib import Path
+
+import pytest
+
+import revpref as rp
+
+# Demand is 20/3 - (4 p_own - 2 p_other) / 3, so at cost 1 the Nash price is 4 and the joint-profit price 5.5.
+DUOPOLY = """\
+agents:
+  town: {type: buyer, goods: [coffee, tea], value: {type: quadratic, matrix: [[1, 0.5], [0.5, 1]], linear: 10}}
+principals:
+  left: {type: random, owns: [coffee], costs: 1, low: 3.9, high: 6}
+  right: {type: random, owns: [tea], costs: 1, low: 3.9, high: 6}
+rounds: 10
+score: {after: 10, test_size: 10}
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("[tea], costs", "[coffee], costs", '5: principals.right.owns: "coffee" is already owned by left'),
+        ("  right:", "  # right:", '4: principals.left.owns: no principal owns "tea"'),
+        ("[tea], costs", "[tee], costs", '5: principals.right.owns: there is no good "tee". Did you mean "tea"?'),
+    ],
+)
+def test_a_good_needs_exactly_one_owner(old, new, message, write, revpref):
+    result = revpref("run", write("study.yaml", DUOPOLY.replace(old, new)))
+    assert result.exit_code == 2 and result.stderr.startswith(f"study.yaml:{message}")
+
+
+def test_the_summary_and_report_set_play_beside_the_nash_prices(write, revpref):
+    shown = revpref("run", write("study.yaml", DUOPOLY), "--out", "out").stdout
+    rows = [line.split() for line in shown.splitlines() if "coffee" in line or "tea" in line]
+    assert [row[-2:] for row in rows] == [["4", "5.5"]] * 2
+    gap = rp.load("out").observations.query("round == 10").price.sub(4).abs().max() / 4
+    assert f"left and right ended within {gap:.1%} of the Nash prices" in shown and "best local" in shown
+    assert Path("out/rivals.png").exists()
+
+
+def test_a_world_grows_by_learners_but_changes_with_any_rival(write, monkeypatch):
+    monkeypatch.setattr("revpref.scenario.folder.write_study_report", lambda *arguments: None)
+    rp.run(write("study.yaml", DUOPOLY), "out")
+    with pytest.raises(rp.RevprefError, match='the rounds of "left"'):
+        rp.run(write("study.yaml", DUOPOLY.replace("[tea], costs: 1", "[tea], costs: 2")), "out")
+    fresh = rp.run(write("study.yaml", DUOPOLY + "learners: {paper: {type: fcf}}"))
+    monkeypatch.setattr("revpref.scenario.played.play_together", None)
+    assert rp.run("study.yaml", "out").scores.equals(fresh.scores)
+
+
+@pytest.mark.parametrize(
+    "agent", ["{type: drifting, of: base, rate: 0.01}", "{type: population, of: [base], members: 2}"]
+)
+def test_an_agent_made_of_others_is_not_played_again_and_changes_with_them(agent, write, monkeypatch):
+    monkeypatch.setattr("revpref.scenario.folder.write_study_report", lambda *arguments: None)
+    text = f"""\
+agents:
+  base: {{type: buyer, goods: 2, value: {{type: log}}, max_quantity: 9}}
+  town: {agent}
+principals: {{store: {{type: random, agent: town, low: 1, high: 3}}}}
+rounds: 6
+score: {{after: 6, test_size: 10}}
+"""
+    rp.run(write("study.yaml", text), "out")
+    with pytest.raises(rp.RevprefError, match="has changed"):
+        rp.run(write("study.yaml", text.replace("max_quantity: 9", "max_quantity: 8")), "out")
+    fresh = rp.run(write("study.yaml", text + "learners: {paper: {type: fcf}}"))
+    monkeypatch.setattr("revpref.scenario.played.Played._play", None)
+    assert rp.run("study.yaml", "out").scores.equals(fresh.scores)
