@@ -39,6 +39,7 @@ class Inputs:
         self.expected: dict[str, set[str]] = {}
         """On a worker, the ``module_digests`` of the command that it works for."""
         self._modules: dict[str, tuple[types.ModuleType, set[Path]]] = {}
+        self._imported: dict[str, types.ModuleType] = {}
         self._checked: set[tuple[Path, int, int]] = set()
 
     def absolute(self, path: Path) -> Path:
@@ -102,6 +103,7 @@ class Inputs:
         scripts = [self.named[source].parent for source in self._modules if source in self.named]
         folders = [self.absolute(self.folder), self.working, *scripts]
         with fresh_imports(folders, self._read_module) if self._modules else nullcontext():
+            sys.modules.update(self._imported)  # Pickling, for one, looks a class up by its module's name.
             yield
 
     def custom_class(self, reference: str) -> Any:
@@ -135,16 +137,19 @@ class Inputs:
                 module = importlib.import_module(source) if script is None else self._execute(script)
             except (Exception, SystemExit) as error:
                 raise InputError(f"importing {source} failed with {explain(error)}") from None
+            packages = {name.partition(".")[0] for name in loaded.values()}
+            fresh = {name: one for name, one in list(sys.modules.items()) if name.partition(".")[0] in packages}
+            starts = [(name, path) for path, name in loaded.items()]
             if is_users(origin := getattr(module, "__file__", None) or "") and os.path.isfile(origin):
-                loaded.setdefault(self.absolute(Path(origin)), module.__name__)
-            files = self._with_deferred_imports(loaded)
-            pairs = [(earlier[name], sys.modules[name]) for name in loaded.values() if name in earlier]
-        for old, new in pairs:
-            _warn_of_other_constants(old, new)
+                starts.append((module.__name__, Path(origin)))
+            files = self._with_deferred_imports(starts, {*loaded, script})
+        self._imported |= fresh
+        for name in sorted(fresh.keys() & earlier.keys()):
+            _warn_of_other_constants(earlier[name], fresh[name])
         return module, files
 
-    def _with_deferred_imports(self, loaded: dict[Path, str]) -> set[Path]:
-        waiting, found = [(name, path) for path, name in loaded.items()], set()
+    def _with_deferred_imports(self, waiting: list[tuple[str, Path]], loaded: set[Path | None]) -> set[Path]:
+        found = set()
         while waiting:
             name, path = waiting.pop()
             if (path := self.absolute(path)) not in found:

@@ -86,6 +86,11 @@ def test_a_constant_set_from_outside_is_not_ignored_silently(write):
         assert price(rp.run(write("study.yaml", STUDY.format("my_seller:Seller", "")))) == 2
 
 
+def test_a_class_finds_its_own_module_while_it_runs(write):
+    write("my_seller.py", SELLER.format(top="import pickle", inside="pickle.dumps(self)", price=2))
+    assert price(rp.run(write("study.yaml", STUDY.format("my_seller:Seller", "")))) == 2
+
+
 def test_a_class_with_no_file_runs_and_its_reuse_is_warned_of(write):
     sys.modules["my_notebook"] = notebook = type(sys)("my_notebook")
     exec(SELLER.format(top="", inside="", price=3), vars(notebook))
