@@ -25,6 +25,8 @@ from revpref.scenario.setup import Setup
 from revpref.scenario.stages import Stage, World
 from revpref.support.errors import Key, LearningError, during, warn
 
+_TRIPS_IN_A_TOLL = 10.0
+
 
 def observation_rows(stage: Stage, seen: Observations) -> Iterator[tuple]:
     seen = part_of(seen, stage.own)
@@ -94,7 +96,7 @@ class Played:
         seen = self.histories[stage.name]
         if stage.objective is None:
             return
-        regret = regret_of(self.agent, seen.prices, stage.objective, stage.limits, stage.own)
+        regret = regret_of(self.agent, seen.prices, stage.objective, stage.limits or self._any_tolls(stage), stage.own)
         series = {"payoff": regret.payoffs, "regret": regret.regrets, "cumulative_regret": np.cumsum(regret.regrets)}
         for number, values in enumerate(np.transpose(list(series.values())).tolist(), 1):
             yield from ((number, name, value) for name, value in zip(series, values))
@@ -105,6 +107,15 @@ class Played:
         yield from (
             (len(seen), name, float(value)) for name, value in (last | self._rivalry.get(stage.name, {})).items()
         )
+
+    def _any_tolls(self, stage: Stage) -> PriceBox | None:
+        """A fixed list of tolls states no limits, so it is compared with tolls as high as many whole trips."""
+        if stage.objective is None or stage.objective.visible or stage.design.listed is None:
+            return None
+        model, none = model_of(agent_in_round(self.agent, 1)), np.zeros((1, self.posted.shape[1]))
+        trip = -model.payoffs(none[0], none)[0] / (model.respond(none).max() or 1.0)
+        highest = max(_TRIPS_IN_A_TOLL * trip, self.posted.max())
+        return PriceBox(np.minimum(self.posted.min(axis=0), 0.0), none[0] + highest)
 
     @cached_property
     def _rivalry(self) -> dict[str, dict[str, float]]:

@@ -188,3 +188,10 @@ def test_a_dry_run_says_once_what_is_doubtful_about_an_agent(write, revpref):
     write("study.yaml", study + "  b: {type: random, low: 1, high: 2}\nrounds: 1\nvary: {rounds: [1, 2]}")
     said = revpref("run", "study.yaml", "--dry-run").stderr
     assert said.count("taste is not drawn") == 1 and said.count("scores against Own may mislead") == 1
+
+
+def test_fixed_tolls_are_compared_with_the_system_optimum_in_any_units(write):
+    """Pigou's two roads: all drive for 600 minutes where the mean could be 450."""
+    links = "[{from: a, to: b, latency: [0, 600]}, {from: a, to: c, latency: 600}, {from: c, to: b, latency: 0}]"
+    scores = rp.run(write("study.yaml", ROADS.format(links, "[[a, b, 1]]"))).scores.set_index("metric").value
+    assert scores["regret"] == pytest.approx(150, rel=1e-4)
