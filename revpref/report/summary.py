@@ -1,17 +1,21 @@
-"""A study's scores in a small table and a sentence."""
+"""A study's scores in a few small tables."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-HEADLINE = ["gradient_rmse", "miss_rate", "miss_rate_upper", "response_rmse"]
-_PAYOFFS = ["payoff", "best_payoff", "untolled_payoff", "regret", "best_payoff_proven"]
+HEADLINE = ["gradient_rmse", "miss_rate", "miss_rate_upper", "response_rmse", "value_rmse"]
+_PAYOFFS = ["payoff", "best_payoff", "untolled_payoff", "regret", "cumulative_regret", "best_payoff_proven"]
 _THEORY = [
     "miss_rate_bound", "certified_miss_rate", "theorem_size", "needed_size", "needed_size_lower", "needed_size_upper",
     "stability", "stability_bound", "excess_risk", "excess_risk_bound", "risk", "oracle_bound", "piece_error",
     "approximation_error", "optimization_error", "estimation_error",
 ]  # fmt: skip
+_RIVALRY = ["final_payoff", "nash_payoff", "joint_payoff", "nash_gap", "collusion", "nash_verified"]
+TWINS, LAST_ROUND = "Twins against the truth", "The principal's last round"
+RIVALS, RIVALS_PRICES = "Rivals' payoffs", "Rivals' prices"
 
 
 def figure_text(value: Any) -> str:
@@ -20,6 +24,18 @@ def figure_text(value: Any) -> str:
     if not np.isfinite(value):
         return "" if np.isnan(value) else "unbounded"
     return f"{value:,.0f}" if 1000 <= abs(float(value)) < 1e12 else f"{value:.4g}"
+
+
+def setting_text(values: Mapping[str, Any], vary: list[str], between: str = ", ") -> str:
+    """Name a setting, such as "noise = 0.1", by as little of each varied key as tells it from the others."""
+
+    def short(key: str) -> str:
+        endings = (".".join(key.split(".")[start:]) for start in reversed(range(key.count(".") + 1)))
+        unique = (end for end in endings if sum(f".{other}".endswith(f".{end}") for other in vary) == 1)
+        return next((end for end in unique if not end.isdecimal()), key)
+
+    texts = {key: f"{value:.12g}" if isinstance(value, float) else str(value) for key, value in values.items()}
+    return between.join(f"{short(key)} = {text:.60}" if key in vary else f"{text:.40}" for key, text in texts.items())
 
 
 def final_scores(scores: pd.DataFrame, vary: list[str], metrics: list[str]) -> pd.DataFrame:
@@ -35,54 +51,32 @@ def final_scores(scores: pd.DataFrame, vary: list[str], metrics: list[str]) -> p
     return means[[name for name in metrics if name in means]].reset_index().rename_axis(columns=None)
 
 
+def rival_prices(scores: pd.DataFrame, vary: list[str]) -> pd.DataFrame:
+    """Return the mean final, Nash and joint-profit price of each good that a rival owns."""
+    ends = {f"{end}_price_": f"{end}_price" for end in ("final", "nash", "joint")}
+    names = {name: start for name in scores["metric"].unique() for start in ends if name.startswith(start)}
+    rows = scores[scores["metric"].isin(names)].astype({"metric": str})
+    rows = rows.assign(good=[name.removeprefix(names[name]) for name in rows["metric"]])
+    keys = [*vary, "principal", "good", rows["metric"].map(names).map(ends)]
+    means = rows.groupby(keys, observed=True, sort=False)["value"].mean().unstack("metric", sort=False)
+    return means.reset_index().rename_axis(columns=None)
+
+
 def summary_tables(scores: pd.DataFrame, vary: list[str]) -> dict[str, pd.DataFrame]:
-    sections = {
-        "Twins against the truth": HEADLINE,
-        "The principal's last round": _PAYOFFS,
-        "Checks of the theory": _THEORY,
-    }
+    sections = {TWINS: HEADLINE, LAST_ROUND: _PAYOFFS, RIVALS: _RIVALRY, "Checks of the theory": _THEORY}
     tables = {
         title: final_scores(scores, vary, metrics)
         for title, metrics in sections.items()
         if scores["metric"].isin(metrics).any()
     }
-    for table in tables.values():
-        if "best_payoff_proven" in table:
-            table["optimum"] = np.where(table.pop("best_payoff_proven") == 1, "global", "local")
+    if (payoffs := tables.get(LAST_ROUND)) is not None:
+        if "best_payoff_proven" in payoffs:
+            payoffs["optimum"] = np.where(payoffs.pop("best_payoff_proven") == 1, "global", "local")
+        if "cumulative_regret" in payoffs and payoffs["principal"].nunique() > 1:
+            settings = [payoffs[key] for key in vary] or np.zeros(len(payoffs))
+            ranks = payoffs["cumulative_regret"].groupby(settings, observed=True).rank(method="min")
+            payoffs["rank"] = ranks.astype("Int64")
+    if (rivals := tables.get(RIVALS)) is not None:
+        rivals["nash"] = np.where(rivals.pop("nash_verified") == 1, "verified", "unverified")
+        tables |= {RIVALS: rivals.drop(columns=["learner", "round"]), RIVALS_PRICES: rival_prices(scores, vary)}
     return tables
-
-
-def verdict(tables: dict[str, pd.DataFrame], manifest: dict[str, Any]) -> str:
-    failed = len(manifest["failures"])
-    caveat = f" {failed} of {manifest['runs']} runs failed and are left out." if failed else ""
-    if manifest["vary"]:
-        caveat = f" Figures are means over the varied values.{caveat}"
-    if (payoffs := tables.get("The principal's last round")) is not None:
-        own = payoffs[payoffs["principal"] == payoffs["principal"].iloc[0]]
-        optimum = (
-            "best possible"
-            if (own["optimum"] == "global").all()
-            else "best found with the truth known (a local optimum)"
-        )
-        if "untolled_payoff" in own and own["untolled_payoff"].notna().all():
-            tolled, least, untolled = (-own[name].mean() for name in ("payoff", "best_payoff", "untolled_payoff"))
-            return (
-                f"In its last round, {own['principal'].iloc[0]} left a total travel time of {figure_text(tolled)} on "
-                f"average, against {figure_text(untolled)} with no tolls and {figure_text(least)}, the {optimum}."
-                f"{' The tolls made traffic worse.' * bool(tolled > (1 + 1e-6) * untolled)}{caveat}"
-            )
-        payoff, best = (figure_text(own[name].mean()) for name in ("payoff", "best_payoff"))
-        return (
-            f"In its last round, {own['principal'].iloc[0]} earned {payoff} on average, against {best}, the "
-            f"{optimum}.{caveat}"
-        )
-    if (twins := tables.get("Twins against the truth")) is None:
-        return f"No twin was scored.{caveat}"
-    own = twins[twins["principal"] == twins["principal"].iloc[0]]
-    errors = own.groupby("learner", observed=True)["response_rmse"].mean().sort_values()
-    rival = f", against {figure_text(errors.iloc[1])} for {errors.index[1]}" if len(errors) > 1 else ""
-    return (
-        f"After {own['round'].max()} rounds with {own['principal'].iloc[0]}, the choices that "
-        f"{errors.index[0]} predicts "
-        f"have an RMS error of {figure_text(errors.iloc[0])}{rival}.{caveat}"
-    )
