@@ -24,7 +24,25 @@ class Domain:
         return len(self.lower)
 
     def contains(self, x: Any, *, tolerance: float = 1e-9) -> Any:
-        """Say whether a choice, or each of many, is feasible up to a relative ``tolerance``."""
+        """Say whether a choice, or each of many, is feasible up to a relative ``tolerance``.
+
+        Parameters
+        ----------
+        x
+            One choice ``(d,)``, or many ``(n, d)``. Where the goods have names, labels are matched to them.
+        tolerance
+            How far a constraint may be broken, as a share of its size.
+
+        Returns
+        -------
+        bool or ndarray
+            One answer per choice.
+
+        Examples
+        --------
+        >>> rp.Simplex(2).contains([[0.3, 0.7], [0.3, 0.8]]).tolist()
+        [True, False]
+        """
         goods = self._labels or numbered(self.dimension)
         return each_row("x", x, goods, lambda rows: self._region.contains(rows, tolerance))
 

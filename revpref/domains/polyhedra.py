@@ -30,7 +30,19 @@ def _bounds(lower: Numbers, upper: Numbers, dimension: int, labels: Sequence[str
 
 
 class Box(Domain):
-    """Each good between its own bounds."""
+    """Each good between its own bounds.
+
+    Parameters
+    ----------
+    lower, upper
+        The least and the most of each good, which may be infinite. One of the two may be a single number for all.
+
+    Examples
+    --------
+    >>> shelf = rp.Box([0, 0], 10)
+    >>> shelf, shelf.dimension
+    (Box(lower=[0, 0], upper=[10, 10]), 2)
+    """
 
     def __init__(self, lower: Lower, upper: Upper) -> None:
         sizes = [numbers(name, side, infinite=True).size for name, side in (("lower", lower), ("upper", upper))]
@@ -46,7 +58,18 @@ class Box(Domain):
 
 
 class Simplex(Domain):
-    """Probabilities of outcomes: nonnegative, and summing to 1."""
+    """Probabilities of outcomes: nonnegative, and summing to 1.
+
+    Parameters
+    ----------
+    dimension
+        The number of outcomes, 2 or more.
+
+    Examples
+    --------
+    >>> bool(rp.Simplex(3).contains([0.2, 0.3, 0.5]))
+    True
+    """
 
     def __init__(self, dimension: Annotated[Whole, about("The number of outcomes.", ge=2)]) -> None:
         size_limits.GOODS.check(dimension := check(Simplex, locals())["dimension"])
@@ -57,7 +80,25 @@ class Simplex(Domain):
 
 
 class Polytope(Domain):
-    """Choices with ``matrix @ x <= limits``, within bounds. Two opposite rows make an equality."""
+    """Choices with ``matrix @ x <= limits``, within bounds. Two opposite rows make an equality.
+
+    Parameters
+    ----------
+    matrix
+        A row of coefficients for each constraint, with a column per good.
+    limits
+        The most that each row may add up to.
+    lower, upper
+        The least and the most of each good, or one number for all.
+
+    Examples
+    --------
+    A basket that holds three units in all:
+
+    >>> basket = rp.Polytope([[1, 1]], [3])
+    >>> rp.Buyer(rp.functions.Log([6, 6]), basket).respond([1, 1]).round(6).tolist()
+    [1.5, 1.5]
+    """
 
     def __init__(
         self,

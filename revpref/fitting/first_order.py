@@ -12,6 +12,8 @@ from revpref.fitting.values import lower_envelope
 from revpref.support.arrays import EPS, Array, row_dots
 from revpref.support.progress import Status
 
+_STRICT_VALUES = 1e-12  # A margin below this share of the values' spread is the LP solver's rounding.
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -141,7 +143,7 @@ def fit_values(x: Array, values: Array, tolerance: float, status: Status) -> Ver
         margin=min(envelope.margin, 0.0) if len(rows) < len(x) else envelope.margin,
         cycle=source[envelope.witness],
         heights=envelope.heights[position],
-        strict_margin=envelope.margin if envelope.margin > 1e-12 * values.std() + rounding else 0.0,
+        strict_margin=envelope.margin if envelope.margin > _STRICT_VALUES * values.std() + rounding else 0.0,
         slopes=envelope.gradients[position],
     )
 

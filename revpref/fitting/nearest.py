@@ -13,7 +13,10 @@ from revpref.support.arrays import Array, row_dots, spread
 from revpref.support.errors import SolverError, warn
 from revpref.support.progress import Status
 
-_VIOLATION = 1e-10
+# In standard units: a pair that falls short by the first gets a row, and one left short by the second is a failure.
+_VIOLATION, _FAILURE = 1e-10, 1e-6
+_NOTICEABLE_FALL = 1e-2  # Of the gradient, between two points along their own direction.
+_POOLED = 1e-7  # The range of a column that the solver has made level.
 NEIGHBOURS = 12
 NEW_ROWS = 5
 
@@ -111,7 +114,7 @@ def _warn_of_crowding(x: Array, gradients: Array, pairs: Arcs) -> None:
     """The solver's tolerance is on heights, which barely constrain the gradients of points that nearly coincide."""
     steps = x[pairs.rows] - x[pairs.tails]
     falls = -row_dots(gradients[pairs.rows] - gradients[pairs.tails], steps) / np.linalg.norm(steps, axis=1)
-    if falls.max() > 1e-2:
+    if falls.max() > _NOTICEABLE_FALL:
         warn(
             "some points lie so close together, compared with the spread of x, that their nearest gradients are "
             "inexact. Round such points to one, or fit the far-off rows apart."
@@ -150,11 +153,11 @@ def nearest_gradients(x: Array, p: Array, loss: str, solver: str, status: Status
             offsets, -_VIOLATION, 2
         )
         new = absent(Arcs(planes.first_rows[violated.tails], violated.rows), pairs)
-    if planes.slacks(violated, offsets).min(initial=0) < -1e-6:
+    if planes.slacks(violated, offsets).min(initial=0) < -_FAILURE:
         raise SolverError("the solver returned gradients that are not rationalizable.")
     _warn_of_crowding(problem.x, gradients, pairs)
     nearest[:, moving] += (gradients - problem.p) * unit
     # A column pooled to one value must be exactly level, or its rounding error is all that a refit sees.
-    pooled = np.flatnonzero(moving)[np.ptp(gradients, axis=0) < 1e-7]
+    pooled = np.flatnonzero(moving)[np.ptp(gradients, axis=0) < _POOLED]
     nearest[:, pooled] = nearest[:, pooled].mean(axis=0)
     return nearest

@@ -18,7 +18,7 @@ Scale = Annotated[Real, about("A factor on the whole function.", gt=0)]
 Degree = Annotated[Real, about("Returns to scale: doubling every good multiplies by 2 ** degree.", gt=0)]
 
 _ALMOST_ZERO = 1e-100  # Gradients at zero are limits, taken along the diagonal.
-
+_SUM_ROUNDING = 1e-12  # Exponents that add up to within this of 1 have constant returns.
 
 H = TypeVar("H", "CES", "CobbDouglas")
 
@@ -52,6 +52,23 @@ class CES(Function):
     """scale * (sum of weight * quantity ** rho) ** (degree / rho).
 
     Concave when rho and degree are at most 1, convex when both are at least 1.
+
+    Parameters
+    ----------
+    weights
+        A positive weight per good.
+    rho
+        Any number but 0. The elasticity of substitution is 1 / (1 - rho).
+    degree
+        The returns to scale: doubling every good multiplies the value by 2 ** degree.
+    scale
+        A positive factor on the whole function.
+
+    Examples
+    --------
+    >>> value = rp.functions.CES([1, 1], rho=0.5, degree=0.5)
+    >>> value.shape, round(float(value.value([4, 9])), 6)
+    ('concave', 5.0)
     """
 
     _shapes = ("concave", "convex")
@@ -114,7 +131,21 @@ class _CES(_Homogeneous[CES]):
 
 
 class CobbDouglas(Function):
-    """Concave: scale * the product of quantity ** exponent."""
+    """Concave: scale * the product of quantity ** exponent.
+
+    Parameters
+    ----------
+    exponents
+        A positive exponent per good. They add up to at most 1.
+    scale
+        A positive factor on the whole function.
+
+    Examples
+    --------
+    >>> value = rp.functions.CobbDouglas([0.5, 0.25], scale=2)
+    >>> round(float(value.value([9, 16])), 6), value.gradient([9, 16]).round(4).tolist()
+    (12.0, [0.6667, 0.1875])
+    """
 
     _shapes = ("concave",)
 
@@ -126,9 +157,9 @@ class CobbDouglas(Function):
         check(CobbDouglas, locals())
         self.exponents, self.scale, self._labels = positive("exponents", exponents), float(scale), labels_of(exponents)
         total = float(self.exponents.sum())
-        if total > 1 + 1e-12:
+        if total > 1 + _SUM_ROUNDING:
             raise InputError(f"add up to {total:g}; above 1 the function is not concave", "exponents")
-        self.rho, self.degree = 0.0, 1.0 if total > 1 - 1e-12 else total
+        self.rho, self.degree = 0.0, 1.0 if total > 1 - _SUM_ROUNDING else total
         self.shape, self.dimension = "concave", len(self.exponents)
 
     @classmethod
@@ -153,7 +184,24 @@ class _CobbDouglas(_Homogeneous[CobbDouglas]):
 
 
 class Leontief(Function):
-    """Concave: scale * (the least of quantity / requirement) ** degree."""
+    """Concave: scale * (the least of quantity / requirement) ** degree.
+
+    Parameters
+    ----------
+    requirements
+        How much of each good one complete set takes.
+    degree
+        The exponent on the number of complete sets, above 0 and at most 1.
+    scale
+        A positive factor on the whole function.
+
+    Examples
+    --------
+    A bicycle takes one frame and two wheels, so five frames and six wheels make three:
+
+    >>> float(rp.functions.Leontief([1, 2]).value([5, 6]))
+    3.0
+    """
 
     _shapes = ("concave",)
 

@@ -25,7 +25,23 @@ def sign_of(shape: str) -> float:
 
 
 class Function(ABC):
-    """A convex or concave function of ``dimension`` goods."""
+    """A convex or concave function of ``dimension`` goods.
+
+    This is the base of the families in ``rp.functions``, and of the functions that ``rp.fit`` returns.
+
+    Attributes
+    ----------
+    shape
+        "convex" or "concave".
+    dimension
+        The number of goods.
+
+    Examples
+    --------
+    >>> value = rp.functions.Log([6, 4])
+    >>> isinstance(value, rp.functions.Function), value.shape, value.dimension
+    (True, 'concave', 2)
+    """
 
     shape: Shape
     dimension: int
@@ -34,11 +50,43 @@ class Function(ABC):
     """The pandas labels that it was built from, if any."""
 
     def value(self, x: Any) -> Any:
-        """Return the value at one point ``(d,)``, or at each of many ``(n, d)``."""
+        """Return the function's value at one point or at many.
+
+        Parameters
+        ----------
+        x
+            One point ``(d,)``, or many ``(n, d)``. Where the goods have names, labels are matched to them.
+
+        Returns
+        -------
+        float or ndarray
+            One number per point.
+
+        Examples
+        --------
+        >>> rp.functions.Power([1, 2], exponent=2).value([[1, 1], [3, 0]]).tolist()
+        [3.0, 9.0]
+        """
         return self._evaluate(self._form().convex_value, x)
 
     def gradient(self, x: Any) -> Any:
-        """Return the gradient at one point or many; at a kink, one of the subgradients."""
+        """Return the gradient at one point or many; at a kink, one of the subgradients.
+
+        Parameters
+        ----------
+        x
+            One point ``(d,)``, or many ``(n, d)``. Where the goods have names, labels are matched to them.
+
+        Returns
+        -------
+        ndarray
+            The slope in each good, with the same shape as ``x``.
+
+        Examples
+        --------
+        >>> rp.functions.Log([6, 4]).gradient([2, 1]).tolist()
+        [2.0, 2.0]
+        """
         return self._evaluate(self._form().convex_gradient, x)
 
     @classmethod
@@ -50,7 +98,30 @@ class Function(ABC):
         shape: Shape | None = None,
         **given: Any,
     ) -> Self:
-        """Draw the parameters that are not ``given``, at a scale that suits prices from 1 to 3."""
+        """Draw the parameters that are not ``given``, at a scale that suits prices from 1 to 3.
+
+        Parameters
+        ----------
+        dimension
+            The number of goods.
+        seed
+            An integer or a numpy Generator. The same seed gives the same function.
+        shape
+            "convex" or "concave"; by default, the family's usual shape.
+        **given
+            Parameters of the family to fix. ``PiecewiseLinear`` and ``LogSumExp`` also take ``pieces``, their number.
+
+        Returns
+        -------
+        Function
+            A member of the family on which this is called.
+
+        Examples
+        --------
+        >>> value = rp.functions.CES.random(3, seed=0, rho=0.5)
+        >>> value.dimension, value.shape, value.rho
+        (3, 'concave', 0.5)
+        """
         check(cls.random, locals())
         limits.GOODS.check(dimension)
         shape = shape or cls._shapes[0]

@@ -54,13 +54,52 @@ class _Planes(Function):
 
 
 class PiecewiseLinear(_Planes):
-    """The highest of several planes when convex, and the lowest when concave."""
+    """The highest of several planes when convex, and the lowest when concave.
+
+    Parameters
+    ----------
+    slopes
+        A row of slopes for each plane, with a column per good.
+    intercepts
+        Each plane's height at zero, or one height for all.
+    curvature
+        Adds curvature * |x|^2 / 2, or takes it away when concave.
+    shape
+        "convex" or "concave".
+
+    Examples
+    --------
+    The first unit is worth 3, and each further one is worth 1:
+
+    >>> value = rp.functions.PiecewiseLinear([[3], [1]], [0, 2], shape="concave")
+    >>> value.value([[0.5], [1], [4]]).tolist()
+    [1.5, 3.0, 6.0]
+    """
 
     _mix = MaxOfPlanes
 
 
 class LogSumExp(_Planes):
-    """log(sum(exp(plane))) when convex, and -log(sum(exp(-plane))) when concave."""
+    """log(sum(exp(plane))) when convex, and -log(sum(exp(-plane))) when concave.
+
+    Parameters
+    ----------
+    slopes
+        A row of slopes for each plane, with a column per good.
+    intercepts
+        Each plane's height at zero, or one height for all.
+    curvature
+        Adds curvature * |x|^2 / 2, or takes it away when concave.
+    shape
+        "convex" or "concave".
+
+    Examples
+    --------
+    The gradient is the logit mix of the planes' slopes:
+
+    >>> rp.functions.LogSumExp([[1, 0], [0, 1]]).gradient([np.log(3), 0]).round(6).tolist()
+    [0.75, 0.25]
+    """
 
     _mix = SoftMaxOfPlanes
 

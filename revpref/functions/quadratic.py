@@ -14,10 +14,27 @@ from revpref.support.labels import in_order, labels_of, numbered, per_good
 from revpref.support.options import Numbers, Shape, about
 
 _ROUNDING, _WELL_CONDITIONED = 1e-10, 1e-6  # Both concern the matrix scaled to a unit diagonal.
+_FLAT_UNIT = 1e-8  # The unit of a good with no curvature, as a share of the largest.
 
 
 class Quadratic(Function):
-    """linear.x + x.matrix.x / 2 when convex, and linear.x - x.matrix.x / 2 when concave."""
+    """linear.x + x.matrix.x / 2 when convex, and linear.x - x.matrix.x / 2 when concave.
+
+    Parameters
+    ----------
+    matrix
+        A symmetric positive semidefinite matrix, or just its diagonal.
+    linear
+        The gradient at zero: one number per good, or one for all.
+    shape
+        "convex" or "concave".
+
+    Examples
+    --------
+    >>> value = rp.functions.Quadratic([1, 2], linear=5, shape="concave")
+    >>> float(value.value([2, 1])), value.gradient([2, 1]).tolist()
+    (12.0, [3.0, 3.0])
+    """
 
     def __init__(
         self,
@@ -37,7 +54,7 @@ class Quadratic(Function):
             raise InputError(f"must be square, not of shape {given.shape}", "matrix")
         self.linear = per_good("linear", linear, self._labels or numbered(self.dimension))
         unit = np.sqrt(np.abs(np.diag(self.matrix)))
-        unit[unit == 0] = 1e-8 * unit.max() or 1.0
+        unit[unit == 0] = _FLAT_UNIT * unit.max() or 1.0
         balanced = self.matrix / np.outer(unit, unit)
         if np.abs(balanced - balanced.T).max() > _ROUNDING:
             raise InputError("must be symmetric", "matrix")

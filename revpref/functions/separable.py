@@ -17,7 +17,19 @@ Weights = Annotated[Numbers, about("A positive weight per good.")]
 
 
 class Log(Function):
-    """Concave: the sum of weight * log(1 + quantity)."""
+    """Concave: the sum of weight * log(1 + quantity).
+
+    Parameters
+    ----------
+    weights
+        A weight of 0 or more per good, which is the price at which a buyer stops buying that good.
+
+    Examples
+    --------
+    >>> shopper = rp.Buyer(rp.functions.Log([6, 4]), rp.Box([0, 0], 10))
+    >>> shopper.respond([2, 5]).tolist()
+    [2.0, 0.0]
+    """
 
     _shapes = ("concave",)
 
@@ -51,7 +63,21 @@ class _Log(Form[Log]):
 
 
 class Power(Function):
-    """The sum of weight * quantity ** exponent: concave for exponents up to 1, convex from 1 up."""
+    """The sum of weight * quantity ** exponent: concave for exponents up to 1, convex from 1 up.
+
+    Parameters
+    ----------
+    weights
+        A positive weight per good.
+    exponent
+        One positive exponent, or one per good. All must lie on the same side of 1.
+
+    Examples
+    --------
+    >>> value = rp.functions.Power([2, 1], exponent=0.5)
+    >>> value.shape, float(value.value([4, 9]))
+    ('concave', 7.0)
+    """
 
     _shapes = ("concave", "convex")
 

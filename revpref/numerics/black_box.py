@@ -15,7 +15,13 @@ from revpref.support.options import Shape
 _OFFSETS = {side: (np.arange(7.0) * side if side else np.arange(7.0) - 3) for side in (-1, 0, 1)}
 # Row k turns seven values into the k-th Taylor coefficient of the polynomial through them.
 _TAYLOR = {side: np.linalg.inv(np.vander(offsets, increasing=True)) for side, offsets in _OFFSETS.items()}
-_WANTED = 1e-9
+# A slope's relative error: the aim, then the most at which it counts as smooth, as trusted, and as plausible.
+_WANTED, _SMOOTH, _TRUSTED, _PLAUSIBLE = 1e-9, 1e-5, 1e-4, 1e-3
+_TINY_STEP = 1e-10  # As a share of the amount.
+_BARELY_MOVES = 0.01  # A change of value too small to show a good's scale.
+# Distances, as shares of the room around a point: to step off a kink, to detect one, and to difference a gradient.
+_OFF_KINK, _ACROSS_KINK, _HESSIAN_STEP = 1e-7, 1e-5, 1e-6
+_LEAST_ROOM = 1e-3  # Beside a bound, this share of the amount stands in for the room.
 
 
 @dataclass(frozen=True)
@@ -41,9 +47,8 @@ class _Partial:
 
     def is_rough(self, amount: float) -> bool:
         """Say whether a kink lies within the seven values, or so close that steps had to be tiny."""
-        return (self.truncation > 10 * self.rounding and self.relative_error > 1e-5) or 0 < self.step < 1e-10 * abs(
-            amount
-        )
+        straddles = self.truncation > 10 * self.rounding and self.relative_error > _SMOOTH
+        return straddles or 0 < self.step < _TINY_STEP * abs(amount)
 
     def at(self, steps: int) -> float:
         return float(self.values[steps if self.side else 3 + steps])
@@ -86,10 +91,8 @@ class BlackBox(Convex):
         gradients = np.zeros(x.shape)
         with np.errstate(all="ignore"):
             for row, point in enumerate(x):
-                for nearby in (
-                    point,
-                    *self._around(point, 1e-7, 3),
-                ):  # At a kink, a neighbour's gradient is a subgradient.
+                # At a kink, a neighbour's gradient is a subgradient.
+                for nearby in (point, *self._around(point, _OFF_KINK, 3)):
                     self.forget_steps()
                     partials = self._partials(nearby)
                     gradients[row] = [self._sharpened(nearby, k, partial).slope for k, partial in enumerate(partials)]
@@ -109,7 +112,7 @@ class BlackBox(Convex):
         if not partial.side or self._domain.lower[k] < x[k] < self._domain.upper[k]:
             return partial
         for _ in range(16):
-            if partial.relative_error < 1e-5:  # Shorter steps could lose a true slope to the user's own rounding.
+            if partial.relative_error < _SMOOTH:  # Shorter steps could lose a true slope to the user's own rounding.
                 break
             shorter = self._stencil(x, k, partial.at(0), partial.step / 16)
             if not (shorter.error < partial.error and shorter.step > 4 * EPS * abs(x[k])):
@@ -133,7 +136,7 @@ class BlackBox(Convex):
         gradient, hessian = self._given_gradient(x), np.zeros((len(x), len(x)))
         below, above = x - self._domain.lower, self._domain.upper - x
         for k in np.flatnonzero(below + above > 0):
-            step = 1e-6 * max(min(below[k], above[k], abs(x[k]) + 1), 1e-3 * abs(x[k]))
+            step = _HESSIAN_STEP * max(min(below[k], above[k], abs(x[k]) + 1), _LEAST_ROOM * abs(x[k]))
             moved = x.copy()
             moved[k] += min(step, above[k] / 2) if above[k] > below[k] else -min(step, below[k] / 2)
             hessian[k] = (self._given_gradient(moved) - gradient) / (moved[k] - x[k])
@@ -175,14 +178,15 @@ class BlackBox(Convex):
                 break
             step = latest.step / 4 if shrinking else latest.step * 4
             # Past the best step, errors that seem to fall again are an accident of rounding.
-            if not 4 * EPS * abs(x[k]) < step <= longest or 1e-3 > latest.relative_error > 10 * best.relative_error:
+            past_best = _PLAUSIBLE > latest.relative_error > 10 * best.relative_error
+            if past_best or not 4 * EPS * abs(x[k]) < step <= longest:
                 break
             latest = self._stencil(x, k, here, step)
-            if np.ptp(latest.values) == 0 and shrinking and not best.relative_error < 1e-4:
+            if np.ptp(latest.values) == 0 and shrinking and not best.relative_error < _TRUSTED:
                 best = latest  # Level, beside a kink that longer steps straddled.
                 break
             level = np.ptp(best.values) == 0
-            if (latest.relative_error < (1e-4 if level else best.relative_error)) or not (
+            if (latest.relative_error < (_TRUSTED if level else best.relative_error)) or not (
                 level or best.relative_error < np.inf
             ):
                 best = latest
@@ -197,7 +201,7 @@ class BlackBox(Convex):
         way = np.zeros(len(x))
         way[k] = 1 if self._domain.upper[k] - x[k] > x[k] - self._domain.lower[k] else -1
         scale = min(abs(x[k]) + 1, longest)
-        while 16 * scale <= longest and abs(self._at(x + 16 * scale * way) - here) < 0.01:
+        while 16 * scale <= longest and abs(self._at(x + 16 * scale * way) - here) < _BARELY_MOVES:
             scale *= 16
         return float(scale)
 
@@ -225,7 +229,7 @@ class BlackBox(Convex):
         """Mark the goods whose slope jumps at ``x``: a tenfold step then changes the jump little."""
         room = self._room(x)
         here, jumps = self._at(x.copy()), []
-        for share in (1e-5, 1e-4):
+        for share in (_ACROSS_KINK, 10 * _ACROSS_KINK):
             steps = np.diag(share * room)
             ahead, behind = self.convex_value(x + steps), self.convex_value(x - steps)
             jumps.append(np.maximum(ahead + behind - 2 * here - 16 * EPS * abs(here), 0) / share)
@@ -236,7 +240,7 @@ class BlackBox(Convex):
         with np.errstate(all="ignore"):
             if not self.kinked_goods(x).any():
                 return None
-            return self.convex_gradient(self._around(x, 1e-5, 12 * len(x)))
+            return self.convex_gradient(self._around(x, _ACROSS_KINK, 12 * len(x)))
 
 
 def _made_convex(hessian: Array) -> Array:

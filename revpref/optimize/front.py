@@ -10,13 +10,15 @@ import numpy as np
 from scipy.optimize import Bounds, OptimizeResult
 
 from revpref.fitting import fit
-from revpref.optimize.oracle import WINDOW, Ending, Oracle, Point, Stop, stacked
+from revpref.optimize.oracle import GRADIENT_NOISE, WINDOW, Ending, Oracle, Point, Stop, stacked
 from revpref.optimize.smcf import smcf
 from revpref.optimize.stabilized import AtAKink, stabilized
 from revpref.support import limits
 from revpref.support.arrays import Array, Seed, numbers, vector
 from revpref.support.errors import InputError, suggest
 from revpref.support.options import Real, Whole, about, check
+
+_STEEPEST_FITTED = 1e100  # Larger gradients would overflow in the test of convexity.
 
 
 def minimize(
@@ -34,9 +36,41 @@ def minimize(
 ) -> OptimizeResult:
     """Minimise a convex function from its gradients, and its values if given.
 
-    ``bounds`` are as in scipy. The result's ``history`` holds ``x``, ``jac`` and ``fun`` at every call, and
-    ``fun`` is NaN without ``value``. ``success`` means that the gradient, or at a kink a mix of nearby
-    gradients, has no entry above ``tol``. Otherwise ``x`` is the best point so far and ``message`` says why.
+    Parameters
+    ----------
+    gradient
+        A function of x that returns the gradient, or at a kink any subgradient.
+    x0
+        The starting point.
+    value
+        A function of x that returns the value. It helps at kinks, and "smcf0" needs it.
+    bounds
+        A (low, high) pair per variable, with None for no bound, or scipy's ``Bounds``.
+    method
+        "stabilized", or the paper's Algorithm 2 without values ("smcf") or with them ("smcf0").
+    tol
+        The largest gradient entry to accept.
+    max_calls
+        The most calls of ``gradient``: by default 5,000 for "stabilized" and 400 for the others.
+    radius
+        How far from ``x0`` the paper's methods search, where there are no bounds.
+    seed
+        Seeds the random starts of the paper's methods.
+    callback
+        Called with each new best point, as a result with ``x``, ``fun`` and ``jac``. It may raise StopIteration.
+
+    Returns
+    -------
+    scipy.optimize.OptimizeResult
+        ``success`` means that the gradient, or at a kink a mix of nearby gradients, has no entry above ``tol``.
+        Otherwise ``x`` is the best point so far and ``message`` says why. ``fun`` is NaN without ``value``, and
+        ``history`` holds ``x``, ``jac`` and ``fun`` at every call.
+
+    Examples
+    --------
+    >>> found = rp.optimize.minimize(lambda x: 2 * (x - [1, 3]), [0, 0], bounds=[(0, None), (0, 2)])
+    >>> found.success, found.x.round(4).tolist()
+    (True, [1.0, 2.0])
     """
     check(minimize, locals())
     start = vector("x0", x0)
@@ -57,8 +91,8 @@ def minimize(
     x, gradients, values = stacked(oracle.history)
     # Gradients can agree pair by pair and still fit no convex function, which would void a kink's certificate.
     doubtful = ending in (Ending.OUT_OF_CALLS, Ending.STALLED, Ending.UNBOUNDED) or kinked
-    rows = np.flatnonzero(np.abs(gradients).max(axis=1) < 1e100)[: 10 * WINDOW] if doubtful else np.zeros(0, int)
-    if len(rows) and not fit(x[rows], gradients[rows], tolerance=1e-6, progress=False).rationalizable:
+    rows = np.flatnonzero(np.abs(gradients).max(axis=1) < _STEEPEST_FITTED)[: 10 * WINDOW] if doubtful else []
+    if len(rows) and not fit(x[rows], gradients[rows], tolerance=GRADIENT_NOISE, progress=False).rationalizable:
         ending, message = Ending.NOT_CONVEX, "The gradients contradict convexity: no convex function fits them."
     result = _described(oracle.best or Point(start, np.full(len(start), np.nan), np.nan))
     result.update(success=ending == Ending.CONVERGED, status=int(ending), message=message, nit=max(oracle.steps - 1, 0))
@@ -86,6 +120,37 @@ def scipy_method(
     """Pass this as ``method=`` to ``scipy.optimize.minimize``; its ``options`` go to ``minimize``.
 
     scipy's ``maxiter`` and ``gtol`` stand for ``max_calls`` and ``tol``, and ``disp`` is ignored.
+
+    Parameters
+    ----------
+    fun, jac
+        The function and its gradient. Both are required.
+    x0
+        The starting point.
+    args
+        Further arguments to ``fun`` and ``jac``.
+    hess, hessp
+        Ignored.
+    constraints
+        Must be empty, since only bounds are supported.
+    callback
+        Called with each new best point, in either of scipy's two ways.
+    maxiter
+        The most calls of ``jac``.
+    **options
+        Options of ``rp.optimize.minimize``.
+
+    Returns
+    -------
+    scipy.optimize.OptimizeResult
+        As from ``rp.optimize.minimize``.
+
+    Examples
+    --------
+    >>> from scipy.optimize import minimize
+    >>> found = minimize(lambda x: abs(x - 2).sum(), [5], jac=lambda x: np.sign(x - 2), method=rp.optimize.scipy_method)
+    >>> found.x.round(4).tolist()
+    [2.0]
     """
     if not callable(jac):
         raise InputError("pass the gradient as jac=; these methods do not estimate it")
@@ -100,8 +165,8 @@ def scipy_method(
     if "gtol" in options:
         options["tol"] = options.pop("gtol")
     known = set(inspect.signature(minimize).parameters) - {"gradient", "x0", "value"}
-    for key in options.keys() - known:
-        raise InputError(f'unknown option "{key}". {suggest(key, sorted(known))}', "options")
+    if unknown := sorted(options.keys() - known):
+        raise InputError(f'unknown option "{unknown[0]}". {suggest(unknown[0], sorted(known))}', "options")
     return minimize(lambda x: jac(x, *args), x0, lambda x: fun(x, *args), **options)
 
 

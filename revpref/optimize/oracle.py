@@ -11,6 +11,11 @@ from revpref.support.arrays import Array, row_dots, show
 from revpref.support.errors import InputError
 
 WINDOW = 100
+GRADIENT_NOISE = 1e-6
+"""The relative error allowed in a user's gradient before it counts against convexity."""
+_CANCELLATION, _POINT_ROUNDING = 1e-10, 1e-12  # Further allowances, as shares of the first gradient and of x.
+# Values may hide cancellation or single precision, so only a gross mismatch counts against them.
+_VALUE_NOISE, _FALL_NOISE = 1e-6, 1e-4
 
 
 class Ending(IntEnum):
@@ -91,15 +96,15 @@ class Oracle:
         x, gradients, values = stacked(self.history[-WINDOW:])
         steps = new.x - x
         size = np.abs(gradients) + np.abs(new.gradient)
-        noise = row_dots(1e-6 * size + 1e-10 * np.abs(self.history[0].gradient).max(), np.abs(steps))
-        noise += 1e-12 * row_dots(size, np.abs(new.x))
+        noise = row_dots(GRADIENT_NOISE * size + _CANCELLATION * np.abs(self.history[0].gradient).max(), np.abs(steps))
+        noise += _POINT_ROUNDING * row_dots(size, np.abs(new.x))
         least, most = row_dots(gradients, steps), steps @ new.gradient
-        # Values may hide cancellation or single precision, so only a gross mismatch counts against them.
         rises = new.value - values
-        rounding = 1e-6 * (np.abs(values) + abs(new.value)) + 1e-4 * abs(self.history[0].value - new.value)
-        for row in np.flatnonzero(
-            (most < least - noise) | (rises < least - noise - rounding) | (rises > most + noise + rounding)
-        ):
+        rounding = _VALUE_NOISE * (np.abs(values) + abs(new.value))
+        rounding += _FALL_NOISE * abs(self.history[0].value - new.value)
+        broken = (most < least - noise) | (rises < least - noise - rounding) | (rises > most + noise + rounding)
+        if broken.any():
+            row = np.argmax(broken)
             what = "gradients" if most[row] < least[row] - noise[row] else "values and gradients"
             raise Stop(
                 Ending.NOT_CONVEX,

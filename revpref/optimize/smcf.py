@@ -8,6 +8,7 @@ from revpref.optimize.oracle import WINDOW, Ending, Oracle, Point, Stop, stacked
 from revpref.support.arrays import Array, row_dots, show
 
 _RANDOM_STARTS = 10
+_SAME_POINT, _ON_BOUND = 1e-13, 1e-12  # Distances, as shares of the search box.
 
 
 def smcf(oracle: Oracle, x0: Array, tol: float, radius: float, rng: np.random.Generator, *, use_values: bool) -> None:
@@ -40,11 +41,11 @@ def smcf(oracle: Oracle, x0: Array, tol: float, radius: float, rng: np.random.Ge
         box = (np.r_[(side - centre) / (upper - lower).max(), end] for side, end in ((lower, -np.inf), (upper, np.inf)))
         program = LinearProgram(rows, -np.inf, (at_centre.max() - at_centre) / size, *box)
         lowest = centre + (upper - lower).max() * program.minimize(np.eye(rows.shape[1])[-1])[:-1]
-        if np.abs(lowest - x).max(axis=1).min() <= 1e-13 * (upper - lower).max():
+        if np.abs(lowest - x).max(axis=1).min() <= _SAME_POINT * (upper - lower).max():
             raise Stop(
                 Ending.STALLED,
                 f"The surrogate's minimum, {show(lowest)}, was already tried. It may be a kink, or the problem may "
                 'be unbounded or have its minimum outside the search box: raise radius, or use method="stabilized".',
             )
-        near = 1e-12 * (upper - lower)
+        near = _ON_BOUND * (upper - lower)
         visit(np.where(lowest <= lower + near, lower, np.where(lowest >= upper - near, upper, lowest)))

@@ -13,7 +13,17 @@ from revpref.optimize.oracle import WINDOW, Ending, Oracle, Point, Stop, stacked
 from revpref.support.arrays import Array, row_dots
 
 _MOST_BAD_POINTS = 30
-_FARTHEST = 1e15
+_MOST_RESTARTS = 20
+_FAR, _FARTHEST = 1e3, 1e15  # Distances from x0, in units of its size, at which divergence is suspected and declared.
+_TOO_STEEP = 1e10  # A plane this many times as steep as the rest would swamp them.
+_TINY = 1e-300
+# Shares of a subproblem's scale: a smaller promise is solved again at its own scale, but not below the second.
+_WELL_SCALED, _LEAST_RESCALING = 1e-3, 1e-6
+_STEP_ROUNDING, _POINT_ROUNDING = 1e-9, 1e-13  # A target within these shares of a bound is on it.
+_NO_MOVE, _LEAST_RESTART = 1e-15, 1e-6  # Step lengths, as shares of the point.
+_SUFFICIENT_FALL, _SUFFICIENT_FALL_AT_KINKS = 1e-4, 0.05  # Shares of the promise.
+_NEGLIGIBLE = 1e-4
+_LEAST_CURVATURE = 1e-6  # Below this share of the metric's own curvature, the function is flat along the step.
 
 
 class AtAKink(Stop):
@@ -54,9 +64,9 @@ def _proximal_step(root: Array, gradients: Array, gaps: Array, below: Array, abo
         turned = 10 * length * combined[:-2] / (1 - combined[-1])
         mix = weights[: len(gaps)] / weights[: len(gaps)].sum()
         promise = float(mix @ (gaps - tilts @ turned))
-        if promise > 1e-3 * size:
+        if promise > _WELL_SCALED * size:
             break
-        size = max(promise, 1e-6 * size)
+        size = max(promise, _LEAST_RESCALING * size)
     return _Step(turned, mix, promise)
 
 
@@ -87,7 +97,7 @@ class _Search:
     def _reset_metric(self) -> None:
         length = np.abs(self.centre.gradient).max() or 1.0
         self.root = np.eye(len(self.x0)) * np.sqrt(
-            self.stride / length / np.linalg.norm(self.centre.gradient / length + 1e-300)
+            self.stride / length / np.linalg.norm(self.centre.gradient / length + _TINY)
         )
         self.kinked = self.scaled = False
 
@@ -115,7 +125,7 @@ class _Search:
             return self._restart()
         if not np.isfinite(move).all() or not np.isfinite(step.mix).all():
             return self._restart()
-        reach = 1e-9 * np.abs(move).max() + 1e-13 * np.abs(centre.x)
+        reach = _STEP_ROUNDING * np.abs(move).max() + _POINT_ROUNDING * np.abs(centre.x)
         target = np.where(centre.x + move <= oracle.lower + reach, oracle.lower, centre.x + move)
         target = np.where(target >= oracle.upper - reach, oracle.upper, target)
         target = np.where(self.singular_bounds[0], np.maximum(target, centre.x - room[0]), target)
@@ -125,7 +135,7 @@ class _Search:
         proof = residual <= self.tol and step.mix @ widest_gaps <= self.tol / 100 and not self.diverging
         self.certified = self.certified + 1 if proof else 0
         move = target - centre.x
-        still = not np.any(np.abs(move) > 1e-15 * np.abs(centre.x))
+        still = not np.any(np.abs(move) > _NO_MOVE * np.abs(centre.x))
         if self.certified > 3 or (proof and still):
             raise AtAKink(Ending.CONVERGED, "At a kink, a mix of the nearby gradients is within tol.")
         if still or any(np.array_equal(target, point.x) for point in self.others[:3]):  # Nothing new would be learned.
@@ -139,21 +149,22 @@ class _Search:
             self.singular_bounds |= (target == [oracle.lower, oracle.upper]) & stop.culprits
             self.root = self.root / 2
             return None
-        if np.abs(trial.gradient).max() > 1e10 * np.abs(gradients).max():  # A plane so steep would swamp the rest.
+        if np.abs(trial.gradient).max() > _TOO_STEEP * np.abs(gradients).max():
             self.root = self.root / 2
             return None
         fall = float(-move @ trial.gradient + _gaps(centre, *stacked([trial]))[0][0])
-        success = fall >= (0.05 if self.kinked else 1e-4) * max(step.promise, 0) or (self._flat(trial) and fall >= 0)
+        sufficient = _SUFFICIENT_FALL_AT_KINKS if self.kinked else _SUFFICIENT_FALL
+        success = fall >= sufficient * max(step.promise, 0) or (self._flat(trial) and fall >= 0)
         self._adapt(step, trial, success, fall, residual, float(step.mix @ gaps))
         return self._remember(step, trial, success)
 
     def _restart(self) -> None:
         self.restarts, self.diverging = self.restarts + 1, False
-        if self.restarts > 20:
+        if self.restarts > _MOST_RESTARTS:
             raise Stop(
                 Ending.STALLED, "Steps have shrunk to rounding error before the stopping rule was met. Raise tol."
             )
-        self.stride = max(10 * self.stride, 1e-6 * np.abs(self.centre.x).max())
+        self.stride = max(10 * self.stride, _LEAST_RESTART * np.abs(self.centre.x).max())
         self._reset_metric()
 
     def _adapt(self, step: _Step, trial: Point, success: bool, fall: float, residual: float, gap: float) -> None:
@@ -161,7 +172,7 @@ class _Search:
         self.streak = max(self.streak, 0) + 1 if success else min(self.streak, 0) - 1
         self.kinked = sum(self.misses) >= 5 or (self.kinked and any(self.misses))
         # Once planes and bounds alone decide the step, a looser metric would only cost precision.
-        loose = float(step.turned @ step.turned) < 1e-4 * step.promise
+        loose = float(step.turned @ step.turned) < _NEGLIGIBLE * step.promise
         if not self.kinked:
             move, change = trial.x - self.centre.x, trial.gradient - self.centre.gradient
             with np.errstate(all="ignore"):
@@ -169,7 +180,7 @@ class _Search:
         elif self.streak % 10 == 0 and self.streak < 0 and gap > 0.5 * step.promise:
             self.root = self.root / np.sqrt(2)
         elif not loose and (
-            fall > 0.5 * step.promise or (residual > self.tol and 2 * gap < step.promise < 1e-4 * self.tol)
+            fall > 0.5 * step.promise or (residual > self.tol and 2 * gap < step.promise < _NEGLIGIBLE * self.tol)
         ):
             self.root = self.root * np.sqrt(2)
 
@@ -184,7 +195,7 @@ class _Search:
             self.stride, self.centre = float(np.abs(trial.x - self.centre.x).max()), trial
             self.oracle.accept(trial)
             distance, home = np.abs(trial.x - self.x0).max(), 1 + np.abs(self.x0).max()
-            self.diverging = distance > 1e3 * home and self.stride > 0.1 * distance
+            self.diverging = distance > _FAR * home and self.stride > 0.1 * distance
             if distance > _FARTHEST * home:
                 raise Stop(
                     Ending.UNBOUNDED, "The function seems unbounded below: it kept falling far from x0. Set bounds."
@@ -198,7 +209,7 @@ def stabilized(oracle: Oracle, x0: Array, tol: float) -> None:
 def _bfgs(root: Array, turned: Array, move: Array, change: Array, scaled: bool, loose: bool) -> Array:
     """Update the square root of the inverse Hessian, first enlarging it if its steps prove too timid."""
     curvature, seen = float(move @ change), change @ root
-    if curvature <= 1e-6 * (turned @ turned):
+    if curvature <= _LEAST_CURVATURE * (turned @ turned):
         return root if loose else 3 * root
     factor = curvature / (seen @ seen)
     factor = np.sqrt(min(factor, 100) if factor > 1 or not scaled else 1.0)

@@ -16,13 +16,33 @@ from revpref.support.options import check
 
 @dataclass(frozen=True, kw_only=True)
 class Certificate:
+    """What held-out rounds show about a twin. ``rp.pac.certify`` returns it.
+
+    Attributes
+    ----------
+    miss_rate
+        The share of held-out rounds in which the twin's gradient misses the price by ``epsilon`` or more.
+    miss_rate_upper
+        With probability ``confidence``, the twin misses a new price at most this often.
+    gradient_rmse, response_rmse
+        The root mean square errors of the twin's gradients and of its predicted choices.
+    draws
+        The number of held-out rounds that identify anything.
+
+    Examples
+    --------
+    >>> buyer = rp.Buyer(rp.functions.Log([6, 4]), rp.Box([0, 0], 10))
+    >>> seen = rp.principals.Random(low=1, high=3).interact(buyer, 300, seed=0)
+    >>> certificate = rp.pac.certify(rp.learners.Separable().learn(seen[:200]), seen[200:])
+    >>> certificate.miss_rate, certificate.draws
+    (0.0, 100)
+    """
+
     miss_rate: float
     miss_rate_upper: float
-    """With probability ``confidence``, the twin misses a new price by ``epsilon`` at most this often."""
     gradient_rmse: float
     response_rmse: float
     draws: int
-    """Held-out rounds that identify anything."""
 
 
 def certify(
@@ -31,6 +51,30 @@ def certify(
     """Bound how often the twin's gradient misses the price, on independent rounds that it never saw.
 
     Without the truth, kinks and noise count against the twin, so the bound errs on the safe side.
+
+    Parameters
+    ----------
+    twin
+        The learned agent.
+    held_out
+        Independent observations that played no part in learning it.
+    epsilon
+        A gradient this far from the price, or farther, is a miss.
+    confidence
+        The probability that the bound holds.
+
+    Returns
+    -------
+    Certificate
+        The observed miss rate, its upper bound, and the errors.
+
+    Examples
+    --------
+    >>> buyer = rp.Buyer(rp.functions.Log([6, 4]), rp.Box([0, 0], 10))
+    >>> seen = rp.principals.Random(low=1, high=3).interact(buyer, 300, seed=0)
+    >>> certificate = rp.pac.certify(rp.learners.Separable().learn(seen[:200]), seen[200:])
+    >>> round(certificate.miss_rate_upper, 3)
+    0.03
     """
     check(certify, locals())
     if not isinstance(twin, Agent) or not isinstance(held_out, Observations):

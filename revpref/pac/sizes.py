@@ -25,6 +25,11 @@ Theorem = Literal["separable", "piecewise", "piecewise_values", "lipschitz", "sm
 MissRate = Annotated[Real, about("The miss rate to reach.", gt=0, lt=1)]
 Trials = Annotated[Whole, about("Independent repetitions.", ge=2, le=100_000)]
 
+_LAST_DIGITS, _WHOLE = 1e-14, 1e-9  # Keep a whole number from being rounded up to the next.
+_LEAST_LOG_RATE = -60
+_TAIL = 0.025  # Of a 95% interval, on each side.
+_SIZE_PRECISION = 0.03
+
 _GIVENS = {
     "separable": ("goods", "gradient_range", "epsilon", "miss_rate"),
     "piecewise": ("pieces", "miss_rate"),
@@ -65,6 +70,25 @@ def sample_size(
     "lipschitz" and "smooth" (the lecture) take rho or beta, norm_bound and excess_risk.
     The first and the last two hold in expectation: ask for that with ``confidence=None``. With a
     confidence they go through Markov's inequality.
+
+    Parameters
+    ----------
+    theorem
+        One of the five names above.
+    confidence
+        The probability with which the promise holds, or None for a promise in expectation.
+    **given
+        The positive numbers that the theorem takes, as listed above.
+
+    Returns
+    -------
+    int
+        The least number of observations that meets the theorem's condition.
+
+    Examples
+    --------
+    >>> rp.pac.sample_size("piecewise_values", pieces=4, miss_rate=0.1)
+    176
     """
     check(sample_size, locals())
     if confidence is None and theorem.startswith("piecewise"):
@@ -75,7 +99,7 @@ def sample_size(
         if not 0 < value < (1 if name == "miss_rate" else math.inf):
             raise InputError(f"must be {'between 0 and 1' if name == 'miss_rate' else 'positive'}, not {value}", name)
     size = _size(theorem, 1.0 if confidence is None else 1 - confidence, given)
-    return max(1, math.floor(size) + 1 if theorem.startswith("piecewise") else math.ceil(size * (1 - 1e-14)))
+    return max(1, math.floor(size) + 1 if theorem.startswith("piecewise") else math.ceil(size * (1 - _LAST_DIGITS)))
 
 
 def miss_rate_bound(theorem: str, rounds: int, confidence: float, **given: float) -> float:
@@ -85,18 +109,37 @@ def miss_rate_bound(theorem: str, rounds: int, confidence: float, **given: float
     def shortfall(log_rate: float) -> float:
         return _size(theorem, delta, given | {"miss_rate": math.exp(log_rate)}) - rounds
 
-    return 1.0 if shortfall(0) >= 0 else math.exp(brentq(shortfall, -60, 0))
+    return 1.0 if shortfall(0) >= 0 else math.exp(brentq(shortfall, _LEAST_LOG_RATE, 0))
 
 
 @dataclass(frozen=True, kw_only=True)
 class NeededSize:
-    """Sizes are infinite where ``most`` rounds, or this many trials, were too few to tell."""
+    """How many rounds a learner needed. ``rp.pac.needed_size`` returns it.
+
+    Sizes are infinite where ``most`` rounds, or this many trials, were too few to tell.
+
+    Attributes
+    ----------
+    size
+        With this many rounds, the share ``confidence`` of the trials reached the miss rate.
+    lower, upper
+        A 95% interval for that size, from the order statistics of the trials.
+    trials
+        The number of independent trials.
+
+    Examples
+    --------
+    >>> from functools import partial
+    >>> buyer = rp.Buyer(rp.functions.Log([6, 4]), rp.Box([0, 0], 10))
+    >>> draw = partial(rp.principals.Random(low=1, high=3).interact, buyer)
+    >>> needed = rp.pac.needed_size(rp.learners.Separable(), buyer, draw, confidence=0.8, trials=20, seed=0)
+    >>> needed.lower <= needed.size <= needed.upper, needed.trials
+    (True, 20)
+    """
 
     size: float
-    """With this many rounds, the share ``confidence`` of the trials reached the miss rate."""
     lower: float
     upper: float
-    """A 95% interval for that size, from the order statistics of the trials."""
     trials: int
 
 
@@ -113,7 +156,45 @@ def needed_size(
     test_size: Annotated[Whole, about("Test draws.", ge=1)] = 2000,
     seed: Seed = None,
 ) -> NeededSize:
-    """Find by trials how many rounds of ``draw(rounds, seed=...)`` the learner needs to reach a miss rate."""
+    """Find by trials how many rounds of ``draw(rounds, seed=...)`` the learner needs to reach a miss rate.
+
+    Parameters
+    ----------
+    learner
+        The learner to try.
+    agent
+        The true agent, against which each twin is scored.
+    draw
+        Called as ``draw(rounds, seed=generator)``, it returns that many independent observations.
+    epsilon
+        A gradient this far from the truth, or farther, is a miss.
+    miss_rate
+        The share of test draws that a twin may miss.
+    confidence
+        The share of trials that must reach the miss rate.
+    trials
+        The number of independent trials.
+    most
+        The most rounds to try in one trial.
+    test_size
+        The number of test draws.
+    seed
+        An integer or a numpy Generator, to make the result repeat.
+
+    Returns
+    -------
+    NeededSize
+        The size, with a 95% interval.
+
+    Examples
+    --------
+    >>> from functools import partial
+    >>> buyer = rp.Buyer(rp.functions.Log([6, 4]), rp.Box([0, 0], 10))
+    >>> draw = partial(rp.principals.Random(low=1, high=3).interact, buyer)
+    >>> needed = rp.pac.needed_size(rp.learners.Separable(), buyer, draw, confidence=0.8, trials=20, seed=0)
+    >>> 5 < needed.size < 50
+    True
+    """
     check(needed_size, locals())
     check_draw(draw)
     rng = np.random.default_rng(seed)
@@ -123,8 +204,8 @@ def needed_size(
     sizes = np.sort([_first_enough(learner, test_set, draw, rng, epsilon, miss_rate, most) for _ in range(trials)])
     below = bdtr(np.arange(trials), trials, confidence)
     padded = np.r_[1.0, sizes, np.inf]
-    lower, upper = padded[np.sum(below <= 0.025)], padded[np.sum(below < 0.975) + 1]
-    size = sizes[math.ceil(confidence * trials - 1e-9) - 1]
+    lower, upper = padded[np.sum(below <= _TAIL)], padded[np.sum(below < 1 - _TAIL) + 1]
+    size = sizes[math.ceil(confidence * trials - _WHOLE) - 1]
     return NeededSize(size=float(size), lower=float(lower), upper=float(upper), trials=trials)
 
 
@@ -147,7 +228,7 @@ def _first_enough(
         if high >= most:
             return math.inf
         low, seen = high, seen + draw(min(high, most - high), seed=rng)
-    while high - low > max(1, 0.03 * high):
+    while high - low > max(1, _SIZE_PRECISION * high):
         middle = (low + high) // 2
         low, high = (low, middle) if enough(middle) else (middle, high)
     return high

@@ -14,20 +14,61 @@ from revpref.support.errors import InputError, LearningError
 
 @dataclass(frozen=True, kw_only=True)
 class ErrorSplit:
-    """The three parts add up to the learned hinge risk, which bounds ``error``."""
+    """A learner's error, and the three parts of its bound. ``rp.pac.error_split`` returns it.
+
+    The three parts add up to the learned hinge risk, which bounds ``error``.
+
+    Attributes
+    ----------
+    error
+        The share of test rounds whose recorded piece the learner gets wrong.
+    approximation
+        The least such share that a search over the pieces' offsets finds.
+    optimization
+        The price of the surrogate: the least hinge risk, less ``approximation``.
+    estimation
+        The price of a finite sample: the learned hinge risk, less the least.
+
+    Examples
+    --------
+    >>> value = rp.functions.PiecewiseLinear([[2], [1]], [0, 0.5], shape="concave")
+    >>> seen = rp.principals.Probe(mislabel=0.2).interact(rp.Buyer(value, rp.Box([0], [1])), 500, seed=0)
+    >>> split = rp.pac.error_split(rp.learners.Piecewise(pieces=2, loss="hinge"), seen[:100], seen[100:])
+    >>> split.error <= split.approximation + split.optimization + split.estimation
+    True
+    """
 
     error: float
-    """The share of test rounds whose recorded piece the learner gets wrong."""
     approximation: float
-    """The least such share that a search over the pieces' offsets finds."""
     optimization: float
-    """The price of the surrogate: the least hinge risk, less ``approximation``."""
     estimation: float
-    """The price of a finite sample: the learned hinge risk, less the least."""
 
 
 def error_split(learner: Piecewise, training: Observations, test: Observations) -> ErrorSplit:
-    """Split the error of ``Piecewise(loss="hinge")``. A large ``test`` sample stands in for the distribution."""
+    """Split the error of ``Piecewise(loss="hinge")``. A large ``test`` sample stands in for the distribution.
+
+    Parameters
+    ----------
+    learner
+        A ``Piecewise`` learner with ``loss="hinge"``.
+    training, test
+        The observations to learn from, and independent ones to measure on.
+
+    Returns
+    -------
+    ErrorSplit
+        The test error, and the three parts of the hinge risk that bounds it.
+
+    Examples
+    --------
+    A fifth of these rounds record one of the two pieces at random, so no learner gets under a tenth wrong:
+
+    >>> value = rp.functions.PiecewiseLinear([[2], [1]], [0, 0.5], shape="concave")
+    >>> seen = rp.principals.Probe(mislabel=0.2).interact(rp.Buyer(value, rp.Box([0], [1])), 500, seed=0)
+    >>> split = rp.pac.error_split(rp.learners.Piecewise(pieces=2, loss="hinge"), seen[:100], seen[100:])
+    >>> round(split.approximation, 1)
+    0.1
+    """
     if not isinstance(learner, Piecewise) or learner.loss != "hinge":
         raise InputError('the split is for Piecewise(loss="hinge")')
     pieces, labels = labelled_pieces(slopes_of(training + test), learner.pieces)

@@ -12,7 +12,18 @@ Key = tuple[str | int, ...]
 
 
 class RevprefError(Exception):
-    """Base of every error that revpref raises on purpose."""
+    """Base of every error that revpref raises on purpose.
+
+    Errors about bad input are also instances of ``ValueError``.
+
+    Examples
+    --------
+    >>> try:
+    ...     rp.fit([0, 1], [1, 2], shape="round")
+    ... except rp.RevprefError as error:
+    ...     print(error)
+    shape: should be "convex" or "concave", not 'round'
+    """
 
 
 class InputError(RevprefError, ValueError):
@@ -44,11 +55,33 @@ class LearningError(InputError):
 
 
 class SolverError(RevprefError):
-    """A solver gave no answer, or one that failed its check."""
+    """A solver gave no answer, or one that failed its check.
+
+    Examples
+    --------
+    A latency that jumps leaves this traffic no equilibrium:
+
+    >>> links = [("a", "b", {"latency": lambda flow: 1 + 5 * (flow > 1)}), ("a", "b", {"latency": 2})]
+    >>> try:
+    ...     rp.RoutingAgent(links, {("a", "b"): 3}).respond([0, 0])
+    ... except rp.SolverError:
+    ...     print("no equilibrium")
+    no equilibrium
+    """
 
 
 class RevprefWarning(UserWarning):
-    """A result stands, but with a caveat."""
+    """A result stands, but with a caveat.
+
+    Examples
+    --------
+    Stop at the first caveat, in one block of code:
+
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="error", category=rp.RevprefWarning):
+    ...     rp.fit([0, 1], [1, 3]).rationalizable
+    True
+    """
 
 
 def warn(message: str) -> None:

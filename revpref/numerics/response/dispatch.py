@@ -18,6 +18,7 @@ _FARTHEST = 1e15
 _FEASIBLE = 1e-9
 _SAME_CHOICE = 1e-11
 _EXPLOSIVE = 1e20
+_RIVAL_SHARES = 0.999, 0.03, 0.001  # How far towards each end of the domain a rival choice is tried.
 _VISIBLE_EFFECT = 1e-8
 """A good's effect on the value must stand this far above rounding for its best amount to be exact."""
 _RELATIVE_NOISE, _ABSOLUTE_NOISE = 1e-8, 1e-13
@@ -143,7 +144,7 @@ def _confirm(function: BlackBox, domain: Polyhedron, slope: Array, choice: Array
     axes = np.eye(domain.dimension, dtype=bool)
     ends = np.vstack([np.where(axes, domain.lower, start), np.where(axes, domain.upper, start)])
     ends = np.vstack([ends[domain.contains(ends, 0.0)], domain.landmarks])
-    rivals = np.vstack([start + share * (ends - start) for share in (0.999, 0.03, 0.001)])
+    rivals = np.vstack([start + share * (ends - start) for share in _RIVAL_SHARES])
     own, values = function.convex_value(start[None])[0], function.convex_value(rivals)
     gains = own - values + (rivals - start) @ slope
     size = abs(own) + np.abs(values) + row_dots(np.abs(rivals) + np.abs(start), np.abs(slope))

@@ -18,6 +18,9 @@ _COLLAPSED, _PINNED, _PINNED_IN_BOX = 1e-20, 1e-7, 1e-12
 _CORNER_GAP, _CORNER_RADIUS = 1e-12, 1e-10
 # Caps, without which a vast box would pass real error off as rounding.
 _MOST_WIDTH, _MOST_SPENDING = 1e6, 1e3
+# The answer moves onto any bound within these shares of the box, if that is no worse.
+_SNAPPING = 1e-7, 1e-10
+_TINY = 1e-300
 
 
 class _Ellipsoid:
@@ -60,7 +63,7 @@ def minimize(function: Convex, domain: Polyhedron, slope: Array, *, exact: bool)
     for _ in range(200 * n * (n + 1)):
         normals = walls @ region.axes
         reach = np.linalg.norm(normals, axis=1)
-        depths = (walls @ region.centre - limits) / (reach + 1e-300)
+        depths = (walls @ region.centre - limits) / (reach + _TINY)
         wall = int(np.argmax(depths))
         if depths[wall] >= -clearance:
             if reach[wall] <= 100 * EPS * np.abs(walls[wall]) @ np.abs(region.centre):
@@ -95,7 +98,7 @@ def minimize(function: Convex, domain: Polyhedron, slope: Array, *, exact: bool)
     # Beside a corner, a formula such as log(1 + x) rounds its last digits away, and the search stalls on them.
     spending = min(np.abs(slope) @ width, _MOST_SPENDING)
     rounding = 100 * gap if gap <= _CORNER_GAP * spending and region.within(_CORNER_RADIUS * width) else 0.0
-    for nearness in (1e-7, 1e-10):
+    for nearness in _SNAPPING:
         snapped = np.where(best - domain.lower <= nearness * width, domain.lower, best)
         snapped = np.where(domain.upper - best <= nearness * width, domain.upper, snapped)
         cornered = rounding > 0 and np.all((snapped == domain.lower) | (snapped == domain.upper))

@@ -13,7 +13,20 @@ from revpref.numerics.polyhedra import Polyhedron
 from revpref.support.arrays import Array, row_dots
 
 _MOST_STEPS = 150
-STATIONARY = 1e-12
+# The optimality conditions and the constraints must hold to these shares of their terms.
+STATIONARY, _FEASIBLE = 1e-12, 1e-12
+# A point is on a bound within these shares of the bound and of the width, which is capped.
+_ON_BOUND, _ON_ZERO, _MOST_WIDTH = 1e-13, 1e-22, 1e6
+# The rounding error of a value or a force, and of the point itself, as shares of their terms.
+ROUNDING, _POINT_ROUNDING = 1e-14, 1e-15
+# Differenced slopes: the relative error that is trusted, the most that reaches other goods, and a force that is none.
+_TRUSTED_ERROR, _SHARED_ERROR, _NEGLIGIBLE_FORCE = 1e-5, 1e-8, 1e-11
+SUFFICIENT_DECREASE = 1e-4
+_UNRESOLVED = 1e3  # Values cannot judge a step that promises less than this many times their rounding.
+_FIRST_BARRIER, _LEAST_BARRIER = 0.05, 1e-200
+_PRICE_DRIFT = 1e4  # A bound's price stays within this factor of the central path.
+_TO_BOUNDARY = 0.995
+_ROW_DAMPING = 1e-18  # Keeps Newton's system regular where constraints repeat.
 
 
 class _Problem:
@@ -33,7 +46,8 @@ class _Problem:
         self.width = self.upper - self.lower
         # Nearer to a bound than this, floats cannot tell a point from the bound.
         sizes = np.r_[np.zeros(self.goods), np.abs(domain.limits) + room]
-        self.floors = 1e-13 * (np.abs([self.lower, self.upper]) + sizes) + 1e-22 * np.minimum(self.width, 1e6)
+        self.floors = _ON_BOUND * (np.abs([self.lower, self.upper]) + sizes)
+        self.floors += _ON_ZERO * np.minimum(self.width, _MOST_WIDTH)
 
     def points(self, v: Array) -> Array:
         points = np.tile(self.centre, (len(v), 1))
@@ -79,7 +93,7 @@ def minimize(function: Convex, domain: Polyhedron, slopes: Array) -> Array:
     tilts[:, : problem.goods] = slopes[:, problem.moving]
     gradient, hessian, error = (np.repeat(part, len(v), axis=0) for part in problem.derivatives(v[:1]))
     pull = np.abs(gradient) + np.abs(tilts)
-    barrier = 0.05 * (pull * problem.width).mean(axis=1) + 1e-200
+    barrier = _FIRST_BARRIER * (pull * problem.width).mean(axis=1) + _LEAST_BARRIER
     values = np.repeat(function.convex_value(problem.points(v[:1])), len(v))
     prices = barrier[:, None, None] / problem.gaps(v), np.zeros((len(v), len(problem.rows)))
     state = _State(np.arange(len(v)), tilts, v, values, *prices, barrier, pull, np.zeros(len(v), int))
@@ -117,12 +131,13 @@ def _judge(problem: _Problem, state: _State, gradient: Array, hessian: Array, er
     bend = row_dots(np.abs(hessian), np.abs(state.v)[:, None, :]) + np.einsum("nkk->nk", hessian) * gaps.min(axis=1)
     doubt = 2 * error
     if len(problem.rows):  # Errors in one good reach the others through the constraints' prices.
-        doubt += sizes * np.minimum(np.nan_to_num(error / sizes), 1e-8).max(axis=1, keepdims=True)
-    balanced = unexplained <= STATIONARY * sizes + doubt + 1e-15 * bend
-    negligible = 1e-11 * (state.first_pull @ problem.width)[:, None] / problem.width
-    trusted = (error <= 1e-5 * sizes + np.where(state.slopes == 0, negligible, 0)) | (unexplained < -10 * error)
+        doubt += sizes * np.minimum(np.nan_to_num(error / sizes), _SHARED_ERROR).max(axis=1, keepdims=True)
+    balanced = unexplained <= STATIONARY * sizes + doubt + _POINT_ROUNDING * bend
+    negligible = _NEGLIGIBLE_FORCE * (state.first_pull @ problem.width)[:, None] / problem.width
+    tolerated = _TRUSTED_ERROR * sizes + np.where(state.slopes == 0, negligible, 0)
+    trusted = (error <= tolerated) | (unexplained < -10 * error)
     drift = np.abs(state.v @ problem.rows.T - problem.levels)
-    feasible = drift <= 1e-12 * (np.abs(state.v) + np.abs(problem.start)) @ np.abs(problem.rows.T)
+    feasible = drift <= _FEASIBLE * (np.abs(state.v) + np.abs(problem.start)) @ np.abs(problem.rows.T)
     corner = np.where(at_lower, problem.lower, np.where(at_upper, problem.upper, state.v))
     return np.all(balanced & trusted, axis=1) & feasible.all(axis=1), corner
 
@@ -139,9 +154,9 @@ def _step(problem: _Problem, state: _State, gradient: Array, hessian: Array, err
     widening = np.stack([move, -move], axis=1)
     price_move = push - prices - prices / gaps * widening
     length = _longest(gaps, widening)
-    noise = row_dots(2 * error + 1e-14 * sizes, np.abs(move))
+    noise = row_dots(2 * error + ROUNDING * sizes, np.abs(move))
     linear = state.row_prices @ problem.rows - state.slopes
-    allowance = 1e-14 * (np.abs(state.values) + row_dots(sizes, np.abs(state.v))) + noise
+    allowance = ROUNDING * (np.abs(state.values) + row_dots(sizes, np.abs(state.v))) + noise
     waiting = np.arange(len(move))
     for halvings in range(30):
         step = length[waiting, None] * move[waiting]
@@ -157,8 +172,8 @@ def _step(problem: _Problem, state: _State, gradient: Array, hessian: Array, err
             - eased.sum(axis=(1, 2))
         )
         # Below the values' rounding error, a full Newton step is the better judge.
-        good = (change <= allowance[waiting] - 1e-4 * length[waiting] * decrement[waiting]) | (
-            np.isfinite(values) & (decrement[waiting] <= 1e3 * allowance[waiting])
+        good = (change <= allowance[waiting] - SUFFICIENT_DECREASE * length[waiting] * decrement[waiting]) | (
+            np.isfinite(values) & (decrement[waiting] <= _UNRESOLVED * allowance[waiting])
         )
         state.v[waiting[good]], state.values[waiting[good]] = trial[good], values[good]
         waiting = waiting[~good]
@@ -171,7 +186,7 @@ def _step(problem: _Problem, state: _State, gradient: Array, hessian: Array, err
     state.row_prices += repricing
     balanced_prices = targets / problem.gaps(state.v)
     moved_prices = prices + _longest(prices, price_move)[:, None, None] * price_move
-    state.bound_prices = np.clip(moved_prices, balanced_prices / 1e4, balanced_prices * 1e4)
+    state.bound_prices = np.clip(moved_prices, balanced_prices / _PRICE_DRIFT, balanced_prices * _PRICE_DRIFT)
     state.barrier *= np.where(centred, np.where(length > 0.9, 0.01, np.where(length > 0.3, 0.2, 1.0)), 1.0)
 
 
@@ -185,10 +200,10 @@ def _newton(
     row_unit = 1 / np.linalg.norm(rows, axis=2)
     system = np.zeros((count, width + len(problem.rows), width + len(problem.rows)))
     system[:, :width, :width] = hessian * unit[:, :, None] * unit[:, None, :]
-    system[:, range(width), range(width)] += (stiffness + 1e-14 * diagonal) * unit**2
+    system[:, range(width), range(width)] += (stiffness + ROUNDING * diagonal) * unit**2
     system[:, width:, :width] = rows * row_unit[:, :, None]
     system[:, :width, width:] = np.swapaxes(system[:, width:, :width], 1, 2)
-    system[:, range(width, system.shape[1]), range(width, system.shape[1])] = -1e-18
+    system[:, range(width, system.shape[1]), range(width, system.shape[1])] = -_ROW_DAMPING
     sides = np.hstack([-force * unit, (problem.levels - state.v @ problem.rows.T) * row_unit])
     solution = np.linalg.solve(system, sides[:, :, None])[:, :, 0]
     return solution[:, :width] * unit, solution[:, width:] * row_unit
@@ -196,4 +211,4 @@ def _newton(
 
 def _longest(levels: Array, moves: Array) -> Array:
     """Return the step, at most 1, that leaves every level a little above zero."""
-    return 1 / np.maximum((-moves / levels).max(axis=(1, 2)) / 0.995, 1.0)
+    return 1 / np.maximum((-moves / levels).max(axis=(1, 2)) / _TO_BOUNDARY, 1.0)

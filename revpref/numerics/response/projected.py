@@ -8,12 +8,11 @@ import numpy as np
 
 from revpref.numerics.convex import Convex
 from revpref.numerics.polyhedra import BoxRegion
-from revpref.numerics.response.interior import STATIONARY
+from revpref.numerics.response.interior import ROUNDING, STATIONARY, SUFFICIENT_DECREASE
 from revpref.support.arrays import Array, row_dots
 
 _MOST_STEPS = 25
 _MOST_HALVINGS = 12
-_ROUNDING, _SUFFICIENT_DECREASE = 1e-14, 1e-4
 
 
 def minimize(function: Convex, box: BoxRegion, slopes: Array) -> Array:
@@ -38,13 +37,13 @@ def minimize(function: Convex, box: BoxRegion, slopes: Array) -> Array:
             move = _direction(function.convex_hessian(x), force, held, box.upper - box.lower)
         except np.linalg.LinAlgError:
             break
-        rounding = _ROUNDING * (np.abs(values) + row_dots(sizes, np.abs(x)))
+        rounding = ROUNDING * (np.abs(values) + row_dots(sizes, np.abs(x)))
         waiting = np.arange(len(x))
         for halvings in range(_MOST_HALVINGS):
             trial = np.clip(x[waiting] + move[waiting] / 2**halvings, box.lower, box.upper)
             step, reached = trial - x[waiting], function.convex_value(trial)
             change = reached - values[waiting] - row_dots(slopes[waiting], step)
-            good = change <= rounding[waiting] + _SUFFICIENT_DECREASE * np.minimum(row_dots(force[waiting], step), 0)
+            good = change <= rounding[waiting] + SUFFICIENT_DECREASE * np.minimum(row_dots(force[waiting], step), 0)
             x[waiting[good]], values[waiting[good]] = trial[good], reached[good]
             if not len(waiting := waiting[~good]):
                 break

@@ -6,6 +6,7 @@ from revpref.support.arrays import Array
 from revpref.support.compiled import kernel
 
 _TOLERANCE = 1e-11
+_LEAST_PIVOT = 1e-9
 
 
 def walk_vertices(rows: Array, limits: Array, lower: Array, upper: Array, costs: Array) -> Array:
@@ -54,7 +55,7 @@ def _walk(rows: Array, limits: Array, costs: Array) -> Array:
             for b in range(n):
                 for a in range(n):
                     mix[b] += rows[entering, a] * inverse[a, b]
-                if mix[b] > 1e-9 and prices[b] / mix[b] < least:
+                if mix[b] > _LEAST_PIVOT and prices[b] / mix[b] < least:
                     leaving, least = b, prices[b] / mix[b]
             if leaving < 0:
                 break
