@@ -1,17 +1,20 @@
 """The graph solver: solve a sparse part of LP (8), scan all pairs, add what is violated, and repeat."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from revpref.fitting import howard
 from revpref.fitting.planes import Arcs, Planes, Units, rounding_error
+from revpref.fitting.scan import MOST_ROWS_IN_NUMPY
+from revpref.fitting.table_search import search_table
 from revpref.support.arrays import Array
 from revpref.support.errors import SolverError
 from revpref.support.progress import SILENT, Status
 
-NEIGHBOURS = 8
-NEW_ARCS = 4
+NEIGHBOURS = 4
+NEW_ARCS = 3
 _ARC_VISITS_PER_CALL = 100_000_000  # Python regains control this often, so Ctrl-C works.
 _MOST_ROWS_IN_FULL = 700
 
@@ -26,7 +29,24 @@ class Solution:
     rounding: float
 
 
-class CycleSearch:
+class CycleSearch(Protocol):
+    """A solved search: the worst cycle in the direction of its arcs, and the lowest offsets that it allows."""
+
+    planes: Planes
+
+    @property
+    def cycle(self) -> Array: ...
+    @property
+    def margin(self) -> float: ...
+    @property
+    def offsets(self) -> Array: ...
+    @property
+    def rounding(self) -> float: ...
+    def highest(self, status: Status) -> tuple[Array, float]:
+        """Return the highest offsets that the cycle allows, and their rounding error."""
+
+
+class SparseSearch:
     """Finds the worst cycle, with the lowest offsets that it allows (or, ``backward``, the highest)."""
 
     def __init__(self, planes: Planes, cycle: Array, weights: Array, *, backward: bool = False) -> None:
@@ -36,6 +56,10 @@ class CycleSearch:
         self.policy = howard.policy_on(cycle, weights, planes.count, planes.rounding)
         howard.evaluate(self.policy, planes.points, planes.slopes, backward)
         self.graph = howard.Graph(np.zeros(planes.count + 1, np.int64), np.zeros(0, np.uint32), np.zeros(0))
+
+    @property
+    def cycle(self) -> Array:
+        return howard.cycle_of(self.policy)
 
     @property
     def margin(self) -> float:
@@ -48,6 +72,13 @@ class CycleSearch:
     @property
     def rounding(self) -> float:
         return 2 * float(self.policy.numbers[1])
+
+    def highest(self, status: Status) -> tuple[Array, float]:
+        cycle, graph = self.cycle, self.graph
+        search = SparseSearch(self.planes, cycle, self.policy.weights[cycle], backward=True)
+        heads = np.repeat(np.arange(self.planes.count), np.diff(graph.first))
+        search.solve(graph.tails.astype(np.int64), heads, graph.weights, status)
+        return search.offsets, search.rounding
 
     def solve(self, tails: Array, heads: Array, weights: Array, status: Status) -> None:
         planes = self.planes
@@ -81,9 +112,13 @@ class CycleSearch:
 
 def worst_cycle(planes: Planes, status: Status = SILENT, start: tuple[Arcs, Arcs] | None = None) -> CycleSearch:
     """Solve LP (8). ``start`` is a cycle believed worst, in order, and the arcs known to matter."""
+    status("Finding the worst cycle")
+    if len(planes.x) <= MOST_ROWS_IN_NUMPY:
+        return search_table(planes, None if start is None else planes.owners[start[0].rows])
     if start is None:
-        status("Finding neighbours")
-        near, opposite = planes.neighbours(NEIGHBOURS)
+        # With too few points to fill their space, true neighbours cost more to find than they save.
+        filled = planes.count >= 4 ** planes.x.shape[1]
+        near, opposite = (planes.neighbours if filled else planes.successors)(NEIGHBOURS)
         arcs = near + opposite
         weights = planes.weights(arcs)
         pair = np.argmax(weights[: len(near)] + weights[len(near) :]) + np.array([0, len(near)])
@@ -91,7 +126,7 @@ def worst_cycle(planes: Planes, status: Status = SILENT, start: tuple[Arcs, Arcs
     else:
         cycle, arcs = start
         weights = planes.weights(arcs)
-    search = CycleSearch(planes, planes.owners[cycle.rows], planes.weights(cycle))
+    search = SparseSearch(planes, planes.owners[cycle.rows], planes.weights(cycle))
     search.solve(arcs.tails, planes.owners[arcs.rows], weights, status)
     return search
 
@@ -101,12 +136,8 @@ def centred(lowest: CycleSearch, status: Status = SILENT) -> Solution:
 
     The cycle proves that no larger margin exists, and a last scan of all pairs that this one is reached.
     """
-    cycle, graph = howard.cycle_of(lowest.policy), lowest.graph
-    highest = CycleSearch(lowest.planes, cycle, lowest.policy.weights[cycle], backward=True)
-    heads = np.repeat(np.arange(lowest.planes.count), np.diff(graph.first))
-    highest.solve(graph.tails.astype(np.int64), heads, graph.weights, status)
-    offsets = (lowest.offsets + highest.offsets) / 2
-    rounding = max(lowest.rounding, highest.rounding)
+    highest, rounding = lowest.highest(status)
+    cycle, offsets, rounding = lowest.cycle, (lowest.offsets + highest) / 2, max(lowest.rounding, rounding)
     status("Checking all pairs")
     allowance = (4 + lowest.planes.x.shape[1] + len(cycle)) * rounding
     if len(lowest.planes.violated_into(offsets, lowest.margin - allowance, 1)):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from revpref.fitting import cycle_mean, howard
+from revpref.fitting import cycle_mean
 from revpref.fitting.planes import Planes, Units
 from revpref.fitting.values import lower_envelope
 from revpref.support.arrays import EPS, Array, row_dots
@@ -84,7 +84,7 @@ def fit_gradients(x: Array, p: Array, solver: str, tolerance: float, status: Sta
         if lowest.margin < -tolerance:
             lowest, planes = worst, worst.planes
     solution = cycle_mean.centred(lowest, status)
-    margin, cycle = worst.margin, worst.planes.first_rows[howard.cycle_of(worst.policy)]
+    margin, cycle = worst.margin, worst.planes.first_rows[worst.cycle]
     # On a line the worst cycle is an adjacent pair, whose weight involves no potentials.
     digits = sample.input_rounding(cycle)
     rounding = digits + (0.0 if planes.x.shape[1] == 1 else scale * solution.rounding)

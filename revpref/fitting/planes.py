@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from revpref.fitting.howard import arc_weights
-from revpref.fitting.scan import Scanner, spatial_order
+from revpref.fitting.scan import MOST_ROWS_IN_NUMPY, Scanner, spatial_order
 from revpref.support.arrays import EPS, Array, row_dots
 from revpref.support.errors import InputError
 
@@ -79,6 +79,8 @@ class Planes:
         self._rises = row_dots(x, p)
 
     def weights(self, arcs: Arcs) -> Array:
+        if len(self.x) <= MOST_ROWS_IN_NUMPY:
+            return row_dots(self.slopes[arcs.tails] - self.slopes[self.owners[arcs.rows]], self.x[arcs.rows])
         return arc_weights(self.x, self.slopes, self.owners, arcs.tails, arcs.rows)
 
     def heights(self, offsets: Array) -> Array:
@@ -88,10 +90,18 @@ class Planes:
     def neighbours(self, keep: int) -> tuple[Arcs, Arcs]:
         """Return arcs between near neighbours and along a chain through all planes, and their opposites."""
         nodes = np.arange(self.count)
-        nearness = Scanner(self.x, self.owners, self.points, nodes)
+        nearness = Scanner(self.x, self.owners, self.points, nodes, self._row_order)
         hits = nearness.highest(-row_dots(self.points, self.points) / 2, np.full(len(self.x), -np.inf), keep)
         chain = np.argsort(self.points[:, 0], kind="stable") if self.x.shape[1] == 1 else nodes
-        arcs = Arcs(hits.planes, hits.points) + Arcs(chain[:-1], self.first_rows[chain[1:]])
+        return self._with_opposites(Arcs(hits.planes, hits.points) + Arcs(chain[:-1], self.first_rows[chain[1:]]))
+
+    def successors(self, keep: int) -> tuple[Arcs, Arcs]:
+        """Return arcs from each plane to the next few in spatial order, and their opposites."""
+        tails = np.repeat(np.arange(self.count), keep)
+        heads = tails + np.tile(np.arange(1, keep + 1), self.count)
+        return self._with_opposites(Arcs(tails[heads < self.count], self.first_rows[heads[heads < self.count]]))
+
+    def _with_opposites(self, arcs: Arcs) -> tuple[Arcs, Arcs]:
         return arcs, Arcs(self.owners[arcs.rows], self.first_rows[arcs.tails])
 
     def violated_into(self, offsets: Array, margin: float, keep: int, tails: Array | None = None) -> Arcs:
@@ -109,9 +119,13 @@ class Planes:
         return offsets[self.owners[arcs.rows]] - offsets[arcs.tails] - self.weights(arcs)
 
     @cached_property
+    def _row_order(self) -> Array:
+        return self.first_rows if self.count == len(self.x) else spatial_order(self.x)
+
+    @cached_property
     def _at_rows(self) -> Scanner:
-        return Scanner(self.x, self.owners, self.slopes, np.arange(self.count))
+        return Scanner(self.x, self.owners, self.slopes, np.arange(self.count), self._row_order)
 
     @cached_property
     def _at_slopes(self) -> Scanner:
-        return Scanner(self.slopes, np.arange(self.count), self.x, self.owners)
+        return Scanner(self.slopes, np.arange(self.count), self.x, self.owners, spatial_order(self.slopes))

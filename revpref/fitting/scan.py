@@ -1,7 +1,7 @@
 """The scan of all pairs: which planes rise highest at each point?
 
 Points are halved recursively in k-d order. Each half keeps only the planes that could still win somewhere
-in its bounding box, so nothing that matters is skipped, and no points x planes array exists.
+in its bounding box, so nothing that matters is skipped, and no large points x planes array exists.
 """
 
 from dataclasses import dataclass
@@ -9,10 +9,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import cKDTree
 
-from revpref.support.arrays import EPS, Array
+from revpref.support.arrays import EPS, Array, row_dots
 from revpref.support.compiled import kernel, on_all_cores
 
-_TILE = 32
+MOST_ROWS_IN_NUMPY = 200
+"""Up to here numpy on a full table is about as quick as the kernels, and has nothing to compile."""
+_TILE = 64
+_BLOCK = 64  # Planes per matrix product: few enough to stay in the cache, and for BLAS to use one thread.
+_LANES = 16
+_SINGLE_EPS = float(np.finfo(np.float32).eps)
+_HUGE = 1e30  # Sums of such numbers fit in single precision. Cutting terms off here keeps out -inf, and so NaN.
 _PAIRS_PER_TASK = 400_000_000
 _PAIRS_FOR_ONE_THREAD = 1_000_000
 _LEAST_TASKS = 16  # Fixed, so that results do not depend on the number of cores.
@@ -23,11 +29,16 @@ def spatial_order(points: Array) -> Array:
     return np.asarray(cKDTree(points, leafsize=16, copy_data=False).indices)
 
 
-def _padded(rows: Array) -> Array:
-    """The inner loop takes four columns at a time."""
-    padded = np.zeros((len(rows), -(-rows.shape[1] // 4) * 4))
-    padded[:, : rows.shape[1]] = rows
-    return padded
+def _rough_planes(slopes: Array, offsets: Array) -> Array:
+    """Return rows (slope, offset, 1) in single precision, with each offset raised by the plane's share of the error.
+
+    A product with (point, 1, -floor) errs by under (d + 4) eps (|slope|^2 / 2 + |offset| + |point|^2 / 2 + |floor|).
+    """
+    offsets, d = np.maximum(offsets, -_HUGE), slopes.shape[1]
+    errors = (d + 4) * _SINGLE_EPS * (row_dots(slopes, slopes) / 2 + np.abs(offsets)) + 1 / _HUGE
+    rough = np.ones((len(slopes), d + 2), np.float32)
+    rough[:, :d], rough[:, d] = slopes, np.where(offsets < _HUGE, offsets + errors, np.inf)
+    return rough
 
 
 @dataclass(frozen=True)
@@ -42,10 +53,11 @@ class Hits:
 class Scanner:
     """Fixed points and slopes, scanned under changing offsets. A point ignores planes with its owner."""
 
-    def __init__(self, points: Array, point_owners: Array, slopes: Array, plane_owners: Array) -> None:
-        self._order = spatial_order(points)
+    def __init__(self, points: Array, point_owners: Array, slopes: Array, plane_owners: Array, order: Array) -> None:
+        """``order`` is the points' ``spatial_order``."""
+        self._order = order
         self._dimension = points.shape[1]
-        self._points, self._slopes = _padded(points[self._order]), _padded(slopes)
+        self._points, self._slopes = points[self._order], np.ascontiguousarray(slopes)
         self._point_owners, self._plane_owners = point_owners[self._order], plane_owners
 
     def highest(self, offsets: Array, floors: Array, keep: int, among: Array | None = None) -> Hits:
@@ -56,13 +68,33 @@ class Scanner:
         count = len(self._points)
         planes, heights = np.full((count, keep), -1, np.int32), np.empty((count, keep))
         heights[:] = floors[self._order, None]
-        data = self._points, self._point_owners, self._slopes, offsets, self._plane_owners, self._dimension
+        tried = np.arange(len(offsets)) if among is None else np.flatnonzero(among)
+        if max(count, len(offsets)) <= MOST_ROWS_IN_NUMPY:
+            self._fill_from_table(offsets, tried, heights, planes)
+        else:
+            self._fill_by_halving(offsets, tried, heights, planes)
+        found = np.flatnonzero(planes.ravel() >= 0)
+        return Hits(self._order[found // keep], planes.ravel()[found].astype(np.int64), heights.ravel()[found])
+
+    def _fill_from_table(self, offsets: Array, tried: Array, heights: Array, planes: Array) -> None:
+        table = self._points @ self._slopes[tried].T + offsets[tried]
+        table[self._point_owners[:, None] == self._plane_owners[tried]] = -np.inf
+        rows = np.arange(len(table))
+        for rank in range(min(planes.shape[1], len(tried))):
+            top = table.argmax(axis=1)
+            above = table[rows, top] > heights[:, rank]
+            planes[above, rank], heights[above, rank] = tried[top[above]], table[rows, top][above]
+            table[rows, top] = -np.inf
+
+    def _fill_by_halving(self, offsets: Array, tried: Array, heights: Array, planes: Array) -> None:
+        count = len(self._points)
+        data = self._points, self._point_owners, self._slopes, offsets, self._plane_owners
 
         def narrowed(task: tuple[int, int, Array]) -> tuple[int, int, Array]:
             survivors = _survivors(*data, heights, *task)
             return task if len(survivors) > 0.9 * len(task[2]) else (task[0], task[1], survivors)
 
-        tried = np.arange(len(offsets)) if among is None else np.flatnonzero(among)
+        rough = _rough_planes(self._slopes, offsets)
         tasks = [(0, count, tried.astype(np.int32))]
         while count * len(tried) > _PAIRS_FOR_ONE_THREAD and count > 2 * _TILE * len(tasks):
             largest = max((end - start) * len(candidates) for start, end, candidates in tasks)
@@ -72,19 +104,18 @@ class Scanner:
                 tasks = on_all_cores(narrowed, tasks)
             cuts = [(start, (start + end) // 2, end, candidates) for start, end, candidates in tasks]
             tasks = [half for a, b, c, candidates in cuts for half in ((a, b, candidates), (b, c, candidates))]
-        on_all_cores(lambda task: _descend(*data, heights, planes, *task), tasks)
-        found = np.flatnonzero(planes.ravel() >= 0)
-        return Hits(self._order[found // keep], planes.ravel()[found].astype(np.int64), heights.ravel()[found])
+        on_all_cores(lambda task: _descend(*data, rough, heights, planes, *task), tasks)
 
 
 @kernel
 def _survivors(
-    points: Array, point_owners: Array, slopes: Array, offsets: Array, plane_owners: Array, d: int,
+    points: Array, point_owners: Array, slopes: Array, offsets: Array, plane_owners: Array,
     heights: Array, start: int, end: int, candidates: Array,
 ) -> Array:  # fmt: skip
     """Drop the planes that, all over these points' box, stay under the floors or under a known rival."""
     if len(candidates) < 3:
         return candidates
+    d = points.shape[1]
     low, high = points[start].copy(), points[start].copy()
     for i in range(start, end):
         for k in range(d):
@@ -133,69 +164,89 @@ def _survivors(
 
 @kernel
 def _descend(
-    points: Array, point_owners: Array, slopes: Array, offsets: Array, plane_owners: Array, d: int,
+    points: Array, point_owners: Array, slopes: Array, offsets: Array, plane_owners: Array, rough: Array,
     heights: Array, planes: Array, first: int, last: int, everything: Array,
 ) -> None:  # fmt: skip
     pending = [(first, last, everything, True)]
     while pending:
         start, end, candidates, paying = pending.pop()
         size = end - start
-        if paying or size >= 16 * _TILE:
+        if paying or size >= 8 * _TILE:
             before = len(candidates)
             candidates = _survivors(
-                points, point_owners, slopes, offsets, plane_owners, d, heights, start, end, candidates
+                points, point_owners, slopes, offsets, plane_owners, heights, start, end, candidates
             )
             paying = len(candidates) < 0.8 * before  # In high dimension, boxes rule out nothing.
-        if size > (2 if paying else 8) * _TILE:
+        if size > (2 if paying else 4) * _TILE:
             pending.append((start, (start + end) // 2, candidates, paying))
             pending.append(((start + end) // 2, end, candidates, paying))
         else:
-            _compare(points, point_owners, slopes, offsets, plane_owners, heights, planes, start, end, candidates)
+            _compare(
+                points, point_owners, slopes, offsets, plane_owners, rough, heights, planes, start, end, candidates
+            )
 
 
 @kernel
 def _compare(
-    points: Array, point_owners: Array, slopes: Array, offsets: Array, plane_owners: Array,
+    points: Array, point_owners: Array, slopes: Array, offsets: Array, plane_owners: Array, rough: Array,
     heights: Array, planes: Array, start: int, end: int, candidates: Array,
 ) -> None:  # fmt: skip
-    """Try every candidate at every point. The loops over points compile to vector instructions."""
-    width, keep = points.shape[1], planes.shape[1]
-    size = -(-(end - start) // 16) * 16
-    tile, floors, level = np.zeros((width, size)), np.full(size, np.inf), np.zeros(size)
+    """Try every candidate at every point. The loops over points compile to vector instructions.
+
+    A matrix product in single precision overstates how far each plane tops each floor. A plane's heights are worked
+    out in full unless all those figures are negative, so the result does not depend on that product's rounding.
+    """
+    d, keep, count = points.shape[1], planes.shape[1], len(candidates)
+    size, share = -(-(end - start) // _LANES) * _LANES, (d + 4) * _SINGLE_EPS
+    tile, rough_tile = np.zeros((d, size)), np.zeros((d + 2, size), np.float32)
+    floors, squares, level = np.full(size, _HUGE), np.zeros(size), np.empty(size)
     for i in range(end - start):
-        floors[i] = heights[start + i, keep - 1]
-        for k in range(width):
-            tile[k, i] = points[start + i, k]
+        floors[i], rough_tile[d, i] = heights[start + i, keep - 1], 1.0
+        for k in range(d):
+            tile[k, i] = rough_tile[k, i] = points[start + i, k]
+            squares[i] += tile[k, i] ** 2
+    block, chosen = np.zeros((_BLOCK, d + 2), np.float32), np.empty(_BLOCK, np.uint32)
+    excess = np.empty((_BLOCK, size), np.float32)
+    signs = excess.view(np.int32)
     # A stride through the candidates raises the floors early; in spatial order they would creep up.
-    stride = int(0.618 * len(candidates)) | 1
-    while np.gcd(stride, len(candidates)) > 1 and len(candidates):
+    stride, slot = int(0.618 * count) | 1, 0
+    while count and np.gcd(stride, count) > 1:
         stride += 1
-    slot = 0
-    for _ in range(len(candidates)):
-        j = np.uint32(candidates[slot])
-        slot += stride
-        if slot >= len(candidates):
-            slot -= len(candidates)
-        offset, above = offsets[j], 0
-        for k in range(0, width, 4):
-            a, b, c, e = slopes[j, k], slopes[j, k + 1], slopes[j, k + 2], slopes[j, k + 3]
-            if k == 0:
-                for i in range(size):
-                    level[i] = offset + (a * tile[0, i] + b * tile[1, i] + c * tile[2, i] + e * tile[3, i])
-            else:
-                for i in range(size):
-                    level[i] += a * tile[k, i] + b * tile[k + 1, i] + c * tile[k + 2, i] + e * tile[k + 3, i]
+    for done in range(0, count, _BLOCK):
+        filled = min(_BLOCK, count - done)
+        for b in range(filled):
+            chosen[b] = j = np.uint32(candidates[slot])
+            slot += stride - count * (slot + stride >= count)
+            for k in range(d + 2):
+                block[b, k] = rough[j, k]
         for i in range(size):
-            above += level[i] > floors[i]
-        i = 0
-        while above:
-            if level[i] > floors[i]:
-                above -= 1
-                row, rank = start + i, keep - 1
-                if point_owners[row] != plane_owners[j]:
-                    while rank and heights[row, rank - 1] < level[i]:
-                        heights[row, rank], planes[row, rank] = heights[row, rank - 1], planes[row, rank - 1]
-                        rank -= 1
-                    heights[row, rank], planes[row, rank] = level[i], j
-                    floors[i] = heights[row, keep - 1]
-            i += 1
+            floor = min(floors[i], _HUGE)
+            rough_tile[d + 1, i] = share * (squares[i] / 2 + abs(floor)) - floor
+        np.dot(block, rough_tile, excess)
+        for b in range(filled):
+            common_sign = np.int32(-1)
+            for i in range(size):
+                common_sign = np.int32(common_sign & signs[b, i])
+            if common_sign < 0:
+                continue
+            j, above = chosen[b], 0
+            offset = offsets[j]
+            for i in range(size):
+                level[i] = offset
+            for k in range(d):
+                slope = slopes[j, k]
+                for i in range(size):
+                    level[i] += slope * tile[k, i]
+            for i in range(size):
+                above += level[i] > floors[i]
+            for i in range(end - start):
+                if not above:
+                    break
+                if level[i] > floors[i]:
+                    row, rank, above = start + i, keep - 1, above - 1
+                    if point_owners[row] != plane_owners[j]:
+                        while rank and heights[row, rank - 1] < level[i]:
+                            heights[row, rank], planes[row, rank] = heights[row, rank - 1], planes[row, rank - 1]
+                            rank -= 1
+                        heights[row, rank], planes[row, rank] = level[i], j
+                        floors[i] = heights[row, keep - 1]

@@ -1,10 +1,9 @@
 """Compiled kernels and the threads that run them."""
 
+import functools
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
-
-import numba
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -12,16 +11,42 @@ Result = TypeVar("Result")
 _SETTINGS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
 
 
+class _Kernel:
+    """Stands in for numba's dispatcher, so that numba is imported only when a kernel runs."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.py_func = function
+        functools.update_wrapper(self, function)
+
+    @functools.cached_property
+    def _dispatcher(self) -> Any:
+        import numba
+
+        try:
+            return numba.njit(cache=True, **_SETTINGS)(self.py_func)
+        except RuntimeError:  # No cache folder is writable.
+            return numba.njit(**_SETTINGS)(self.py_func)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """Numba asks for this when it compiles a kernel that calls this one."""
+        import numba
+
+        return numba.typeof(self._dispatcher)
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        return self._dispatcher(*arguments, **options)
+
+
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first use. Kernels release the GIL: numba's own threading breaks under fork or threads."""
-    try:
-        return numba.njit(cache=True, **_SETTINGS)(function)
-    except RuntimeError:  # No cache folder is writable.
-        return numba.njit(**_SETTINGS)(function)
+    return _Kernel(function)
 
 
 def cores() -> int:
     """Return the usable cores, which NUMBA_NUM_THREADS overrides."""
+    import numba
+
     return int(numba.config.NUMBA_NUM_THREADS)
 
 
