@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from revpref.fitting import cycle_mean, howard
+from revpref.fitting import cycle_mean
 from revpref.fitting.planes import Planes, Units
 from revpref.fitting.values import lower_envelope
 from revpref.support.arrays import EPS, Array, row_dots
 from revpref.support.progress import Status
+
+_STRICT_VALUES = 1e-12  # A margin below this share of the values' spread is the LP solver's rounding.
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ def fit_gradients(x: Array, p: Array, solver: str, tolerance: float, status: Sta
         if lowest.margin < -tolerance:
             lowest, planes = worst, worst.planes
     solution = cycle_mean.centred(lowest, status)
-    margin, cycle = worst.margin, worst.planes.first_rows[howard.cycle_of(worst.policy)]
+    margin, cycle = worst.margin, worst.planes.first_rows[worst.cycle]
     # On a line the worst cycle is an adjacent pair, whose weight involves no potentials.
     digits = sample.input_rounding(cycle)
     rounding = digits + (0.0 if planes.x.shape[1] == 1 else scale * solution.rounding)
@@ -141,7 +143,7 @@ def fit_values(x: Array, values: Array, tolerance: float, status: Status) -> Ver
         margin=min(envelope.margin, 0.0) if len(rows) < len(x) else envelope.margin,
         cycle=source[envelope.witness],
         heights=envelope.heights[position],
-        strict_margin=envelope.margin if envelope.margin > 1e-12 * values.std() + rounding else 0.0,
+        strict_margin=envelope.margin if envelope.margin > _STRICT_VALUES * values.std() + rounding else 0.0,
         slopes=envelope.gradients[position],
     )
 
