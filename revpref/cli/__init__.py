@@ -12,6 +12,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for command in (
     studies.new,
     studies.run,
+    studies.report,
     studies.check,
     market.audit,
     market.learn,
