@@ -18,6 +18,7 @@ from revpref.observations import Observations, checked_names
 from revpref.support.arrays import Array, Seed
 from revpref.support.errors import InputError
 from revpref.support.labels import check_same_order, each_row, rows_of
+from revpref.support.notebook import facts_table
 
 
 class Agent:
@@ -184,6 +185,12 @@ class Agent:
     def __repr__(self) -> str:
         parts = [repr(part) for part in (self.function, getattr(self, "domain", None)) if part is not None]
         return f"{type(self).__name__}({', '.join(parts)})"
+
+    def _repr_html_(self) -> str:
+        function, domain = self.function, getattr(self, "domain", None)
+        facts = {"kind": self.kind, "goods": domain and ", ".join(goods_of(self)), "domain": domain}
+        facts |= {"function": function and type(function).__name__, "noise": self.noise or None}
+        return facts_table(type(self).__name__, facts | dict(self.diagnostics))
 
     def _model(self) -> Model:
         return Model(self, self._kind)

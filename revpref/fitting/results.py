@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from revpref.functions import Function
 from revpref.support.arrays import Array
+from revpref.support.notebook import facts_table
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -44,6 +45,13 @@ class Fit:
     """The highest of the planes, or the lowest when concave."""
     strict_function: Function | None = field(default=None, repr=False)
     """A strictly convex or concave function with gradient p at each x; None unless ``strict`` and p is given."""
+
+    def _repr_html_(self) -> str:
+        rows, goods = self.gradients.shape
+        facts = {"rationalizable": self.rationalizable, "strict": self.strict, "margin": self.margin}
+        return facts_table(
+            f"A {self.function.shape} fit to {rows:,} rows of {goods} goods", facts | {"worst cycle": self.cycle}
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
