@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import softmax
 
 from revpref.numerics.convex import KINK_TOLERANCE, Convex
 from revpref.support.arrays import Array, in_blocks, row_dots
@@ -51,22 +50,33 @@ class MaxOfPlanes(Planes):
 
 
 class SoftMaxOfPlanes(Planes):
+    def _soft_top(self, x: Array) -> tuple[Array, Array]:
+        """Return the log-sum-exp of the heights, and each plane's weight in it."""
+        terms = self.tilts @ (x - self.origin).T  # A row per plane, since numpy sums short rows slowly.
+        terms += self.offsets[:, None]
+        terms -= (top := terms.max(axis=0))
+        total = np.exp(terms, out=terms).sum(axis=0)
+        terms /= total
+        return top + np.log(total), terms.T
+
     def convex_value(self, x: Array) -> Array:
-        soft_top = in_blocks(lambda rows: np.logaddexp.reduce(self.heights(rows), axis=1), len(self.offsets), x)
-        return soft_top + self._bowl(x)
+        return in_blocks(lambda rows: self._soft_top(rows)[0], len(self.offsets), x) + self._bowl(x)
 
     def convex_gradient(self, x: Array) -> Array:
-        mix = in_blocks(lambda rows: softmax(self.heights(rows), axis=1) @ self.tilts, len(self.offsets), x)
-        return mix + self.curvature * x
+        return in_blocks(lambda rows: self._soft_top(rows)[1] @ self.tilts, len(self.offsets), x) + self.curvature * x
 
     def convex_hessian(self, x: Array) -> Array:
-        return mixture_covariance(softmax(self.heights(x), axis=1), self.tilts) + self.curvature * np.eye(x.shape[1])
+        return mixture_covariance(self._soft_top(x)[1], self.tilts) + self.curvature * np.eye(x.shape[1])
 
 
 def mixture_covariance(weights: Array, points: Array) -> Array:
     """Return the covariance of ``points`` under each row of ``weights``: the Hessian of a log-sum-exp."""
-    means = weights @ points
-    return (weights[:, None, :] * points.T) @ points - means[:, :, None] * means[:, None, :]
+    means, (count, goods) = weights @ points, points.shape
+    if goods <= len(weights):  # One product for all rows is faster, and then takes no more memory.
+        squares = weights @ (points[:, :, None] * points[:, None, :]).reshape(count, -1)
+    else:
+        squares = (weights[:, None, :] * points.T) @ points
+    return squares.reshape(-1, goods, goods) - np.einsum("ni,nj->nij", means, means)
 
 
 class TangentPlanes(MaxOfPlanes):

@@ -96,7 +96,7 @@ def _search(function: Convex, domain: Polyhedron, slopes: Array) -> Array:
         return np.array([_search_black_box(function, domain, slope) for slope in slopes])
     choices = np.full(slopes.shape, np.nan)
     size = (domain.dimension + 2 * len(domain.rows)) * (domain.dimension + 2 * len(domain.rows) + 40)
-    if not function.kinked and isinstance(domain, BoxRegion) and np.all(domain.lower > function.least):
+    if not function.kinked and isinstance(domain, BoxRegion):
         choices = in_blocks(lambda rows: projected.minimize(function, domain, rows), size, slopes)
     if not function.kinked and (left := np.isnan(choices).any(axis=1)).any():
         choices[left] = in_blocks(lambda rows: interior.minimize(function, domain, rows), size, slopes[left])
