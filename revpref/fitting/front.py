@@ -11,7 +11,7 @@ from revpref.functions.base import sign_of
 from revpref.functions.piecewise import Tangents
 from revpref.support.arrays import Array, table, vector
 from revpref.support.errors import InputError
-from revpref.support.labels import check_same_rows, in_order
+from revpref.support.labels import check_same_rows, in_order, labels_of
 from revpref.support.options import Shape
 from revpref.support.progress import Status
 
@@ -87,6 +87,7 @@ def fit(
     sign = sign_of(shape)
     _check_options(p, solver, tolerance, values, loss, customize)
     check_same_rows(x=x, values=values)
+    labels = labels_of(*(side for side in (x, p) if hasattr(side, "columns")))
     x, gradients = checked_rows(x, x if p is None else p)
     slopes = sign * gradients
     if values is not None:
@@ -119,7 +120,7 @@ def fit(
     if values is None and customize is None:
         intercepts -= intercepts.min()
     strict = verdict.rationalizable and verdict.strict_margin > 0
-    curved = strict and p is not None
+    bend = _curvature(x, verdict.strict_margin) if strict and p is not None else 0.0
     return Fit(
         rationalizable=bool(verdict.rationalizable),
         strict=bool(strict),
@@ -127,15 +128,15 @@ def fit(
         cycle=None if verdict.rationalizable else tuple(map(int, verdict.cycle)),
         intercepts=intercepts,
         gradients=gradients,
-        function=Tangents(x, gradients, intercepts, shape=shape),
-        strict_function=_bowls(x, gradients, intercepts, verdict.strict_margin, shape) if curved else None,
+        function=Tangents(x, gradients, intercepts, shape=shape, labels=labels),
+        strict_function=Tangents(x, gradients, intercepts, bend, shape=shape, labels=labels) if bend else None,
     )
 
 
-def _bowls(x: Array, gradients: Array, intercepts: Array, margin: float, shape: Shape) -> Tangents:
+def _curvature(x: Array, margin: float) -> float:
     """Any curvature below 2 margin / diameter^2 keeps each bowl on top at its own point."""
     squared_diameter = float(np.sum(np.ptp(x, axis=0) ** 2))
-    return Tangents(x, gradients, intercepts, margin / squared_diameter if squared_diameter else 1.0, shape=shape)
+    return margin / squared_diameter if squared_diameter else 1.0
 
 
 def check_tolerance(tolerance: Any) -> None:

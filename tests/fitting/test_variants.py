@@ -94,7 +94,9 @@ def test_users_add_constraints_and_objectives_in_their_own_units(sign):
 
 def test_frames_are_matched_by_column_name():
     x = pd.DataFrame({"a": [0, 1], "b": [1, 0]})
-    assert rp.fit(x, x[["b", "a"]]).rationalizable
+    found = rp.fit(x, x[["b", "a"]])
+    for function in (found.function, found.strict_function):
+        assert function.gradient(pd.Series({"b": 1, "a": 0})) == pytest.approx([0, 1])
 
 
 @pytest.mark.parametrize(
