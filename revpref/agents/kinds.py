@@ -1,12 +1,13 @@
 """Every kind of agent, by the name that agents and observations carry."""
 
 from revpref.agents.buyer import BUYER
+from revpref.agents.consumer import CONSUMER
 from revpref.agents.contract import CONTRACT
 from revpref.agents.routing import ROUTING
 from revpref.observations import Observations
 from revpref.support.arrays import Array
 
-KINDS = {kind.name: kind for kind in (BUYER, ROUTING, CONTRACT)}
+KINDS = {kind.name: kind for kind in (BUYER, ROUTING, CONTRACT, CONSUMER)}
 
 
 def slopes_of(seen: Observations) -> Array:

@@ -53,8 +53,33 @@ class Population(Composite):
     def __repr__(self) -> str:
         return f"Population({len(self.agents)} {self.kind} agents)"
 
+    def respond(self, prices: Any, budget: Any = None) -> Array:
+        """Return the members' mean choice.
+
+        Parameters
+        ----------
+        prices
+            One price vector ``(d,)`` or many ``(n, d)``.
+        budget
+            For consumers: what every member spends, in place of its own budget.
+
+        Returns
+        -------
+        ndarray
+            The weighted mean of the members' choices at each price vector.
+
+        Examples
+        --------
+        >>> people = [rp.Consumer(rp.functions.CobbDouglas([share, 1 - share])) for share in (0.25, 0.5)]
+        >>> rp.Population(people).respond([1, 1], budget=8).tolist()
+        [3.0, 5.0]
+        """
+        if budget is None:
+            return super().respond(prices)
+        return self._each_row("prices", prices, lambda rows: self._model().spend(rows, budget))
+
     def _model(self) -> Model:
-        return _Drawn(self, self._kind)
+        return (_DrawnConsumers if self._kind.ordinal else _Drawn)(self, self._kind)
 
 
 def shares(weights: Any, count: int) -> Array:
@@ -92,3 +117,18 @@ class _Drawn(Mixture):
         if np.isfinite(stock).any():
             return super().payoffs(terms, prices, stock)
         return self.weighted([model_of(member).payoffs(terms, prices) for member in self.members])
+
+
+class _DrawnConsumers(_Drawn):
+    """Income effects differ between consumers, so their mean choice need not maximise any utility."""
+
+    has_function = False
+
+    def spend(self, prices: Array, budgets: Array) -> Array:
+        return self.weighted([model_of(member).spend(prices, budgets) for member in self.members])
+
+    def clearing_prices(self, choices: Array) -> Array:
+        raise InputError("a population of consumers has no utility of its own. Ask its members.")
+
+    def free_goods(self, choices: Array) -> Any:
+        return choices > 0

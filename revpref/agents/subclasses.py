@@ -13,19 +13,21 @@ from revpref.support.labels import Goods, each_row, in_order
 
 _SCALARS, _VECTORS = ("value", "cost"), ("latency", "gradient", "respond")
 _ARGUMENT_NAMES = ("x", "w", "flows", "prices")
+Preparation = Callable[[Any, Any], None]
 
 
 def is_built_in(method: Callable[..., Any]) -> bool:
     return str(getattr(method, "__module__", "")).startswith("revpref.")
 
 
-def adapt(cls: type, goods_of: Callable[[Any], Goods]) -> None:
-    for name in (*_SCALARS, *_VECTORS):
+def adapt(cls: type, goods_of: Callable[[Any], Goods], count_goods: Preparation | None = None) -> None:
+    """``count_goods`` is a consumer's: it sees each input first. Other kinds may use "utility" as they please."""
+    for name in (*_SCALARS, *_VECTORS, *["utility"] * bool(count_goods)):
         method = getattr(cls, name, None)  # It may come from a mixin.
         if inspect.isfunction(method) and not hasattr(method, "for_one_vector") and not is_built_in(method):
             if isinstance(inspect.getattr_static(cls, name), staticmethod):
                 method = functools.wraps(method)(lambda _, x, plain=method: plain(x))
-            setattr(cls, name, _for_batches(name, method, goods_of))
+            setattr(cls, name, _for_batches(name, method, goods_of, count_goods))
 
 
 def own_method(agent: Any, name: str) -> Callable[[Array], Any] | None:
@@ -46,7 +48,9 @@ def checked_answer(who: str, answer: Any, shape: tuple[int, ...], given: Array) 
         raise InputError(f"{who} must return {wanted}, but at {show(given)} it returned {answer!r:.60}") from None
 
 
-def _for_batches(name: str, method: Callable[..., Any], goods_of: Callable[[Any], Goods]) -> Callable[..., Any]:
+def _for_batches(
+    name: str, method: Callable[..., Any], goods_of: Callable[[Any], Goods], count_goods: Preparation | None
+) -> Callable[..., Any]:
     keywords = (*list(inspect.signature(method).parameters)[:2], *_ARGUMENT_NAMES)
 
     @functools.wraps(method)
@@ -60,6 +64,8 @@ def _for_batches(name: str, method: Callable[..., Any], goods_of: Callable[[Any]
     def batched(self: Any, *arguments: Any, **options: Any) -> Any:
         if not (arguments := arguments or tuple(options.pop(key) for key in keywords if key in options)):
             return method(self, **options)
+        if count_goods:
+            count_goods(self, arguments[0])
         goods = goods_of(self)
         shape = (len(goods),) if name in _VECTORS else ()
 

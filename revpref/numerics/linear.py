@@ -50,6 +50,12 @@ class LinearProgram:
         self._lower[len(self._columns) + row], self._upper[len(self._columns) + row] = lower, upper
         self._highs.changeRowBounds(row, lower, upper)
 
+    def replace_row(self, row: int, entries: Array) -> None:
+        """Change one row of a program that was given as a dense array. That array changes too."""
+        self._rows[row], self._sizes[row] = entries, np.abs(entries)
+        for column, entry in enumerate(entries.tolist()):
+            self._highs.changeCoeff(row, column, entry)
+
     def bound_column(self, column: int, lower: float, upper: float) -> None:
         self._lower[column], self._upper[column] = lower, upper
         self._highs.changeColBounds(column, lower, upper)

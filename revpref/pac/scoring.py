@@ -15,6 +15,7 @@ from revpref.domains import region_of
 from revpref.functions import PiecewiseLinear
 from revpref.numerics.polyhedra import Polyhedron
 from revpref.observations import Observations, for_goods
+from revpref.pac.directions import direction_errors
 from revpref.support.arrays import Array, row_dots
 from revpref.support.errors import InputError
 from revpref.support.labels import check_same_order, rows_of
@@ -58,8 +59,8 @@ class TestSet:
         self.agent, self.prices, self.choices = agent, prices, choices
         self.model = model = model_of(agent)
         self.truth, self.free_goods = model.kind.revealed_gradients(prices), model.free_goods(choices)
-        if self.free_goods is not None:
-            self.dimensions = self.free_goods.sum(axis=1)
+        if self.free_goods is not None:  # A budget takes one direction away.
+            self.dimensions = np.maximum(self.free_goods.sum(axis=1) - model.kind.ordinal, 0)
         else:
             self.bases = [model.free_directions(*draw) for draw in zip(prices, choices)]
             self.dimensions = np.array([basis.shape[1] for basis in self.bases])
@@ -73,6 +74,8 @@ class TestSet:
         """Return the distance to the true subdifferential, for each draw that identifies anything."""
         self._check(twin)
         gradients = twin.gradient(self.choices)
+        if self.model.kind.ordinal and self.free_goods is not None:
+            return direction_errors(gradients, self.prices, self.free_goods, self.kinks)[self.dimensions > 0]
         if self.free_goods is not None:
             errors = np.linalg.norm(np.where(self.free_goods, gradients - self.truth, 0), axis=1)
         else:
@@ -83,6 +86,9 @@ class TestSet:
         return errors[self.dimensions > 0]
 
     def response_errors(self, twin: Agent) -> Array:
+        if self.model.kind.ordinal:
+            predicted = model_of(twin).spend(self.prices, row_dots(self.prices, self.choices))
+            return np.linalg.norm(predicted - self.choices, axis=1)
         predicted, agent = twin.respond(self.prices), self.agent
         errors = np.linalg.norm(predicted - self.choices, axis=1)
         if _is_planar(agent):
@@ -99,7 +105,7 @@ class TestSet:
 
     def value_errors(self, twin: Agent) -> Array:
         """Choices reveal a function only up to a constant, so the mean error does not count."""
-        if not (self.model.has_function and model_of(twin).has_function):
+        if self.model.kind.ordinal or not (self.model.has_function and model_of(twin).has_function):
             return np.zeros(0)
         errors = model_of(twin).level(self.choices) - self.levels
         return errors - errors.mean() if np.isfinite(errors).all() else np.zeros(0)

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from revpref.agents import Agent, Buyer, ContractAgent
+from revpref.agents import Agent, Buyer, Consumer, ContractAgent
+from revpref.agents.consumer import Budget
 from revpref.agents.contract import Outcomes, outcome_names
 from revpref.agents.noise import Noise
 from revpref.domains import Box, Domain, Simplex
@@ -20,7 +21,7 @@ Names = list[str] | Annotated[Whole, about("", ge=1, le=10**9)] | None
 Goods = Annotated[Names, about("The goods' names, or how many there are.")]
 DomainSpec = Annotated[dict[str, Any] | None, about("A box, polytope or simplex to choose from.")]
 MaxQuantity = Annotated[Numbers | None, about("The most of each good, from 0 up; shorthand for a box.")]
-_PER_GOOD = ("weights", "exponents", "requirements", "matrix", "linear")
+_PER_GOOD = ("weights", "exponents", "requirements", "matrix", "linear", "subsistence", "probabilities")
 
 
 def buyer(
@@ -37,6 +38,20 @@ def buyer(
     with under("value"):
         function = _function(context, value, len(names), "concave")
     return Buyer(function, region, goods=names, noise=noise)
+
+
+def consumer(
+    context: Context,
+    utility: Annotated[dict[str, Any], about("A concave function. Parameters left out are drawn from the seed.")],
+    goods: Goods = None,
+    budget: Budget = 1.0,
+    noise: Noise = 0.0,
+) -> Agent:
+    """Spends a budget on the bundle with the highest utility."""
+    names = _names(goods, utility)
+    with under("utility"):
+        function = _function(context, utility, len(names), "concave")
+    return Consumer(function, budget, goods=names, noise=noise)
 
 
 def contract(

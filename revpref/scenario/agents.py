@@ -9,7 +9,7 @@ import numpy as np
 from revpref.agents import Agent, Drifting, Population, RoutingAgent, model_of
 from revpref.agents.drifting import At, Rate, Shift
 from revpref.agents.population import shares
-from revpref.scenario.agent_specs import buyer, contract, with_draws
+from revpref.scenario.agent_specs import buyer, consumer, contract, with_draws
 from revpref.scenario.components import Context, instance_of, require, split_type
 from revpref.scenario.network_specs import routing
 from revpref.support import limits
@@ -77,6 +77,7 @@ AGENTS: dict[str, Any] = {
     "buyer": buyer,
     "routing": routing,
     "contract": contract,
+    "consumer": consumer,
     "population": population,
     "drifting": drifting,
 }
@@ -90,7 +91,7 @@ def make_agent(given: Any, context: Company) -> Agent:
     if issubclass(maker, RoutingAgent) and "network" in options:
         own = {key: options.pop(key) for key in list(options) if key not in routing.__annotations__}
         return routing(context, **validated(routing, options), custom=(maker, own))
-    agent = require(instance_of(maker, options), Agent, "rp.Buyer, rp.ContractAgent or rp.RoutingAgent")
+    agent = require(instance_of(maker, options), Agent, "rp.Buyer, rp.Consumer, rp.ContractAgent or rp.RoutingAgent")
     model = model_of(agent)
     if not (model.goods and model.has_function) and model.own("respond") is None:
         model.given_function()

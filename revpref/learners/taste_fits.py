@@ -1,0 +1,155 @@
+"""Tastes fitted to one consumer's budget shares, for many consumers at once, with the evidence for each fit.
+
+Prices are scaled so that typical ones are 1 and the budget is 1. A round's error is the distance between the budget
+shares predicted and seen. Errors are Laplace with an unknown scale, so that n free shares have the likelihood
+(sum of errors) ** -n.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from revpref.numerics.spending import above_subsistence
+from revpref.numerics.tastes import paired_shares
+from revpref.support.arrays import Array, row_dots
+
+EXACT = 1e-10
+"""An error per round that counts as none."""
+_SMOOTHING = 0.5
+"""Errors below this share of the mean one are squared, which makes the loss smooth."""
+_DIFFERENCE, _SETTLED, _MOST_STEPS = 1e-7, 3e-3, 80
+_LOG_ELASTICITIES = -20.0, 6.0
+_NUMBERS_AT_ONCE = 4_000_000
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What a fit is made of. Its parameters are, in order:
+
+    per taste, a log elasticity, a log weight in the mix and a log budget share per good; with ``kinked``, the log of
+    disappointment aversion and the log prices at the middle of the kink; with ``needs``, subsistence per good.
+    """
+
+    goods: int
+    tastes: int = 1
+    kinked: bool = False
+    needs: bool = False
+
+    @property
+    def freedom(self) -> int:
+        """How many of its parameters choices can identify."""
+        return self.tastes * (self.goods + 1) - 1 + self.goods * (self.kinked + self.needs)
+
+    def prior(self) -> tuple[Array, Array]:
+        """Return each parameter's mean and standard deviation, before any consumer is seen."""
+        each = [(0.0, 1.3), (0.0, 1.0), *[(0.0, 1.5)] * self.goods]
+        kink = [(-1.0, 1.0), *[(0.0, 0.3)] * self.goods]
+        means, deviations = np.transpose(
+            each * self.tastes + kink * self.kinked + [(0.0, 0.5 / self.goods)] * self.goods * self.needs
+        )
+        return means, deviations
+
+    def start(self, simplest: Array) -> Array:
+        """Return parameters near those of a fit of one plain taste, with several tastes spread in elasticity."""
+        start, width = np.tile(self.prior()[0], (len(simplest), 1)), self.goods + 2
+        start[:, : self.tastes * width] = np.tile(simplest, self.tastes)
+        start[:, : self.tastes * width : width] += 1.2 * (np.arange(self.tastes) - (self.tastes - 1) / 2)
+        return start
+
+    def unpacked(self, parameters: Array) -> tuple[Array, Array, Array]:
+        """Return each consumer's tastes, their weights, and its subsistence."""
+        own = parameters[:, : self.tastes * (self.goods + 2)].reshape(len(parameters), self.tastes, -1)
+        rest = parameters[:, own[0].size :]
+        tastes = np.concatenate([own, own[:, :, 2:]], axis=2)
+        tastes[:, :, 0], tastes[:, :, 1] = np.clip(own[:, :, 0], *_LOG_ELASTICITIES), 0.0
+        if self.kinked:
+            tastes[:, :, 1] = np.exp(np.minimum(rest[:, :1], 10.0))
+            tastes[:, :, 2 : 2 + self.goods] += rest[:, None, 1 : 1 + self.goods]
+        needs = rest[:, -self.goods :] if self.needs else np.zeros((len(parameters), self.goods))
+        return tastes, softmax(own[:, :, 1], axis=1) if self.tastes > 1 else np.ones((len(own), 1)), needs
+
+    def shares(self, parameters: Array, logs: Array, prices: Array) -> Array:
+        tastes, weights, needs = self.unpacked(parameters)
+        shares = sum(
+            weights[:, k, None, None] * paired_shares(np.ascontiguousarray(tastes[:, k]), logs)
+            for k in range(self.tastes)
+        )
+        if not self.needs:
+            return np.asarray(shares)
+        needed = prices * np.maximum(needs[:, None], 0)
+        cost = needed.sum(axis=2, keepdims=True)
+        above = prices * above_subsistence(needs[:, None], np.asarray(shares), prices, np.ones(prices.shape[:2]))
+        return np.where(cost < 1, above, needed / np.maximum(cost, 1))
+
+
+@dataclass(frozen=True)
+class Fits:
+    """A row per consumer."""
+
+    parameters: Array
+    variances: Array
+    errors: Array
+    """The mean error per round."""
+    evidence: Array
+    """The log of the likelihood averaged over the prior, by Laplace's approximation."""
+
+
+def log_likelihood(errors: Array, rounds: int, goods: int) -> Array:
+    return -rounds * (goods - 1) * np.log(errors + EXACT)
+
+
+def fit_tastes(shape: Shape, logs: Array, seen: Array, start: Array, prior: tuple[Array, Array]) -> Fits:
+    """Maximise each consumer's posterior by Levenberg-Marquardt. ``logs`` and ``seen`` are (consumer, round, good)."""
+    (means, deviations), (count, rounds, goods) = prior, logs.shape
+    prices, parameters, damping = np.exp(logs), start.copy(), np.full(count, 1e-2)
+    misses, bends = shape.shares(parameters, logs, prices) - seen, np.empty((count, len(means), len(means)))
+    active, identity = np.arange(count), np.eye(len(means))
+    for _ in range(_MOST_STEPS):
+        here, squares = parameters[active], row_dots(misses[active], misses[active])
+        floor = (_SMOOTHING * np.sqrt(squares).mean(axis=1, keepdims=True) + EXACT) ** 2
+
+        def loss(trial: Array, squares: Array, floor: Array = floor) -> Array:
+            errors = np.sqrt(squares + floor).mean(axis=1)
+            return np.sum(((trial - means) / deviations) ** 2, axis=1) / 2 - log_likelihood(errors, rounds, goods)
+
+        lengths = np.sqrt(squares + floor)
+        weights = (goods - 1) / (lengths * lengths.mean(axis=1, keepdims=True))
+        data = logs[active], prices[active], misses[active] + seen[active], misses[active], weights
+        bend, pull = _normal_equations(shape, here, *data)
+        bends[active] = bend = bend * deviations * deviations[:, None] + identity
+        pull = pull * deviations + (here - means) / deviations
+        stiffness = damping[active] * np.trace(bend, axis1=1, axis2=2) / len(means)
+        steps = np.linalg.solve(bend + stiffness[:, None, None] * identity, -pull[:, :, None])[:, :, 0]
+        trial = here + deviations * steps / np.maximum(np.abs(steps).max(axis=1, keepdims=True), 1)
+        new = shape.shares(trial, logs[active], prices[active]) - seen[active]
+        gains = loss(here, squares) - loss(trial, row_dots(new, new))
+        better = gains > 0
+        parameters[active[better]], misses[active[better]] = trial[better], new[better]
+        damping[active] = np.where(better, np.maximum(damping[active] / 5, 1e-12), damping[active] * 8)
+        if not len(active := active[np.where(better, gains, -row_dots(steps, pull)) > _SETTLED]):
+            break
+    curvatures, axes = np.linalg.eigh(bends)
+    # Beside the huge curvature of an exact fit, that of the prior alone is lost in rounding.
+    curvatures = np.where(curvatures > 1e-13 * curvatures[:, -1:], np.maximum(curvatures, 1), 1.0)
+    errors = np.linalg.norm(misses, axis=2).mean(axis=1)
+    complexity = np.sum(((parameters - means) / deviations) ** 2 + np.log(curvatures), axis=1) / 2
+    variances = row_dots(axes**2, 1 / curvatures[:, None]) * deviations**2
+    return Fits(parameters, variances, errors, log_likelihood(errors, rounds, goods) - complexity)
+
+
+def _normal_equations(
+    shape: Shape, parameters: Array, logs: Array, prices: Array, shares: Array, misses: Array, weights: Array
+) -> tuple[Array, Array]:
+    """Return J'WJ and J'W(misses), with the Jacobian J by differences, a block of rounds at a time."""
+    count, size = parameters.shape
+    bend, pull = np.zeros((count, size, size)), np.zeros((count, size))
+    step = max(1, _NUMBERS_AT_ONCE // (parameters.size * logs.shape[2]))
+    for first in range(0, logs.shape[1], step):
+        rounds = np.s_[:, first : first + step]
+        block, roots = np.ascontiguousarray(logs[rounds]), np.sqrt(weights[rounds])[:, :, None]
+        moved = [shape.shares(parameters + move, block, prices[rounds]) for move in _DIFFERENCE * np.eye(size)]
+        slopes = ((moved - shares[rounds]) * (roots / _DIFFERENCE)).reshape(size, count, -1).transpose(1, 0, 2)
+        bend += slopes @ slopes.transpose(0, 2, 1)
+        pull += row_dots(slopes, (roots * misses[rounds]).reshape(count, 1, -1))
+    return bend, pull

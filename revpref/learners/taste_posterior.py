@@ -1,0 +1,158 @@
+"""A posterior over tastes for each of several consumers of the same goods, under a prior learned from them all.
+
+The candidates are a fixed grid of tastes, and each consumer's own fit of several shapes. A mix of homothetic tastes
+is itself rational, so the posterior mean of their budget shares is an exactly rational twin.
+"""
+
+import itertools
+from dataclasses import dataclass, fields
+
+import numpy as np
+from scipy.special import softmax
+
+from revpref.functions.recovered import TasteMix
+from revpref.learners.taste_fits import Fits, Shape, fit_tastes, log_likelihood
+from revpref.numerics.tastes import summed_distances
+from revpref.support.arrays import Array
+from revpref.support.compiled import on_all_cores
+from revpref.support.progress import Status
+
+_MOST_STATES = 6
+"""With more goods than this, they are not taken for states of the world, and no taste has a kink."""
+_SHARES_PER_PARAMETER = 3
+_CLOSE_FIT = 0.05
+"""Mixes of fitted tastes are tried for consumers whose simpler fits miss by less than this per round."""
+_PRIOR_CONSUMERS = 10
+"""The starting prior counts as much as this many consumers."""
+_PRIOR_STEPS = 30
+_OWN_FITS = 0.3
+"""The starting prior's weight on the consumer's own fits. The grid has the rest."""
+_NEGLIGIBLE = 1e-3
+"""A taste is left out if its posterior weight is below this share of the largest."""
+_TRUST = 1.0
+_CONSUMERS_AT_ONCE = 2000
+
+
+@dataclass(frozen=True)
+class _Choices:
+    """One consumer's distinct rounds, with prices scaled so that typical ones are 1, as the budget is."""
+
+    logs: Array
+    shares: Array
+    unit: Array
+    """The log prices, per unit of budget, that were scaled to 1."""
+
+
+def taste_grid(goods: int) -> tuple[Array, Array]:
+    """Return tastes that treat goods alike or set one apart, and a prior on them. No order of goods is favoured."""
+    kinks = [0.0, 0.1, 0.25, 0.5, 0.9, 1.6, 3.0] if goods <= _MOST_STATES else [0.0]
+    elasticities = np.exp(np.arange(-3.0, 3.6, 0.25))
+    tastes = [np.r_[np.log(pair[0]), pair[1], np.zeros(2 * goods)] for pair in itertools.product(elasticities, kinks)]
+    alike = len(tastes)
+    if goods <= _MOST_STATES:
+        tilts = np.array([0.1, 0.25, 0.5, 1.0, 2.0, 4.0] if goods == 2 else [0.25, 0.7, 2.0])
+        apart = np.vstack([np.eye(goods), -np.eye(goods)])[: 2 if goods == 2 else None]
+        for elasticity, kink, tilt, good in itertools.product(elasticities[::2], kinks[::3], tilts, apart):
+            # A good is apart in its units, in its weight, or in both.
+            for weight, unit in ((0, 1), (1, 0), (1, 1))[: 3 if goods == 2 else 2]:
+                tastes.append(np.r_[np.log(elasticity), kink, weight * tilt * good, unit * tilt * good])
+    prior = np.where(np.arange(len(tastes)) < alike, 1 / alike, 1 / max(len(tastes) - alike, 1))
+    return np.array(tastes), prior / prior.sum()
+
+
+def _scaled(prices: list[Array], choices: list[Array]) -> list[_Choices]:
+    tables = []
+    for price, choice in zip(prices, choices):
+        costs = price / np.sum(price * choice, axis=1, keepdims=True)
+        tables.append(np.hsplit(np.unique(np.hstack([np.log(costs), costs * choice]), axis=0), 2))
+    typical, scaled = np.vstack([logs for logs, _ in tables]).mean(axis=0), []
+    for logs, shares in tables:
+        unit = typical + np.mean(logs - typical)
+        scaled.append(_Choices(logs - unit, np.ascontiguousarray(shares), unit))
+    return scaled
+
+
+def _fit_all(shape: Shape, people: list[_Choices], tried: Array, start: Array, prior: tuple[Array, Array]) -> Fits:
+    """Fit the consumers marked ``tried``, those with equally many rounds together. Others get no evidence."""
+    fits = Fits(start.copy(), np.zeros(start.shape), np.full(len(people), np.inf), np.full(len(people), -np.inf))
+    lengths = np.array([len(person.logs) for person in people])
+    for length in np.unique(lengths[tried]):
+        alike = np.flatnonzero(tried & (lengths == length))
+        for rows in np.array_split(alike, 1 + len(alike) * shape.goods // (2 * _CONSUMERS_AT_ONCE)):
+            logs, shares = (np.array([getattr(people[row], part) for row in rows]) for part in ("logs", "shares"))
+            found = fit_tastes(shape, logs, shares, start[rows], prior)
+            for field in fields(Fits):
+                getattr(fits, field.name)[rows] = getattr(found, field.name)
+    return fits
+
+
+def _pooled_fit(shape: Shape, people: list[_Choices], tried: Array, start: Array) -> Fits:
+    """Fit everyone, move the prior towards what was found, and fit again."""
+    means, deviations = shape.prior()
+    fits = _fit_all(shape, people, tried, start, (means, deviations))
+    if (count := tried.sum()) < 2:
+        return fits
+    weight, found = count / (count + _PRIOR_CONSUMERS), fits.parameters[tried]
+    centre = weight * found.mean(axis=0) + (1 - weight) * means
+    spread = np.mean((found - centre) ** 2 + fits.variances[tried], axis=0)
+    variances = weight * spread + (1 - weight) * (deviations**2 + (means - centre) ** 2)
+    return _fit_all(shape, people, tried, fits.parameters, (centre, np.sqrt(variances)))
+
+
+def _own_fits(people: list[_Choices], status: Status) -> dict[Shape, Fits]:
+    goods = people[0].logs.shape[1]
+    mean_shares = np.log([person.shares.mean(axis=0) + 1e-3 / goods for person in people])
+    start = np.column_stack([np.zeros((len(people), 2)), mean_shares - mean_shares.mean(axis=1, keepdims=True)])
+    fits = {(plain := Shape(goods)): _pooled_fit(plain, people, np.ones(len(people), bool), start)}
+    free_shares = np.array([len(person.logs) for person in people]) * (goods - 1)
+    shapes = [Shape(goods, needs=True)]
+    if goods <= _MOST_STATES:
+        shapes += [Shape(goods, kinked=True), Shape(goods, 2), Shape(goods, 2, needs=True), Shape(goods, 3, needs=True)]
+    for shape in shapes:
+        status(f"Fitting tastes: shape {len(fits) + 1} of {len(shapes) + 1}")
+        least = np.min([fit.errors for fit in fits.values()], axis=0)
+        tried = (free_shares >= _SHARES_PER_PARAMETER * shape.freedom) & (least > 1e-8)
+        tried &= shape.tastes == 1 or least < _CLOSE_FIT
+        fits[shape] = _pooled_fit(shape, people, tried, shape.start(fits[plain].parameters))
+    return fits
+
+
+def _posterior(evidence: Array, prior: Array) -> Array:
+    """Learn the prior from all consumers by expectation-maximisation, and return each one's posterior."""
+    likelihoods, learned = softmax(evidence, axis=1), prior
+    for _ in range(_PRIOR_STEPS * (len(evidence) > 1)):
+        counts = learned * ((1 / (likelihoods @ learned)) @ likelihoods)
+        learned = (counts + _PRIOR_CONSUMERS * prior) / (len(evidence) + _PRIOR_CONSUMERS)
+    return likelihoods * learned / (likelihoods @ learned)[:, None]
+
+
+def learn_tastes(prices: list[Array], choices: list[Array]) -> list[TasteMix]:
+    """Return a utility for each consumer's prices and choices. There are two goods or more, and none is free."""
+    people = _scaled(prices, choices)
+    goods = people[0].logs.shape[1]
+    grid, prior = taste_grid(goods)
+
+    def on_grid(person: _Choices) -> Array:
+        rounds = len(person.logs)
+        return log_likelihood(summed_distances(grid, person.logs, person.shares) / rounds, rounds, goods)
+
+    with Status() as status:
+        status("Fitting tastes")
+        fits = _own_fits(people, status)
+        evidence = np.column_stack([on_all_cores(on_grid, people), *(fit.evidence for fit in fits.values())])
+    posterior = _posterior(_TRUST * evidence, np.r_[(1 - _OWN_FITS) * prior, np.full(len(fits), _OWN_FITS / len(fits))])
+    unpacked = [shape.unpacked(fit.parameters) for shape, fit in fits.items()]
+    with_needs, utilities = np.array([shape.needs for shape in fits]), []
+    for row, (person, weights) in enumerate(zip(people, posterior)):
+        own = weights[len(grid) :]
+        # Only homothetic tastes can be mixed, so a fit with subsistence stands alone, where those are likelier.
+        if own @ with_needs > 0.5:
+            tastes, weights, needs = (part[row] for part in unpacked[np.argmax(own * with_needs)])
+        else:
+            tastes, needs = np.vstack([grid, *(part[0][row] for part in unpacked)]), np.zeros(goods)
+            shares = (weight * part[1][row] for weight, part in zip(own * ~with_needs, unpacked))
+            weights = np.concatenate([weights[: len(grid)], *shares])
+        kept = weights >= _NEGLIGIBLE * weights.max()
+        tastes, typical = tastes[kept] - np.r_[np.zeros(2 + goods), person.unit], np.exp(person.unit)
+        utilities.append(TasteMix(tastes, weights[kept] / weights[kept].sum(), needs / typical, typical))
+    return utilities

@@ -1,0 +1,132 @@
+"""The best way to spend a budget, where no formula gives it. Prices and budgets are positive."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from revpref.numerics.black_box import BlackBox
+from revpref.numerics.convex import Convex
+from revpref.numerics.linear import LinearProgram
+from revpref.numerics.polyhedra import Polyhedron, PolytopeRegion, SimplexRegion
+from revpref.numerics.response import best_choices
+from revpref.support.arrays import Array, row_dots, show
+from revpref.support.errors import InputError, warn
+
+_HALVINGS = 64
+_NEXT_TO_NOTHING = 1e-12
+_CORNER = 1e-11
+"""A budget share below this is a solver's way to say none."""
+
+
+def above_subsistence(subsistence: Array, shares: Array, prices: Array, budgets: Array) -> Array:
+    """Buy ``subsistence``, and split what is left by ``shares``. A good that would fall below 0 drops out."""
+    bought = np.ones(prices.shape, bool)
+    while True:
+        spare = budgets - row_dots(prices, bought * subsistence)
+        weights = shares / np.maximum(row_dots(shares, bought * 1.0), np.finfo(float).tiny)[..., None]
+        choices = bought * (subsistence + spare[..., None] * weights / prices)
+        if not (dropped := (choices < 0) & (subsistence < 0)).any():
+            return choices
+        bought &= ~dropped
+
+
+def by_multiplier(function: Convex, prices: Array, budgets: Array) -> Array:
+    """Bisect on the marginal utility of money, for a function with a formula for a buyer's demand."""
+    none = np.zeros(prices.shape[1])
+
+    def wanted(logs: Array) -> Array:
+        choices = function.closed_form(-np.exp(logs)[:, None] * prices, none, none + np.inf)
+        return np.minimum(choices, 2 * budgets[:, None] / prices)
+
+    low, high = np.full(len(prices), -300.0), np.full(len(prices), 300.0)
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        over = row_dots(prices, wanted(middle)) > budgets
+        low, high = np.where(over, middle, low), np.where(over, high, middle)
+    # Where utility is linear in a good, demand jumps at the multiplier, and a mix of both sides spends the budget.
+    more, less = wanted(low), wanted(high)
+    jump = row_dots(prices, more - less)
+    share = np.divide(budgets - row_dots(prices, less), jump, out=np.zeros(len(jump)), where=jump > 0)
+    return less + share[:, None] * (more - less)
+
+
+def on_planes(slopes: Array, intercepts: Array, prices: Array, budgets: Array) -> Array:
+    """Maximise the lowest of the planes slopes.x + intercepts, by a linear program."""
+    unit = np.exp(np.mean(np.log(budgets[:, None] / prices), axis=0))
+    sizes = np.abs(slopes * unit).max(axis=1)
+    sizes[sizes == 0] = sizes.max() or 1.0
+    level = np.min(intercepts + slopes @ unit / len(unit))
+    planes = np.column_stack([-slopes * unit, np.full(len(slopes), np.median(sizes))]) / sizes[:, None]
+    rows, limits = np.vstack([np.r_[np.ones(len(unit)), 0], planes]), np.r_[1, (intercepts - level) / sizes]
+    program = LinearProgram(rows, np.r_[1, np.full(len(slopes), -np.inf)], limits, np.r_[0 * unit, -np.inf], np.inf)
+    choices = np.empty(prices.shape)
+    for row, costs in enumerate(prices * unit / budgets[:, None]):
+        program.replace_row(0, np.r_[costs, 0])
+        choices[row] = np.maximum(program.minimize(-np.eye(len(unit) + 1)[-1])[:-1], 0) * unit
+    return choices
+
+
+def by_search(function: Convex, lower: Array, upper: Array, prices: Array, budget: float) -> Array:
+    """Maximise any quasi-concave utility along one budget, from its values and any gradient that it has."""
+
+    def utility(x: Array) -> float:
+        try:
+            level = -function.convex_value(x[None])[0]
+        except InputError:
+            raise
+        except (ValueError, ZeroDivisionError):  # As math.log raises, where numpy gives NaN.
+            return -np.inf
+        return float(level) if np.isfinite(level) else -np.inf
+
+    floor = _least_amounts(utility, lower, budget / prices)
+    if not (spare := budget - prices @ floor) > 0 or not np.isfinite(utility(floor + spare / prices / len(prices))):
+        raise InputError(f"at prices {show(prices)}, a budget of {budget:g} buys nothing with a finite utility.")
+    most = spare / prices
+    shares = _best_shares(function, utility, floor, most, SimplexRegion(len(prices)))
+    if np.any(shares > (caps := np.minimum((upper - floor) / most, 1.0))):
+        if caps.sum() < 1:
+            raise InputError(f"at prices {show(prices)}, the domain is too small to spend a budget of {budget:g}.")
+        whole = np.outer([1.0, -1.0], np.ones(len(prices)))
+        shares = _best_shares(function, utility, floor, most, PolytopeRegion(whole, whole[:, 0], 0 * caps, caps))
+    choice = floor + most * shares
+    if utility(floor + 0.999 * most * shares) > (best := utility(choice)) + 1e-9 * abs(best):
+        warn("a consumer spends its whole budget, but this one would rather spend less. Check that utility rises.")
+    return choice
+
+
+def _least_amounts(utility: Callable[[Array], float], lower: Array, plenty: Array) -> Array:
+    """Find each good's subsistence: the amount below which a formula such as log(x - 2) has no value."""
+    floor = lower.copy()
+    for k, good in enumerate(np.eye(len(lower), dtype=bool)):
+        low, high = lower[k] + _NEXT_TO_NOTHING * plenty[k], plenty[k]
+        if not np.isfinite(utility(np.where(good, low, plenty))):
+            for _ in range(_HALVINGS):
+                middle = (low + high) / 2
+                low, high = (low, middle) if np.isfinite(utility(np.where(good, middle, plenty))) else (middle, high)
+            floor[k] = high
+    return floor
+
+
+def _best_shares(
+    function: Convex, utility: Callable[[Array], float], floor: Array, most: Array, region: Polyhedron
+) -> Array:
+    """Search over budget shares, as for a buyer who pays 1 for each share and is refunded that.
+
+    Shares are rescaled to sum to 1, so utility is read on the budget alone, where it is concave near its peak.
+    """
+    middle = floor + most * region.centre
+    changes = [utility(floor + most * (region.centre + corner) / 2) - utility(middle) for corner in np.eye(len(most))]
+    unit = max([abs(change) for change in changes if np.isfinite(change)], default=0.0) or 1.0
+
+    def value(shares: Array) -> float:
+        return utility(floor + most * shares / shares.sum()) / unit + float(shares.sum())
+
+    def gradient(shares: Array) -> Array:
+        mix = shares / shares.sum()
+        slopes = -function.convex_gradient((floor + most * mix)[None])[0] * most / (unit * shares.sum())
+        return slopes - slopes[mix > 0] @ mix[mix > 0] + 1
+
+    worth = BlackBox(value, gradient if function.has_gradient else None, region, "concave")
+    shares = best_choices(worth, region, -np.ones((1, len(most))))[0]
+    shares[(shares < _CORNER) & (utility(floor + most * shares * (shares >= _CORNER)) > -np.inf)] = 0.0
+    return shares / shares.sum()
