@@ -95,14 +95,15 @@ def by_search(function: Convex, lower: Array, upper: Array, prices: Array, budge
 
 
 def _least_amounts(utility: Callable[[Array], float], lower: Array, plenty: Array) -> Array:
-    """Find each good's subsistence: the amount below which a formula such as log(x - 2) has no value."""
-    floor = lower.copy()
+    """Find each good's subsistence: below it, log(x - 2) has no value, and max(x - 2, 0) * y is at its worst."""
+    floor, scraps = lower.copy(), lower + _NEXT_TO_NOTHING * plenty
+    worst = utility(scraps) if utility(plenty) > utility(scraps) else -np.inf
     for k, good in enumerate(np.eye(len(lower), dtype=bool)):
-        low, high = lower[k] + _NEXT_TO_NOTHING * plenty[k], plenty[k]
-        if not np.isfinite(utility(np.where(good, low, plenty))):
+        low, high = scraps[k], plenty[k]
+        if not utility(np.where(good, 2 * low - lower[k], plenty)) > worst:
             for _ in range(_HALVINGS):
                 middle = (low + high) / 2
-                low, high = (low, middle) if np.isfinite(utility(np.where(good, middle, plenty))) else (middle, high)
+                low, high = (low, middle) if utility(np.where(good, middle, plenty)) > worst else (middle, high)
             floor[k] = high
     return floor
 
