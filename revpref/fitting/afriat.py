@@ -1,8 +1,9 @@
 """Afriat's numbers: a utility level U and a marginal utility of money L for each round.
 
 With a_ij the cost ratio of bundle j in round i less the efficiency, they satisfy U_j <= U_i + L_i a_ij for j != i.
-Among the solutions with U >= 0 and L >= 1, one has every level lowest, and both methods here find it. The textbook
-construction, round by round, gives numbers that grow exponentially.
+Among the solutions with L >= 1 and U at least the log of an index of real income, one has every level lowest, and
+both methods here find it. That floor makes the planes nearly tangent to a smooth utility. The textbook construction,
+round by round, can give numbers that grow exponentially.
 """
 
 from contextlib import suppress
@@ -37,7 +38,7 @@ class AfriatNumbers:
 
 
 def afriat_numbers(prices: Array, choices: Array, solver: str = "graph") -> AfriatNumbers:
-    """Solve and verify Afriat's inequalities, just below the CCEI where GARP fails. Every round must spend."""
+    """Solve and verify Afriat's inequalities, just below the CCEI where GARP fails. Prices and budgets are positive."""
     passes, ccei = garp_and_ccei(prices, choices)
     for shortfall in () if passes else _SHORTFALLS[:-1]:
         with suppress(SolverError):
@@ -52,11 +53,22 @@ def _solve(prices: Array, choices: Array, ccei: float, efficiency: float, solver
     excess -= efficiency
     excess[np.abs(excess) <= TIE] = 0.0
     np.fill_diagonal(excess, 0.0)
-    levels, multipliers = _by_policy_iteration(excess) if solver == "graph" else _by_pyomo(excess, solver)
+    floors = _log_real_incomes(prices, choices)
+    levels, multipliers = (
+        _by_policy_iteration(excess, floors) if solver == "graph" else _by_pyomo(excess, floors, solver)
+    )
     if not _worst_breaches(excess, levels, multipliers)[1].max() <= _VERIFIED:
         other = "highs" if solver == "graph" else "graph"
         raise SolverError(f'the numbers from "{solver}" break Afriat\'s inequalities. Try solver="{other}".')
     return AfriatNumbers(levels, multipliers, ccei, efficiency)
+
+
+def _log_real_incomes(prices: Array, choices: Array) -> Array:
+    """Return the multilateral Tornqvist index of each round's budget, with the poorest round at 0."""
+    costs = prices / np.sum(prices * choices, axis=1, keepdims=True)
+    shares, logs = costs * choices, np.log(costs)
+    incomes = np.sum((shares + shares.mean(axis=0)) / 2 * (logs.mean(axis=0) - logs), axis=1)
+    return incomes - incomes.min()
 
 
 @kernel
@@ -115,10 +127,10 @@ def _least_multipliers(excess: Array, levels: Array) -> Array:
     return multipliers
 
 
-def _by_policy_iteration(excess: Array) -> tuple[Array, Array]:
+def _by_policy_iteration(excess: Array, floors: Array) -> tuple[Array, Array]:
     """Each level rests on at most two others, so a choice of those is a sparse linear system for all levels."""
     count = len(excess)
-    levels, falling, rising = np.zeros(count), np.full(count, -1), np.full(count, -1)
+    levels, falling, rising = floors.copy(), np.full(count, -1), np.full(count, -1)
     for _ in range(_MOST_SWEEPS):
         if not _improve(excess, levels, falling, rising):
             break
@@ -128,7 +140,8 @@ def _by_policy_iteration(excess: Array) -> tuple[Array, Array]:
         share = np.divide(saving, saving + excess[rounds, dearer], out=np.zeros(len(rounds)), where=mixed)
         places = np.r_[rounds, rounds], np.r_[dearer, rising[rounds]]
         resting = sparse.csc_array((np.r_[share, 1 - share], places), (count, count))
-        steps = np.bincount(rounds, np.where(mixed, 0.0, saving), count)
+        steps = floors.copy()
+        steps[rounds] = np.where(mixed, 0.0, saving)
         try:
             levels = splu(sparse.eye_array(count, format="csc") - resting).solve(steps)
         except RuntimeError:  # Rounding closed a cycle of ties. The sweep's own levels stand.
@@ -136,19 +149,19 @@ def _by_policy_iteration(excess: Array) -> tuple[Array, Array]:
     return levels, _least_multipliers(excess, levels)
 
 
-def _by_pyomo(excess: Array, name: str) -> tuple[Array, Array]:
+def _by_pyomo(excess: Array, floors: Array, name: str) -> tuple[Array, Array]:
     """Solve the linear program, adding each round's worst broken inequality until none is left."""
     import pyomo.environ as pyo
 
     from revpref.numerics.modelled import ModelSolver, linear_sum
 
     count, solver, model = len(excess), ModelSolver(name), pyo.ConcreteModel()
-    model.level = pyo.Var(range(count), bounds=(0, None), initialize=0.0)
+    model.level = pyo.Var(range(count), bounds=lambda _, i: (float(floors[i]), None))
     model.multiplier = pyo.Var(range(count), bounds=(1, None), initialize=1.0)
     model.lowest = pyo.Objective(expr=pyo.quicksum(model.level.values()))
     model.plane_above_bundle = pyo.ConstraintList()
     known: set[tuple[int, int]] = set()
-    levels, multipliers = np.zeros(count), np.ones(count)
+    levels, multipliers = floors, np.ones(count)
     nearest = np.argsort(np.abs(excess) + np.abs(excess.T), axis=1)[:, :5]
     new = {(i, j) for i, row in enumerate(nearest.tolist()) for j in row if i != j}
     while new:

@@ -217,15 +217,3 @@ def violating_rounds(prices: Array, choices: Array) -> Array:
     binding = (labels[:, None] == labels) & (ratios == ccei if ccei < 1 else ratios < STRICT)
     tail, head = np.unravel_index(np.argmax(binding), binding.shape)
     return np.roll(shortest_walk(arcs, head, tail), 1)
-
-
-def bronars_power(prices: Array, choices: Array, draws: int, rng: np.random.Generator) -> float:
-    """Return how often a chooser who spends each budget uniformly at random fails GARP."""
-    if prices.min() <= 0:  # A free good leaves the budget set unbounded.
-        return np.nan
-    affordable = np.sum(prices * choices, axis=1, keepdims=True) / prices
-    passes = [
-        garp_and_ccei(prices, rng.dirichlet(np.ones(prices.shape[1]), len(prices)) * affordable)[0]
-        for _ in range(draws)
-    ]
-    return 1 - float(np.mean(passes))

@@ -20,8 +20,9 @@ from revpref.support.progress import Status
 _MOST_STATES = 6
 """With more goods than this, they are not taken for states of the world, and no taste has a kink."""
 _SHARES_PER_PARAMETER = 3
-_CLOSE_FIT = 0.05
-"""Mixes of fitted tastes are tried for consumers whose simpler fits miss by less than this per round."""
+_CLOSE_FIT, _AMPLE = 0.05, 10
+"""Mixes of fitted tastes are tried where simpler fits have an error below the first, or where there are as many
+shares per parameter as the second."""
 _PRIOR_CONSUMERS = 10
 """The starting prior counts as much as this many consumers."""
 _PRIOR_STEPS = 30
@@ -29,7 +30,6 @@ _OWN_FITS = 0.3
 """The starting prior's weight on the consumer's own fits. The grid has the rest."""
 _NEGLIGIBLE = 1e-3
 """A taste is left out if its posterior weight is below this share of the largest."""
-_TRUST = 1.0
 _CONSUMERS_AT_ONCE = 2000
 
 
@@ -112,7 +112,7 @@ def _own_fits(people: list[_Choices], status: Status) -> dict[Shape, Fits]:
         status(f"Fitting tastes: shape {len(fits) + 1} of {len(shapes) + 1}")
         least = np.min([fit.errors for fit in fits.values()], axis=0)
         tried = (free_shares >= _SHARES_PER_PARAMETER * shape.freedom) & (least > 1e-8)
-        tried &= shape.tastes == 1 or least < _CLOSE_FIT
+        tried &= shape.tastes == 1 or (least < _CLOSE_FIT) | (free_shares >= _AMPLE * shape.freedom)
         fits[shape] = _pooled_fit(shape, people, tried, shape.start(fits[plain].parameters))
     return fits
 
@@ -140,7 +140,7 @@ def learn_tastes(prices: list[Array], choices: list[Array]) -> list[TasteMix]:
         status("Fitting tastes")
         fits = _own_fits(people, status)
         evidence = np.column_stack([on_all_cores(on_grid, people), *(fit.evidence for fit in fits.values())])
-    posterior = _posterior(_TRUST * evidence, np.r_[(1 - _OWN_FITS) * prior, np.full(len(fits), _OWN_FITS / len(fits))])
+    posterior = _posterior(evidence, np.r_[(1 - _OWN_FITS) * prior, np.full(len(fits), _OWN_FITS / len(fits))])
     unpacked = [shape.unpacked(fit.parameters) for shape, fit in fits.items()]
     with_needs, utilities = np.array([shape.needs for shape in fits]), []
     for row, (person, weights) in enumerate(zip(people, posterior)):

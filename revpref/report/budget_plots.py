@@ -1,0 +1,118 @@
+"""Pictures of budget data: indices beside those of random choosers, and one consumer's budgets."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from revpref.analysis.indices import budgets_of, hard_indices, quick_indices
+from revpref.fitting.budget_indices import random_choices
+from revpref.fitting.budgets import STRICT, WEAK, components, cost_ratios, violating_rounds
+from revpref.functions.recovered import TasteMix
+from revpref.io.market import Group
+from revpref.learners import Afriat, Utility
+from revpref.report.drawing import COLOURS, house_style, panels, png
+from revpref.support.arrays import Array
+
+_TITLES = {
+    "ccei": "CCEI",
+    "harp_efficiency": "HARP efficiency",
+    "varian": "Varian index",
+    "money_pump": "Money pump",
+    "houtman_maks": "Rounds that Houtman-Maks keeps",
+}
+_CHOOSERS, _HARD_CHOOSERS, _SECONDS_EACH = 2000, 200, 1.0
+_MOST_LINES = 100
+_GREY = "#BBBBBB"
+
+
+def _chance(groups: Sequence[Group], names: list[str], draws: int, seed: int) -> dict[str, Array]:
+    """Return the indices of random choosers on the groups' budgets, but for any that takes too long."""
+    rng, bounded = np.random.default_rng(seed), [group for group in groups if budgets_of(group)[0].all()]
+    if not (draws and bounded):
+        return {}
+    picked = [bounded[k] for k in np.resize(rng.permutation(len(bounded)), min(draws * len(bounded), _CHOOSERS))]
+    choosers = [replace(group, quantities=random_choices(*budgets_of(group), 1, rng)[0]) for group in picked]
+    found = quick_indices(choosers, [name.removesuffix("_efficiency") for name in names])
+    for name in {"varian", "houtman_maks"} & set(names):
+        values: list[float] = []
+        for chooser in choosers[:_HARD_CHOOSERS]:
+            values.append(hard_indices(chooser, [name], _SECONDS_EACH)[name])
+            if pd.isna(values[-1]):
+                break
+        else:
+            found[name] = np.array(values)
+    return found
+
+
+def index_picture(rows: pd.DataFrame, groups: Sequence[Group], draws: int, seed: int) -> bytes:
+    names = [name for name in _TITLES if name in rows and rows[name].notna().any()]
+    chance, columns = _chance(groups, names, draws, seed), min(len(names), 3)
+    with house_style():
+        figure, grid = panels(-(-len(names) // columns), columns, (6, 3.2) if columns == 1 else (3.6, 2.9))
+        for axes in grid.flat[len(names) :]:
+            axes.remove()
+        for axes, name in zip(grid.flat, names):
+            seen, random = rows[name].dropna().to_numpy(float), chance.get(name, np.zeros(0))
+            both = np.r_[seen, random]
+            whole = name == "houtman_maks" and np.ptp(both) < 60
+            bins: Any = np.arange(both.min() - 0.5, both.max() + 1) if whole else np.histogram_bin_edges(both, 25)
+            if len(random):
+                axes.hist(random, bins, weights=np.full(len(random), 100 / len(random)), color=_GREY, label="random")
+            if len(seen) == 1:
+                axes.axvline(seen[0], color=COLOURS[0], linewidth=2, label="observed")
+            else:
+                weights = np.full(len(seen), 100 / len(seen))
+                axes.hist(seen, bins, weights=weights, color=COLOURS[0], alpha=0.65, label="observed")
+            axes.set(title=_TITLES[name], ylabel="% of choosers")
+        grid[0, 0].legend()
+        return png(figure)
+
+
+def budget_picture(group: Group) -> bytes:
+    """Draw two goods' budget lines and violations, and the indifference curves that the learners recover."""
+    prices, choices = budgets_of(group)
+    reach = np.sum(prices * choices, axis=1, keepdims=True) / prices
+    labels = components(ratios := cost_ratios(prices, choices), WEAK)
+    breaches = (ratios < STRICT) & (labels[:, None] == labels)
+    involved, worst = breaches.any(axis=0) | breaches.any(axis=1), violating_rounds(prices, choices)
+    limits = 1.05 * np.maximum(np.quantile(reach, 0.9, axis=0), choices.max(axis=0))
+    with house_style():
+        figure, ((lines, curves),) = panels(1, 2, (4.6, 4.2))
+        for row in np.union1d(np.arange(0, len(reach), 1 + len(reach) // _MOST_LINES), worst):
+            colour, width = (COLOURS[1], 1.4) if row in worst else (_GREY, 0.6)
+            lines.plot([reach[row, 0], 0], [0, reach[row, 1]], color=colour, linewidth=width, zorder=width)
+        for marked, colour, label in ((~involved, COLOURS[0], "consistent"), (involved, COLOURS[1], "in a violation")):
+            if marked.any():
+                lines.scatter(*choices[marked].T, s=16, color=colour, label=label, zorder=3, clip_on=False)
+        for row in worst[:8]:
+            lines.annotate(group.rounds[row], choices[row], xytext=(4, 4), textcoords="offset points")
+        curves.scatter(*choices.T, s=16, color="#777777", zorder=3, clip_on=False)
+        _draw_indifference(curves, group, limits)
+        for axes, title in ((lines, "Budgets and choices"), (curves, "Recovered indifference curves")):
+            axes.set(
+                title=title, xlabel=group.goods[0], ylabel=group.goods[1], xlim=(0, limits[0]), ylim=(0, limits[1])
+            )
+            axes.legend(loc="upper right")
+        return png(figure)
+
+
+def _draw_indifference(axes: Any, group: Group, limits: Array) -> None:
+    """Both utilities' curves pass through the same three choices: a poor, a middling and a rich one."""
+    seen = replace(group.observations, kind="consumer")
+    smooth, planes = Utility().learn(seen).function, Afriat().learn(seen).function
+    assert isinstance(smooth, TasteMix) and planes is not None
+    worth = smooth.value(seen.choices)
+    through = np.argsort(worth)[(np.array([0.15, 0.5, 0.85]) * len(seen)).astype(int)]
+    logs = np.log(smooth.typical_prices) + np.outer(np.sinh(np.linspace(-3.5, 3.5, 400)), [0.5, -0.5])
+    unit = np.exp(smooth.log_cost(logs)[:, None] - logs) * smooth.shares(logs)
+    for level in worth[through]:
+        axes.plot(*(smooth.subsistence + max(level, 0) * unit).T, color=COLOURS[0], linewidth=1.4)
+    grid = np.meshgrid(*np.linspace(0, limits, 200).T)
+    heights = planes.value(np.column_stack([side.ravel() for side in grid])).reshape(grid[0].shape)
+    levels = np.unique(planes.value(seen.choices[through]))
+    axes.contour(*grid, heights, levels, colors=COLOURS[2], linewidths=1, linestyles="dashed")
+    axes.plot([], [], color=COLOURS[0], label="Utility")
+    axes.plot([], [], color=COLOURS[2], linestyle="dashed", label="Afriat")
