@@ -7,7 +7,7 @@ from revpref.support.version import __version__
 
 if TYPE_CHECKING:
     from revpref import analysis, functions, learners, optimize, pac, principals, testing
-    from revpref.agents import Agent, Buyer, ContractAgent, Drifting, Market, Population, RoutingAgent
+    from revpref.agents import Agent, Buyer, Consumer, ContractAgent, Drifting, Market, Population, RoutingAgent
     from revpref.domains import Box, Flows, Polytope, Simplex
     from revpref.fitting import Fit, Matching, fit, match
     from revpref.io.results import Results
@@ -17,14 +17,14 @@ if TYPE_CHECKING:
     from revpref.support.errors import RevprefError, RevprefWarning, SolverError
 
 __all__ = [
-    "Agent", "Box", "Buyer", "ContractAgent", "Drifting", "Fit", "Flows", "Market", "Matching", "Observations",
-    "Polytope", "Population", "Results", "RevprefError", "RevprefWarning", "RoutingAgent", "Simplex", "SolverError",
-    "__version__", "analysis", "fit", "functions", "learners", "load", "match", "optimize", "pac", "principals", "run",
-    "save", "testing",
+    "Agent", "Box", "Buyer", "Consumer", "ContractAgent", "Drifting", "Fit", "Flows", "Market", "Matching",
+    "Observations", "Polytope", "Population", "Results", "RevprefError", "RevprefWarning", "RoutingAgent", "Simplex",
+    "SolverError", "__version__", "analysis", "fit", "functions", "learners", "load", "match", "optimize", "pac",
+    "principals", "run", "save", "testing",
 ]  # fmt: skip
 
 _HOMES = {
-    "agents": ("Agent", "Buyer", "ContractAgent", "Drifting", "Market", "Population", "RoutingAgent"),
+    "agents": ("Agent", "Buyer", "Consumer", "ContractAgent", "Drifting", "Market", "Population", "RoutingAgent"),
     "domains": ("Box", "Flows", "Polytope", "Simplex"),
     "support.errors": ("RevprefError", "RevprefWarning", "SolverError"),
     "fitting": ("Fit", "Matching", "fit", "match"),

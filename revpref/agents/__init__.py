@@ -2,6 +2,7 @@
 
 from revpref.agents.base import Agent, goods_of, model_of
 from revpref.agents.buyer import Buyer
+from revpref.agents.consumer import Consumer
 from revpref.agents.contract import ContractAgent
 from revpref.agents.drifting import Drifting
 from revpref.agents.market import Market
@@ -11,6 +12,7 @@ from revpref.agents.routing import RoutingAgent
 __all__ = [
     "Agent",
     "Buyer",
+    "Consumer",
     "ContractAgent",
     "Drifting",
     "Market",

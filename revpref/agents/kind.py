@@ -31,6 +31,8 @@ class Kind(ABC):
     terms: str | None = None
     """The principal's option that says what each good is worth to it, if its payoff depends on one."""
     default_terms: float | None = None
+    ordinal = False
+    """Whether choices reveal only the order of the hidden function's values, as under a budget."""
     learners = "Smooth or FCF"
     """What to suggest in place of a learner that does not fit."""
 

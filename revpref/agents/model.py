@@ -131,6 +131,14 @@ class Model:
             warn(f"{name} leaves its domain, {self.domain}, so scores mislead. Widen the domain, or clip the choice.")
         return choices
 
+    def spend(self, prices: Array, budgets: Array) -> Array:
+        """Return the mean choices under given budgets."""
+        raise InputError(f"a {self.kind.name} agent has no budget", "budget")
+
+    def test_choices(self, prices: Array, rng: np.random.Generator) -> Array:
+        """Return noiseless choices to score on. A consumer draws its budgets for them."""
+        return self.respond(prices)
+
     def draw(self, prices: Array, rng: np.random.Generator) -> Array:
         """Return a choice per row as the built-in agent makes it, whatever a subclass's ``random_choice`` does."""
         return self.respond(prices)

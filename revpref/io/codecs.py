@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from revpref import functions
-from revpref.agents import Agent, Buyer, ContractAgent, Drifting, Market, Population, RoutingAgent
+from revpref.agents import Agent, Buyer, Consumer, ContractAgent, Drifting, Market, Population, RoutingAgent
 from revpref.agents.base import configure
 from revpref.agents.buyer import BUYER
 from revpref.agents.demand_twin import DemandTwin
@@ -15,6 +15,7 @@ from revpref.agents.routing import ROUTING
 from revpref.domains import Box, Flows, Hull, Polytope, Simplex
 from revpref.functions.conjugate import Conjugate, PriceIndex
 from revpref.functions.piecewise import Tangents
+from revpref.functions.recovered import TasteMix
 from revpref.functions.ridges import Ridges
 from revpref.functions.splines import Splines
 from revpref.functions.surplus import LogitSurplus
@@ -50,6 +51,10 @@ def _contract_agent(function: Any, domain: Any, outcomes: Any = None) -> Contrac
     return ContractAgent(function, domain, outcomes=outcomes)
 
 
+def _consumer(function: Any, budget: Any, domain: Any) -> Consumer:
+    return Consumer(function, budget, domain=domain)
+
+
 CODECS = (
     Codec("Quadratic", functions.Quadratic, "matrix linear shape"),
     Codec("Log", functions.Log, "weights"),
@@ -57,6 +62,9 @@ CODECS = (
     Codec("CES", functions.CES, "weights rho degree scale"),
     Codec("CobbDouglas", functions.CobbDouglas, "exponents scale"),
     Codec("Leontief", functions.Leontief, "requirements degree scale"),
+    Codec("StoneGeary", functions.StoneGeary, "exponents subsistence scale"),
+    Codec("DisappointmentAversion", functions.DisappointmentAversion, "probabilities risk_aversion disappointment"),
+    Codec("TasteMix", TasteMix, "tastes weights subsistence typical_prices"),
     Codec("PiecewiseLinear", functions.PiecewiseLinear, "slopes intercepts curvature shape"),
     Codec("LogSumExp", functions.LogSumExp, "slopes intercepts curvature shape"),
     Codec("Tangents", Tangents, "points gradients heights curvature shape", optional="labels"),
@@ -73,6 +81,7 @@ CODECS = (
     Codec("Flows", Flows, "links demand zones", _flows),
     Codec("Observations", Observations, "prices choices kind domain values goods", optional="available counted"),
     Codec("Buyer", Buyer, "function domain", BUYER.twin),
+    Codec("Consumer", Consumer, "function budget domain", _consumer),
     Codec("ContractAgent", ContractAgent, "function domain", _contract_agent, optional="outcomes"),
     Codec("RoutingAgent", RoutingAgent, "function domain behaviour gap", ROUTING.twin),
     Codec("DemandTwin", DemandTwin, "surplus observations"),

@@ -1,5 +1,6 @@
 """Learners: observations in, a twin out. None of them can reach the truth."""
 
+from revpref.learners.afriat import Afriat
 from revpref.learners.base import Learner
 from revpref.learners.demand import Demand
 from revpref.learners.fcf import FCF
@@ -9,5 +10,18 @@ from revpref.learners.regularized import Regularized
 from revpref.learners.separable import Separable
 from revpref.learners.smooth import Smooth
 from revpref.learners.surplus import Surplus
+from revpref.learners.utility import Utility
 
-__all__ = ["FCF", "Demand", "Latency", "Learner", "Piecewise", "Regularized", "Separable", "Smooth", "Surplus"]
+__all__ = [
+    "FCF",
+    "Afriat",
+    "Demand",
+    "Latency",
+    "Learner",
+    "Piecewise",
+    "Regularized",
+    "Separable",
+    "Smooth",
+    "Surplus",
+    "Utility",
+]

@@ -39,6 +39,14 @@ class BuiltInLearner(Configured, Learner):
     """Which of ``available`` and ``counted`` it honours."""
 
     def learn(self, observations: Observations) -> Agent:
+        self._check_learnable(observations)
+        with one_blas_thread():
+            twin = self._learn(observations)
+        twin.goods = observations.goods
+        twin.diagnostics = {name: float(value) for name, value in twin.diagnostics.items()}
+        return twin
+
+    def _check_learnable(self, observations: Observations) -> None:
         if not isinstance(observations, Observations):
             raise InputError(f"learn takes rp.Observations, not {type(observations).__name__}")
         self._check_fits(observations.kind, observations.prices.shape[1])
@@ -46,13 +54,8 @@ class BuiltInLearner(Configured, Learner):
         for mask, (meaning, remedy) in _MASKS.items():
             if getattr(observations, mask) is not None and mask not in self._masks:
                 raise InputError(f"{type(self).__name__} cannot learn from rounds in which {meaning}. {remedy}", mask)
-        if observations.available is None and observations.counted is None:
+        if observations.available is None and observations.counted is None and not KINDS[observations.kind].ordinal:
             _warn_if_perverse(observations)
-        with one_blas_thread():
-            twin = self._learn(observations)
-        twin.goods = observations.goods
-        twin.diagnostics = {name: float(value) for name, value in twin.diagnostics.items()}
-        return twin
 
     @abstractmethod
     def _learn(self, seen: Observations) -> Agent: ...
@@ -76,6 +79,10 @@ def need_rounds(learner: Learner, seen: Observations, least: int) -> None:
         raise LearningError(
             f"too few observations: {type(learner).__name__} needs at least {least} here, and has {len(seen)}."
         )
+
+
+def check_learnable(learner: BuiltInLearner, seen: Observations) -> None:
+    learner._check_learnable(seen)  # noqa: SLF001
 
 
 def check_fits(learner: object, blank: Observations) -> None:

@@ -12,7 +12,7 @@ from revpref.support.arrays import Array, vector
 from revpref.support.errors import InputError, suggest
 from revpref.support.labels import check_same_order, check_same_rows, in_order, labels_of, numbered, positions
 
-KIND_NAMES = ("buyer", "routing", "contract")
+KIND_NAMES = ("buyer", "routing", "contract", "consumer")
 
 
 def checked_names(goods: Any, domain: Domain | None, count: int) -> tuple[str, ...]:

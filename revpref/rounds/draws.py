@@ -17,7 +17,7 @@ def design_of(principal: Principal, agent: Agent) -> Design:
 
 def uniform_draws(agent: Agent, box: BoxRegion, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
     prices = box.sample(count, rng)
-    return prices, model_of(agent).respond(prices)
+    return prices, model_of(agent).test_choices(prices, rng)
 
 
 def test_draws(design: Design, agent: Agent, count: int, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -22,6 +22,8 @@ FUNCTIONS: dict[str, Any] = {
     "leontief": functions.Leontief,
     "piecewise_linear": functions.PiecewiseLinear,
     "log_sum_exp": functions.LogSumExp,
+    "stone_geary": functions.StoneGeary,
+    "disappointment_aversion": functions.DisappointmentAversion,
 }
 DOMAINS: dict[str, Any] = {"box": Box, "polytope": Polytope, "simplex": Simplex}
 PRINCIPALS: dict[str, Any] = {
