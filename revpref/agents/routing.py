@@ -18,7 +18,7 @@ from revpref.support.errors import InputError
 from revpref.support.files import PathLike
 from revpref.support.labels import per_good
 from revpref.support.options import Real, about, check
-from revpref.traffic.links import edges_of, latencies_of
+from revpref.traffic.links import closed_links, edges_of, latencies_of, positions_of
 
 Behaviour = Annotated[
     Literal["selfish", "shipper"], about("A crowd in user equilibrium, or one shipper minimising total latency.")
@@ -50,24 +50,64 @@ ROUTING = _RoutingKind()
 
 @dataclass(frozen=True, eq=False)
 class Equilibrium:
+    """The flows at one toll vector.
+
+    Attributes
+    ----------
+    flows : ndarray
+        A flow per link.
+    gap : float
+        The share of total cost, tolls included, that switching to shortest paths would save.
+    iterations : int
+        How many times shortest paths were added.
+
+    Examples
+    --------
+    >>> rp.RoutingAgent([("a", "b", {"latency": 1})], {("a", "b"): 3}).equilibrium().gap
+    0.0
+    """
+
     flows: Array
     gap: float
-    """The share of total cost, tolls included, that switching to shortest paths would save."""
     iterations: int
 
 
 class RoutingAgent(Agent):
     """Routes a fixed demand so as to minimise cost(flows) + tolls.flows.
 
-    ``graph`` is a networkx DiGraph or MultiDiGraph, or a list of (tail, head, attributes). A link has either
-    ``latency`` (coefficients [a, b, ...] of a + b v + ..., or a function of its flow v) or ``free_flow_time``
-    and ``capacity``, with ``b`` = 0.15 and ``power`` = 4 unless given. Vectors follow ``domain.links``.
-    A subclass may instead define ``latency(self, flows)``, or one convex ``cost(self, flows)``.
+    A subclass may define ``latency(self, flows)``, or one convex ``cost(self, flows)``. Vectors follow
+    ``domain.links``.
+
+    Parameters
+    ----------
+    graph : networkx.DiGraph, networkx.MultiDiGraph or list of (tail, head, attributes)
+        A link has either ``latency`` (coefficients [a, b, ...] of a + b v + ..., or a function of its flow v) or
+        ``free_flow_time`` and ``capacity``, with ``b`` = 0.15 and ``power`` = 4 unless given.
+    demand : mapping or iterable
+        ``{(origin, destination): trips}``, or a list of such triples.
+    zones : iterable, optional
+        Nodes where trips may start or end, but that no path passes through.
+    behaviour : {"selfish", "shipper"}, optional
+        A crowd in user equilibrium, the default, or one shipper who minimises total latency.
+    gap : float, optional
+        The relative gap that every equilibrium must reach; 1e-10 by default.
+    noise : float, optional
+        The relative error of each recorded count.
+    counted : iterable, optional
+        The links that have counters, by name or as True and False per link. ``observe`` records no others.
+
+    Examples
+    --------
+    >>> links = [("a", "b", {"latency": [1, 1]}), ("a", "b", {"latency": [2, 1]})]
+    >>> city = rp.RoutingAgent(links, {("a", "b"): 3})
+    >>> city.respond([0, 0]).round(6)
+    array([2., 1.])
     """
 
     kind, _kind = ROUTING.name, ROUTING
     behaviour: Behaviour = "selfish"
     gap: float = 1e-10
+    counted: Any = None
 
     def __init__(
         self,
@@ -78,45 +118,151 @@ class RoutingAgent(Agent):
         behaviour: Behaviour | None = None,
         gap: Gap | None = None,
         noise: float | None = None,
+        counted: Any = None,
     ) -> None:
         given = {"behaviour": behaviour or self.behaviour, "gap": self.gap if gap is None else gap}
         vars(self).update(check(_options, given))
         if graph is not None:
             edges = edges_of(graph)
-            self.domain = Flows([edge[:2] for edge in edges], demand, zones=zones)
+            self.domain = Flows(
+                [edge[:2] for edge in edges],
+                demand,
+                zones=zones,
+                closed=closed_links(edges),
+                positions=positions_of(graph),
+            )
             traffic = traffic_of(self)
             if not (traffic.own("cost") or traffic.own("latency")) or any(edge[2] for edge in edges):
                 traffic.set_latencies(latencies_of(edges))
         configure(self, noise=noise)
+        if counted is not None:
+            traffic_of(self).set_counters(counted)
 
     @classmethod
     def from_tntp(
         cls, net: PathLike, trips: PathLike, *, toll_weight: Weight = 0.0, distance_weight: Weight = 0.0, **options: Any
     ) -> Self:
-        """Read TNTP network and trips files. Links keep the file's order; ``options`` go to the constructor."""
+        """Read TNTP network and trips files. Links keep the file's order.
+
+        Parameters
+        ----------
+        net, trips : path
+            The two files.
+        toll_weight, distance_weight : float
+            What a unit of the toll column, and of the length column, adds to a link's cost.
+        **options
+            Passed to the constructor.
+
+        Returns
+        -------
+        RoutingAgent
+
+        Examples
+        --------
+        >>> from pathlib import Path
+        >>> _ = Path("net.tntp").write_text("1 2 10 1 5 0.15 4 ;")
+        >>> _ = Path("trips.tntp").write_text("Origin 1\\n2 : 3;")
+        >>> rp.RoutingAgent.from_tntp("net.tntp", "trips.tntp").equilibrium().flows
+        array([3.])
+        """
         from revpref.io import tntp
 
         check(cls.from_tntp, locals())
         network, demand = tntp.read_network(net), tntp.read_trips(trips)
         with network.blamed("links"), demand.blamed("demand"):
             agent = cls(network.rows, demand.rows, zones=network.zones, **options)
+        demand.warn_of_unused_factors(toll_weight=toll_weight, distance_weight=distance_weight)
         traffic_of(agent).add_fixed_costs(network.fixed_costs(toll_weight, distance_weight))
         return agent
 
     def cost(self, flows: Any) -> Any:
-        """Return the Beckmann potential of a crowd, or a shipper's total latency; tolls excluded."""
+        """Return a crowd's Beckmann potential, or a shipper's total latency.
+
+        Parameters
+        ----------
+        flows : array_like
+            A flow per link, or many rows of them.
+
+        Returns
+        -------
+        float or ndarray
+            What the traffic minimises, tolls excluded.
+
+        Examples
+        --------
+        >>> links = [("a", "b", {"latency": [1, 1]}), ("a", "b", {"latency": [2, 1]})]
+        >>> city = rp.RoutingAgent(links, {("a", "b"): 3})
+        >>> float(city.cost([2, 1]))
+        6.5
+        """
         return self._each_row("x", flows, self._model().given_level)
 
     def equilibrium(self, tolls: Any = 0.0) -> Equilibrium:
-        """Return the flows at one toll vector, with the gap that they reach."""
+        """Return the flows at one toll vector, with the gap that they reach.
+
+        Parameters
+        ----------
+        tolls : array_like
+            A toll per link, or one for all.
+
+        Returns
+        -------
+        Equilibrium
+
+        Examples
+        --------
+        >>> links = [("a", "b", {"latency": [1, 1]}), ("a", "b", {"latency": [2, 1]})]
+        >>> city = rp.RoutingAgent(links, {("a", "b"): 3})
+        >>> city.equilibrium([1, 0]).flows.round(6)
+        array([1.5, 1.5])
+        """
         solved = traffic_of(self).equilibrium(per_good("tolls", tolls, self._model().labels))
         return Equilibrium(solved.flows.copy(), solved.gap, solved.iterations)
 
     def total_latency(self, flows: Any) -> Any:
-        """Return the sum over links of flow * latency, tolls excluded."""
+        """Return the total travel time: the sum over links of flow * latency, tolls excluded.
+
+        Parameters
+        ----------
+        flows : array_like
+            A flow per link, or many rows of them.
+
+        Returns
+        -------
+        float or ndarray
+
+        Examples
+        --------
+        >>> links = [("a", "b", {"latency": [1, 1]}), ("a", "b", {"latency": [2, 1]})]
+        >>> city = rp.RoutingAgent(links, {("a", "b"): 3})
+        >>> float(city.total_latency([2, 1]))
+        9.0
+        """
         if self.behaviour == "shipper":
             return self.cost(flows)
         return self._each_row("x", flows, lambda rows: row_dots(rows, self.gradient(rows)))
+
+    def travel_times(self, flows: Any) -> Array:
+        """Return the time that it takes to cross each link, tolls excluded.
+
+        Parameters
+        ----------
+        flows : array_like
+            A flow per link, or many rows of them.
+
+        Returns
+        -------
+        ndarray
+            Shaped like ``flows``. A closed link takes for ever.
+
+        Examples
+        --------
+        >>> links = [("a", "b", {"latency": [1, 1]}), ("a", "b", {"latency": [2, 1]})]
+        >>> city = rp.RoutingAgent(links, {("a", "b"): 3})
+        >>> city.travel_times([3, 0])
+        array([4., 2.])
+        """
+        return self._each_row("flows", flows, traffic_of(self).travel_times)
 
     @cached_property
     def _links(self) -> Links:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,9 +13,11 @@ from revpref.agents.model import Model
 from revpref.domains import network_of
 from revpref.functions import Function
 from revpref.numerics.convex import Convex
+from revpref.observations import Observations
 from revpref.support.arrays import Array
-from revpref.support.errors import warn
+from revpref.support.errors import InputError, warn
 from revpref.traffic.latencies import Beckmann
+from revpref.traffic.links import link_mask
 from revpref.traffic.user_latencies import UserLatencies
 
 if TYPE_CHECKING:
@@ -74,6 +76,24 @@ class Traffic(Model):
         if callable(latencies):
             return UserLatencies(latencies, fixed, self.network, shipper)
         return latencies.plus(fixed).total_latency() if shipper else latencies.plus(fixed)
+
+    def set_counters(self, counted: Any) -> None:
+        self.agent.counted = tuple(np.array(self.goods)[link_mask("counted", counted, self.goods)].tolist())
+
+    def observations(self, choices: Array, **rounds: Any) -> Observations:
+        if self.agent.counted is not None and len(choices):
+            rounds["counted"] = link_mask("counted", self.agent.counted, self.goods)
+        return super().observations(choices, **rounds)
+
+    def travel_times(self, flows: Array) -> Array:
+        """A shipper minimises total latency, so its gradient is the marginal cost and not the time."""
+        if self.agent.behaviour != "shipper":
+            times = self.agent.gradient(flows)
+        elif self.own("cost") is not None:
+            raise InputError(f"{type(self.agent).__name__} defines only a total cost, so its links have no times.")
+        else:
+            times = self.form().average_costs(flows)  # type: ignore[attr-defined]
+        return np.where(self.network.open, times, np.inf)
 
     def equilibrium(self, tolls: Array) -> Solved:
         """Start from the untolled equilibrium, so that no answer depends on which rounds came before."""

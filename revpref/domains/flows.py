@@ -9,20 +9,45 @@ import numpy as np
 
 from revpref.domains.base import Domain, region_of
 from revpref.support import limits
+from revpref.support.arrays import vector
 from revpref.support.errors import InputError, suggest
+from revpref.support.options import under
 
 if TYPE_CHECKING:
     from revpref.domains.network import Network
 
 
 class Flows(Domain):
-    """Topology and demand, and nothing about costs.
+    """A road network and its trips, and nothing about costs.
 
-    ``links`` are (tail, head) pairs, and their order is the order of every flow and toll vector.
-    ``demand`` maps (origin, destination) to trips, or lists such triples. No path passes through ``zones``.
+    Parameters
+    ----------
+    links : iterable of (tail, head)
+        One-way links. Their order is the order of every flow and toll vector.
+    demand : mapping or iterable
+        ``{(origin, destination): trips}``, or a list of such triples.
+    zones : iterable, optional
+        Nodes where trips may start or end, but that no path passes through.
+    closed : iterable of int, optional
+        The places in ``links`` of those that no one can use. Their flow is always 0.
+    positions : mapping or iterable, optional
+        For maps: ``{node: (x, y)}``, or a list of such triples.
+
+    Examples
+    --------
+    >>> rp.Flows([("home", "work"), ("home", "work")], {("home", "work"): 3}).contains([2, 1])
+    True
     """
 
-    def __init__(self, links: Iterable[Sequence[Hashable]], demand: Any, *, zones: Iterable[Hashable] = ()) -> None:
+    def __init__(
+        self,
+        links: Iterable[Sequence[Hashable]],
+        demand: Any,
+        *,
+        zones: Iterable[Hashable] = (),
+        closed: Iterable[int] | None = None,
+        positions: Any = None,
+    ) -> None:
         from revpref.domains.network import Network  # numba is slow to import.
 
         try:
@@ -36,9 +61,24 @@ class Flows(Domain):
         position = {node: k for k, node in enumerate(nodes)}
         self.zones = tuple(zone for zone in zones if zone in position)
         self.demand = _trips(demand, position)
-
-        self._adopt(network := Network(self.links, self.demand, self.zones, position))
+        self.closed = _closed(closed, len(self.links))
+        self._adopt(network := Network(self.links, self.demand, self.zones, position, self.closed or ()))
         self._labels = network.names
+        self.positions = positions
+
+    @property
+    def positions(self) -> tuple[tuple[Hashable, float, float], ...] | None:
+        """Where nodes are drawn, as (node, x, y), if that is known."""
+        return tuple((node, x, y) for node, (x, y) in network_of(self).places.items()) or None
+
+    @positions.setter
+    def positions(self, given: Any) -> None:
+        try:
+            places = given.items() if isinstance(given, Mapping) else [(node, rest) for node, *rest in given or ()]
+        except (TypeError, ValueError):
+            raise InputError("give {node: (x, y)}, or a list of such triples", "positions") from None
+        with under("positions"):
+            network_of(self).places = {node: tuple(vector(str(node), place, 2).tolist()) for node, place in places}
 
     def __repr__(self) -> str:
         return f"Flows({len(self.links)} links, {len(self.demand)} origin-destination pairs)"
@@ -48,6 +88,15 @@ def network_of(domain: Domain) -> Network:
     """Return the topology behind a ``Flows`` domain."""
     assert isinstance(domain, Flows)
     return cast("Network", region_of(domain))
+
+
+def _closed(given: Iterable[int] | None, count: int) -> tuple[int, ...] | None:
+    places = [] if given is None else list(given)
+    if not all(
+        isinstance(link, int | np.integer) and not isinstance(link, bool) and 0 <= link < count for link in places
+    ):
+        raise InputError(f"give places in the list of links, from 0 to {count - 1}", "closed")
+    return tuple(sorted(set(map(int, places)))) or None
 
 
 def _trips(demand: Any, position: dict[Hashable, int]) -> tuple[tuple[Hashable, Hashable, float], ...]:

@@ -1,5 +1,6 @@
 """The geometry of a network's flows: shortest paths, conservation and the cycles along which flow can shift."""
 
+import copy
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 
@@ -23,6 +24,7 @@ class Network(Region):
         demand: Sequence[tuple[Hashable, Hashable, float]],
         zones: Sequence[Hashable],
         position: Mapping[Hashable, int],
+        closed: Sequence[int],
     ) -> None:
         self.names = _names(links)
         self.places: dict[Hashable, tuple[float, ...]] = {}
@@ -33,10 +35,12 @@ class Network(Region):
         origins, first_pair = np.unique(starts, return_index=True)
         passable = np.ones(len(position), bool)
         passable[[position[zone] for zone in zones]] = False
-        first_out = np.r_[0, np.cumsum(np.bincount(tails, minlength=len(position)))]
-        out_links, first_pair = np.argsort(tails, kind="stable"), np.r_[first_pair, len(starts)]
+        self.open = ~np.isin(np.arange(len(tails)), closed)
+        usable = np.flatnonzero(self.open)
+        first_out = np.r_[0, np.cumsum(np.bincount(tails[usable], minlength=len(position)))]
+        out_links, first_pair = usable[np.argsort(tails[usable], kind="stable")], np.r_[first_pair, len(starts)]
         self.roads = Roads(tails, heads, first_out, out_links, passable, origins, first_pair, ends, amounts)
-        self.lower, self.upper = np.zeros(len(tails)), np.full(len(tails), amounts.sum())
+        self.lower, self.upper = np.zeros(len(tails)), amounts.sum() * self.open
 
         entries = np.repeat([1.0, -1.0], len(tails)), (np.r_[heads, tails], np.tile(np.arange(len(tails)), 2))
         self.incidence = sparse.csr_array(entries, shape=(len(position), len(tails)))
@@ -44,16 +48,26 @@ class Network(Region):
         if (cut_off := np.isinf(pair_distances(self.roads, np.ones(len(tails))))).any():
             origin, destination, _ = demand[int(np.argmax(cut_off))]
             raise InputError(
-                f"no path leads from {origin} to {destination}. Add links (each is one-way) or drop the pair.", "demand"
+                f"no {'open ' * bool(closed)}path leads from {origin} to {destination}. "
+                "Add links (each is one-way) or drop the pair.",
+                "demand",
             )
 
     def contains(self, x: Array, tolerance: float) -> Array:
         # Conservation at each node is necessary. Whether totals split by origin is not tested.
         imbalance = np.abs(x @ self.incidence.T - self.arrivals).max(axis=1)
-        return self._within_bounds(x, tolerance) & (imbalance <= tolerance * self.upper[0])
+        return self._within_bounds(x, tolerance) & (imbalance <= tolerance * self.upper.max())
 
     def nearest(self, x: Array) -> Array:
         return x  # Counting errors do not conserve flow.
+
+    def with_demand(self, factors: Array) -> "Network":
+        """Return the same roads with each origin's trips scaled, for solving only."""
+        scaled = copy.copy(self)
+        scaled.roads = self.roads._replace(
+            amounts=self.roads.amounts * np.repeat(factors, np.diff(self.roads.first_pair))
+        )
+        return scaled
 
     def relative_gap(self, flows: Array, costs: Array) -> float:
         """Return the share of total cost that travellers would save on shortest paths."""
@@ -62,19 +76,25 @@ class Network(Region):
 
     def free_directions(self, x: Array) -> Array:
         """Return orthonormal columns spanning every circulation on the used links."""
-        used = x > 0
-        return np.eye(self.dimension)[:, used] @ null_space(self.incidence[:, used].toarray())
+        return _on_links(used := x > 0, null_space(self.incidence[:, used].toarray()))
 
     def tied_directions(self, flows: Array, costs: Array) -> Array:
         """Return orthonormal columns spanning the shifts of flow between equally short paths."""
         cycles = {
-            cycle.tobytes(): cycle
+            np.flatnonzero(cycle).tobytes(): cycle.copy()
             for k in range(len(self.roads.origins))
             for cycle in tied_cycles(self.roads, costs, flows, k, TIE_TOLERANCE)
         }
         if not cycles:
             return np.zeros((self.dimension, 0))
-        return orth(np.array(list(cycles.values()), float).T, rcond=1e-9)
+        stacked = np.array(list(cycles.values())).T
+        return _on_links(used := stacked.any(axis=1), orth(stacked[used].astype(float), rcond=1e-9))
+
+
+def _on_links(used: Array, columns: Array) -> Array:
+    whole = np.zeros((len(used), columns.shape[1]))
+    whole[used] = columns
+    return whole
 
 
 def _names(links: Sequence[tuple[Hashable, Hashable]]) -> tuple[str, ...]:

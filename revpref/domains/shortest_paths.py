@@ -113,3 +113,18 @@ def tied_cycles(roads: Roads, costs: Array, flows: Array, k: int, tolerance: flo
                 cycles[row, entry[node]] += sign
                 node = roads.tails[entry[node]]
     return cycles
+
+
+@kernel
+def shortest_flows(roads: Roads, costs: Array) -> Array:
+    """Return the link flows if every trip took a shortest path."""
+    distance, entry = np.empty(len(roads.passable)), np.empty(len(roads.passable), np.int64)
+    flows = np.zeros(len(costs))
+    for k in range(len(roads.origins)):
+        grow_tree(roads, costs, roads.origins[k], distance, entry)
+        for pair in range(roads.first_pair[k], roads.first_pair[k + 1]):
+            link = entry[roads.destinations[pair]]
+            while link >= 0:
+                flows[link] += roads.amounts[pair]
+                link = entry[roads.tails[link]]
+    return flows

@@ -1,185 +1,83 @@
-"""Learning link latencies from tolls and total flows."""
+"""Learning link latencies from tolls and traffic counts."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import splu
 
-from revpref.agents import Agent
-from revpref.agents.routing import ROUTING, Behaviour
-from revpref.domains import Flows, network_of
-from revpref.domains.network import Network
+from revpref.agents import Agent, RoutingAgent
+from revpref.agents.routing import Behaviour
+from revpref.domains import Flows
 from revpref.learners.base import BuiltInLearner
-from revpref.numerics.least_squares import Damping, Trial, bounded_step
 from revpref.observations import Observations
 from revpref.support import limits
 from revpref.support.arrays import Array, vector
-from revpref.support.errors import InputError, LearningError, SolverError
-from revpref.support.options import Numbers, about
-from revpref.support.progress import Status
-from revpref.traffic.latencies import Beckmann
+from revpref.support.errors import InputError, LearningError
+from revpref.support.options import Numbers, Real, about
 
-_GAP = 1e-9
-_EXACT = 1e-8
-
-
-@dataclass(frozen=True)
-class _Local:
-    """A loss at some weights; ``expand`` returns its gradient g and a J with J'J its curvature."""
-
-    loss: float
-    expand: Callable[[], tuple[Array, Array]]
-
-
-class _Traffic:
-    """The observed rounds, and the equilibria that trial latencies give at the same tolls."""
-
-    def __init__(self, seen: Observations, domain: Network, powers: Array) -> None:
-        self.domain, self.tolls, self.counts, self.powers = domain, seen.prices, seen.choices, powers
-        self.typical = np.maximum(self.counts.mean(axis=0), 0.05 * self.counts.mean())
-        self.capacities = np.maximum(self.counts.max(axis=0), self.counts.mean() / 2)
-        self.cost_unit = float(np.sqrt(12 * self.tolls.var(axis=0).max()))
-        self.balanced = np.maximum(_conserving(domain, self.counts, self.typical), 0)
-        self._paths: list = [None] * len(seen)
-
-    def function(self, weights: Array) -> Beckmann:
-        coefficients = self.cost_unit * weights.reshape(-1, len(self.powers))
-        return Beckmann(coefficients, np.broadcast_to(self.powers, coefficients.shape), self.capacities)
-
-    def loads(self, flows: Array) -> Array:
-        return (flows / self.capacities)[..., None] ** self.powers
-
-    def equilibria(self, function: Beckmann) -> Array:
-        from revpref.support.compiled import on_all_cores
-        from revpref.traffic.equilibrium import solve
-
-        rounds = list(zip(self.tolls, self._paths))
-        solved = on_all_cores(lambda pair: solve(self.domain, function, pair[0], _GAP, pair[1]), rounds)
-        self._paths = [one.paths for one in solved]
-        return np.array([one.flows for one in solved])
-
-    def responsiveness(self, function: Beckmann, flows: Array, tolls: Array) -> tuple[Array, Array]:
-        """Return R and M such that a change in the weights moves one round's flows by -R M times it."""
-        from revpref.traffic.equilibrium import sensitivity_root
-
-        root = sensitivity_root(self.domain, function, flows, tolls) * np.sqrt(self.cost_unit)
-        return root, (root.T[:, :, None] * self.loads(flows)).reshape(root.shape[1], flows.size * len(self.powers))
-
-    def centred(self, weights: Array, floor: Array, misfit: float) -> tuple[Array, float]:
-        """Move the constants that the data leave open to the middle of their range, if the fit stays exact."""
-        from revpref.learners.latency_centring import centring_shift
-
-        function, moved = self.function(weights), weights.copy()
-        try:
-            costs = function.gradient(self.equilibria(function)) + self.tolls
-            room = self.cost_unit * (weights - floor)[:, 0]
-            moved[:, 0] += np.maximum(centring_shift(self.domain, costs, self._paths, room), -room) / self.cost_unit
-            moved_misfit = self.misfit(np.maximum(moved, floor)).loss
-        except SolverError:
-            return weights, misfit
-        return (np.maximum(moved, floor), moved_misfit) if moved_misfit <= 10 * _EXACT else (weights, misfit)
-
-    def regret(self, weights: Array) -> _Local:
-        """How far the observed flows are from minimising the trial potential: convex in the weights."""
-        function = self.function(weights)
-        flows, size = self.equilibria(function), self.counts.sum() / self.counts.shape[1]
-        areas = [side[..., None] * self.loads(side) / (self.powers + 1) for side in (self.balanced, flows)]
-        changes = (areas[0] - areas[1]).reshape(len(flows), -1)
-        regrets = changes @ weights + np.sum(self.tolls * (self.balanced - flows), axis=1) / self.cost_unit
-        # Counting errors can make a regret negative, which must earn nothing.
-        rounds = np.flatnonzero(regrets > 0)
-
-        def expand() -> tuple[Array, Array]:
-            rows = [self.responsiveness(function, flows[k], self.tolls[k])[1] for k in rounds]
-            return changes[rounds].sum(axis=0) / size, np.vstack([np.zeros(len(weights)), *rows]) / np.sqrt(size)
-
-        return _Local(float(regrets[rounds].sum() / size), expand)
-
-    def misfit(self, weights: Array) -> _Local:
-        """The squared relative error of the predicted counts, which noise does not bias."""
-        function = self.function(weights)
-        flows, unit = self.equilibria(function), np.sqrt(len(self.tolls)) * self.typical
-        errors = (flows - self.counts) / unit
-
-        def expand() -> tuple[Array, Array]:
-            gradient, rows = np.zeros(len(weights)), []
-            for flow, tolls, error in zip(flows, self.tolls, errors):
-                root, mix = self.responsiveness(function, flow, tolls)
-                gradient -= (error / unit) @ root @ mix
-                rows.append(np.linalg.qr(root / unit[:, None], mode="r") @ mix)
-            return gradient, np.vstack(rows)
-
-        return _Local(float(np.sum(errors**2) / 2), expand)
-
-
-def _conserving(domain: Network, counts: Array, typical: Array) -> Array:
-    """Return the nearest counts, in relative terms, that balance at every node."""
-    weighted = domain.incidence @ sparse.diags_array(typical**2)
-    laplacian = weighted @ domain.incidence.T
-    laplacian += 1e-12 * sparse.diags_array(laplacian.diagonal() + 1e-3 * typical.min() ** 2)
-    excess = domain.arrivals - counts @ domain.incidence.T
-    return counts + splu(sparse.csc_array(laplacian)).solve(excess.T).T @ weighted
-
-
-def _attempt(
-    measure: Callable[[Array], _Local],
-    weights: Array,
-    floor: Array,
-    used: Array,
-    loss: float,
-    gradient: Array,
-    rows: Array,
-    damping: float,
-) -> Trial[tuple[Array, _Local]]:
-    step = np.zeros(len(weights))
-    step[used] = bounded_step(gradient[used], rows[:, used], damping, (weights - floor)[used])
-    there = measure(moved := np.maximum(weights + step, floor))
-    return Trial((moved, there), loss - there.loss, float(-gradient @ step - np.sum((rows @ step) ** 2) / 2))
-
-
-def _descend(
-    measure: Callable[[Array], _Local], weights: Array, floor: Array, used: Array, steps: int, status: Status
-) -> tuple[Array, float]:
-    """Damped Newton steps on the ``used`` weights, which stay above their floor."""
-    here, damping, history = measure(weights), Damping(1e-2, rise=5, tries=10, good_share=0.6), []
-    for count in range(steps):
-        status(f"Learning latencies: step {count + 1}, loss {here.loss:.3g}")
-        history.append(here.loss)
-        if here.loss < 1e-10 or (count >= 6 and here.loss > 0.95 * history[-6]):
-            break
-        if not (trial := damping.step(partial(_attempt, measure, weights, floor, used, here.loss, *here.expand()))):
-            break
-        weights, here = trial.point
-    return weights, here.loss
-
-
-def _fit(traffic: _Traffic, start: Array, floor: Array, powers_used: Array, status: Status) -> tuple[Array, float]:
-    """Descend the convex loss first, so that the sharper one starts near its minimum."""
-    used = np.tile(powers_used, len(start))
-    weights, _ = _descend(traffic.regret, start.ravel(), floor.ravel(), used, 100, status)
-    weights, misfit = _descend(traffic.misfit, weights, floor.ravel(), used, 15, status)
-    return weights.reshape(start.shape), misfit
+Spread = Annotated[Real, about("With a prior: the relative error expected of its capacities.", gt=0, le=1)]
+DemandSpread = Annotated[
+    Real, about("The relative error expected of each origin's trips. At 0 they are taken as exact.", ge=0, le=1)
+]
+CountNoise = Annotated[
+    Real | None, about("The relative error of a count, if it is known; by default it is estimated.", gt=0, le=1)
+]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Latency(BuiltInLearner):
-    """Learns each link's latency as a nonnegative mix of powers of its flow, knowing network and demand."""
+    """Learns each link's latency from tolls and counts, knowing the network and its trips.
+
+    Counts may be noisy, and need not cover every link. The twin knows its own uncertainty: see
+    ``rp.analysis.flows``.
+
+    Parameters
+    ----------
+    powers : sequence of float
+        Without a prior, each latency is a nonnegative mix of these powers of its flow. 0 and 1 are always among them.
+    behaviour : {"selfish", "shipper"}
+        How the traffic chooses its routes. A prior that is a shipper makes the twin one too.
+    prior : RoutingAgent, optional
+        The planner's model, whose capacities and free-flow times are then calibrated. With it, tolls need not vary.
+    spread : float
+        The relative error expected of the prior's capacities: the standard deviation of their logarithms.
+    demand_spread : float
+        The same for the trips from each origin. At 0 they are taken as exact.
+    noise : float, optional
+        The relative error of a count. By default it is estimated.
+
+    Examples
+    --------
+    >>> def roads(capacity):
+    ...     bridge, tunnel = {"free_flow_time": 4, "capacity": capacity}, {"free_flow_time": 5, "capacity": 10}
+    ...     return rp.RoutingAgent([("a", "b", bridge), ("a", "b", tunnel)], {("a", "b"): 30})
+    >>> seen = roads(12).observe(np.zeros((5, 2)))
+    >>> twin = rp.learners.Latency(prior=roads(8)).learn(seen)
+    >>> np.allclose(twin.respond([0, 0]), seen.choices[0], rtol=1e-3)
+    True
+    """
 
     powers: Annotated[Numbers, about("The powers of flow to mix. 0 and 1 are always among them.")] = (0, 1, 2, 4)
     behaviour: Behaviour = "selfish"
+    prior: Annotated[Any, about("The planner's model to calibrate; in a scenario, a routing agent's name.")] = None
+    spread: Spread = 0.25
+    demand_spread: DemandSpread = 0.0
+    noise: CountNoise = None
 
     _kinds = ("routing",)
+    _masks = ("counted",)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if vector("powers", self.powers).min() < 0 or self._powers.max() > 20:
             raise InputError("must lie between 0 and 20", "powers")
+        if self.prior is not None:
+            if not (isinstance(self.prior, RoutingAgent) and isinstance(getattr(self.prior, "domain", None), Flows)):
+                raise InputError(f"should be a routing agent on a network, not {self.prior!r:.60}", "prior")
+            if self.behaviour == "shipper" and self.prior.behaviour != "shipper":
+                raise InputError("the plan is of a selfish crowd. Make it a shipper too.", "prior")
 
     @property
     def _powers(self) -> Array:
@@ -187,28 +85,26 @@ class Latency(BuiltInLearner):
 
     def _check_fits(self, kind: str, goods: int) -> None:
         super()._check_fits(kind, goods)
-        limits.LATENCY_WEIGHTS.check(goods * len(self._powers))
+        limits.LATENCY_WEIGHTS.check(goods * (len(self._powers) if self.prior is None else 2))
+        if self.prior is not None and (planned := self.prior.domain.dimension) != goods:
+            raise InputError(f"the plan is for another network: it has {planned:,} links, not {goods:,}.", "prior")
 
     def _learn(self, seen: Observations) -> Agent:
-        if not isinstance(seen.domain, Flows):
+        from revpref.learners import latency_fits  # numba is slow to import.
+
+        if seen.domain is None and self.prior is None:
             raise InputError("Latency needs the network: give the observations domain=rp.Flows(links, demand).")
+        if not isinstance(seen.domain, Flows):
+            raise InputError("Latency needs the network: give the observations domain=plan.domain.")
+        if np.nanmin(seen.choices) < 0 and (self.prior is not None or seen.counted is not None):
+            raise InputError("a count is below 0. Mark a missing one in counted.", "choices")
+        if not np.nansum(seen.choices) > 0:
+            raise LearningError("every count is 0, so there is nothing to learn from.")
+        if self.prior is not None:
+            return latency_fits.from_plan(seen, self.prior, self.spread, self.demand_spread, self.noise)
         self._need_rounds(seen, 2)
         if not np.ptp(seen.prices, axis=0).any():
-            raise LearningError("the tolls never change, so nothing fixes the scale of the latencies. Vary them.")
-        traffic, powers = _Traffic(seen, network_of(seen.domain), self._powers), self._powers
-        floor = np.zeros((seen.domain.dimension, len(powers)))
-        floor[:, 0] = np.maximum(-seen.prices.min(axis=0), 0) / traffic.cost_unit * (1 + 1e-12)
-        floor[:, 1] = 1e-5  # A strictly rising latency makes the twin's flows unique.
-        # Flows seldom pin down every power on every link, so the others come in only if the highest falls short.
-        simple = (powers == 0) | (powers == powers[-1])
-        with Status() as status:
-            weights, misfit = _fit(traffic, floor + simple * np.where(powers == 0, 0.3, 0.15), floor, simple, status)
-            if misfit > _EXACT and not simple.all():
-                richer, richer_misfit = _fit(traffic, weights, floor, powers >= 0, status)
-                if richer_misfit < 0.7 * misfit:
-                    weights, misfit = richer, richer_misfit
-        if misfit <= _EXACT:
-            weights, misfit = traffic.centred(weights, floor, misfit)
-        twin = ROUTING.twin(traffic.function(weights), seen.domain, self.behaviour)
-        twin.diagnostics = {"relative_residual": np.sqrt(2 * misfit / seen.domain.dimension)}
-        return twin
+            raise LearningError(
+                "the tolls never change, so nothing fixes the scale of the latencies. Vary them, or give a prior."
+            )
+        return latency_fits.from_nothing(seen, self._powers, self.behaviour, self.demand_spread, self.noise)

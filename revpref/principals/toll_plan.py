@@ -4,15 +4,62 @@ from typing import Any
 
 import numpy as np
 
+from revpref.agents.latency_twin import LatencyTwin
 from revpref.principals.advice import strayed
 from revpref.principals.best_prices import best_prices
 from revpref.principals.limits import PriceBox
 from revpref.principals.planner import Game
 from revpref.support.arrays import Array
+from revpref.support.errors import warn
+from revpref.traffic.evidence import count_units
+
+_CONFIDENCE = 0.9
+_MODELS, _CANDIDATES = 6, 6
+_PROBED_SHARE = 1 / 3
 
 
 def next_tolls(learner: Any, game: Game, box: PriceBox, jitter: float, count: int, rng: np.random.Generator) -> Array:
-    """Return tolls for the next ``count`` rounds. Every round informs every link, so the twin learns from all."""
-    twin = learner.learn(game.history[:])
-    best = best_prices(twin, np.zeros(box.dimension), box, rng, game.history.prices[-count:])
-    return strayed(best.prices, box, jitter, game, count, rng)
+    """Return tolls for the next ``count`` rounds, or fewer. Every round informs every link, so the twin learns from all."""
+    twin, hints = learner.learn(game.history[:]), game.history.prices[-count:]
+    if not isinstance(twin, LatencyTwin):
+        return strayed(
+            best_prices(twin, np.zeros(box.dimension), box, rng, hints).prices, box, jitter, game, count, rng
+        )
+    from revpref.principals.sure_tolls import propose  # numba is slow to import.
+
+    # Its own stream, so that weighing the doubt leaves the tolls as they were where there is none.
+    doubts = rng.spawn(1)[0]
+    proposal = propose(twin, box, hints, _CONFIDENCE, doubts)
+    last = game.rounds is not None and count == game.left
+    if proposal.is_settled and proposal.is_shown:
+        return strayed(proposal.tolls, box, jitter, game, count, rng)
+    if last and count == 1:
+        if not proposal.is_shown:
+            ending = "the lowest tolls allowed" if proposal.fallback.any() else "no tolls"
+            warn(f"the principal ends on {ending}: {proposal.doubt}.")
+        return (proposal.tolls if proposal.is_shown else proposal.fallback)[None]
+    count -= last  # The last round's tolls are the answer, and should rest on all the others.
+    tolls = strayed(proposal.tolls, box, jitter, game, count, rng)
+    if jitter and not proposal.is_settled:
+        probes = int(np.ceil(_PROBED_SHARE * count)) if proposal.is_shown else count
+        tolls[:probes] = [most_telling(twin, box, proposal.tolls, doubts) for _ in range(probes)]
+    return tolls
+
+
+def most_telling(twin: LatencyTwin, box: PriceBox, near: Array, rng: np.random.Generator) -> Array:
+    """Return the tolls, of several tried, at which models that fit the data so far disagree most about the counts.
+
+    They disagree most where some open an unused route and others do not, so such tolls identify that route.
+    """
+    posterior, counted = twin.posterior, twin.evidence.precisions.any(axis=0)
+    models = posterior.draws(_MODELS, rng)
+
+    def disagreement(tolls: Array) -> float:
+        flows = posterior.outcomes(models, tolls)[0][:, counted]
+        errors = twin.evidence.noise * count_units(flows.mean(axis=0), flows.mean() + np.finfo(float).tiny)
+        return float(np.sum(np.log1p(np.linalg.svd((flows - flows.mean(axis=0)) / errors, compute_uv=False) ** 2)))
+
+    # Each candidate moves a share of the tolls to one end of their range.
+    moved = rng.random((_CANDIDATES, box.dimension)) < np.linspace(0.3, 1, _CANDIDATES)[:, None]
+    ends = np.where(rng.random(moved.shape) < 0.5, box.lower, box.upper)
+    return max(box.nearest(np.where(moved, ends, near)), key=disagreement)

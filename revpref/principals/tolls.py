@@ -1,41 +1,62 @@
 """The tolls that minimise total travel time."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from revpref.agents.traffic_model import Traffic
+from revpref.numerics.convex import Convex
 from revpref.principals.climbing import Best, climb
 from revpref.principals.limits import PriceBox
 from revpref.support.arrays import Array
 
+if TYPE_CHECKING:
+    from revpref.traffic.equilibrium import Solved
+
 _AT_CEILING = 1e-8
+_SEARCH_GAP = 1e-8
+
+
+def externality(cost: Convex, flows: Array) -> Array:
+    """Return the delay that one more traveller on each link causes the others."""
+    return cost.link_hessian(flows) @ flows
+
+
+def time_saved_per_toll(cost: Convex, solved: Solved, shipper: bool) -> Array:
+    """Return how fast total travel time falls as each link's toll rises."""
+    from revpref.traffic.sensitivity import response_root
+
+    root = response_root(solved.paths, cost.link_hessian(solved.flows))
+    social_costs = cost.convex_gradient(solved.flows[None])[0] + (0 if shipper else externality(cost, solved.flows))
+    return root @ (root.T @ social_costs)
 
 
 def best_tolls(traffic: Traffic, box: PriceBox, hints: Array | None) -> Best:
     """Marginal-cost tolls reach the system optimum. Where the limits forbid them, climb from nearby."""
-    from revpref.traffic.equilibrium import sensitivity_root, solve
+    from revpref.traffic.equilibrium import solve
 
     agent, domain, cost, none = traffic.agent, traffic.network, traffic.form(), np.zeros(box.dimension)
-
-    def externality(flows: Array) -> Array:
-        return none if agent.behaviour == "shipper" else cost.link_hessian(flows) @ flows
+    shipper, latest = agent.behaviour == "shipper", traffic.equilibrium(none)
 
     def with_slope(tolls: Array) -> tuple[float, Array]:
-        flows = agent.respond(tolls)
-        root = sensitivity_root(domain, cost, flows, tolls)
-        return -agent.total_latency(flows), root @ (root.T @ (agent.gradient(flows) + externality(flows)))
+        nonlocal latest  # The search takes short steps, so each equilibrium is a good start for the next.
+        latest = solve(domain, cost, tolls, max(agent.gap, _SEARCH_GAP), latest.paths)
+        flows = agent.respond(tolls) if traffic.own("respond") else latest.flows
+        return -agent.total_latency(flows), time_saved_per_toll(cost, latest, shipper)
 
-    ideal, known = agent.respond(none), agent.behaviour == "shipper"
+    def measured(tolls: Array) -> Best:
+        payoff = float(-agent.total_latency(agent.respond(tolls)))
+        return Best(tolls, payoff, proven=known and payoff >= ceiling - _AT_CEILING * abs(ceiling))
+
+    ideal, known = agent.respond(none), shipper
     if not known and (social_cost := cost.total_latency()) is not None:
         ideal, known = solve(domain, social_cost, none, agent.gap).flows, True
     ceiling = -agent.total_latency(ideal) if known else np.inf
-
-    def proven(payoff: float) -> bool:
-        return known and payoff >= ceiling - _AT_CEILING * abs(ceiling)
-
-    pigou = box.nearest(externality(ideal))
-    starts = [pigou, box.nearest(none), *([] if hints is None else box.nearest(hints[-1:]))]
-    best = Best(pigou, float(-agent.total_latency(agent.respond(pigou))), proven=False)
-    for start in starts:
-        if not proven(best.payoff):
-            best = max(best, climb(with_slope, start, box, 0.01 * abs(best.payoff)), key=lambda one: one.payoff)
-    return Best(best.prices, best.payoff, proven(best.payoff))
+    best = measured(box.nearest(none if shipper else externality(cost, ideal)))
+    for start in [best.prices, box.nearest(none), *([] if hints is None else box.nearest(hints[-1:]))]:
+        if not best.proven:
+            found = measured(climb(with_slope, start, box, 0.01 * abs(best.payoff)).prices)
+            best = max(best, found, key=lambda one: one.payoff)
+    return best

@@ -1,5 +1,7 @@
 """Solving for the flows that minimise a convex cost plus tolls, to a stated relative gap."""
 
+import sys
+import time
 from dataclasses import dataclass, field
 from functools import singledispatch
 
@@ -12,10 +14,16 @@ from revpref.numerics.convex import Convex
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, SolverError
 from revpref.traffic import paths as steps
+from revpref.traffic.joint_step import shift_jointly
 from revpref.traffic.latencies import Beckmann
 
 _MOST_ITERATIONS = 1000
 _PATIENCE = 60
+_PATIENT_WORK = 1_000_000_000
+_PLAIN_ITERATIONS = 15
+_SLOW_FALL = 0.4
+_NEARLY_SOLVED = 1e-5
+_SECONDS_BETWEEN_LINES = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,13 +34,53 @@ class Solved:
     paths: steps.Paths = field(repr=False)
 
 
+@dataclass
+class _Course:
+    """How one solve is going. Work is counted in links visited, so that no answer depends on the machine's speed."""
+
+    iteration: int = 0
+    reached: float = np.inf
+    total: float = np.inf
+    best: float = np.inf
+    least_total: float = np.inf
+    best_iteration: int = 0
+    swept_in_vain: bool = False
+    creeping: bool = False
+    """Whether shifts between two paths at a time have stopped paying."""
+    work: int = 0
+    halved: tuple[float, int] = (np.inf, 0)
+    """The gap when it last halved, and the work until then."""
+    due: float = np.inf
+
+    def note(self, iteration: int, reached: float, total: float, gap: float) -> None:
+        if reached < 0.9 * self.best or total < 0.9 * self.least_total:
+            self.best, self.least_total = min(self.best, reached), min(self.least_total, total)
+            self.best_iteration = iteration
+        if reached < self.halved[0] / 2:
+            self.halved = reached, self.work
+        slow = self.swept_in_vain and _SLOW_FALL * self.reached < reached < _NEARLY_SOLVED
+        self.creeping |= slow and iteration >= _PLAIN_ITERATIONS
+        self.iteration, self.reached, self.total = iteration, reached, total
+        if iteration == 1:  # The first one may have been spent compiling.
+            self.due = time.thread_time() + _SECONDS_BETWEEN_LINES
+        elif time.thread_time() > self.due and sys.stderr is not None:
+            # Whole lines, since several threads or worker processes may share the terminal with a progress bar.
+            print(f"Equilibrium: gap {reached:.1e} after {iteration} iterations, aiming at {gap:.0e}", file=sys.stderr)
+            self.due = time.thread_time() + _SECONDS_BETWEEN_LINES
+
+    @property
+    def stalled(self) -> bool:
+        in_vain = self.work - self.halved[1] > max(self.halved[1], _PATIENT_WORK)
+        return in_vain or self.iteration > self.best_iteration + _PATIENCE
+
+
 def solve(domain: Network, cost: Convex, tolls: Array, gap: float, start: steps.Paths | None = None) -> Solved:
     """Alternate shortest paths, which also measure the gap, with shifts of flow among the known paths."""
     count = domain.dimension
     if start is None or not cost.from_user:
         free_flow = _link_costs(domain, cost, np.zeros(count), tolls)
         start = start or steps.with_shortest(domain.roads, steps.no_paths(domain.roads), free_flow)[0]
-    paths, best, least_total, best_iteration = start, np.inf, np.inf, 0
+    paths, course = start, _Course()
     for iteration in range(_MOST_ITERATIONS):
         flows = steps.link_flows(paths, count)
         costs = _link_costs(domain, cost, flows, tolls)
@@ -41,14 +89,14 @@ def solve(domain: Network, cost: Convex, tolls: Array, gap: float, start: steps.
         reached = max(1 - shortest / total, 0.0) if total > 0 else 0.0
         if reached <= gap:
             return Solved(flows, reached, iteration, paths)
-        if reached < 0.9 * best or total < 0.9 * least_total:
-            best, least_total, best_iteration = min(best, reached), min(least_total, total), iteration
-        elif iteration > best_iteration + _PATIENCE:
+        course.note(iteration, reached, total, gap)
+        if course.stalled:
             break
-        _shift(cost, paths, flows, costs, tolls, total * max(0.02 * reached, 0.2 * gap), iteration)
+        _shift(cost, paths, flows, costs, tolls, total * max(0.02 * reached, 0.2 * gap), course)
     raise SolverError(
-        f"the equilibrium stalled at a relative gap of {best:.2g}, short of {gap:.2g}. "
-        "Allow a larger gap, or check that the cost is convex and smooth."
+        f"the equilibrium stalled at a relative gap of {course.best:.2g}, short of {gap:.2g}. "
+        f"Allow a larger gap, such as gap={10.0 ** np.ceil(np.log10(course.best)):g}"
+        + (", or check that the cost is convex and smooth." if cost.from_user else ".")
     )
 
 
@@ -73,7 +121,7 @@ def _link_costs(domain: Network, cost: Convex, flows: Array, tolls: Array) -> Ar
 
 @singledispatch
 def _shift(
-    cost: Convex, paths: steps.Paths, flows: Array, costs: Array, tolls: Array, wanted: float, iteration: int
+    cost: Convex, paths: steps.Paths, flows: Array, costs: Array, tolls: Array, wanted: float, course: _Course
 ) -> None:
     """Equalise under a quadratic model of a user's cost, then go as far that way as truly helps."""
     with np.errstate(all="ignore"):
@@ -92,14 +140,11 @@ def _shift(
 
 @_shift.register
 def _shift_exactly(
-    cost: Beckmann, paths: steps.Paths, flows: Array, costs: Array, tolls: Array, wanted: float, iteration: int
+    cost: Beckmann, paths: steps.Paths, flows: Array, costs: Array, tolls: Array, wanted: float, course: _Course
 ) -> None:
-    terms = np.stack(np.broadcast_arrays(cost.coefficients, cost.powers, cost.capacities[:, None]), axis=2)
-    steps.equalize(paths, flows, terms, tolls, wanted, 10 + 10 * iteration)
-
-
-def sensitivity_root(domain: Network, cost: Convex, flows: Array, tolls: Array) -> Array:
-    """Return R such that a small change in link costs moves the equilibrium by -R R' times it."""
-    directions = domain.tied_directions(flows, cost.convex_gradient(flows[None])[0] + tolls)
-    bends, axes = np.linalg.eigh(directions.T @ (cost.link_hessian(flows) @ directions))
-    return directions @ axes / np.sqrt(np.maximum(bends, 1e-9 * bends.max(initial=0)) + 1e-300)
+    sweeps = 10 + 10 * course.iteration
+    if course.creeping and shift_jointly(paths, costs, cost.slopes(flows), course.total * course.reached):
+        flows, sweeps = steps.link_flows(paths, len(flows)), 20
+        course.work += _PATIENT_WORK // 5
+    settled, work = steps.equalize(paths, flows, cost.table, tolls, wanted, sweeps)
+    course.swept_in_vain, course.work = not settled, course.work + work

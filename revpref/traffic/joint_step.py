@@ -19,14 +19,15 @@ _ACCURACY = 1e-7
 _NO_FLOW = 1e-9
 
 
-def shift_jointly(paths: Paths, amounts: Array, costs: Array, slopes: Array, excess: float) -> bool:
+def shift_jointly(paths: Paths, costs: Array, slopes: Array, excess: float) -> bool:
     """Move flow among ``paths`` to the minimum of a quadratic model, and say whether that could be done."""
     sides, mains, cycles = detours_of(paths, len(costs), 0.0)
     # Links that every detour treats alike form one stretch of road, with the sum of their slopes.
     kept, stretch = distinct_rows(cycles.T)
     if len(kept) > _MOST_STRETCHES or not 0 < len(sides) <= _MOST_PATHS:
         return False
-    pair = np.repeat(np.arange(len(amounts)), np.diff(paths.first_path))
+    pair = np.repeat(np.arange(len(paths.first_path) - 1), np.diff(paths.first_path))
+    amounts = np.bincount(pair, paths.flows)
     trips, (busiest, group) = amounts[pair[sides]], np.unique(mains, return_inverse=True)
     # The variables are the shares of trips that each side route gains, then each stretch's scaled change of flow.
     loading = sparse.diags_array(np.sqrt(np.bincount(stretch, slopes) / excess)) @ cycles.T.tocsr()[kept] * trips

@@ -27,18 +27,32 @@ class Beckmann(OwnForm):
         if min(self.coefficients.min(), self.powers.min()) < 0 or self.capacities.min() <= 0:
             raise InputError("latencies need nonnegative coefficients and powers, and positive capacities")
 
-    def _terms(self, x: Array) -> Array:
+    def terms(self, x: Array) -> Array:
         return self.coefficients * (x / self.capacities)[..., None] ** self.powers
 
     def convex_value(self, x: Array) -> Array:
-        return np.sum(x * (self._terms(x) / (self.powers + 1)).sum(axis=-1), axis=-1)
+        return np.sum(x * self.average_costs(x), axis=-1)
 
     def convex_gradient(self, x: Array) -> Array:
-        return self._terms(x).sum(axis=-1)
+        return self.terms(x).sum(axis=-1)
+
+    def average_costs(self, x: Array) -> Array:
+        """Return each link's part of the value, over its flow: the latency, if the value is total latency."""
+        return (self.terms(x) / (self.powers + 1)).sum(axis=-1)
+
+    def slopes(self, flows: Array) -> Array:
+        flows = np.maximum(flows, 1e-12 * self.capacities)
+        return (self.terms(flows) * self.powers).sum(axis=-1) / flows
 
     def link_hessian(self, flows: Array) -> Any:
-        flows = np.maximum(flows, 1e-12 * self.capacities)
-        return sparse.diags_array((self._terms(flows) * self.powers).sum(axis=-1) / flows)
+        return sparse.diags_array(self.slopes(flows))
+
+    @property
+    def table(self) -> Array:
+        """Per link and term: the coefficient, power and capacity, as the compiled solver takes them."""
+        table = np.empty((*self.powers.shape, 3))
+        table[..., 0], table[..., 1], table[..., 2] = self.coefficients, self.powers, self.capacities[:, None]
+        return table
 
     def plus(self, fixed: Array | float) -> "Beckmann":
         """Add a cost per link to the first term, which is the constant one."""

@@ -4,14 +4,15 @@ import difflib
 import functools
 import math
 import re
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from revpref.support.arrays import Array, vector
-from revpref.support.errors import InputError
+from revpref.support.errors import InputError, suggest
+from revpref.support.labels import in_order
 from revpref.traffic.directions import Edge, one_way_links
 from revpref.traffic.latencies import Beckmann
 
@@ -36,8 +37,34 @@ def edges_of(graph: Any) -> list[Edge]:
     return one_way_links(edges)
 
 
+def positions_of(graph: Any) -> dict[Hashable, Any] | None:
+    """Return where a networkx graph draws its nodes, if each has ``x`` and ``y``, or ``pos``."""
+    nodes = dict(graph.nodes(data=True)) if hasattr(graph, "is_directed") else {}
+    try:
+        return {node: vector("pos", own.get("pos", [own.get("x"), own.get("y")]), 2) for node, own in nodes.items()}
+    except InputError:
+        return None
+
+
 def _named(attributes: Any) -> dict[str, Any]:
     return {str(key).lower(): value for key, value in dict(attributes).items()}
+
+
+def link_mask(name: str, given: Any, links: Sequence[str]) -> Array:
+    """Mark some links, which are given by name, as (tail, head), or as True and False per link."""
+    if hasattr(given, "iloc") and given.dtype == bool:
+        given = in_order(name, given, links)
+    entries = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if entries and all(isinstance(entry, bool | np.bool_) for entry in entries):
+        mask = vector(name, entries, len(links)) > 0
+    else:
+        wanted = ["->".join(map(str, entry)) if isinstance(entry, tuple | list) else str(entry) for entry in entries]
+        if unknown := sorted(set(wanted).difference(links)):
+            raise InputError(f'there is no link "{unknown[0]}". {suggest(unknown[0], links)}', name)
+        mask = np.isin(links, wanted)
+    if not mask.any():
+        raise InputError("no link has a counter, so nothing would be seen. Name at least one.", name)
+    return mask
 
 
 def closed_links(edges: list[Edge]) -> list[int]:
@@ -74,7 +101,7 @@ def latencies_of(edges: list[Edge]) -> Beckmann | Callable[[Array], Array]:
         if callable(attributes.get("latency")):
             own[link] = attributes["latency"]
         try:
-            terms.append(([0.0], [0.0], 1.0) if link in own else _terms(attributes))
+            terms.append(([0.0], [0.0], 1.0) if link in own or _is_closed(attributes) else _terms(attributes))
         except InputError as error:
             raise InputError(f"link {tail}->{head}: {error}", "links", link) from None
     width = max(len(powers) for _, powers, _ in terms)

@@ -70,20 +70,20 @@ def _cycle_basis(first: Array, links: Array, signs: Array, link_count: int) -> A
     return basis[:, :rank]
 
 
-def response_root(paths: steps.Paths, slopes: Any) -> tuple[Array, Array]:
-    """Return the links whose flow can move, and R such that costs on them move it by -R R' times their change.
+def response_root(paths: steps.Paths, slopes: Any) -> Array:
+    """Return R such that a small change in link costs moves the equilibrium by -R R' times it.
 
-    ``slopes`` holds each latency's slope, or is the sparse Hessian of a cost that couples the links.
+    ``slopes`` holds each latency's slope, or is the Hessian of a cost that couples the links.
     """
     count = slopes.shape[0]
     basis = _cycle_basis(*steps.side_routes(paths, count, _IN_USE)[2:], count)
-    moving = np.flatnonzero(basis.any(axis=1))
-    if not len(moving):
-        return moving, np.zeros((0, 0))
-    cycles = basis[moving].astype(float)
-    steepness = cycles.T @ (slopes[moving, None] * cycles if slopes.ndim == 1 else (slopes @ basis)[moving])
-    steepness.flat[:: len(steepness) + 1] += _LEAST_STEEPNESS * steepness.max() + 1e-100
-    return moving, linalg.blas.dtrsm(1.0, np.linalg.cholesky(steepness), cycles.T, lower=True).T
+    root, moving = np.zeros(basis.shape), basis.any(axis=1)
+    if moving.any():
+        cycles = basis[moving].astype(float)
+        steepness = cycles.T @ (slopes[moving, None] * cycles if slopes.ndim == 1 else (slopes @ basis)[moving])
+        steepness.flat[:: len(steepness) + 1] += _LEAST_STEEPNESS * steepness.max() + 1e-100
+        root[moving] = linalg.blas.dtrsm(1.0, np.linalg.cholesky(steepness), cycles.T, lower=True).T
+    return root
 
 
 def origin_flows(roads: Roads, paths: steps.Paths) -> Array:

@@ -39,6 +39,9 @@ class UserLatencies(OwnForm):
             return np.array([flows @ self.latency(flows) for flows in x])
         return np.array([self._integral(flows) for flows in x])
 
+    def average_costs(self, x: Array) -> Array:
+        return np.array([self.latency(flows) for flows in x]).reshape(x.shape)
+
     def _integral(self, flows: Array) -> float:
         return quad(
             lambda share: flows @ self.latency(share * flows), 0, 1, epsabs=0, epsrel=1e-11, limit=500, full_output=True
@@ -55,5 +58,5 @@ class UserLatencies(OwnForm):
         return np.array([self._marginal(flows) for flows in x]).reshape(x.shape)
 
     def link_hessian(self, flows: Array) -> Any:
-        step = 1e-6 * (flows + 1e-3 * self.domain.upper)
+        step = 1e-6 * (flows + 1e-3 * self.domain.upper.max())
         return sparse.diags_array(np.maximum(self._marginal(flows + step) - self._marginal(flows), 0) / step)

@@ -1,0 +1,43 @@
+"""A routing twin that knows how sure it is."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from revpref.agents.base import configure
+from revpref.agents.routing import Behaviour, RoutingAgent
+from revpref.domains import Flows, network_of
+from revpref.support.errors import InputError
+from revpref.traffic.evidence import Evidence
+from revpref.traffic.latencies import Beckmann
+
+if TYPE_CHECKING:
+    from revpref.traffic.posterior import Posterior
+
+
+class LatencyTwin(RoutingAgent):
+    """An ordinary routing agent, with the evidence that it was learned from."""
+
+    function: Beckmann
+
+    def __init__(
+        self, function: Beckmann, domain: Flows, behaviour: Behaviour, gap: float | None, evidence: Evidence
+    ) -> None:
+        super().__init__(behaviour=behaviour, gap=gap)
+        configure(self, function, domain)
+        if evidence.spreads.shape != function.coefficients.shape:
+            raise InputError("is about other latencies", "evidence")
+        self.evidence = evidence
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        from revpref.traffic.posterior import Posterior  # numba is slow to import.
+        from revpref.traffic.variants import Variants
+
+        variants = Variants(network_of(self.domain), self.function, self.evidence.demand_spread > 0)
+        return Posterior(variants, self.evidence)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The posterior can take hundreds of megabytes, and follows from the rest."""
+        return {key: value for key, value in vars(self).items() if key != "posterior"}

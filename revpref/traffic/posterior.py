@@ -1,0 +1,79 @@
+"""What counts leave unknown about a calibrated model: a normal distribution of its variants (Laplace's method)."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from revpref.support.arrays import Array
+from revpref.support.blas import one_blas_thread
+from revpref.traffic.equilibrium import Solved
+from revpref.traffic.evidence import Evidence
+from revpref.traffic.latencies import Beckmann
+from revpref.traffic.variants import Prior, Variants, add_information, normal_draws, relative, weighted_rows
+
+GAP = 1e-7
+_WIDENINGS = 3
+_STEP_NOISE = 0.01
+_DISCOUNT = 0.5
+"""On the counts' information. One peak is narrower than the whole posterior, and intervals would cover too little."""
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """``variants`` are centred on the calibrated model."""
+
+    variants: Variants
+    evidence: Evidence
+
+    @property
+    def prior(self) -> Prior:
+        return Prior(self.evidence.spreads, self.evidence.demand_spread, self.evidence.pooled)
+
+    @cached_property
+    def seen(self) -> list[Solved]:
+        """The calibrated model's equilibrium at each of the observed tolls."""
+        return self.variants.all(lambda row: self.central(self.evidence.tolls[row]), len(self.evidence.tolls))
+
+    def central(self, tolls: Array) -> Solved:
+        return self.variants.solve(np.zeros(self.variants.size), tolls, GAP)
+
+    @cached_property
+    def factor(self) -> Array:
+        """Flows rise in steps as routes come into use, so information is averaged over draws, not taken at a point."""
+        rng, count = np.random.default_rng(0), len(self.evidence.tolls)
+        # A draw that crosses a step says that the truth is nearer, however exact the counts, but not how much nearer.
+        trust = min(self.evidence.noise / _STEP_NOISE, 1) ** 2
+        with one_blas_thread():
+            information = self._information(np.zeros((count, self.variants.size)))
+            for done in range(_WIDENINGS):
+                draws, share = relative(normal_draws(self.prior.factor(information), count, rng)), trust / (done + 2)
+                information *= 1 - share
+                information += share * self._information(draws)
+            return self.prior.factor(information, _DISCOUNT)
+
+    def _information(self, draws: Array) -> Array:
+        variants, evidence, seen = self.variants, self.evidence, self.seen
+
+        def rows(row: int) -> Array:
+            solved = variants.solve(draws[row], evidence.tolls[row], GAP, seen[row])
+            return weighted_rows(*variants.derivative(draws[row], solved), evidence.precisions[row])
+
+        information = np.zeros((variants.size, variants.size))
+        for batch in variants.each(rows, len(draws)):
+            add_information(information, batch)
+        return information
+
+    def draws(self, count: int, rng: np.random.Generator) -> Array:
+        return relative(normal_draws(self.factor, count, rng))
+
+    def outcomes(self, draws: Array, tolls: Array, shipper: bool = False) -> tuple[Array, Array]:
+        """Return each drawn variant's flows and total travel time."""
+        start = self.central(tolls)
+        flows = self.variants.all(lambda k: self.variants.solve(draws[k], tolls, GAP, start).flows, len(draws))
+        times = [total_time(self.variants.latencies(draw), own, shipper) for draw, own in zip(draws, flows)]
+        return np.array(flows), np.array(times)
+
+
+def total_time(cost: Beckmann, flows: Array, shipper: bool) -> float:
+    return float(flows @ (cost.average_costs if shipper else cost.convex_gradient)(flows))
