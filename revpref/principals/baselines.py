@@ -121,7 +121,9 @@ class TwoLevel(Seeker):
         stock = objective.pace(game.left)
         yield np.tile(prices, (self.inner, 1))
         target = game.latest(self.inner)[1].mean(axis=0)
-        floor = np.abs(target).mean() / 10 or 1.0  # Without one, a good that did not sell could never be targeted.
+        # A floor, equal in money for all goods, lets one that did not sell be targeted too.
+        sizes = np.maximum(np.abs(prices), box.upper - box.lower)
+        floor = (np.mean(np.abs(target) * sizes) / 10 or 1.0) / np.where(sizes > 0, sizes, 1.0)
         while True:
             unit = np.maximum(np.abs(target), 5 * floor)
             offset, payoffs, reached = ascent.offset() * unit, [], []
