@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOWEST := .venv/lowest
 
-.PHONY: demo test lowest
+.PHONY: demo test docs lowest
 
 demo: .venv/installed
 	$(BIN)/revpref run scenarios/pricing.yaml --out results/pricing
@@ -13,6 +13,9 @@ test: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -n auto
+
+docs: .venv/installed-dev
+	$(BIN)/mkdocs build --strict
 
 # The tests on the oldest version of each dependency that pyproject.toml allows, beside the newest of all else.
 lowest: | $(BIN)/pip

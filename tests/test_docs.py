@@ -1,5 +1,6 @@
 """Every example in the manual runs, in order, in an empty folder."""
 
+import inspect
 import re
 import shlex
 import sys
@@ -10,7 +11,7 @@ import revpref as rp
 from tests.support import ROOT
 
 PAGES = sorted((ROOT / "docs").glob("*.md"))
-BLOCK = re.compile(r"^```(\w+)(?: file=(\S+))?\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^```(\w+)(?: (?:title="|file=)([^"\s]+)"?)?\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 @pytest.mark.parametrize(
@@ -42,10 +43,9 @@ def test_the_key_reference_is_current(revpref):
     assert (ROOT / "docs/scenario-keys.md").read_text() == revpref("schema", "--markdown").stdout
 
 
-def test_every_public_name_is_in_the_reference():
-    text = (ROOT / "docs/api.md").read_text()
-    modules = [rp, rp.functions, rp.learners, rp.principals, rp.pac, rp.analysis, rp.optimize, rp.testing]
-    assert [name for module in modules for name in module.__all__ if not re.search(rf"`{name}[`(]", text)] == []
+def test_every_public_module_is_in_the_reference():
+    modules = [module.__name__ for module in (rp, *(getattr(rp, name) for name in rp.__all__)) if inspect.ismodule(module)]
+    assert sorted(re.findall(r"^::: (.+)", (ROOT / "docs/api.md").read_text(), re.MULTILINE)) == sorted(modules)
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *PAGES], ids=lambda page: page.stem)

@@ -65,7 +65,7 @@ def propose(
     if first.is_settled or first.gain <= _ROUNDING:
         return first
     hedged = judged(_best_on_average(twin, box, first.tolls, 0.01 * untolled, rng))
-    return hedged if hedged.is_shown or not first.is_shown and hedged.gain > _ROUNDING else first
+    return hedged if hedged.is_shown or (not first.is_shown and hedged.gain > _ROUNDING) else first
 
 
 def _best_on_average(twin: LatencyTwin, box: PriceBox, start: Array, size: float, rng: np.random.Generator) -> Array:
