@@ -102,7 +102,10 @@ def load(path: PathLike) -> Any:
     except (KeyError, TypeError, ValueError, AttributeError, IndexError, RecursionError) as error:
         raise DamagedError(f"{path}: the file is damaged ({type(error).__name__}: {error}). {_REMEDY}") from None
     if fails_digest(stored):
-        raise DamagedError(f"{path}: the file is damaged (its contents do not match its digest). {_REMEDY}")
+        raise DamagedError(
+            f"{path}: the file is damaged (its contents do not match its digest). {_REMEDY} "
+            'If you edited it on purpose, remove its "digest".'
+        )
     return thing
 
 

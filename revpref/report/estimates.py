@@ -98,7 +98,8 @@ def summarized(
     if against is not None and against not in names:
         raise InputError(f'there is no learner or principal "{against}". {suggest(against, names)}', "against")
     if at_round is not None and at_round not in (scored := rows["round"].unique()):
-        raise InputError(f"no score is for round {at_round}; the rounds run from {min(scored, default=0)}", "round")
+        nearest = min(scored, key=lambda other: abs(other - at_round), default=None)
+        raise InputError(f"no score is for round {at_round}. The nearest scored round is {nearest}.", "round")
     found = []
     for setting, group in groups(rows if at_round is None else rows[rows["round"] <= at_round], [*vary, "metric"]):
         tables = {(*key.values(),): by_replication(one) for key, one in groups(group, ["principal", "learner"])}

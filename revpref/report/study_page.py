@@ -27,8 +27,8 @@ PLOTS = {
         "Rivals' prices",
         "Dashed lines are the Nash prices, at which no rival gains by changing its own. Dotted lines are the prices "
         "that a single owner would post, as far as a local search finds them. Both are for the last round, and all "
-        f"are means over replications, with a confidence band. At most {curves.MOST_REPORT_ROWS} settings and {curves.MOST_GOODS} goods "
-        "are drawn.",
+        f"are means over replications, with a confidence band. At most {curves.MOST_REPORT_ROWS} settings and "
+        f"{curves.MOST_GOODS} goods are drawn.",
     ),
     "learning_curves": (
         "Learning curves",
