@@ -69,7 +69,7 @@ def _descend(function: Convex, box: BoxRegion, slopes: Array) -> Array:
 
 
 def _in_all_goods(marks: Array) -> Array:
-    return np.ascontiguousarray(marks.T).all(axis=0)  # Several times as fast as along short rows.
+    return np.logical_and.reduce(np.ascontiguousarray(marks.T))  # Several times as fast as along short rows.
 
 
 def _direction(hessian: Array, force: Array, held: Array, width: Array) -> Array:
