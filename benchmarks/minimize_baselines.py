@@ -1,5 +1,7 @@
 """The paper's baselines on loss (9). Each yields its point after every pass over the data."""
 
+import itertools
+
 import numba
 import numpy as np
 
@@ -48,11 +50,27 @@ def _sgd_pass(rows, penalty, x, order, done, offset):
             x[k] -= step * (2 * penalty * x[k] - miss * rows[s, k])
 
 
-def sgd(problem):
-    x, rng, count = problem.start.copy(), np.random.default_rng(0), len(problem.rows)
-    for done in range(0, 10**15, count):
-        _sgd_pass(problem.rows, problem.penalty, x, rng.permutation(count), done, np.mean(problem.rows**2) * len(x))
+def _sample(problem):
+    return problem.rows[: max(len(problem.rows) // 20, 10)]
+
+
+def _loss(rows, penalty, x):
+    return np.logaddexp(0, -(rows @ x)).mean() + penalty * x @ x
+
+
+def _sgd(rows, penalty, offset):
+    x, rng = np.zeros(rows.shape[1]), np.random.default_rng(0)
+    for done in itertools.count(0, len(rows)):
+        _sgd_pass(rows, penalty, x, rng.permutation(len(rows)), done, offset)
         yield x
+
+
+def sgd(problem):
+    """Choose the first step by one pass over 5% of the rows, as MISO1 chooses its curvature."""
+    sample, penalty = _sample(problem), problem.penalty
+    offsets = np.mean(np.sum(sample**2, axis=1)) * 2.0 ** np.arange(-6, 10)
+    offset = min(offsets, key=lambda offset: _loss(sample, penalty, next(_sgd(sample, penalty, offset))))
+    return _sgd(problem.rows, penalty, offset)
 
 
 @numba.njit
@@ -91,11 +109,10 @@ def _miso(rows, penalty, curvature, adaptive):
 
 def miso1(problem, shrink=1.0, adaptive=False):
     """Choose the curvature by one pass over 5% of the rows."""
-    sample = problem.rows[: max(len(problem.rows) // 20, 10)]
+    sample = _sample(problem)
 
     def loss_after_a_pass(curvature):
-        x = next(_miso(sample, problem.penalty, curvature, False))
-        return np.logaddexp(0, -sample @ x).mean() + problem.penalty * x @ x
+        return _loss(sample, problem.penalty, next(_miso(sample, problem.penalty, curvature, False)))
 
     curvature = min(np.max(np.sum(sample**2, axis=1)) / 4 / 2.0 ** np.arange(16), key=loss_after_a_pass)
     return _miso(problem.rows, problem.penalty, shrink * curvature, adaptive)

@@ -14,15 +14,21 @@ class Logistic:
         self.start = np.zeros(features.shape[1])
 
     def both(self, x):
+        """Share the work, so that a method which needs values pays little for them."""
         margins = self.rows @ x
-        value = -special.log_expit(margins).mean() + self.penalty * x @ x
-        return value, 2 * self.penalty * x - special.expit(-margins) @ self.rows / len(margins)
+        odds = np.exp(-np.abs(margins))
+        value = np.mean(np.log1p(odds) - np.minimum(margins, 0)) + self.penalty * x @ x
+        return value, self._gradient(x, margins, odds)
+
+    def _gradient(self, x, margins, odds):
+        return 2 * self.penalty * x - (np.where(margins > 0, odds, 1) / (1 + odds)) @ self.rows / len(margins)
 
     def value(self, x):
         return -special.log_expit(self.rows @ x).mean() + self.penalty * x @ x
 
     def gradient(self, x):
-        return 2 * self.penalty * x - special.expit(-self.rows @ x) @ self.rows / len(self.rows)
+        margins = self.rows @ x
+        return self._gradient(x, margins, np.exp(-np.abs(margins)))
 
     def optimum(self):
         """Newton's method, to rounding error."""

@@ -1,5 +1,7 @@
 import _thread
 import itertools
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,13 +13,25 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import revpref as rp
-from tests.support import best_permutation_gain, convex_sample, karp_margin
+from revpref.fitting import cycle_mean, planes, scan
+from tests.support import ROOT, best_permutation_gain, convex_sample, karp_margin
 
 every_solver = pytest.mark.parametrize("solver", ["graph", "highs"])
 
 
+def use_kernels(patch):
+    for module in (cycle_mean, planes, scan):
+        patch.setattr(module, "MOST_ROWS_IN_NUMPY", 0)
+
+
+@pytest.fixture(params=["numpy", "compiled"])
+def either_path(request, monkeypatch):
+    if request.param == "compiled":
+        use_kernels(monkeypatch)
+
+
 @every_solver
-def test_known_small_cases(solver):
+def test_known_small_cases(solver, either_path):
     alone = rp.fit([1], [2], solver=solver)
     assert (alone.rationalizable, alone.margin, alone.cycle) == (True, np.inf, None)
     assert alone.function.gradient([[-5], [7]]).ravel().tolist() == [2, 2]
@@ -84,7 +98,7 @@ def awkward(kind, rng, noise):
 @every_solver
 @pytest.mark.parametrize("noise", [0, 0.1])
 @pytest.mark.parametrize("kind", ["plain", "duplicates", "equal gradients", "grid", "constant columns", "line", "wide"])
-def test_the_margin_is_karps_whatever_the_order_origin_and_units(kind, noise, solver, rng):
+def test_the_margin_is_karps_whatever_the_order_origin_and_units(kind, noise, solver, rng, either_path):
     x, p = awkward(kind, rng, noise)
     truth, scale = karp_margin(x, p), x.std(axis=0) @ p.std(axis=0)
     found = rp.fit(x, p, solver=solver)
@@ -112,7 +126,7 @@ def test_the_margin_is_karps_whatever_the_order_origin_and_units(kind, noise, so
 
 
 @given(st.integers(0, 1000), st.integers(1, 4), st.sampled_from([0, 0.01, 1]))
-def test_random_data_keep_their_margin_under_any_units(seed, d, noise):
+def test_random_data_keep_their_margin_under_any_units(either_path, seed, d, noise):
     rng = np.random.default_rng(seed)
     (x, p), units = convex_sample(rng, 40, d, noise), 10 ** rng.uniform(-9, 9, d)
     assert rp.fit(x[::-1] * units, p[::-1] / units).margin == pytest.approx(karp_margin(x, p), abs=1e-12)
@@ -127,6 +141,41 @@ def test_a_large_fit_is_certified_by_its_own_intercepts_and_cycle(d, noise, rng)
     assert slack.min() == pytest.approx(found.margin, abs=1e-12)
     tight = np.unique(np.argwhere(slack < found.margin + 1e-12))
     assert karp_margin(x[tight], p[tight]) == pytest.approx(found.margin, abs=1e-12)
+
+
+@pytest.mark.parametrize("noise", [0, 0.1])
+@pytest.mark.parametrize("d", [1, 2, 8])
+def test_small_and_large_fits_centre_the_intercepts_alike(d, noise, rng, monkeypatch):
+    x, p = convex_sample(rng, 150, d, noise)
+    small = rp.fit(x, p)
+    use_kernels(monkeypatch)
+    assert rp.fit(x, p).intercepts == pytest.approx(small.intercepts, abs=1e-11)
+
+
+@pytest.mark.parametrize("d", [1, 3, 10, 40])
+@pytest.mark.parametrize(("size", "shift"), [(1, 0), (1, 1e3), (1e-25, 0), (1e6, 0), (1e16, 1e45), (1e16, -1e45)])
+def test_the_scan_misses_no_plane_that_single_precision_cannot_see(d, size, shift, rng):
+    x, p = size * rng.normal(size=(2, 400, d))
+    offsets, owners = (shift or size**2) * rng.uniform(1, 2, 400), np.arange(400)
+    heights = x @ p.T + offsets
+    np.fill_diagonal(heights, -np.inf)
+    top, reached = heights.max(axis=1), rng.random(400) < 0.5
+    floors = top + np.where(reached, -1e-12, 1e-12) * np.abs(heights[np.isfinite(heights)]).max()
+    hits = scan.Scanner(x, owners, p, owners, scan.spatial_order(x)).highest(offsets, floors, 1)
+    assert sorted(hits.points) == np.flatnonzero(reached).tolist()
+    assert hits.planes.tolist() == heights.argmax(axis=1)[hits.points].tolist()
+
+
+def test_small_fits_do_not_import_the_compiler():
+    code = """
+import sys, numpy as np, revpref as rp
+buyer = rp.Buyer(rp.functions.Log([6, 4]), rp.Box([0, 0], 10))
+seen = rp.principals.Random(low=1, high=3).interact(buyer, 100, seed=0)
+rp.learners.FCF().learn(seen)
+assert not rp.fit(seen.choices, seen.prices[::-1], loss="squared").rationalizable
+assert "numba" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
 
 
 def test_intercepts_on_a_line_follow_the_trapezoid_rule(rng):
