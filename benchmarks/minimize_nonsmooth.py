@@ -18,8 +18,8 @@ import revpref as rp
 ACCURACY, MOST_CALLS = 1e-6, 3000
 
 
-class Finished(Exception):
-    pass
+class Finished(BaseException):
+    """Not an Exception, which a peer might catch."""
 
 
 def ours(both, start):
@@ -80,7 +80,7 @@ def granso(both, start, scaled, curvature):
     options = pygransoStruct()
     vars(options).update(x0=torch.from_numpy(start[:, None].copy()), torch_device=torch.device("cpu"), globalAD=False)
     vars(options).update(print_level=0, maxit=MOST_CALLS, scaleH0=scaled, wolfe2=curvature, ngrad=1, opt_tol=0.0)
-    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+    with contextlib.redirect_stdout(io.StringIO()):
         pygranso(var_spec={"x": [len(start), 1]}, combined_fn=combined, user_opts=options)
 
 

@@ -91,7 +91,7 @@ def minimize(
     x, gradients, values = stacked(oracle.history)
     # Gradients can agree pair by pair and still fit no convex function, which would void a kink's certificate.
     doubtful = ending in (Ending.OUT_OF_CALLS, Ending.STALLED, Ending.UNBOUNDED) or kinked
-    rows = np.flatnonzero(np.abs(gradients).max(axis=1) < _STEEPEST_FITTED)[: 10 * WINDOW] if doubtful else []
+    rows = np.flatnonzero([np.abs(slope).max() < _STEEPEST_FITTED for slope in gradients if doubtful])[: 10 * WINDOW]
     if len(rows) and not fit(x[rows], gradients[rows], tolerance=GRADIENT_NOISE, progress=False).rationalizable:
         ending, message = Ending.NOT_CONVEX, "The gradients contradict convexity: no convex function fits them."
     result = _described(oracle.best or Point(start, np.full(len(start), np.nan), np.nan))
