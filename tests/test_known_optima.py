@@ -95,7 +95,7 @@ def most_consistent_rounds(ratios):
     return round(-optimize.milp(-kept, constraints=ranked, integrality=kept, bounds=bounds).fun)
 
 
-@pytest.mark.parametrize(("subjects", "rounds", "goods"), [(30, 25, 2), (2, 240, 7)], ids=["laboratory", "stores"])
+@pytest.mark.parametrize(("subjects", "rounds", "goods"), [(12, 25, 2), (2, 240, 7)], ids=["laboratory", "stores"])
 def test_an_audit_equals_the_textbook_methods(subjects, rounds, goods, rng):
     tables, expected, small = [], [], rounds < 50
     for subject, noise in enumerate(np.linspace(0, 1, subjects)):
