@@ -28,6 +28,31 @@ _TIE, _TIE_AT_ZERO = 1e-10, 1e-14
 
 @dataclass(frozen=True, kw_only=True)
 class Score:
+    """How far a twin is from the true agent. ``rp.pac.score`` returns it.
+
+    Attributes
+    ----------
+    gradient_rmse
+        The root mean square length of the gradient error, in the directions that the choice identifies.
+    miss_rate, miss_rate_upper
+        The share of draws whose gradient error is ``epsilon`` or more, and its one-sided Clopper-Pearson bound.
+    response_rmse
+        The root mean square distance between predicted and true choices.
+    identified_dimension
+        The mean number of directions that a test choice identifies.
+    draws
+        The number of test draws that identify anything. With none, the gradient figures are NaN.
+    value_rmse
+        The root mean square error of the hidden function at the test choices, less its mean. NaN without one.
+
+    Examples
+    --------
+    >>> truth, twin = (rp.Buyer(rp.functions.Quadratic([1], [top], shape="concave"), rp.Box(0, 9)) for top in (5, 5.2))
+    >>> found = rp.pac.score(twin, truth, [[1], [2], [3]])
+    >>> found.miss_rate, found.draws
+    (1.0, 3)
+    """
+
     gradient_rmse: float
     """The root mean square length of the gradient error, in the directions that the choice identifies."""
     miss_rate: float
@@ -167,7 +192,28 @@ def score(
 ) -> Score:
     """Compare a twin with the true agent at prices that no learner saw.
 
-    ``test_prices`` may also be ``Observations`` from a probe, whose choices are then the test points.
+    Parameters
+    ----------
+    twin, agent
+        The learned agent, and the true one.
+    test_prices
+        A row of prices per draw, or ``Observations`` from a probe, whose choices are then the test points.
+    epsilon
+        A gradient this far from the truth, or farther, is a miss.
+    confidence
+        The probability that the bound on the miss rate holds.
+
+    Returns
+    -------
+    Score
+        The errors in gradients, choices and values, and the miss rate with its bound.
+
+    Examples
+    --------
+    >>> truth, twin = (rp.Buyer(rp.functions.Quadratic([1], [top], shape="concave"), rp.Box(0, 9)) for top in (5, 5.2))
+    >>> found = rp.pac.score(twin, truth, [[1], [2], [3]])
+    >>> round(found.gradient_rmse, 6), round(found.response_rmse, 6)
+    (0.2, 0.2)
     """
     check(score, locals())
     if not isinstance(agent, Agent):
