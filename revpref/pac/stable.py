@@ -23,7 +23,33 @@ _REPLACEMENTS = 3
 
 @dataclass(frozen=True, kw_only=True)
 class Stability:
-    """Means over trials. A bound is None where its theorem's conditions do not hold."""
+    """The lecture's quantities beside their bounds. ``rp.pac.stability`` returns it.
+
+    Each is a mean over trials. A bound is None where its theorem's conditions do not hold.
+
+    Attributes
+    ----------
+    regularization
+        The weight of the penalty; its median, if it differs between trials.
+    stability, stability_error, stability_bound
+        How much the loss on a training round rises when a fresh round replaces it; its standard error; its bound.
+    generalization_gap, generalization_gap_error
+        Risk less empirical risk, and its standard error. The bound on ``stability`` applies to it too.
+    risk, oracle_bound
+        The mean loss on the test draws, and the oracle inequality's bound on it.
+    excess_risk, excess_risk_bound
+        Risk less that of the best weights within the norm bound, and the theorem's bound on it.
+
+    Examples
+    --------
+    >>> from functools import partial
+    >>> buyer = rp.Buyer(rp.functions.Log([6, 4]), rp.Box([0, 0], 6), noise=0.1)
+    >>> draw = partial(rp.principals.Random(low=1, high=3).interact, buyer)
+    >>> learner = rp.learners.Regularized(loss="absolute", regularization="theory", norm_bound=4, ridges=2)
+    >>> found = rp.pac.stability(learner, draw, 20, trials=2, test_size=50, seed=0)
+    >>> bool(found.risk < found.oracle_bound)
+    True
+    """
 
     regularization: float
     stability: float
@@ -51,7 +77,38 @@ def stability(
     test_size: Annotated[Whole, about("Draws that stand in for the whole distribution.", ge=10)] = 2000,
     seed: Seed = None,
 ) -> Stability:
-    """Measure replace-one stability, the generalisation gap and excess risk on ``draw(rounds, seed=...)``."""
+    """Measure replace-one stability, the generalisation gap and excess risk on ``draw(rounds, seed=...)``.
+
+    Parameters
+    ----------
+    learner
+        A ``Regularized`` learner.
+    draw
+        Called as ``draw(rounds, seed=generator)``, it returns that many independent observations.
+    rounds
+        The size of each training sample.
+    trials
+        The number of independent training samples.
+    test_size
+        The number of draws that stand in for the whole distribution.
+    seed
+        An integer or a numpy Generator, to make the result repeat.
+
+    Returns
+    -------
+    Stability
+        Each quantity, beside the lecture's bound on it.
+
+    Examples
+    --------
+    >>> from functools import partial
+    >>> buyer = rp.Buyer(rp.functions.Log([6, 4]), rp.Box([0, 0], 6), noise=0.1)
+    >>> draw = partial(rp.principals.Random(low=1, high=3).interact, buyer)
+    >>> learner = rp.learners.Regularized(loss="absolute", regularization="theory", norm_bound=4, ridges=2)
+    >>> found = rp.pac.stability(learner, draw, 20, trials=2, test_size=50, seed=0)
+    >>> bool(found.stability < found.stability_bound)
+    True
+    """
     check(stability, locals())
     check_draw(draw)
     if not isinstance(learner, Regularized):
