@@ -17,6 +17,6 @@ principals:
 learners:
   fitted: {type: surplus}
 
-rounds: 600
-replications: 2
-score: {after: [60, 200, 600], test_size: 200}
+rounds: 400
+replications: 4
+score: {after: [60, 400], test_size: 200}

@@ -44,7 +44,9 @@ def test_the_key_reference_is_current(revpref):
 
 
 def test_every_public_module_is_in_the_reference():
-    modules = [module.__name__ for module in (rp, *(getattr(rp, name) for name in rp.__all__)) if inspect.ismodule(module)]
+    modules = [
+        module.__name__ for module in (rp, *(getattr(rp, name) for name in rp.__all__)) if inspect.ismodule(module)
+    ]
     assert sorted(re.findall(r"^::: (.+)", (ROOT / "docs/api.md").read_text(), re.MULTILINE)) == sorted(modules)
 
 

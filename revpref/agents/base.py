@@ -1,5 +1,6 @@
 """What every agent does: answer prices with the choice that is best under its hidden function."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, ClassVar
@@ -9,14 +10,14 @@ import numpy as np
 from revpref.agents.kind import Kind
 from revpref.agents.model import Model
 from revpref.agents.noise import checked_noise
-from revpref.agents.subclasses import adapt
+from revpref.agents.subclasses import adapt, overrides
 from revpref.domains import Domain
 from revpref.domains.base import labels_in
 from revpref.functions.base import Function, convex_form, labels_on, with_shape
 from revpref.functions.custom import Custom
 from revpref.observations import Observations, checked_names
 from revpref.support.arrays import Array, Seed
-from revpref.support.errors import InputError
+from revpref.support.errors import InputError, warn
 from revpref.support.labels import check_same_order, each_row, rows_of
 from revpref.support.notebook import facts_table
 
@@ -208,14 +209,26 @@ def goods_of(agent: Agent) -> tuple[str, ...]:
 
 
 def agent_in_round(agent: Agent, round: int) -> Agent:
-    then = agent.in_round(round)
-    if not isinstance(then, Agent) or (then.kind, model_of(then).domain.dimension) != (
-        agent.kind,
-        agent.domain.dimension,
-    ):
-        raise InputError(
-            f"{type(agent).__name__}.in_round must return a {agent.kind} agent with the same goods, not {then!r:.60}"
-        )
+    """Ask a copy, so that a subclass which sets its own attributes for the round leaves other rounds alone."""
+    if not overrides(agent, "in_round"):
+        return model_of(agent).in_round(round)
+    name, spare = f"{type(agent).__name__}.in_round", copy.copy(agent)
+    then = spare.in_round(round)
+    if not isinstance(then, Agent) or (then.kind, len(goods_of(then))) != (agent.kind, len(goods_of(agent))):
+        raise InputError(f"{name} must return a {agent.kind} agent with the same goods, not {then!r:.60}")
+    check_same_order(name, None if then.goods is None else goods_of(then), goods_of(agent))
+    changed = {key: value for key, value in vars(spare).items() if value is not vars(agent).get(key)}
+    if numbers := {key: value for key, value in changed.items() if isinstance(value, int | float | np.ndarray)}:
+        (again := copy.copy(spare)).in_round(round)
+        if not all(np.array_equal(value, vars(again)[key]) for key, value in numbers.items()):
+            raise InputError(
+                f"{name} builds on its earlier calls. Scores ask for rounds out of order, so compute from the round alone."
+            )
+    if overrides(agent, "random_choice") and not model_of(then).noisy:
+        warn(f"{name} returns an agent with no random_choice, so no choice is random. Return one of your own class.")
+    if agent.noise and not then.noise and "noise" not in vars(then):
+        then = copy.copy(then)
+        then.noise = agent.noise
     return then
 
 

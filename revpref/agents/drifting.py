@@ -8,13 +8,14 @@ from revpref.agents.base import Agent, agent_in_round, model_of
 from revpref.agents.composite import Composite
 from revpref.agents.model import Model
 from revpref.support.arrays import Array
-from revpref.support.errors import InputError
+from revpref.support.errors import InputError, during
 from revpref.support.labels import per_good
 from revpref.support.options import Numbers, Whole, about, check
 
 Rate = Annotated[Numbers, about("How much each good's marginal value, or marginal cost, rises in every round.")]
 Shift = Annotated[Numbers, about("How much it rises once, in the round given by at.")]
 At = Annotated[Annotated[Whole, about("", ge=1)] | None, about("The first round after the shift.")]
+_NET = "these prices are net of the change in tastes"
 
 
 class Tilted(Composite):
@@ -85,6 +86,10 @@ class _Tilt(Model):
         return (self.plain.agent,)
 
     @property
+    def labels(self) -> tuple[str, ...]:
+        return self.plain.labels
+
+    @property
     def noisy(self) -> bool:
         return super().noisy or self.plain.noisy
 
@@ -100,10 +105,12 @@ class _Tilt(Model):
         return Tilted(agent_in_round(self.plain.agent, round), self.tilt_in(round)) if self.drifts else self.agent
 
     def solve(self, prices: Array) -> Array:
-        return self.plain.respond(self.felt(prices))
+        with during(_NET):
+            return self.plain.respond(self.felt(prices))
 
     def draw(self, prices: Array, rng: np.random.Generator) -> Array:
-        return self.plain.agent.observe(self.felt(prices), seed=rng).choices
+        with during(_NET):
+            return self.plain.agent.observe(self.felt(prices), seed=rng).choices
 
     def given_level(self, x: Array) -> Array:
         return self.plain.level(x) + x @ self.tilt

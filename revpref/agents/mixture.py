@@ -25,6 +25,10 @@ class Mixture(SurplusModel):
         raise NotImplementedError
 
     @property
+    def labels(self) -> tuple[str, ...]:
+        return model_of(self.members[0]).labels
+
+    @property
     def noisy(self) -> bool:
         return super().noisy or any(model_of(member).noisy for member in self.members)
 

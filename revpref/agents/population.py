@@ -110,6 +110,11 @@ class _Drawn(Mixture):
             choices[drawn == member] = self.members[member].observe(prices[drawn == member], seed=rng).choices
         return choices
 
+    def record(self, prices: Array, choices: Array, seed: Any, values: bool) -> Observations:
+        if values:
+            raise InputError("cannot be recorded for a population, whose members each have their own", "values")
+        return super().record(prices, choices, seed, values)
+
     def observations(self, choices: Array, **rounds: Any) -> Observations:
         return super().observations(choices, counted=~np.isnan(choices), **rounds)
 

@@ -37,7 +37,7 @@ def own_method(agent: Any, name: str) -> Callable[[Array], Any] | None:
 
 
 def overrides(agent: Any, name: str) -> bool:
-    return not is_built_in(getattr(agent, name))
+    return callable(method := getattr(agent, name)) and not is_built_in(method)
 
 
 def checked_answer(who: str, answer: Any, shape: tuple[int, ...], given: Array) -> Array:

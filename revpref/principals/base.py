@@ -136,11 +136,13 @@ class Principal:
         """
         blank = model_of(agent).blank()
         design, prices = self._design(blank), for_goods(history, blank.goods or ()).prices
-        objective, box = design.objective, design.box if design.listed is None else None
-        if objective is None or costs is not None or rewards is not None:
-            if costs is None and rewards is None:
-                costs, rewards = getattr(self, "costs", None), getattr(self, "rewards", None)
-            objective = Objective.of(blank, costs=costs, rewards=rewards)
+        box = design.box if design.listed is None else None
+        if costs is None and rewards is None:
+            costs, rewards = getattr(self, "costs", None), getattr(self, "rewards", None)
+        stocks = (getattr(self, name, None) for name in ("stock_per_round", "stock_in_total"))
+        objective = Objective.of(blank, costs, rewards, *stocks)
+        if low is None and high is None and box is None and design.probed is None:
+            low, high = getattr(self, "low", None), getattr(self, "high", None)
         if (low is None) != (high is None):
             raise InputError("give both low and high, or neither")
         if low is not None:

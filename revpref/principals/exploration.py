@@ -21,7 +21,7 @@ from revpref.support.arrays import Array
 _SPENDING = 0.6
 """For all goods together, since a rational twin learns about each from the others too."""
 _WIDEST, _SPAN = 0.3, 0.1
-"""The largest stray, and the span over which curvature is measured, as shares of the price limits."""
+"""As shares of the price limits: the largest stray, and the span over which the twin is measured or extrapolated."""
 
 
 def noisy_prices(
@@ -39,7 +39,8 @@ def noisy_prices(
     prices, choices = game.latest(game.done)
     stock = objective.pace(game.left, choices)
     prices, choices = prices[rows], choices[rows]
-    best = best_prices(twin, objective.terms, box, rng, prices[-count:].mean(axis=0)[None], stock).prices
+    trusted = box.clipped(prices.min(axis=0) - _SPAN * box.widths, prices.max(axis=0) + _SPAN * box.widths)
+    best = best_prices(twin, objective.terms, trusted, rng, prices[-count:].mean(axis=0)[None], stock).prices
     recent = slice(len(prices) // 2, None)
     noise = np.std((choices[recent] - twin.respond(prices[recent])) @ (best - objective.terms))
     curvature = _curvature(twin, objective.terms, best, box)

@@ -74,6 +74,12 @@ def regret_of(
         best = best_prices(agent, objective.terms, box, np.random.default_rng(0), prices[np.argsort(paced)[-3:]], stock)
         most = np.full(len(prices), max(best.payoff, allowed.max()))
     earned = paced
+    if np.isfinite(objective.per_round).any() and model_of(agent).noisy:
+        warn(
+            "the stock of a round is applied to the mean demand. Random demand can exceed it, so real sales are lower."
+        )
+    if np.isfinite(objective.in_total).any() and changing:
+        warn("regret compares with selling the stock evenly. Demand changes, so a rule can do better than that.")
     if np.isfinite(objective.in_total).any():
         earned = objective.earned(prices, objective.sales(np.vstack([then.respond(rows) for then, rows in parts])))
     return Regret(
@@ -106,5 +112,8 @@ def surroundings(prices: Array, objective: Objective) -> PriceBox:
     box = PriceBox(np.minimum(least, floor), 4 * np.maximum(np.abs(prices).max(axis=0), terms))
     if not objective.visible:  # Which links could be tolled is unknown, so allow all.
         box = PriceBox(box.lower, np.full(len(least), np.abs(prices).max() * 4 or 1.0))
-    warn(f"regret compares with the best prices from {show(box.lower)} to {show(box.upper)}. Give low and high.")
+    warn(
+        f"regret compares with the best prices from {show(box.lower)} to {show(box.upper)}. "
+        "To choose the range, give low and high: in a scenario, under score."
+    )
     return box

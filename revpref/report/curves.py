@@ -65,6 +65,8 @@ class _Lines:
             if log:  # The delta method's interval for log(mean) never reaches zero, which is off the axis.
                 factor = np.exp(np.minimum((upper - mean) / mean.where(mean > 0), _WIDEST_LOG_BAND))
                 lower, upper = mean / factor, mean * factor
+            if metric == "miss_rate":
+                upper = np.minimum(upper, 1)
             marker = _MARKERS[place % len(_MARKERS)] if len(mean) < 20 else ""
             style = {"color": colour, "linestyle": _DASHES[place // len(COLOURS)], "marker": marker, "markersize": 3.5}
             axes.plot(mean.index, mean, label=label, gid="named", **style)
@@ -112,7 +114,7 @@ def _scale(panels: Sequence[Any], means: Any, *, log_x: bool, log_y: bool) -> No
             log_axis(axes, "y")
         else:
             axes.set_ylim(0 if (means >= 0).all() else bottom, top)
-        if log_x and axes.lines:
+        if log_x and any(np.isfinite(np.asarray(line.get_ydata(), float)).any() for line in axes.lines):
             log_axis(axes, "x")
 
 
@@ -173,7 +175,7 @@ def metric_figure(
 
 def overview(scores: pd.DataFrame, vary: list[str], metrics: list[str], confidence: float) -> Any:
     """Return a report's figure, with a column per metric; None if the study has none of them."""
-    if not (metrics := [metric for metric in metrics if (scores["metric"] == metric).any()]):
+    if not (metrics := [metric for metric in metrics if scores["value"][scores["metric"] == metric].notna().any()]):
         return None
     rows = scores[scores["metric"].isin([*metrics, *(f"{metric}_bound" for metric in metrics)])]
     of_principals, settings = metrics[0] in PRINCIPALS_SCORES, _settings(rows, vary)

@@ -14,6 +14,7 @@ _THEORY = [
     "approximation_error", "optimization_error", "estimation_error",
 ]  # fmt: skip
 _RIVALRY = ["final_payoff", "nash_payoff", "joint_payoff", "nash_gap", "collusion", "nash_verified"]
+_SAME_BENCHMARK = 1e-3
 TWINS, LAST_ROUND = "Twins against the truth", "The principal's last round"
 RIVALS, RIVALS_PRICES = "Rivals' payoffs", "Rivals' prices"
 
@@ -75,7 +76,10 @@ def summary_tables(scores: pd.DataFrame, vary: list[str]) -> dict[str, pd.DataFr
         if "cumulative_regret" in payoffs and payoffs["principal"].nunique() > 1:
             settings = [payoffs[key] for key in vary] or np.zeros(len(payoffs))
             ranks = payoffs["cumulative_regret"].groupby(settings, observed=True).rank(method="min")
-            payoffs["rank"] = ranks.astype("Int64")
+            best = payoffs["best_payoff"].groupby(settings, observed=True)
+            alike = best.transform("max") - best.transform("min") <= _SAME_BENCHMARK * payoffs["best_payoff"].abs()
+            if alike.any():  # Regrets against different best payoffs say nothing of who did better.
+                payoffs["rank"] = ranks.where(alike).astype("Int64")
     if (rivals := tables.get(RIVALS)) is not None:
         rivals["nash"] = np.where(rivals.pop("nash_verified") == 1, "verified", "unverified")
         tables |= {RIVALS: rivals.drop(columns=["learner", "round"]), RIVALS_PRICES: rival_prices(scores, vary)}

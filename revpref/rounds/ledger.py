@@ -1,11 +1,24 @@
 """The rounds so far, which grow and are shown at a cost that does not depend on how many there are."""
 
+from typing import Any
+
 import numpy as np
 
 from revpref.observations import Observations, by_round, unchecked
 from revpref.support.arrays import Array
 
 _COPIED_ROUNDS = 256
+
+
+class _Rows(np.ndarray):
+    """A read-only table that hands out a single row as a copy, which a principal may well change and post."""
+
+    def __getitem__(self, key: Any) -> Any:
+        found = self.view(np.ndarray)[key]
+        return found.copy() if isinstance(key, int | np.integer) else found
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else array.view(np.ndarray)
 
 
 class Ledger:
@@ -33,7 +46,7 @@ class Ledger:
         rounds = {name: view[: self.done] for name, view in self._views.items()}
         copying = self._written_to or self.done <= _COPIED_ROUNDS
         self._copies = {name: view.copy() for name, view in rounds.items()} if copying else {}
-        return unchecked(self.blank, **(self._copies or rounds))
+        return unchecked(self.blank, **(self._copies or {name: view.view(_Rows) for name, view in rounds.items()}))
 
     def whole(self) -> Observations:
         return unchecked(self.blank, **self.columns)

@@ -129,9 +129,11 @@ def with_draws(custom: Any, options: dict[str, Any], rng: np.random.Generator) -
         if isinstance(given, Mapping) and given.keys() == {"low", "high"}:
             wanted = parameters.get(key)
             default = np.asarray(wanted and wanted.default, object)
-            if default.size and all(isinstance(entry, int | float) for entry in default.flat):
+            if wanted and wanted.annotation in (int, "int"):
+                options[key] = round(drawn(key, given, None, rng))
+            elif default.size and all(isinstance(entry, int | float) for entry in default.flat):
                 options[key] = drawn(key, given, default.shape or None, rng)
-            elif wanted and wanted.annotation in (float, "float"):
+            elif wanted and wanted.annotation in (float, "float", float | None, "float | None"):
                 options[key] = drawn(key, given, None, rng)
             else:
                 warn(

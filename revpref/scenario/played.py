@@ -15,7 +15,7 @@ from revpref.observations.rivals import at_rival_prices, rival_prices
 from revpref.pac.scoring import TestSet
 from revpref.principals import Principal
 from revpref.principals.limits import PriceBox
-from revpref.principals.regret import regret_of, surroundings
+from revpref.principals.regret import regret_of
 from revpref.principals.rivalry import Rival, rivalry_scores
 from revpref.rounds import Seat, play_together, test_draws, uniform_draws
 from revpref.scenario import theory_checks
@@ -124,8 +124,10 @@ class Played:
             if stage.objective is None or stage.own is None:
                 warn(f"no Nash prices are computed, because {stage.name} has no costs or rewards.")
                 return {}
-            box = stage.limits or surroundings(posted[:, stage.own], stage.objective)
-            rivals.append(Rival(stage.own, box, stage.objective.terms, stage.objective.pace(len(posted))))
+            if stage.limits is None:
+                warn(f"no Nash prices are computed, because {stage.name} has no limits. Give low and high under score.")
+                return {}
+            rivals.append(Rival(stage.own, stage.limits, stage.objective.terms, stage.objective.pace(len(posted))))
         scores = rivalry_scores(agent_in_round(self.agent, len(posted)), rivals, posted) if rivals else ()
         return {stage.name: own for stage, own in zip(self.world, scores)}
 

@@ -1,5 +1,6 @@
 """A quick check of users' agents before a study, for faults that would make its scores mislead."""
 
+import copy
 from collections.abc import Iterator
 
 import numpy as np
@@ -24,11 +25,25 @@ def doubts(agent: Agent, prices: Array) -> Iterator[str]:
     """Try a spare copy of an agent at a few prices."""
     for part in custom_parts(agent):
         try:
-            doubt = _doubt(agent_in_round(part, 1), prices)
+            doubt = _unrepeatable(part, prices) or _doubt(agent_in_round(part, 1), prices)
         except Exception:  # The run itself reports an error, with its round.
             continue
         if doubt:
             yield f"scores against {type(part).__name__} may mislead. {doubt}"
+
+
+def _unrepeatable(agent: Agent, prices: Array) -> str | None:
+    if overrides(agent, "in_round"):
+        first, _, again = (agent_in_round(agent, round).respond(prices) for round in (2, 3, 2))
+        if not np.allclose(first, again, rtol=_TOLERANCE, atol=0):
+            return (
+                "in_round gives another agent when it is asked for the same round again. Compute from the round alone."
+            )
+    if overrides(agent, "random_choice"):
+        first, again = (agent.observe(np.repeat(prices, 5, axis=0), seed=0).choices for _ in range(2))
+        if not np.array_equal(first, again):
+            return "random_choice differs under the same seed. Draw all its randomness from rng."
+    return None
 
 
 def _doubt(agent: Agent, prices: Array) -> str | None:
@@ -39,10 +54,12 @@ def _doubt(agent: Agent, prices: Array) -> str | None:
     except Violation as violation:
         return " ".join(str(violation).split())
     if overrides(agent, "random_choice"):
-        drawn, mean = agent.observe(np.tile(prices[0], (_DRAWS, 1)), seed=0).choices, agent.respond(prices[0])
+        quiet, mean = copy.copy(agent), agent.respond(prices[0])
+        quiet.noise = 0.0
+        drawn = quiet.observe(np.tile(prices[0], (_DRAWS, 1)), seed=0).choices
         # A rare outcome may not be drawn at all, so allow for a few of them.
         error = drawn.std(axis=0) / np.sqrt(_DRAWS) + np.abs(drawn).max() / _DRAWS
-        if not agent.noise and np.any(np.abs(drawn.mean(axis=0) - mean) > _STANDARD_ERRORS * error):
+        if np.any(np.abs(drawn.mean(axis=0) - mean) > _STANDARD_ERRORS * error):
             return (
                 f"At prices {show(prices[0])}, random_choice has a mean of {show(drawn.mean(axis=0))}, "
                 f"but respond gives {show(mean)}. Let respond return the mean."

@@ -139,3 +139,60 @@ def test_a_subclass_keeps_keywords_and_named_goods():
 
     assert Shopper().value(x=[1, 4]) == Shopper().value(bundle=[1, 4]) == 3
     assert rp.ContractAgent(f.Quadratic([1, 2]), goods=pd.Index(["a", "b"])).goods == ("a", "b")
+
+
+class Setting(rp.Buyer):
+    domain, weight = rp.Box([0], [50]), 0
+
+    def respond(self, prices):
+        return self.weight / prices - 1
+
+    def in_round(self, round):
+        self.weight = 9 * round
+        return self
+
+
+def test_in_round_may_set_attributes_but_not_build_on_them():
+    seller = Fixed(prices=[2])
+    regret = seller.regret(Setting(), seller.interact(Setting(), 3), costs=1, low=1, high=8)
+    assert regret.payoffs == pytest.approx([3.5, 8, 12.5])
+
+    class Walking(Setting):
+        def in_round(self, round):
+            self.weight += 9
+            return self
+
+    with pytest.raises(rp.RevprefError, match="builds on its earlier calls"):
+        seller.interact(Walking(), 3)
+
+
+def test_in_round_keeps_noise_and_the_order_of_goods():
+    class Plain(rp.Buyer):
+        def in_round(self, round):
+            return rp.Buyer(f.Log([6, 4]), goods=["a", "b"])
+
+    seller = Fixed(prices=[[2, 2]])
+    assert seller.interact(Plain(f.Log([6, 4]), noise=0.3), 50, seed=0).choices[:, 0].std() == pytest.approx(
+        0.6, abs=0.2
+    )
+    with pytest.raises(rp.RevprefError, match="another order"):
+        seller.interact(Plain(f.Log([6, 4]), goods=["b", "a"]), 1)
+
+
+@pytest.mark.parametrize("made_of", [rp.Drifting, lambda one: rp.Population([one]), lambda one: rp.Market([one])])
+def test_labels_reach_through_agents_made_of_others(made_of):
+    buyer = rp.Buyer(f.Log(pd.Series({"coffee": 6, "tea": 4})))
+    assert made_of(buyer).respond(pd.Series({"tea": 1, "coffee": 2})) == pytest.approx([2, 3])
+
+
+def test_a_subclass_may_use_natural_private_names():
+    class Mine(rp.Buyer):
+        _model, in_round, random_choice = "linear", 0, False
+
+    class Rule(rp.principals.Principal):
+        _design = (2, 1)
+
+        def post(self, history, rng):
+            return self._design
+
+    assert Rule().interact(Mine(f.Log([6, 4])), 1).choices.tolist() == [[2, 3]]

@@ -18,16 +18,19 @@ NASH = np.linalg.solve(SLOPES + 1.5 * np.eye(2), INTERCEPTS + 1.5)
 JOINT = (np.linalg.solve(SLOPES, INTERCEPTS) + 1) / 2
 
 
-def test_a_principal_that_writes_to_its_history_changes_nothing():
+@pytest.mark.parametrize("wait", [1, 300])
+def test_a_principal_that_writes_to_its_history_changes_nothing(wait):
     class Stepper(Principal):
         def post(self, history, rng):
-            if not len(history):
+            if len(history) < wait:
                 return [1, 1]
             prices = history.prices[-1]
             prices += 0.01
             return prices
 
-    assert Stepper().interact(SHOPPER, 400).prices[:, 0] == pytest.approx(1 + np.arange(400) / 100)
+    assert Stepper().interact(SHOPPER, 400).prices[:, 0] == pytest.approx(
+        1 + np.maximum(np.arange(400) - wait + 1, 0) / 100
+    )
 
 
 def test_a_long_history_is_shown_without_copying():
@@ -93,7 +96,7 @@ def test_scarce_stock_is_sold_at_the_price_that_clears_it(stock):
 
 def test_nothing_is_earned_once_the_stock_is_gone():
     seller = Bandit(costs=1, low=1, high=6, stock_in_total=[5, 0])
-    assert seller.regret(SHOPPER, SHOPPER.observe([[3, 2]] * 4)).payoffs == pytest.approx([4, 4, 2, 0])
+    assert seller.regret(SHOPPER, SHOPPER.observe([[3, 2]] * 4), costs=1).payoffs == pytest.approx([4, 4, 2, 0])
 
 
 @pytest.mark.parametrize(

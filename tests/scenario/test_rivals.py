@@ -69,3 +69,45 @@ score: {{after: 6, test_size: 10}}
     fresh = rp.run(write("study.yaml", text + "learners: {paper: {type: fcf}}"))
     monkeypatch.setattr("revpref.scenario.played.Played._play", None)
     assert rp.run("study.yaml", "out").scores.equals(fresh.scores)
+
+
+def test_regrets_against_different_benchmarks_are_not_ranked(write, revpref):
+    study = """
+agents:
+  shopper: {type: buyer, value: {type: log, weights: [25]}}
+principals:
+  narrow: {type: random, costs: 1, low: 1.9, high: 2}
+  wide: {type: bandit, costs: 1, low: 1, high: 8}
+rounds: 10
+"""
+    output = " ".join(revpref("run", write("study.yaml", study), "--workers", 1).output.split())
+    assert "cannot be ranked" in output and " rank " not in output
+
+
+def test_an_agent_with_no_function_gets_a_report_and_its_faults_noted(write):
+    write(
+        "odd.py",
+        """
+import numpy as np
+import revpref as rp
+
+class Odd(rp.Buyer):
+    domain = rp.Box([0], [50])
+
+    def respond(self, prices):
+        return 9 / prices - 1
+
+    def random_choice(self, prices, rng):
+        return self.respond(prices) * np.random.uniform(0.5, 1.5)
+""",
+    )
+    study = """
+agents: {odd: {type: odd.py:Odd}}
+principals: {store: {type: random, low: 1, high: 3}}
+learners: {paper: {type: fcf}}
+rounds: 40
+score: {after: [5, 40], test_size: 10}
+"""
+    results = rp.run(write("study.yaml", study), out="out")
+    assert results.scores.query("metric == 'value_rmse'")["value"].isna().all()
+    assert "Draw all its randomness from rng" in str(results.manifest["notes"])
