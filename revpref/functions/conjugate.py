@@ -15,42 +15,39 @@ _STEEPEST = 12.0
 """Below that share of its usual price, a logarithm goes on as a line. Above this, an exponential as a parabola."""
 
 
+def cheapness(s: Array, unit: Array, logarithmic: Array) -> tuple[Array, Array]:
+    """Return ``PriceIndex``'s t, and its derivative in u."""
+    relative = np.where(logarithmic, np.maximum(1 - s / unit, _LEAST_PRICE_SHARE), 1.0)
+    return (s / unit - (1 - relative)) / relative - np.log(relative), 1 / relative
+
+
 class PriceIndex(OwnForm):
     """size * (sum_i exp(offsets[i] + rates[i] * t[i])) ** power / power, which is convex in the slopes s.
 
-    With u = (s - origin) / unit, t is u, or -log(1 - u) for the ``logarithmic`` goods. If s is minus the price and
-    the unit is minus the origin, that is minus the log of the relative price, and this is a CES buyer's surplus.
+    With u = s / unit, t is u, or -log(1 - u) for the ``logarithmic`` goods. If s is how far the price is below the
+    unit, that is minus the log of the relative price, and this is the surplus of a CES buyer of substitutes.
     Without logarithms, a power near 0 gives the logit's.
     """
 
     shape = "convex"
 
     def __init__(
-        self,
-        origin: Numbers,
-        unit: Numbers,
-        logarithmic: Numbers,
-        offsets: Numbers,
-        rates: Numbers,
-        power: float,
-        size: float,
+        self, unit: Numbers, logarithmic: Numbers, offsets: Numbers, rates: Numbers, power: float, size: float
     ) -> None:
-        self.origin = vector("origin", origin)
-        self.dimension = d = len(self.origin)
-        self.unit, self.logarithmic = positive("unit", unit, d), vector("logarithmic", logarithmic, d) != 0
+        self.unit = positive("unit", unit)
+        self.dimension = d = len(self.unit)
+        self.logarithmic = vector("logarithmic", logarithmic, d) != 0
         self.offsets, self.rates = vector("offsets", offsets, d), positive("rates", rates, d)
         self.power, self.size = positive("power and size", [power, size]).tolist()
 
-    def parts(self, s: Array) -> tuple[Array, Array, Array, Array]:
-        """Return t, its derivative in u, each good's share of the sum, and the logarithm of the sum."""
-        u = (s - self.origin) / self.unit
-        relative = np.where(self.logarithmic, np.maximum(1 - u, _LEAST_PRICE_SHARE), 1.0)
-        t = (u - (1 - relative)) / relative - np.log(relative)
+    def _parts(self, s: Array) -> tuple[Array, Array, Array]:
+        """Return the derivative of t in u, each good's share of the sum, and the logarithm of the sum."""
+        t, speeds = cheapness(s, self.unit, self.logarithmic)
         levels = self.offsets + self.rates * t
         top = levels.max(axis=1, keepdims=True)
         terms = np.exp(levels - top)
         total = terms.sum(axis=1, keepdims=True)
-        return t, 1 / relative, terms / total, top + np.log(total)
+        return speeds, terms / total, top + np.log(total)
 
     def _exponential(self, index: Array) -> tuple[Array, Array]:
         return self.size * np.exp(np.minimum(self.power * index, _STEEPEST)), np.maximum(
@@ -58,21 +55,62 @@ class PriceIndex(OwnForm):
         )
 
     def convex_value(self, x: Array) -> Array:
-        height, beyond = self._exponential(self.parts(x)[3][:, 0])
+        height, beyond = self._exponential(self._parts(x)[2][:, 0])
         return height * (1 + beyond + beyond**2 / 2) / self.power
 
     def convex_gradient(self, x: Array) -> Array:
-        _, speeds, shares, index = self.parts(x)
+        speeds, shares, index = self._parts(x)
         height, beyond = self._exponential(index)
         return height * (1 + beyond) * shares * speeds * (self.rates / self.unit)
 
     def convex_hessian(self, x: Array) -> Array:
-        _, speeds, shares, index = self.parts(x)
+        speeds, shares, index = self._parts(x)
         height, beyond = self._exponential(index)
         speeds, curved = speeds / self.unit, self.logarithmic & (speeds < 1 / _LEAST_PRICE_SHARE)
         pulls = shares * speeds * self.rates
         own = diagonals(height * (1 + beyond) * pulls * speeds * (self.rates + curved))
         return own + (height * (self.power - 1 - beyond))[:, :, None] * outers(pulls)
+
+
+class ComplementIndex(OwnForm):
+    """size * (sum_i weights[i] * q[i] ** rates[i]) ** -power / power, where q = 1 - s / unit is the relative price.
+
+    With rates up to 1, this is the surplus of a CES buyer of complements; at 1, of one who buys fixed bundles.
+    """
+
+    shape = "convex"
+
+    def __init__(self, unit: Numbers, weights: Numbers, rates: Numbers, power: float, size: float) -> None:
+        self.unit = positive("unit", unit)
+        self.dimension = d = len(self.unit)
+        self.weights, self.rates = positive("weights", weights, d, zero=True), positive("rates", rates, d)
+        self.power, self.size = positive("power and size", [power, size]).tolist()
+        if self.rates.max() > 1:
+            raise InputError("must be at most 1", "rates")
+
+    def _parts(self, s: Array) -> tuple[Array, Array, Array, Array, Array]:
+        """Return the sum's first and second derivatives in each price, then the outer function and its two."""
+        relative = np.maximum(1 - s / self.unit, _LEAST_PRICE_SHARE)
+        below, terms = relative - (1 - s / self.unit), self.weights * relative**self.rates
+        rises = terms * self.rates / relative
+        total = np.sum(terms - rises * below, axis=1, keepdims=True)
+        held = np.maximum(total, max(_LEAST_PRICE_SHARE, np.exp(-_STEEPEST / self.power)))
+        fall, beyond = self.size * held ** (-self.power - 1), held - total
+        bend = fall * (self.power + 1) / held
+        value = fall * (held / self.power + beyond) + bend * beyond**2 / 2
+        own = rises * (1 - self.rates) / relative * (below == 0)
+        return rises / self.unit, own / self.unit**2, value, fall + bend * beyond, bend
+
+    def convex_value(self, x: Array) -> Array:
+        return self._parts(x)[2][:, 0]
+
+    def convex_gradient(self, x: Array) -> Array:
+        rises, _, _, fall, _ = self._parts(x)
+        return fall * rises
+
+    def convex_hessian(self, x: Array) -> Array:
+        rises, own, _, fall, bend = self._parts(x)
+        return diagonals(fall * own) + bend[:, :, None] * outers(rises)
 
 
 class Conjugate(OwnForm, ConjugateForm):

@@ -24,11 +24,38 @@ _MASKS = {
 
 
 class Learner(ABC):
-    """Turns observations into a twin. A subclass writes ``learn``."""
+    """Turns observations into a twin. A subclass writes ``learn``.
+
+    Examples
+    --------
+    >>> class Recent(rp.learners.Learner):
+    ...     def learn(self, observations):
+    ...         return rp.learners.FCF().learn(observations[-2:])
+    >>> seen = rp.Observations(prices=[[1], [2], [3]], choices=[[5], [3], [2]], kind="buyer")
+    >>> Recent().learn(seen).respond([1])
+    array([3.])
+    """
 
     @abstractmethod
     def learn(self, observations: Observations) -> Agent:
-        """Return an agent of the observed kind that imitates the observed one."""
+        """Learn an agent that imitates the observed one.
+
+        Parameters
+        ----------
+        observations : Observations
+            Posted prices, and the choices made at them.
+
+        Returns
+        -------
+        Agent
+            The twin, of the observed kind. A built-in learner puts what it measured in ``twin.diagnostics``.
+
+        Examples
+        --------
+        >>> seen = rp.Observations(prices=[[1], [2], [3]], choices=[[6], [4], [2]], kind="buyer")
+        >>> rp.learners.Separable().learn(seen).respond([2.5])
+        array([3.])
+        """
 
 
 class BuiltInLearner(Configured, Learner):

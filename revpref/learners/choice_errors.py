@@ -13,6 +13,7 @@ from revpref.numerics.conjugate import Constraints, Response, pass_through, resp
 from revpref.support.arrays import Array
 
 _ACCURACY = 1e-7
+_TRIAL_STEPS = 30
 _SMALL_CHOICE = 0.4
 """No choice is trusted more than one of this share of the usual size, as the model is never exact."""
 _PRIOR_ROUNDS = 20
@@ -45,12 +46,14 @@ class ChoiceErrors:
         parts = {name: getattr(self, name)[chosen] for name in ("z", "choices", "deviations")}
         return replace(self, **parts, informative=self.informative * len(chosen) / len(self.z), _start=None)
 
-    def response(self, model: SurplusModel) -> Response:
+    def response(self, model: SurplusModel, **limits: int) -> Response:
         if self._latest is None or self._latest[0] is not model:
             parts = []
             for block in blocks(len(self.z), len(self.constraints.limits) ** 2 + len(model.parameters)):
                 start = None if self._start is None else self._start[block]
-                parts.append(respond(model.surplus, self.constraints, self.z[block], start, accuracy=_ACCURACY))
+                parts.append(
+                    respond(model.surplus, self.constraints, self.z[block], start, accuracy=_ACCURACY, **limits)
+                )
             self._latest = model, Response(*map(np.concatenate, zip(*parts)))
         return self._latest[1]
 
@@ -61,7 +64,8 @@ class ChoiceErrors:
         return float(np.sqrt(np.mean(((self.choices - self.response(model).choices) / self.spreads) ** 2)))
 
     def squared_error(self, model: SurplusModel) -> float:
-        with np.errstate(all="ignore"):  # A trial step may be wild.
+        with np.errstate(all="ignore"):  # A trial step may be wild, and is then given up soon.
+            self.response(model, steps=_TRIAL_STEPS)
             return float(np.sum(self._residuals(model) ** 2))
 
     def normal_equations(self, model: SurplusModel) -> NormalEquations:

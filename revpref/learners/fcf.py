@@ -11,6 +11,7 @@ from revpref.domains import Domain, Hull, region_of
 from revpref.fitting import fit
 from revpref.fitting.front import check_solver
 from revpref.learners.base import BuiltInLearner, shape_of, twin_of
+from revpref.learners.baseline import warn_if_regression_wins
 from revpref.numerics.polyhedra import Polyhedron
 from revpref.observations import Observations
 from revpref.support.options import about
@@ -24,7 +25,20 @@ def planar_domain(seen: Observations) -> Domain:
 
 @dataclass(frozen=True, kw_only=True)
 class FCF(BuiltInLearner):
-    """First-order convex fitting (Algorithm 1). Data that fail the test get the fit of least slack."""
+    """First-order convex fitting (Algorithm 1). Data that fail the test get the fit of least slack.
+
+    Parameters
+    ----------
+    solver : str
+        "graph", or a Pyomo solver such as "highs".
+
+    Examples
+    --------
+    >>> seen = rp.Observations(prices=[[1], [2], [3]], choices=[[5], [3], [2]], kind="buyer")
+    >>> twin = rp.learners.FCF().learn(seen)
+    >>> twin.respond([2]), twin.diagnostics
+    (array([3.]), {'slack': 0.0})
+    """
 
     solver: Annotated[str, about('"graph", or a Pyomo solver such as "highs".')] = "graph"
 
@@ -38,4 +52,7 @@ class FCF(BuiltInLearner):
         gradients = KINDS[seen.kind].revealed_gradients(seen.prices)
         found = fit(seen.choices, gradients, shape=shape_of(seen), solver=self.solver, values=seen.values)
         slack = 0.0 if found.rationalizable else -found.margin
-        return twin_of(seen.kind, found.function, planar_domain(seen), slack=slack)
+        twin = twin_of(seen.kind, found.function, planar_domain(seen), slack=slack)
+        if slack and seen.kind in super()._kinds:
+            warn_if_regression_wins(self, twin, seen)
+        return twin

@@ -65,7 +65,22 @@ class Hinge:
 
 @dataclass(frozen=True, kw_only=True)
 class Piecewise(BuiltInLearner):
-    """Reads the pieces off the observed gradients, then places them; from values, where they are observed."""
+    """Reads the pieces off the observed gradients, then places them; from values, where they are observed.
+
+    Parameters
+    ----------
+    pieces : int
+        The most linear pieces that the function may have.
+    loss : {"exact", "hinge"}
+        The multiclass hinge tolerates mislabelled pieces.
+
+    Examples
+    --------
+    >>> truth = rp.functions.PiecewiseLinear([[3], [1]], [0, 1], shape="concave")
+    >>> seen = rp.principals.Probe(values=True).interact(rp.Buyer(truth, rp.Box([0], [1])), 20, seed=0)
+    >>> rp.learners.Piecewise(pieces=2).learn(seen).respond([2]).round(3)
+    array([0.5])
+    """
 
     pieces: Annotated[Whole, about("k, the most pieces that the function may have.", ge=1, le=1000)] = 20
     loss: Annotated[Literal["exact", "hinge"], about("The multiclass hinge tolerates mislabelled pieces.")] = "exact"

@@ -11,6 +11,7 @@ from revpref.agents import Agent
 from revpref.agents.kinds import slopes_of
 from revpref.domains import region_of
 from revpref.learners.base import BuiltInLearner, bounded_domain, need_rounds, polyhedron_of, shape_of, twin_of
+from revpref.learners.baseline import warn_if_regression_wins
 from revpref.learners.cutting_planes import minimize_with_cuts
 from revpref.learners.features import Features
 from revpref.learners.gradient_losses import GradientLoss
@@ -133,7 +134,31 @@ class Problem:
 
 @dataclass(frozen=True, kw_only=True)
 class Regularized(BuiltInLearner):
-    """Minimises the mean loss plus lambda |w|^2 over nonnegative mixes of fixed convex features."""
+    """Minimises the mean loss plus lambda |w|^2 over nonnegative mixes of fixed convex features.
+
+    Parameters
+    ----------
+    loss : {"squared", "absolute", "regret"}
+        Half the squared gradient error, its absolute sum, or the agent's regret under the model.
+    regularization : float, "validation" or "theory"
+        Lambda: a number, chosen on a held-out quarter, or as the theorems prescribe. With validation, each good's
+        error is weighed by its width in the domain, so that the goods' units do not matter.
+    norm_bound : float, optional
+        B, the largest |w| to compete with. If absent it comes from the data, and no excess bound holds.
+    method : {"exact", "sgd"}
+        The exact minimiser, or projected stochastic gradient descent for large samples.
+    ridges : int
+        The number of random ridge features.
+    seed : int
+        Seeds the features, the validation split and the descent.
+
+    Examples
+    --------
+    >>> shopper = rp.Buyer(rp.functions.Log([6, 4]), rp.Box([0, 0], [5, 5]))
+    >>> seen = rp.principals.Random(low=1, high=3).interact(shopper, 100, seed=0)
+    >>> rp.learners.Regularized().learn(seen).respond([2, 2]).round(1)
+    array([2., 1.])
+    """
 
     loss: Annotated[
         Literal["squared", "absolute", "regret"],
@@ -163,7 +188,7 @@ class Regularized(BuiltInLearner):
         if self.method == "exact" and self.loss != "regret":
             problem.gradient_loss(seen).check_size()
         spans = np.ptp(levelled(seen.choices), axis=0)
-        if len(seen) >= 10 and np.any((spans > 0) & (spans < 0.04 * problem.features.unit)):
+        if doubted := len(seen) >= 10 and np.any((spans > 0) & (spans < 0.04 * problem.features.unit)):
             warn(
                 "the choices fill under 2% of the domain, and the features are spread over all of it. "
                 "Narrow the domain, or use Smooth."
@@ -192,4 +217,7 @@ class Regularized(BuiltInLearner):
             "optimality_gap": gap,
         }
         known = {name: value for name, value in measured.items() if not np.isnan(value)}
-        return twin_of(seen.kind, problem.features.function(weights, shape_of(seen)), bounded_domain(seen), **known)
+        twin = twin_of(seen.kind, problem.features.function(weights, shape_of(seen)), problem.domain, **known)
+        if validated and not doubted:  # A lambda that is given may be meant to flatten the fit.
+            warn_if_regression_wins(self, twin, seen)
+        return twin

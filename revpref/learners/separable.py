@@ -11,6 +11,7 @@ from revpref.agents import Agent
 from revpref.agents.kinds import slopes_of
 from revpref.functions.splines import Splines
 from revpref.learners.base import BuiltInLearner, bounded_domain, polyhedron_of, shape_of, twin_of
+from revpref.learners.baseline import CLOSE_FIT, warn_if_regression_wins
 from revpref.learners.gradient_losses import GradientLoss
 from revpref.learners.separability import dependent_good
 from revpref.learners.units import least_bends, paired_units, without_copies
@@ -24,7 +25,17 @@ _MOST_KNOTS = 12
 
 @dataclass(frozen=True, kw_only=True)
 class Separable(BuiltInLearner):
-    """Interpolates each good's gradient monotonically, by isotonic regression where the data are noisy."""
+    """Learns a value or cost that is a sum of one term per good, and warns if the data say otherwise.
+
+    It interpolates each good's gradient monotonically, by isotonic regression where the data are noisy.
+
+    Examples
+    --------
+    >>> shopper = rp.Buyer(rp.functions.Log([6, 4]))
+    >>> seen = rp.principals.Random(low=1, high=3).interact(shopper, 100, seed=0)
+    >>> rp.learners.Separable().learn(seen).gradient([2, 1]).round(2)
+    array([2., 2.])
+    """
 
     def _learn(self, seen: Observations) -> Agent:
         self._need_rounds(seen, 2)
@@ -44,10 +55,16 @@ class Separable(BuiltInLearner):
                 knots[good] = np.array([region.lower[good], region.upper[good]])
                 levels[good] = slopes[:, good].mean() + bends[good] * (knots[good] - x[:, good].mean())
             function = Splines(*zip(*map(_extended, knots, levels, region.lower, region.upper)), shape=shape_of(seen))
+        twin = twin_of(seen.kind, function, region, relative_residual=np.sqrt(np.mean(residuals**2)))
         if (odd := dependent_good((x - x.mean(axis=0)) / unit, residuals, isinstance(domain, BoxRegion))) is not None:
             name = seen.goods[odd] if seen.goods else odd
-            warn(f"the data are not separable: the gradient in good {name} moves with other goods. Smooth allows that.")
-        return twin_of(seen.kind, function, region, relative_residual=np.sqrt(np.mean(residuals**2)))
+            warn(
+                f"the data are not separable: the gradient in good {name} moves with other goods. "
+                "Smooth allows that, and for noisy choices so does Surplus."
+            )
+        elif twin.diagnostics["relative_residual"] > CLOSE_FIT:
+            warn_if_regression_wins(self, twin, seen)
+        return twin
 
 
 def _unabsorbed(domain: Polyhedron, x: Array, residuals: Array, unit: Array) -> Array:

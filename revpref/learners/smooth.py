@@ -11,6 +11,7 @@ from revpref.agents import Agent
 from revpref.agents.kinds import slopes_of
 from revpref.learners import ridge_model
 from revpref.learners.base import BuiltInLearner, bounded_domain, polyhedron_of, shape_of, twin_of
+from revpref.learners.baseline import CLOSE_FIT, warn_if_regression_wins
 from revpref.learners.ridge_model import RidgeModel
 from revpref.learners.training import NormalEquations, Schedule, Trained, blocks, train
 from revpref.learners.units import least_bends, paired_units, without_copies
@@ -146,9 +147,48 @@ def _valleys(z: Array, bends: Array) -> Array:
     return columns * np.sqrt(bends[steady])
 
 
+def smooth_twin(seen: Observations, seed: int) -> Agent:
+    x, slopes = seen.choices, slopes_of(seen)
+    origin, (unit, slope_unit) = x.mean(axis=0), paired_units(x, slopes)
+    scale = float(np.mean(unit * slope_unit))
+    mean_slope = slopes.mean(axis=0)
+    standard = (x - origin) / unit, (slopes - mean_slope) * unit / scale, unit * slope_unit / scale
+    data = _Data(x, *standard, slope_unit, polyhedron_of(seen))
+    rng = np.random.default_rng(seed)
+    searched = max(_SEARCH_ENTRIES // x.shape[1], 200)
+    if len(x) <= searched:
+        best = _search(data, rng)
+    else:
+        best = _train(data, _search(data.rows(rng.permutation(len(x))[:searched]), rng), 5)
+    model = replace(best.model, linear=best.model.linear + mean_slope * unit / scale)
+    residuals = np.vstack([block.residuals(best.model)[0] for block in data.blocks(x.shape[1])])
+    valleys = _valleys(data.z, least_bends(x, slopes, residuals * slope_unit) * unit**2)
+    function = model.function(origin, unit, scale, shape_of(seen), valleys)
+    residual = np.sqrt(np.mean(residuals**2))
+    return twin_of(
+        seen.kind, function, bounded_domain(seen), effective_parameters=best.freedom, relative_residual=residual
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
 class Smooth(BuiltInLearner):
-    """A quadratic, softplus ridges and a soft maximum of planes: convex by construction, and accurate."""
+    """Fits a smooth value or cost to exact choices. It picks its own size and regularisation.
+
+    The function is a quadratic, softplus ridges and a soft maximum of planes, and so has the right shape by
+    construction. Any noise is taken to be in the prices; for noisy choices, use ``Surplus``.
+
+    Parameters
+    ----------
+    seed : int
+        Seeds the starting values.
+
+    Examples
+    --------
+    >>> shopper = rp.Buyer(rp.functions.Log([6, 4]))
+    >>> seen = rp.principals.Random(low=1, high=3).interact(shopper, 30, seed=0)
+    >>> rp.learners.Smooth().learn(seen).respond([2, 2]).round(2)
+    array([2., 1.])
+    """
 
     seed: Annotated[Whole, about("Seeds the starting values.", ge=0)] = 0
 
@@ -156,24 +196,7 @@ class Smooth(BuiltInLearner):
 
     def _learn(self, seen: Observations) -> Agent:
         self._need_rounds(seen, 3)
-        seen = without_copies(seen)
-        x, slopes = seen.choices, slopes_of(seen)
-        origin, (unit, slope_unit) = x.mean(axis=0), paired_units(x, slopes)
-        scale = float(np.mean(unit * slope_unit))
-        mean_slope = slopes.mean(axis=0)
-        standard = (x - origin) / unit, (slopes - mean_slope) * unit / scale, unit * slope_unit / scale
-        data = _Data(x, *standard, slope_unit, polyhedron_of(seen))
-        rng = np.random.default_rng(self.seed)
-        searched = max(_SEARCH_ENTRIES // x.shape[1], 200)
-        if len(x) <= searched:
-            best = _search(data, rng)
-        else:
-            best = _train(data, _search(data.rows(rng.permutation(len(x))[:searched]), rng), 5)
-        model = replace(best.model, linear=best.model.linear + mean_slope * unit / scale)
-        residuals = np.vstack([block.residuals(best.model)[0] for block in data.blocks(x.shape[1])])
-        valleys = _valleys(data.z, least_bends(x, slopes, residuals * slope_unit) * unit**2)
-        function = model.function(origin, unit, scale, shape_of(seen), valleys)
-        residual = np.sqrt(np.mean(residuals**2))
-        return twin_of(
-            seen.kind, function, bounded_domain(seen), effective_parameters=best.freedom, relative_residual=residual
-        )
+        twin = smooth_twin(without_copies(seen), self.seed)
+        if twin.diagnostics["relative_residual"] > CLOSE_FIT:
+            warn_if_regression_wins(self, twin, seen)
+        return twin

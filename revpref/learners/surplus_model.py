@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import expit
 
 from revpref.functions import Function
 from revpref.functions.base import convex_form
-from revpref.functions.conjugate import PriceIndex
+from revpref.functions.conjugate import ComplementIndex, PriceIndex, cheapness
 from revpref.learners import ridge_model
 from revpref.learners.ridge_model import RidgeModel
 from revpref.numerics.conjugate import Sum
@@ -18,7 +19,7 @@ from revpref.support.arrays import Array
 OFFSET, LEVEL, COMMON_RATE, OWN_RATE, POWER = range(9, 14)
 """More groups of parameters that share a prior variance. Beside an index, the linear term is an offset."""
 
-_LEAST_BEND = 1e-5
+_LEAST_BEND = 1e-4
 """A faint quadratic gives every choice a finite value."""
 _WIDEST_LOG = 12.0
 
@@ -44,18 +45,20 @@ class Frame:
 class SurplusModel:
     """``index`` is empty, or holds logarithms: each good's level, each good's rate, a common rate, and the power.
 
-    At zero, they make demand for each good fall with the square of its own price alone.
+    At zero, they make demand for each good fall with the square of its own price alone. For ``complements``, the
+    rates are logits instead, as they must stay below 1.
     """
 
     frame: Frame
     ridges: RidgeModel
     index: Array
+    complements: bool = False
 
     @classmethod
-    def price_index(cls, frame: Frame) -> SurplusModel:
+    def price_index(cls, frame: Frame, *, complements: bool = False) -> SurplusModel:
         d, none = len(frame.base), np.zeros(0, int)
         linear = replace(RidgeModel.quadratic(d), bends=np.zeros(0), bend_places=(none, none))
-        return cls(frame, linear, np.zeros(2 * d + 2))
+        return cls(frame, linear, np.zeros(2 * d + 2), complements)
 
     @classmethod
     def quadratic(cls, frame: Frame) -> SurplusModel:
@@ -79,7 +82,7 @@ class SurplusModel:
     def with_parameters(self, flat: Array) -> SurplusModel:
         split = len(flat) - len(self.index)
         index = np.clip(flat[split:], -_WIDEST_LOG, _WIDEST_LOG)
-        return SurplusModel(self.frame, self.ridges.with_parameters(flat[:split]), index)
+        return replace(self, ridges=self.ridges.with_parameters(flat[:split]), index=index)
 
     @property
     def groups(self) -> Array:
@@ -90,12 +93,15 @@ class SurplusModel:
         return np.r_[np.where(groups == ridge_model.LINEAR, OFFSET, groups), own]
 
     @cached_property
-    def _price_index(self) -> PriceIndex:
+    def _price_index(self) -> PriceIndex | ComplementIndex:
         frame, d = self.frame, len(self.frame.base)
-        rates = np.exp(self.index[d:-2] + self.index[-2])
+        rates, power = self.index[d:-2] + self.index[-2], np.exp(self.index[-1])
+        rates = expit(rates + 1) if self.complements else np.exp(rates)
         weights = frame.levels * np.exp(self.index[:d]) * frame.unit / rates
-        offsets, power = np.log(weights / weights.sum()), np.exp(self.index[-1])
-        return PriceIndex(np.zeros(d), frame.unit, frame.logarithmic, offsets, rates, power, weights.sum())
+        weights, size = weights / weights.sum(), weights.sum()
+        if self.complements:
+            return ComplementIndex(frame.unit, weights, rates, power, size)
+        return PriceIndex(frame.unit, frame.logarithmic, np.log(weights), rates, power, size)
 
     @cached_property
     def terms(self) -> list[Function]:
@@ -112,16 +118,17 @@ class SurplusModel:
         if not len(self.index):
             return self.ridges.jacobian(z)
         index, goods = self._price_index, np.arange(z.shape[1])
-        t, _, shares, total = index.parts(z)
-        gradients, exponents, shifts = (
-            index.convex_gradient(z).T,
-            (index.rates * t).T,
-            (shares - np.exp(index.offsets)).T,
-        )
-        # The log of good i's gradient is its level + its exponent + (power - 1) * total, and a constant.
-        levels = (index.power - 1) * shifts[:, None, :] * gradients
-        rates = (index.power - 1) * (shares.T * exponents - shifts)[:, None, :] * gradients
+        gradients, sign = index.convex_gradient(z).T, -1 if self.complements else 1
+        exponents = sign * (index.rates * cheapness(z, self.frame.unit, self.frame.logarithmic)[0]).T
+        weights = self.frame.levels * np.exp(self.index[: len(goods)]) * self.frame.unit / index.rates
+        weights, power = weights[:, None] / weights.sum(), sign * index.power
+        total = np.logaddexp.reduce(np.log(weights) + exponents)
+        shares = weights * np.exp(exponents - total)
+        # The log of good i's gradient is its level + its exponent + (power - 1) * total, and what no parameter moves.
+        levels = (power - 1) * (shares - weights)[:, None, :] * gradients
+        rates = (power - 1) * (shares * (exponents - 1) + weights)[:, None, :] * gradients
         levels[goods, goods] += gradients
         rates[goods, goods] += exponents * gradients
-        power = index.power * total.T * gradients
-        return np.concatenate([self.ridges.jacobian(z), levels, rates, [rates.sum(axis=0), power]])
+        if self.complements:
+            rates *= 1 - index.rates[:, None, None]
+        return np.concatenate([self.ridges.jacobian(z), levels, rates, [rates.sum(axis=0), power * total * gradients]])

@@ -1,6 +1,7 @@
-"""Choosing a surplus model: two small ones compete, and the better grows while that lowers its estimated risk."""
+"""Choosing a surplus model: a few small ones compete, and the best grows while that lowers its estimated risk."""
 
 from dataclasses import replace
+from operator import attrgetter
 
 import numpy as np
 
@@ -11,11 +12,12 @@ from revpref.learners.surplus_model import Frame, SurplusModel
 from revpref.learners.training import Schedule, Trained, train
 
 Fit = Trained[SurplusModel]
+_RISK = attrgetter("risk")
 
 _SEARCH_ENTRIES = 40_000
 """The size is chosen on at most this many quantities; all of them then refine the fit."""
 _ENOUGH_PARAMETERS = 250
-_EXACT = 1e-7
+_EXACT = 1e-6
 _FIRST_PRECISIONS = {
     ridge.LINEAR: 1e-6, ridge.OWN_BEND: 0.1, ridge.CROSS_BEND: 10, ridge.AXIS_SHAPE: 0.2, ridge.AXIS_SIZE: 5,
     ridge.RIDGE_SHAPE: 1, ridge.RIDGE_SIZE: 5, ridge.PLANE_SHAPE: 1, ridge.PLANE_SIZE: 1,
@@ -45,15 +47,13 @@ def _train(data: ChoiceErrors, start: Fit, steps: int) -> Fit:
     return train(data, start, steps, Schedule(_ADAPTED, every=1, patience=2, small_gain=small_gain))
 
 
-def _best(fits: list[Fit]) -> Fit:
-    return min(fits, key=lambda fit: fit.risk)
-
-
 def _started(data: ChoiceErrors, frame: Frame) -> tuple[ChoiceErrors, Fit]:
-    starts = SurplusModel.price_index(frame), SurplusModel.quadratic(frame)
-    fits = [_train(data, Trained(model, _PRECISIONS, 0.3), 4) for model in starts]
-    data = data.reweighed(_best(fits).model)
-    best = _best([_train(data, replace(fit, noise=1.0), 12) for fit in fits])
+    starts = [SurplusModel.price_index(frame), SurplusModel.quadratic(frame)]
+    if len(frame.base) > 1 and frame.logarithmic.all():
+        starts.append(SurplusModel.price_index(frame, complements=True))
+    fits = sorted((_train(data, Trained(model, _PRECISIONS, 0.3), 4) for model in starts), key=_RISK)
+    data = data.reweighed(fits[0].model)
+    best = min((_train(data, replace(fit, noise=1.0), 12) for fit in fits[:2]), key=_RISK)
     data = data.reweighed(best.model)
     return data, _train(data, best, 3)
 

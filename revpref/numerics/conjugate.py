@@ -17,11 +17,14 @@ from revpref.numerics.polyhedra import Polyhedron, SimplexRegion
 from revpref.support.arrays import Array, in_blocks, row_dots
 from revpref.support.errors import SolverError
 
-_MOST_STEPS = 300
+_MOST_STEPS = 2000
+_FINE_STEPS = 40
+"""After this many steps, what is acceptable will do."""
 _MOST_GUESSES = 4
 _EXACT, _ACCEPTABLE = 1e-13, 1e-9
 """How far a choice is from meeting its constraints, as a share of its size: the aim, and what passes the check."""
 _ROUNDING = 1e-14
+_FAR = 30.0
 
 
 class Sum(Convex):
@@ -67,11 +70,17 @@ class Response(NamedTuple):
 
 
 def respond(
-    surplus: Convex, constraints: Constraints, slopes: Array, start: Array | None = None, *, accuracy: float = _EXACT
+    surplus: Convex,
+    constraints: Constraints,
+    slopes: Array,
+    start: Array | None = None,
+    *,
+    accuracy: float = _EXACT,
+    steps: int = _MOST_STEPS,
 ) -> Response:
     """Find the multipliers of all rounds at once, by Newton steps that are damped round by round."""
     normals, equal = constraints.normals, constraints.equal
-    multipliers = np.zeros((len(slopes), len(normals))) if start is None else start.copy()
+    multipliers = _start(surplus, constraints, slopes) if start is None else start.copy()
     limits, virtual = np.broadcast_to(constraints.limits, multipliers.shape), slopes - multipliers @ normals
     choices, damping, rows = surplus.convex_gradient(virtual), np.full(len(slopes), 1e-3), np.arange(len(slopes))
 
@@ -80,9 +89,9 @@ def respond(
         missed = np.where(equal | (multipliers > 0) | (slack < 0), np.abs(slack), 0.0)
         return slack, np.max(missed / (1 + np.abs(choices) @ np.abs(normals.T)), axis=1)
 
-    for count in range(_MOST_STEPS):
+    for count in range(steps):
         slack, missed = misses(rows, choices[rows], multipliers[rows])
-        left = ~(missed <= (accuracy if count < _MOST_STEPS // 10 else max(accuracy, _ACCEPTABLE)))
+        left = ~(missed <= (accuracy if count < _FINE_STEPS else max(accuracy, _ACCEPTABLE)))
         rows, slack, missed = rows[left], slack[left], missed[left]
         if not len(rows):
             return Response(choices, virtual, multipliers)
@@ -102,6 +111,19 @@ def respond(
         virtual[taken], choices[taken], multipliers[taken] = there[good], moved[good], (held + step)[good]
         damping[rows] = np.where(good, damping[rows] / 10, np.maximum(10 * damping[rows], 1e-3))
     raise SolverError("found no prices at which the fitted surplus function meets the constraints.")
+
+
+def _start(surplus: Convex, constraints: Constraints, slopes: Array) -> Array:
+    """Far from the data S is steep, and Newton's method slow. There, let the bounds bring the slopes back to zero."""
+    d, multipliers = slopes.shape[1], np.zeros((len(slopes), len(constraints.limits)))
+    far = np.abs(surplus.convex_gradient(slopes)).max(axis=1) > _FAR * (
+        1 + np.abs(surplus.convex_gradient(0 * slopes[:1])).max()
+    )
+    capped = np.isfinite(constraints.limits[d : 2 * d])
+    if np.all(capped | constraints.equal[:d]):
+        multipliers[far, :d] = np.where(capped, np.maximum(-slopes[far], 0), -slopes[far])
+        multipliers[far, d : 2 * d] = np.maximum(slopes[far], 0) * capped
+    return multipliers
 
 
 def _coupling(hessians: Array, normals: Array, free: Array, damping: Array | float) -> Array:
@@ -164,7 +186,9 @@ class ConjugateForm(Convex):
 
     def _standard_slopes(self, x: Array) -> Array:
         def solve(wanted: Array) -> Array:
-            return respond(self.surplus, Constraints(np.eye(d), wanted, np.ones(d, bool)), 0 * wanted).virtual
+            return respond(
+                self.surplus, Constraints(np.eye(d), wanted, np.ones(d, bool)), 0 * wanted, 0 * wanted
+            ).virtual
 
         d = len(self.unit)
         return in_blocks(solve, d**2, x * self.unit / self.scale)
