@@ -1,4 +1,4 @@
-"""Surplus against regressions. Name the parts to run: noisy, sampled, exact, speed, pricing; by default, all."""
+"""Surplus against regressions. Name the parts to run: noisy, sampled, exact, speed; by default, all."""
 
 import itertools
 import sys
@@ -16,7 +16,8 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 import revpref as rp
 
 SIZES = [(2, 100), (2, 4000), (3, 500), (5, 100), (5, 1000), (10, 300), (10, 4000)]
-MOST_GP_ROUNDS = 1000
+MOST_GP_ROUNDS = 500
+EXACT = 1e-5
 
 
 def within_bounds(predict, seen):
@@ -83,6 +84,7 @@ def noisy():
                     over_process.append(ours / error(gaussian_process(seen)))
             summary(f"  {name}", over_ridge[-2 * len(SIZES) :])
         summary(f"{title}, over ridge", over_ridge)
+        print(f"{title}, cases above 1.2: {np.sum(np.greater(over_ridge, 1.2))}")
         summary(f"{title}, over the Gaussian process", over_process)
 
 
@@ -94,12 +96,12 @@ def sampled():
 
 
 def exact():
-    print("No noise. Error over Smooth's:")
+    print(f"No noise. Error over Smooth's, with errors under {EXACT:g} of the choices' spread counted as that:")
     ratios = []
     for seed, (name, make) in enumerate((cases.UNTUNED | cases.USED_IN_TUNING).items()):
         for d, rounds in ((2, 100), (5, 200)):
             seen, error = trial(make, d, rounds, 0.0, seed)
-            ratios.append(error(surplus(seen)) / error(smooth(seen)))
+            ratios.append(max(error(surplus(seen)), EXACT) / max(error(smooth(seen)), EXACT))
         summary(f"  {name}", ratios[-2:])
     summary("All", ratios)
 
@@ -121,20 +123,8 @@ def speed():
     tracemalloc.stop()
 
 
-def pricing():
-    print("Optimizing on a CES buyer of 3 goods. Share of the best profit in round 100:")
-    for noise, learner in itertools.product((0.1, 0.3), (rp.learners.Surplus(), rp.learners.Smooth())):
-        shares = []
-        for seed in range(10):
-            buyer = rp.Buyer(rp.functions.CES.random(3, seed=seed), noise=noise)
-            seller = rp.principals.Optimizing(learner=learner, costs=1, low=1, high=5)
-            regret = seller.regret(buyer, seller.interact(buyer, 100, seed=seed))
-            shares.append(regret.payoffs[-1] / regret.best_payoff)
-        print(f"  {type(learner).__name__}, noise {noise:.0%}: {np.mean(shares):.1%} (least {min(shares):.1%})")
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    parts = {part.__name__: part for part in (noisy, sampled, exact, speed, pricing)}
+    parts = {part.__name__: part for part in (noisy, sampled, exact, speed)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -12,13 +12,14 @@ from revpref.support.options import Numbers, Shape
 
 _LEAST_PRICE_SHARE = 1e-3
 _STEEPEST = 12.0
-"""Below that share of its usual price, a logarithm goes on as a line. Above this, an exponential as a parabola."""
+"""Below that share of its usual price, a function of a price goes on as a parabola; so does exp above this."""
 
 
-def cheapness(s: Array, unit: Array, logarithmic: Array) -> tuple[Array, Array]:
-    """Return ``PriceIndex``'s t, and its derivative in u."""
+def cheapness(s: Array, unit: Array, logarithmic: Array) -> tuple[Array, Array, Array]:
+    """Return ``PriceIndex``'s t, and its first and second derivatives in u."""
     relative = np.where(logarithmic, np.maximum(1 - s / unit, _LEAST_PRICE_SHARE), 1.0)
-    return (s / unit - (1 - relative)) / relative - np.log(relative), 1 / relative
+    rest, bends = s / unit - (1 - relative), logarithmic / relative**2
+    return rest / relative + bends * rest**2 / 2 - np.log(relative), 1 / relative + bends * rest, bends
 
 
 class PriceIndex(OwnForm):
@@ -40,14 +41,14 @@ class PriceIndex(OwnForm):
         self.offsets, self.rates = vector("offsets", offsets, d), positive("rates", rates, d)
         self.power, self.size = positive("power and size", [power, size]).tolist()
 
-    def _parts(self, s: Array) -> tuple[Array, Array, Array]:
-        """Return the derivative of t in u, each good's share of the sum, and the logarithm of the sum."""
-        t, speeds = cheapness(s, self.unit, self.logarithmic)
+    def _parts(self, s: Array) -> tuple[Array, Array, Array, Array]:
+        """Return the two derivatives of t in u, each good's share of the sum, and the logarithm of the sum."""
+        t, speeds, bends = cheapness(s, self.unit, self.logarithmic)
         levels = self.offsets + self.rates * t
         top = levels.max(axis=1, keepdims=True)
         terms = np.exp(levels - top)
         total = terms.sum(axis=1, keepdims=True)
-        return speeds, terms / total, top + np.log(total)
+        return speeds, bends, terms / total, top + np.log(total)
 
     def _exponential(self, index: Array) -> tuple[Array, Array]:
         return self.size * np.exp(np.minimum(self.power * index, _STEEPEST)), np.maximum(
@@ -55,20 +56,19 @@ class PriceIndex(OwnForm):
         )
 
     def convex_value(self, x: Array) -> Array:
-        height, beyond = self._exponential(self._parts(x)[2][:, 0])
+        height, beyond = self._exponential(self._parts(x)[3][:, 0])
         return height * (1 + beyond + beyond**2 / 2) / self.power
 
     def convex_gradient(self, x: Array) -> Array:
-        speeds, shares, index = self._parts(x)
+        speeds, _, shares, index = self._parts(x)
         height, beyond = self._exponential(index)
         return height * (1 + beyond) * shares * speeds * (self.rates / self.unit)
 
     def convex_hessian(self, x: Array) -> Array:
-        speeds, shares, index = self._parts(x)
+        speeds, bends, shares, index = self._parts(x)
         height, beyond = self._exponential(index)
-        speeds, curved = speeds / self.unit, self.logarithmic & (speeds < 1 / _LEAST_PRICE_SHARE)
-        pulls = shares * speeds * self.rates
-        own = diagonals(height * (1 + beyond) * pulls * speeds * (self.rates + curved))
+        pulls = shares * speeds * self.rates / self.unit
+        own = diagonals(height * (1 + beyond) * shares * self.rates * (self.rates * speeds**2 + bends) / self.unit**2)
         return own + (height * (self.power - 1 - beyond))[:, :, None] * outers(pulls)
 
 
@@ -93,13 +93,13 @@ class ComplementIndex(OwnForm):
         relative = np.maximum(1 - s / self.unit, _LEAST_PRICE_SHARE)
         below, terms = relative - (1 - s / self.unit), self.weights * relative**self.rates
         rises = terms * self.rates / relative
-        total = np.sum(terms - rises * below, axis=1, keepdims=True)
+        own = rises * (1 - self.rates) / relative
+        total = np.sum(terms - rises * below - own * below**2 / 2, axis=1, keepdims=True)
         held = np.maximum(total, max(_LEAST_PRICE_SHARE, np.exp(-_STEEPEST / self.power)))
         fall, beyond = self.size * held ** (-self.power - 1), held - total
         bend = fall * (self.power + 1) / held
         value = fall * (held / self.power + beyond) + bend * beyond**2 / 2
-        own = rises * (1 - self.rates) / relative * (below == 0)
-        return rises / self.unit, own / self.unit**2, value, fall + bend * beyond, bend
+        return (rises + own * below) / self.unit, own / self.unit**2, value, fall + bend * beyond, bend
 
     def convex_value(self, x: Array) -> Array:
         return self._parts(x)[2][:, 0]
