@@ -7,12 +7,12 @@ import pytest
 
 import revpref as rp
 from revpref import functions as f
-from revpref.learners import FCF, Piecewise, Regularized, Separable, Smooth
+from revpref.learners import FCF, Piecewise, Regularized, Separable, Smooth, Surplus
 from revpref.support.arrays import levelled, spread
 from tests.support import rms
 
 SHOPPER = rp.Buyer(f.Log([6, 4, 5]), noise=0.03)
-LEARNERS = [FCF(), Piecewise(pieces=40), Separable(), Regularized(ridges=5), Smooth()]
+LEARNERS = [FCF(), Piecewise(pieces=40), Separable(), Regularized(ridges=5), Smooth(), Surplus()]
 
 
 def bought(prices, choices, **more):
@@ -26,7 +26,7 @@ def test_a_constant_column_has_its_size_as_unit():
 
 
 @pytest.mark.parametrize("decimals", [None, 2, -1])
-@pytest.mark.parametrize("learner", [Separable(), Smooth()], ids=repr)
+@pytest.mark.parametrize("learner", [Separable(), Smooth(), Surplus()], ids=repr)
 def test_rounding_in_a_steady_price_is_no_signal(learner, decimals, rng):
     prices = rng.uniform(1, 3, (50, 3))
     prices[:, 1] = 1.99
@@ -39,7 +39,7 @@ def test_rounding_in_a_steady_price_is_no_signal(learner, decimals, rng):
         assert rms(twin.respond(asked)[:, 1] / 1000 - (4 / 1.99 - 1)) < 0.02
 
 
-@pytest.mark.parametrize("learner", [Separable(), Smooth()], ids=repr)
+@pytest.mark.parametrize("learner", [Separable(), Smooth(), Surplus()], ids=repr)
 def test_a_quantity_that_never_moves_is_predicted(learner, rng):
     prices = rng.uniform(1, 3, (30, 2))
     twin = learner.learn(bought(prices, np.c_[9 - 2 * prices[:, 0], np.full(30, 2.0)]))
@@ -69,7 +69,7 @@ def test_units_copies_and_order_change_nothing_even_with_a_good_never_bought(lea
     )
 
 
-@pytest.mark.parametrize("learner", [Separable(), Regularized(ridges=5)], ids=repr)
+@pytest.mark.parametrize("learner", [Separable(), Regularized(ridges=5), Surplus()], ids=repr)
 def test_units_change_nothing_on_a_polytope(learner, rng):
     def predicted(unit):
         domain = rp.Polytope([1 / unit], [5], upper=5 * unit)
