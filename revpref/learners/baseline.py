@@ -3,12 +3,14 @@
 import numpy as np
 
 from revpref.agents import Agent
+from revpref.agents.kinds import slopes_of
 from revpref.observations import Observations
 from revpref.support.arrays import Array, levelled, row_dots, spread
 from revpref.support.errors import SolverError, warn
 
-CLOSE_FIT = 0.01
-"""A fit with a smaller relative residual needs no check."""
+CLOSE_FIT = 0.25
+"""A fit of the prices with a smaller relative residual is not flattened much, wherever the noise is."""
+_LEAST_EXPLAINED = 0.01
 _FEWEST_ROUNDS, _MOST_ROUNDS = 30, 500
 _ROUNDS_PER_TERM = 4
 _CLEAR_T = 2.0
@@ -22,6 +24,8 @@ def warn_if_regression_wins(learner: object, twin: Agent, seen: Observations) ->
     prices, choices = seen.prices[::every], seen.choices[::every]
     if len(prices) < max(_FEWEST_ROUNDS, _ROUNDS_PER_TERM * prices.shape[1]):
         return
+    if np.sum(slopes_of(seen)[::every] * (choices - choices.mean(axis=0))) < 0:
+        return  # No rational twin follows such choices, and they have a warning of their own.
     unit = spread(choices)
     try:
         ours = np.sum(((twin.respond(prices) - choices) / unit) ** 2, axis=1)
@@ -29,7 +33,7 @@ def warn_if_regression_wins(learner: object, twin: Agent, seen: Observations) ->
         return
     standard = (choices - choices.mean(axis=0)) / unit
     theirs = min((_left_out_errors(terms, standard) for terms in _polynomials(prices)), key=np.sum)
-    extra, explained = ours - theirs, max(row_dots(standard, standard).mean() - theirs.mean(), CLOSE_FIT)
+    extra, explained = ours - theirs, max(row_dots(standard, standard).mean() - theirs.mean(), _LEAST_EXPLAINED)
     if extra.mean() > max(_CLEAR_SHARE * explained, _CLEAR_T * extra.std() / np.sqrt(len(extra))):
         warn(
             f"{type(learner).__name__}'s twin predicts the observed choices worse than a simple regression on prices "
