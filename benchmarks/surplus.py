@@ -91,7 +91,7 @@ def noisy():
 def sampled():
     print("One sampled outcome a round. Error over multinomial logit's:")
     for name, make in (("quadratic cost", cases.quadratic_worker), ("logit", cases.logit_worker)):
-        trials = [trial(make, d, rounds, "sampled", seed) for d, rounds in SIZES for seed in range(100, 104)]
+        trials = [trial(make, d, rounds, "sampled", seed) for d, rounds in SIZES for seed in (100, 101)]
         summary(f"  {name}", [error(surplus(seen)) / error(logit(seen)) for seen, error in trials])
 
 

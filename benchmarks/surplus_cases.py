@@ -53,6 +53,11 @@ def baskets(d, rng):
     return Formula(d, lambda prices: np.exp(3 - 1.2 * prices @ contents.T) @ contents)
 
 
+def choke_prices(d, rng):
+    contents, chokes = rng.dirichlet(np.full(d, 0.3), 3 * d), rng.uniform(1.8, 3, 3 * d)
+    return Formula(d, lambda prices: np.maximum(chokes - prices @ contents.T, 0) @ contents)
+
+
 def diewert(d, rng):
     links = rng.uniform(0, 1, (d, d))
     links = links + links.T
@@ -91,7 +96,7 @@ UNTUNED = {
     "Diewert": diewert,
     "translog": translog,
     "complements": drawn(f.CES, rho=-1.0),
-    "curved planes": drawn(f.PiecewiseLinear, 5, curvature=1.5),
+    "choke prices": choke_prices,
     "shared capacity": capacity,
 }
 
