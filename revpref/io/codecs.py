@@ -13,7 +13,7 @@ from revpref.agents.buyer import BUYER
 from revpref.agents.demand_twin import DemandTwin
 from revpref.agents.routing import ROUTING
 from revpref.domains import Box, Flows, Hull, Polytope, Simplex
-from revpref.functions.conjugate import Conjugate, PriceIndex
+from revpref.functions.conjugate import ComplementIndex, Conjugate, PriceIndex
 from revpref.functions.piecewise import Tangents
 from revpref.functions.recovered import TasteMix
 from revpref.functions.ridges import Ridges
@@ -69,7 +69,8 @@ CODECS = (
     Codec("LogSumExp", functions.LogSumExp, "slopes intercepts curvature shape"),
     Codec("Tangents", Tangents, "points gradients heights curvature shape", optional="labels"),
     Codec("Ridges", Ridges, "origin unit linear root ridges amplitudes planes height shape"),
-    Codec("PriceIndex", PriceIndex, "origin unit logarithmic offsets rates power size"),
+    Codec("PriceIndex", PriceIndex, "unit logarithmic offsets rates power size"),
+    Codec("ComplementIndex", ComplementIndex, "unit weights rates power size"),
     Codec("Conjugate", Conjugate, "origin unit scale terms shape"),
     Codec("Splines", Splines, "knots slopes shape"),
     Codec("Beckmann", Beckmann, "coefficients powers capacities"),
