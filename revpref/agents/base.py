@@ -222,7 +222,7 @@ def agent_in_round(agent: Agent, round: int) -> Agent:
         (again := copy.copy(spare)).in_round(round)
         if not all(np.array_equal(value, vars(again)[key]) for key, value in numbers.items()):
             raise InputError(
-                f"{name} builds on its earlier calls. Scores ask for rounds out of order, so compute from the round alone."
+                f"{name} builds on its earlier calls. Compute from the round alone, as scores ask in any order."
             )
     if overrides(agent, "random_choice") and not model_of(then).noisy:
         warn(f"{name} returns an agent with no random_choice, so no choice is random. Return one of your own class.")

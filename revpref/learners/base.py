@@ -19,7 +19,7 @@ from revpref.support.options import Configured, Shape
 
 _MASKS = {
     "available": ("some goods were not on sale", "Use Demand, or leave those rounds out."),
-    "counted": ("some choices were not seen", "For traffic, use Latency."),
+    "counted": ("some choices were not seen", "For traffic, use Latency. As a rival, give sees: all."),
 }
 
 

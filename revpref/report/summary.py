@@ -76,8 +76,9 @@ def summary_tables(scores: pd.DataFrame, vary: list[str]) -> dict[str, pd.DataFr
         if "cumulative_regret" in payoffs and payoffs["principal"].nunique() > 1:
             settings = [payoffs[key] for key in vary] or np.zeros(len(payoffs))
             ranks = payoffs["cumulative_regret"].groupby(settings, observed=True).rank(method="min")
-            best = payoffs["best_payoff"].groupby(settings, observed=True)
-            alike = best.transform("max") - best.transform("min") <= _SAME_BENCHMARK * payoffs["best_payoff"].abs()
+            benchmarks = payoffs.get("best_payoff", pd.Series(0.0, payoffs.index))
+            best = benchmarks.groupby(settings, observed=True)
+            alike = best.transform("max") - best.transform("min") <= _SAME_BENCHMARK * benchmarks.abs()
             if alike.any():  # Regrets against different best payoffs say nothing of who did better.
                 payoffs["rank"] = ranks.where(alike).astype("Int64")
     if (rivals := tables.get(RIVALS)) is not None:

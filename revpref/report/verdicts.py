@@ -71,7 +71,7 @@ def _on_rivals(rivals: pd.DataFrame, vary: list[str]) -> list[str]:
 
 def _on_race(payoffs: pd.DataFrame, vary: list[str]) -> list[str]:
     if "rank" not in payoffs or payoffs["rank"].isna().any():
-        caveat = "The principals' best payoffs differ, as their agents, costs or limits do, so their regrets cannot be ranked."
+        caveat = "The principals' agents, costs or limits differ, so their regrets cannot be ranked."
         return [*_on_payoffs(payoffs.to_dict("records"), vary), caveat]
     races = [
         (setting, group.sort_values("cumulative_regret", kind="stable").to_dict("records"))

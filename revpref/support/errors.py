@@ -1,6 +1,7 @@
 """Everything revpref raises or warns with."""
 
 import difflib
+import inspect
 import sysconfig
 import traceback
 import warnings
@@ -85,7 +86,11 @@ class RevprefWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, RevprefWarning, stacklevel=3)
+    """Point at the nearest line outside revpref, which is the one that the user can change."""
+    home = str(Path(__file__).parents[1])
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    level = next((level for level, file in enumerate(files, 1) if not file.startswith(home)), 3)
+    warnings.warn(message, RevprefWarning, stacklevel=level)
 
 
 @contextmanager

@@ -108,6 +108,6 @@ learners: {paper: {type: fcf}}
 rounds: 40
 score: {after: [5, 40], test_size: 10}
 """
-    results = rp.run(write("study.yaml", study), out="out")
+    with pytest.warns(rp.RevprefWarning, match="Draw all its randomness from rng"):
+        results = rp.run(write("study.yaml", study), out="out")
     assert results.scores.query("metric == 'value_rmse'")["value"].isna().all()
-    assert "Draw all its randomness from rng" in str(results.manifest["notes"])
