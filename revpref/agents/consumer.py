@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
@@ -10,19 +11,21 @@ import numpy as np
 from revpref.agents.base import Agent, configure
 from revpref.agents.kind import Kind
 from revpref.agents.model import Model
-from revpref.agents.subclasses import adapt, overrides
+from revpref.agents.subclasses import adapt, checked_answer, overrides
 from revpref.domains import Box, Domain
 from revpref.functions import Function, StoneGeary
 from revpref.functions.demand import demand
 from revpref.observations import Observations
 from revpref.observations.budgets import budget_prices, checked_budgets
 from revpref.support.arrays import Array, Seed, row_dots, show, vector
-from revpref.support.errors import InputError
+from revpref.support.errors import InputError, warn
 from revpref.support.labels import labels_of, rows_of
 from revpref.support.options import Numbers, about
 
 Budget = Annotated[Numbers, about("What it spends in a round; or [low, high], to draw that afresh in each round.")]
 _LEAST_CONCENTRATION = 0.1
+_SPENT = 1e-3
+"""A subclass's choice is doubted if its cost misses the budget by this share."""
 
 
 class _ConsumerKind(Kind):
@@ -238,11 +241,27 @@ class ConsumerModel(Model):
         budgets = checked_budgets(prices, self.usual_budget if budget is None else budget)
         return demand(self.function(), self.domain.lower, self.domain.upper, prices, budgets)
 
-    def spend(self, prices: Array, budgets: Array) -> Array:
+    def answer(self, price: Array, budget: float) -> Any:
+        """Return one choice, unchecked, by a subclass's own ``respond`` if it has one."""
+        if (own := self.own("respond")) is None:
+            return self.solve(price[None], budget)[0]
+        if len(parameters := inspect.signature(own).parameters) > 1:
+            return own(price, budget=budget) if "budget" in parameters else own(price, budget)
+        # It takes no budget, but a larger budget is the same as lower prices.
+        return own(price if budget == self.usual_budget else price * self.usual_budget / budget)
+
+    def spend(self, prices: Array, budgets: Any) -> Array:
         if self.own("respond") is None:
             return self.solve(prices, budgets)
-        # A subclass's respond may take no budget, and a larger budget is the same as lower prices.
-        return self.respond(prices * (self.usual_budget / checked_budgets(prices, budgets))[:, None])
+        name, choices = f"{type(self.agent).__name__}.respond", np.empty(prices.shape)
+        for row, (price, budget) in enumerate(zip(prices, checked_budgets(prices, budgets).tolist())):
+            choices[row] = checked_answer(name, self.answer(price.copy(), budget), price.shape, price)
+            if abs(price @ choices[row] - budget) > _SPENT * budget:
+                warn(f"{name} does not spend its budget, so scores mislead. `revpref check` shows where.")
+        return self._vetted("respond", prices, choices)
+
+    def respond(self, prices: Array) -> Array:
+        return self.spend(prices, self.usual_budget)
 
     def test_choices(self, prices: Array, rng: np.random.Generator) -> Array:
         return self.draw(prices, rng)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from revpref.support.arrays import Array, show
+from revpref.support.arrays import Array, show, vector
 from revpref.support.errors import InputError
 from revpref.support.labels import Goods, each_row, in_order
 
@@ -69,11 +69,17 @@ def _for_batches(
         goods = goods_of(self)
         shape = (len(goods),) if name in _VECTORS else ()
 
-        def one(row: Array) -> Array:
-            answer = for_one_vector(self, row.copy(), *arguments[1:], **options)
-            return checked_answer(method.__qualname__, answer, shape, row)
+        def many(rows: Array) -> Array:
+            extras = [(arguments[1:], options)] * len(rows)
+            budget = arguments[1] if len(arguments) > 1 else options.get("budget")
+            if count_goods and name == "respond" and np.ndim(budget):  # A consumer may have a budget for each row.
+                each = vector("budget", budget, len(rows)).tolist()
+                extras = [((own,), options) if len(arguments) > 1 else ((), options | {"budget": own}) for own in each]
+            answers = (for_one_vector(self, row.copy(), *more, **named) for row, (more, named) in zip(rows, extras))
+            checked = [checked_answer(method.__qualname__, answer, shape, row) for row, answer in zip(rows, answers)]
+            return np.array(checked).reshape(-1, *shape)
 
-        return each_row(name, arguments[0], goods, lambda rows: np.array([*map(one, rows)]).reshape(-1, *shape))
+        return each_row(name, arguments[0], goods, many)
 
     batched.for_one_vector = for_one_vector  # type: ignore[attr-defined]
     return batched

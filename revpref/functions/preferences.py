@@ -63,7 +63,8 @@ class StoneGeary(Function):
     @classmethod
     def _draw(cls, dimension: int, rng: np.random.Generator, shape: Shape, given: dict[str, Any]) -> dict[str, Any]:
         above = CobbDouglas.random(dimension, seed=rng)
-        drawn = {"exponents": above.exponents, "subsistence": rng.uniform(0, 0.2, dimension) / dimension}
+        # Drawn subsistence is negative, so that every bundle has a value and every budget is enough.
+        drawn = {"exponents": above.exponents, "subsistence": rng.uniform(-1, -0.1, dimension)}
         return drawn if "exponents" in given else drawn | {"scale": above.scale}
 
     def _form(self) -> Convex:

@@ -25,7 +25,8 @@ _CLOSE_FIT, _AMPLE = 0.05, 10
 shares per parameter as the second."""
 _PRIOR_CONSUMERS = 10
 """The starting prior counts as much as this many consumers."""
-_PRIOR_STEPS = 30
+_PRIOR_STEPS, _REFITS = 30, 3
+_LEAST_SPREAD = 0.01
 _OWN_FITS = 0.3
 """The starting prior's weight on the consumer's own fits. The grid has the rest."""
 _NEGLIGIBLE = 1e-3
@@ -87,16 +88,16 @@ def _fit_all(shape: Shape, people: list[_Choices], tried: Array, start: Array, p
 
 
 def _pooled_fit(shape: Shape, people: list[_Choices], tried: Array, start: Array) -> Fits:
-    """Fit everyone, move the prior towards what was found, and fit again."""
-    means, deviations = shape.prior()
-    fits = _fit_all(shape, people, tried, start, (means, deviations))
-    if (count := tried.sum()) < 2:
-        return fits
-    weight, found = count / (count + _PRIOR_CONSUMERS), fits.parameters[tried]
-    centre = weight * found.mean(axis=0) + (1 - weight) * means
-    spread = np.mean((found - centre) ** 2 + fits.variances[tried], axis=0)
-    variances = weight * spread + (1 - weight) * (deviations**2 + (means - centre) ** 2)
-    return _fit_all(shape, people, tried, fits.parameters, (centre, np.sqrt(variances)))
+    """Fit everyone, move the prior towards what was found, and fit again, a few times over."""
+    (means, deviations), count = shape.prior(), tried.sum()
+    fits, weight = _fit_all(shape, people, tried, start, (means, deviations)), count / (count + _PRIOR_CONSUMERS)
+    for _ in range(_REFITS * int(count > 1)):
+        found = fits.parameters[tried]
+        spread = np.sqrt(found.var(axis=0) + fits.variances[tried].mean(axis=0))
+        # The mean of few consumers is itself uncertain, so the starting prior keeps some weight on the spread.
+        prior = found.mean(axis=0), np.maximum(spread, _LEAST_SPREAD) ** weight * deviations ** (1 - weight)
+        fits = _fit_all(shape, people, tried, fits.parameters, prior)
+    return fits
 
 
 def _own_fits(people: list[_Choices], status: Status) -> dict[Shape, Fits]:

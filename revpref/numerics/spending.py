@@ -100,10 +100,11 @@ def _least_amounts(utility: Callable[[Array], float], lower: Array, plenty: Arra
     worst = utility(scraps) if utility(plenty) > utility(scraps) else -np.inf
     for k, good in enumerate(np.eye(len(lower), dtype=bool)):
         low, high = scraps[k], plenty[k]
-        if not utility(np.where(good, 2 * low - lower[k], plenty)) > worst:
+        if utility(np.where(good, 2 * low - lower[k], plenty)) in (worst, -np.inf):
             for _ in range(_HALVINGS):
                 middle = (low + high) / 2
-                low, high = (low, middle) if utility(np.where(good, middle, plenty)) > worst else (middle, high)
+                starved = utility(np.where(good, middle, plenty)) in (worst, -np.inf)
+                low, high = (middle, high) if starved else (low, middle)
             floor[k] = high
     return floor
 

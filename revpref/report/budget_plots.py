@@ -10,6 +10,7 @@ import pandas as pd
 from revpref.analysis.indices import budgets_of, hard_indices, quick_indices
 from revpref.fitting.budget_indices import random_choices
 from revpref.fitting.budgets import STRICT, WEAK, components, cost_ratios, violating_rounds
+from revpref.functions.piecewise import Tangents
 from revpref.functions.recovered import TasteMix
 from revpref.io.market import Group
 from revpref.learners import Afriat, Utility
@@ -103,16 +104,16 @@ def _draw_indifference(axes: Any, group: Group, limits: Array) -> None:
     """Both utilities' curves pass through the same three choices: a poor, a middling and a rich one."""
     seen = replace(group.observations, kind="consumer")
     smooth, planes = Utility().learn(seen).function, Afriat().learn(seen).function
-    assert isinstance(smooth, TasteMix) and planes is not None
+    assert isinstance(smooth, TasteMix) and isinstance(planes, Tangents)
     worth = smooth.value(seen.choices)
     through = np.argsort(worth)[(np.array([0.15, 0.5, 0.85]) * len(seen)).astype(int)]
     logs = np.log(smooth.typical_prices) + np.outer(np.sinh(np.linspace(-3.5, 3.5, 400)), [0.5, -0.5])
     unit = np.exp(smooth.log_cost(logs)[:, None] - logs) * smooth.shares(logs)
     for level in worth[through]:
         axes.plot(*(smooth.subsistence + max(level, 0) * unit).T, color=COLOURS[0], linewidth=1.4)
-    grid = np.meshgrid(*np.linspace(0, limits, 200).T)
-    heights = planes.value(np.column_stack([side.ravel() for side in grid])).reshape(grid[0].shape)
-    levels = np.unique(planes.value(seen.choices[through]))
-    axes.contour(*grid, heights, levels, colors=COLOURS[2], linewidths=1, linestyles="dashed")
+    across, slopes = np.linspace(0, limits[0], 400), planes.gradients
+    bases = planes.heights - np.sum(slopes * planes.points, axis=1) + np.outer(across, slopes[:, 0])
+    for level in planes.value(seen.choices[through]):
+        axes.plot(across, ((level - bases) / slopes[:, 1]).max(axis=1), color=COLOURS[2], linestyle="dashed")
     axes.plot([], [], color=COLOURS[0], label="Utility")
     axes.plot([], [], color=COLOURS[2], linestyle="dashed", label="Afriat")

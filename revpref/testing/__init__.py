@@ -4,6 +4,7 @@ from revpref.testing.checker import assert_rationalizable, check_agent
 from revpref.testing.strategies import (
     agents,
     buyers,
+    consumers,
     contract_agents,
     convex_functions,
     prices,
@@ -13,6 +14,6 @@ from revpref.testing.strategies import (
 )
 
 __all__ = [
-    "agents", "assert_rationalizable", "buyers", "check_agent", "contract_agents", "convex_functions", "prices",
-    "rationalizable_observations", "routing_agents", "violating_observations",
+    "agents", "assert_rationalizable", "buyers", "check_agent", "consumers", "contract_agents", "convex_functions",
+    "prices", "rationalizable_observations", "routing_agents", "violating_observations",
 ]  # fmt: skip

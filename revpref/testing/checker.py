@@ -9,21 +9,41 @@ import hypothesis
 import numpy as np
 from hypothesis import strategies as st
 
-from revpref.agents import Agent, Market, model_of
+from revpref.agents import Agent, Market, Population, model_of
+from revpref.agents.consumer import ConsumerModel
 from revpref.observations import Observations
 from revpref.support.arrays import Array, show
 from revpref.support.errors import InputError
 from revpref.support.labels import per_good
 from revpref.support.options import Real, Whole, about, check
+from revpref.testing.budget_properties import BudgetTrial, check_compensated_paths
 from revpref.testing.properties import Trial, Violation, check_cycles
 from revpref.testing.strategies import prices
+from revpref.testing.sweeps import check_curvature, price_lines, suspects
 
 _MOST_SHRINKS = 150
 _LEAST_TWIST = 0.005
 
 
 def assert_rationalizable(observations: Observations, *, tolerance: float = 1e-9) -> None:
-    """Raise AssertionError, showing a worst cycle, unless a rational agent could have chosen so."""
+    """Raise AssertionError, showing a worst cycle, unless a rational agent could have chosen so.
+
+    Parameters
+    ----------
+    observations
+        Rounds of any kind of agent. A consumer's must pass GARP, and any other's be cyclically monotone.
+    tolerance
+        The share of spending that a cycle may lose to rounding.
+
+    Returns
+    -------
+    None
+        It returns only if the rounds are rational.
+
+    Examples
+    --------
+    >>> rp.testing.assert_rationalizable(rp.Observations(prices=[4, 6], choices=[6, 4], kind="buyer"))
+    """
     __tracebackhide__ = True
     check_cycles(observations, tolerance)
 
@@ -75,28 +95,67 @@ def check_agent(
 ) -> None:
     """Test that ``agent`` behaves rationally at prices from ``low`` to ``high``.
 
-    Checks shapes, feasibility, repeatability, inputs left unchanged, curvature, a supplied gradient,
-    optimality, the law of demand and cyclic monotonicity. Raises AssertionError with a shrunk counterexample.
+    Checks shapes, feasibility, repeatability, inputs left unchanged, curvature, a supplied gradient and optimality.
+    A consumer must also spend its budget, ignore a change of currency and pass GARP; other kinds must obey the law
+    of demand and cyclic monotonicity. Random prices are followed by a dense sweep of each price, and of each amount.
+
+    Parameters
+    ----------
+    agent
+        An agent of any kind. A market or population is checked member by member.
+    low, high
+        The range of prices: one number, or one per good.
+    examples
+        How many lists of random prices to try.
+    tolerance
+        The share of spending that an answer may lose to rounding.
+    seed
+        Seeds the search.
+
+    Returns
+    -------
+    None
+        It returns only if every check passes, and otherwise raises AssertionError with a shrunk counterexample.
+
+    Examples
+    --------
+    >>> rp.testing.check_agent(rp.Consumer(rp.functions.CobbDouglas([0.4, 0.6])), examples=3)
     """
     __tracebackhide__ = True
     check(check_agent, locals())
     if not isinstance(agent, Agent):
-        raise InputError(f"check_agent takes an instance of Buyer, ContractAgent or RoutingAgent, not {agent!r:.60}")
-    if type(agent) is Market:  # A sum of rational demands is rational, and a member's fault is easier to read.
-        for buyer in agent.buyers:
-            check_agent(buyer, low=low, high=high, examples=examples, tolerance=tolerance, seed=seed)
+        raise InputError(
+            f"check_agent takes an instance of Buyer, Consumer, ContractAgent or RoutingAgent, not {agent!r:.60}"
+        )
+    if type(agent) in (Market, Population):  # A member's fault is easier to read than its trace in the sum.
+        for member in model_of(agent).members:
+            check_agent(member, low=low, high=high, examples=examples, tolerance=tolerance, seed=seed)
         return
     low, high = (per_good(name, side, model_of(agent).labels) for name, side in (("low", low), ("high", high)))
     lists = st.lists(prices(model_of(agent).domain.dimension, low=low, high=high), min_size=1, max_size=4).map(np.array)
     for strategy, count in ((lists, examples), (_loops(agent, low, high), 1 + examples // 8)):
         if failure := _smallest_failure(agent, strategy, count, tolerance, seed):
             raise failure
-    if not model_of(agent).has_function:  # With a function, a rotation already fails optimality.
-        for loop in _twisted_loops(agent, low, high, np.random.default_rng(seed)):
-            try:
-                check_cycles(Observations(prices=loop, choices=agent.respond(loop), kind=agent.kind), tolerance)
-            except Violation as error:
-                raise AssertionError(f"{type(agent).__name__}: {error}") from None
+    try:
+        _sweep(agent, low, high, tolerance, np.random.default_rng(seed))
+    except Violation as error:
+        raise AssertionError(f"{type(agent).__name__}: {error}") from None
+
+
+def _sweep(agent: Agent, low: Array, high: Array, tolerance: float, rng: np.random.Generator) -> None:
+    """Look closely at what the user wrote. A response that revpref solves for is as sound as the function."""
+    model = model_of(agent)
+    if isinstance(model, ConsumerModel):
+        if model.own("respond"):
+            check_compensated_paths(agent, low, high, tolerance, rng)
+        return
+    if not model.has_function:  # With a function, a rotation already fails optimality.
+        for loop in _twisted_loops(agent, low, high, rng):
+            check_cycles(Observations(prices=loop, choices=agent.respond(loop), kind=agent.kind), tolerance)
+    check_curvature(agent, agent.respond((low + high) / 2), tolerance, rng)
+    for line in price_lines(agent, low, high, rng) if model.own("respond") else ():
+        for rows in suspects(agent, line, tolerance):
+            Trial(agent, rows, tolerance).run()
 
 
 def _smallest_failure(agent: Agent, strategy: Any, examples: int, tolerance: float, seed: int) -> Exception | None:
@@ -105,7 +164,7 @@ def _smallest_failure(agent: Agent, strategy: Any, examples: int, tolerance: flo
 
     def attempt(rows: Array) -> Exception | None:
         try:
-            Trial(agent, rows, tolerance).run()
+            (BudgetTrial if isinstance(model_of(agent), ConsumerModel) else Trial)(agent, rows, tolerance).run()
         except Exception as error:
             failures.append((rows, error))
             return error

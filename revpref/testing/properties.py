@@ -31,6 +31,10 @@ def rounds_shown(seen: Observations, rows: Any) -> str:
 def check_cycles(seen: Observations, tolerance: float) -> None:
     if (found := KINDS[seen.kind].violation(seen, tolerance)) is None:
         return
+    if KINDS[seen.kind].ordinal:
+        waste = f"Each could have afforded the next one's choice, saving {found[1]:.6g} a round on average."
+        cause = "no one utility fits: demand rises with a compensated price, or substitution is not symmetric."
+        raise Violation("GARP", f"{rounds_shown(seen, found[0])}\n  {waste}", cause)
     # Choices that differ by rounding alone give the relative tolerance nothing to be relative to.
     rows, gain = found
     moved = np.ptp(seen.choices[rows], axis=0) > 0
@@ -220,4 +224,8 @@ class Trial:
         if together.min() < -2 * self.tolerance * self.money:
             pair = np.unravel_index(np.argmin(together), together.shape)
             evidence = f"{rounds_shown(self.seen, pair)}\n  The choice moved towards what became less attractive."
-            raise Violation("The law of demand", evidence, "income effects, as under a fixed budget, or a sign error.")
+            raise Violation(
+                "The law of demand",
+                evidence,
+                "income effects, as under a fixed budget (see rp.Consumer), or a sign error.",
+            )

@@ -87,7 +87,7 @@ def test_honest_subclasses_raise_no_alarm(seed):
     assert testing.check_agent(agent, seed=seed, examples=8) is None
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(14))
 def test_built_in_agents_raise_no_alarm(seed):
     families = [getattr(rp.functions, name) for name in rp.functions.__all__ if name != "Function"]
     convex = [family for family in families if "convex" in shapes_of(family)]

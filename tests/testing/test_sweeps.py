@@ -1,0 +1,108 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from scipy.special import xlogy
+
+import revpref as rp
+from revpref import testing
+from tests.fitting.test_budgets import passes
+from tests.testing.test_checker import WEIGHTS, Honest, Unexplained, best, variant
+
+
+def charmed(self, prices):
+    return best(prices) * np.where(np.round(prices * 100) % 100 >= 95, 1.1, 1)
+
+
+def bump(self, prices):
+    return best(prices) + np.array([1.5, 0]) * np.clip(prices[0] - 2.3, 0, 0.1)
+
+
+def entry_fee(self, x):
+    return WEIGHTS @ np.log1p(x) - 0.05 * (x[1] > 0)
+
+
+NARROW = {
+    "charm prices": (variant(Unexplained, respond=charmed), "law of demand|Cyclic"),
+    "charm prices, with a value": (variant(respond=charmed), "Optimality"),
+    "a short rise": (variant(Unexplained, respond=bump), "law of demand|Cyclic"),
+    "a fixed cost": (variant(value=entry_fee), "Curvature"),
+    "a fixed cost, with a response": (variant(value=entry_fee, respond=lambda self, p: best(p)), "Curvature"),
+}
+
+
+@pytest.mark.parametrize("name", NARROW)
+def test_narrow_faults_are_caught_on_every_seed(name):
+    agent, broken_property = NARROW[name]
+    for seed in range(4):
+        with pytest.raises(AssertionError, match=broken_property):
+            testing.check_agent(agent, seed=seed, examples=1)
+
+
+def test_charm_prices_are_caught_in_a_wide_range():
+    agent = variant(Unexplained, respond=lambda self, p: 8 * (1 - p / 900) * np.where(p % 1 > 0.985, 1.1, 1))
+    with pytest.raises(AssertionError, match="law of demand"):
+        testing.check_agent(agent, low=10, high=800, examples=1)
+
+
+def test_edges_and_kinks_raise_no_alarm():
+    for agent in (
+        variant(value=lambda self, x: 6 * np.sqrt(x).sum(), respond=lambda self, p: 9 / p**2),
+        variant(value=lambda self, x: 7 * min(x[0], x[1] / 2, 3)),
+        rp.ContractAgent(lambda w: xlogy(w, w).sum(), rp.Simplex(3)),
+        rp.Population([Honest(), rp.Buyer(rp.functions.Log([2, 5]))]),
+    ):
+        assert testing.check_agent(agent, examples=1) is None
+
+
+class Spender(rp.Consumer):
+    goods = ("rent", "food", "fun")
+
+
+def shares_of(rule):
+    return variant(Spender, respond=lambda self, prices, budget=None: rule(prices, budget) * budget / prices)
+
+
+THIRDS = np.full(3, 1 / 3)
+TURN = np.array([[0, 1, -1], [-1, 0, 1], [1, -1, 0]])
+IRRATIONAL = {
+    "saves": (shares_of(lambda p, m: 0.98 * THIRDS), "Budget spent"),
+    "money illusion": (shares_of(lambda p, m: THIRDS + np.array([0.1, -0.1, 0]) * np.tanh(m / 2)), "Homogeneity"),
+    "buys what is dear": (shares_of(lambda p, m: p**2 / np.sum(p**2)), "GARP"),
+    "turns": (shares_of(lambda p, m: THIRDS + 0.02 * TURN @ np.log(p)), "GARP"),
+    "likes extremes": (variant(Spender, utility=lambda self, x: x @ x), "Curvature"),
+    "misjudges": (
+        variant(Spender, utility=lambda self, x: x[0] * x[1] * x[2] ** 1.1, respond=lambda self, p: THIRDS / p),
+        "Optimality",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", IRRATIONAL)
+def test_each_irrational_consumer_is_caught_by_the_right_property(name):
+    agent, broken_property = IRRATIONAL[name]
+    with pytest.raises(AssertionError, match=f"{broken_property} fails"):
+        testing.check_agent(agent, examples=3)
+
+
+def test_rational_subclasses_of_consumer_raise_no_alarm():
+    for agent in (
+        variant(Spender, utility=lambda self, x: np.prod(x)),
+        shares_of(lambda p, m: p**-2 / np.sum(p**-2)),
+        variant(Spender, utility=lambda self, x: min(x), respond=lambda self, p: np.ones(3) / p.sum()),
+    ):
+        assert testing.check_agent(agent, examples=1) is None
+
+
+@settings(max_examples=12)
+@given(testing.consumers())
+def test_drawn_consumers_raise_no_alarm(person):
+    assert testing.check_agent(person, examples=1) is None
+
+
+@given(testing.rationalizable_observations(kinds=["consumer"]), testing.violating_observations(kinds=["consumer"]))
+def test_drawn_budget_data_pass_or_fail_garp(rational, violating):
+    testing.assert_rationalizable(rational)
+    assert passes(rational.prices, rational.choices, 1 - 1e-9)
+    assert not passes(violating.prices, violating.choices, 0.99)
+    with pytest.raises(AssertionError, match="GARP"):
+        testing.assert_rationalizable(violating)
