@@ -27,8 +27,6 @@ def as_arrays(lab):
 
 
 def indices():
-    from prefgraph import BehaviorLog
-    from prefgraph.algorithms.harp import check_harp
     from prefgraph.engine import Engine
 
     lab = lab_table()
@@ -38,12 +36,14 @@ def indices():
     for row in np.flatnonzero(gaps.abs() >= 1e-10):
         print(f"  subject {ours.subject[row]}: ours is {ours.varian[row]:.3g}, {gaps[row]:+.2g} from the published one")
     ours, arrays = analysis.garp(lab, by="subject", indices=["harp", "money_pump", "violations"]), as_arrays(lab)
-    theirs = pd.DataFrame([result.to_dict() for result in Engine(metrics=["garp", "mpi"]).analyze_arrays(arrays)])
-    harp = [check_harp(BehaviorLog(*subject)).is_consistent for subject in arrays]
-    print(
-        f"prefgraph agrees on {np.sum(ours.garp_violations == theirs.n_violations)} counts of violations, "
-        f"{np.sum(ours.harp == harp)} HARP verdicts and {np.sum((ours.money_pump - theirs.mpi).abs() < 1e-8)} money pumps"
-    )
+    results = Engine(metrics=["garp", "mpi", "harp"]).analyze_arrays(arrays)
+    theirs = pd.DataFrame([result.to_dict() for result in results])
+    counts, pumps = ours.garp_violations == theirs.n_violations, (ours.money_pump - theirs.mpi).abs() < 1e-8
+    print(f"prefgraph agrees on {counts.sum()} counts of violations and {pumps.sum()} money pumps")
+    disputed = [arrays[row] for row in np.flatnonzero(ours.harp != theirs.is_harp)]
+    ratios = (prices @ choices.T / np.sum(prices * choices, axis=1)[:, None] for prices, choices in disputed)
+    refuted = sum((ratio * ratio.T).min() < 1 - 1e-9 for ratio in ratios)
+    print(f"prefgraph passes {len(disputed)} more subjects on HARP; {refuted} of them fail it on a pair of rounds")
 
 
 def speed():
@@ -100,8 +100,8 @@ def lab():
     pooled_consumers(dict(list(past.items())[:3]))
     for name, learn in (
         ("Utility, pooled", lambda: pooled_consumers(past)),
-        ("Utility, one at a time", lambda: {name: learners.Utility().learn(seen) for name, seen in past.items()}),
-        ("Afriat", lambda: {name: learners.Afriat().learn(seen) for name, seen in past.items()}),
+        ("Utility, not pooled", lambda: pooled_consumers(past, pool=False)),
+        ("Afriat", lambda: {k: learners.Afriat().learn(seen) for k, seen in past.items()}),
     ):
         seconds, twins = timed(learn)
         report(

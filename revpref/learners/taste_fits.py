@@ -18,7 +18,9 @@ EXACT = 1e-10
 """An error per round that counts as none."""
 _SMOOTHING = 0.5
 """Errors below this share of the mean one are squared, which makes the loss smooth."""
-_DIFFERENCE, _SETTLED, _MOST_STEPS = 1e-7, 3e-3, 80
+_DIFFERENCE, _SETTLED, _MOST_STEPS = 1e-7, 1e-2, 80
+_FIRST_STEPS, _FORESEEN_STEPS, _PRICE_OF_FREEDOM = 2, 10, 1.0
+"""After the first steps, a search is expected to gain at most so many times its last gain, less this per parameter."""
 _LOG_ELASTICITIES = -20.0, 6.0
 _NUMBERS_AT_ONCE = 4_000_000
 
@@ -95,17 +97,20 @@ class Fits:
     """The log of the likelihood averaged over the prior, by Laplace's approximation."""
 
 
-def log_likelihood(errors: Array, rounds: int, goods: int) -> Array:
+def log_likelihood(errors: Array, rounds: int | Array, goods: int) -> Array:
     return -rounds * (goods - 1) * np.log(errors + EXACT)
 
 
-def fit_tastes(shape: Shape, logs: Array, seen: Array, start: Array, prior: tuple[Array, Array]) -> Fits:
-    """Maximise each consumer's posterior by Levenberg-Marquardt. ``logs`` and ``seen`` are (consumer, round, good)."""
+def fit_tastes(shape: Shape, logs: Array, seen: Array, start: Array, prior: tuple[Array, Array], rivals: Array) -> Fits:
+    """Maximise each consumer's posterior by Levenberg-Marquardt. ``logs`` and ``seen`` are (consumer, round, good).
+
+    A search ends early once it shows no sign of reaching the evidence of the consumer's best fit so far, ``rivals``.
+    """
     (means, deviations), (count, rounds, goods) = prior, logs.shape
     prices, parameters, damping = np.exp(logs), start.copy(), np.full(count, 1e-2)
     misses, bends = shape.shares(parameters, logs, prices) - seen, np.empty((count, len(means), len(means)))
     active, identity = np.arange(count), np.eye(len(means))
-    for _ in range(_MOST_STEPS):
+    for step in range(_MOST_STEPS):
         here, squares = parameters[active], row_dots(misses[active], misses[active])
         floor = (_SMOOTHING * np.sqrt(squares).mean(axis=1, keepdims=True) + EXACT) ** 2
 
@@ -127,7 +132,10 @@ def fit_tastes(shape: Shape, logs: Array, seen: Array, start: Array, prior: tupl
         better = gains > 0
         parameters[active[better]], misses[active[better]] = trial[better], new[better]
         damping[active] = np.where(better, np.maximum(damping[active] / 5, 1e-12), damping[active] * 8)
-        if not len(active := active[np.where(better, gains, -row_dots(steps, pull)) > _SETTLED]):
+        progress = np.where(better, gains, -row_dots(steps, pull))
+        errors = np.linalg.norm(misses[active], axis=2).mean(axis=1)
+        reach = log_likelihood(errors, rounds, goods) + _FORESEEN_STEPS * progress - shape.freedom * _PRICE_OF_FREEDOM
+        if not len(active := active[(progress > _SETTLED) & ((reach > rivals[active]) | (step < _FIRST_STEPS))]):
             break
     curvatures, axes = np.linalg.eigh(bends)
     # Beside the huge curvature of an exact fit, that of the prior alone is lost in rounding.

@@ -45,29 +45,33 @@ class Utility(BuiltInLearner):
     _kinds, _parametric = ("consumer",), True
 
     def _learn(self, seen: Observations) -> Agent:
-        return _twins([seen])[0]
+        return _twins([seen], pool=False)[0]
 
 
-def pooled_consumers(groups: Mapping[str, Observations]) -> dict[str, Agent]:
-    """Learn a twin of each consumer as ``Utility`` does, with a prior learned from all who have the same goods."""
+def pooled_consumers(groups: Mapping[str, Observations], *, pool: bool = True) -> dict[str, Agent]:
+    """Learn a twin of each consumer as ``Utility`` does, with a prior learned from all who have the same goods.
+
+    Without ``pool``, each twin is the one that ``Utility`` would learn alone, only sooner.
+    """
     alike: dict[object, list[str]] = {}
     for name, seen in groups.items():
         check_learnable(Utility(), seen)
-        alike.setdefault(seen.goods, []).append(name)
+        alike.setdefault((seen.goods, pool or seen.choices.any(axis=0).tobytes()), []).append(name)
     twins: dict[str, Agent] = {}
     with one_blas_thread():
         for names in alike.values():
-            twins |= zip(names, _twins([groups[name] for name in names]))
+            twins |= zip(names, _twins([groups[name] for name in names], pool and len(names) > 1))
     return {name: twins[name] for name in groups}
 
 
-def _twins(groups: list[Observations]) -> list[Agent]:
+def _twins(groups: list[Observations], pool: bool) -> list[Agent]:
     from revpref.learners.taste_posterior import learn_tastes  # numba is slow to import.
 
     budgets = [spent(seen) for seen in groups]
     bought = np.any([seen.choices.any(axis=0) for seen in groups], axis=0)
     if bought.sum() > 1:
-        mixes = learn_tastes(*([getattr(seen, part)[:, bought] for seen in groups] for part in ("prices", "choices")))
+        prices, choices = ([getattr(seen, part)[:, bought] for seen in groups] for part in ("prices", "choices"))
+        mixes = learn_tastes(prices, choices, pool)
     else:
         mixes = [TasteMix(np.zeros((1, 4)), [1.0], [0.0], [1.0])] * len(groups)
     twins: list[Agent] = []
