@@ -1,5 +1,9 @@
-"""False alarms of check_agent over 50 seeds: every built-in family, random networks, and every twin."""
+"""check_agent over 50 seeds: narrow faults caught, and false alarms on families, networks, subclasses and twins.
 
+Name the parts to run: narrow, alarms. By default both are run.
+"""
+
+import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
@@ -11,7 +15,45 @@ from revpref.functions.base import shapes_of
 FAMILIES = [getattr(functions, name) for name in functions.__all__ if name != "Function"]
 
 
+class Shopper(rp.Buyer):
+    domain, weights = rp.Box([0, 0], [10, 10]), np.array([6.0, 4.0])
+
+    def respond(self, prices):
+        return np.clip(self.weights / prices - 1, 0, 10)
+
+
+class Explained(Shopper):
+    def value(self, x):
+        return self.weights @ np.log1p(x)
+
+
+class Charmed(Shopper):
+    def respond(self, prices):
+        return super().respond(prices) * np.where(np.round(100 * prices) % 100 >= 95, 1.1, 1)
+
+
+class Rising(Shopper):
+    def respond(self, prices):
+        return super().respond(prices) + np.array([1.5, 0]) * np.clip(prices[0] - 2.3, 0, 0.1)
+
+
+class FixedCost(rp.Buyer):
+    domain = Shopper.domain
+
+    def value(self, x):
+        return Shopper.weights @ np.log1p(x) - 0.2 * (x[0] > 0)
+
+
+def is_caught(agent, seed):
+    try:
+        rp.testing.check_agent(agent, seed=seed)
+    except AssertionError:
+        return True
+    return False
+
+
 def subjects(seed):
+    yield from (Shopper(), Explained())
     rng = np.random.default_rng(seed)
     goods = 2 + seed % 3
     domain = (
@@ -21,6 +63,7 @@ def subjects(seed):
     )
     for family in FAMILIES:
         yield rp.Buyer(family.random(goods, seed=rng, shape="concave"), domain)
+        yield rp.Consumer(family.random(goods, seed=rng, shape="concave"), [0.2, 0.4])
         if "convex" in shapes_of(family):
             yield rp.ContractAgent(family.random(4, seed=rng, shape="convex"))
     ends = [(k, (k + 1) % 5) for k in range(5)] + [tuple(rng.choice(5, 2, replace=False)) for _ in range(7)]
@@ -35,6 +78,10 @@ def subjects(seed):
     for agent, suited in (
         (buyer, [*general, learners.Demand()]),
         (worker, general),
+        (
+            rp.Consumer(functions.Log.random(goods, seed=rng), [4, 9], noise=0.1),
+            [learners.Afriat(), learners.Utility()],
+        ),
         (city, [learners.FCF(), learners.Latency()]),
     ):
         seen = principals.Random(low=1, high=3).interact(agent, 15, seed=rng)
@@ -52,8 +99,18 @@ def false_alarms(seed):
     return alarms
 
 
+def narrow(pool):
+    for subject in (Charmed, Rising, FixedCost):
+        print(f"{subject.__name__}: caught on {sum(pool.map(is_caught, [subject()] * 50, range(50)))} seeds of 50")
+
+
+def alarms(pool):
+    results = [result for results in pool.map(false_alarms, range(50)) for result in results]
+    raised = [*filter(None, results)]
+    print(*raised, f"{len(raised)} false alarms in {len(results)} checks", sep="\n")
+
+
 if __name__ == "__main__":
     with ProcessPoolExecutor() as pool:
-        results = [result for results in pool.map(false_alarms, range(50)) for result in results]
-    alarms = [*filter(None, results)]
-    print(*alarms, f"{len(alarms)} false alarms in {len(results)} checks", sep="\n")
+        for part in sys.argv[1:] or ["narrow", "alarms"]:
+            globals()[part](pool)

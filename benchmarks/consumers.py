@@ -5,6 +5,7 @@ Name the parts to run: indices, speed, lab, recovery. By default all are run.
 
 import sys
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -84,9 +85,13 @@ def first_share(seen, choices):
     return seen.prices[:, 0] * choices[:, 0] / spending(seen)
 
 
-def by_least_squares(share, seen):
+def by_least_squares(share, seen, **options):
     ratios, shares = log_ratios(seen), first_share(seen, seen.choices)
-    return least_squares(lambda parameters: share(parameters, ratios) - shares, [0.3, 0.0], bounds=(-6, 6)).x
+    return least_squares(lambda parameters: share(parameters, ratios) - shares, [0.3, 0.0], **options).x
+
+
+def fitted_share(share, fits, subject, seen):
+    return share(fits[subject], log_ratios(seen))
 
 
 def lab():
@@ -107,9 +112,14 @@ def lab():
         report(
             name, seconds, lambda k, seen, twins=twins: first_share(seen, twins[k].respond(seen.prices, spending(seen)))
         )
-    for name, share in (("CES by scipy", ces_share), ("disappointment aversion by scipy", disappointed_share)):
-        seconds, fits = timed(lambda share=share: {k: by_least_squares(share, seen) for k, seen in past.items()})
-        report(name, seconds, lambda k, seen, share=share, fits=fits: share(fits[k], log_ratios(seen)))
+    for name, share, options in (
+        ("CES by scipy", ces_share, {"bounds": (-6, 6)}),
+        ("CES by scipy's MINPACK, with no bounds", ces_share, {"method": "lm"}),
+        ("disappointment aversion by scipy", disappointed_share, {"bounds": (-6, 6)}),
+    ):
+        with np.errstate(all="ignore"):
+            seconds, fits = timed(list, map(partial(by_least_squares, share, **options), past.values()))
+            report(name, seconds, partial(fitted_share, share, dict(zip(past, fits))))
 
 
 def recovery():

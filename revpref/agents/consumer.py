@@ -94,6 +94,8 @@ class Consumer(Agent):
 
     kind, _kind = CONSUMER.name, CONSUMER
     budget: Any = 1.0
+    observations: Observations | None = None
+    """For a twin, the rounds that it was learned from."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         adapt(cls, lambda agent: ConsumerModel(agent, CONSUMER).labels, _count_goods)

@@ -11,7 +11,7 @@ from revpref.support.compiled import kernel, on_all_cores
 
 _GAIN = 1e-14
 """Policy iteration switches to an arc that gains this share of the numbers involved."""
-_PAIRS_PER_TASK = 2_000_000
+_PAIRS_PER_TASK, _AMOUNTS_AT_ONCE = 380_000, 2_000_000
 
 
 @kernel
@@ -166,7 +166,7 @@ def random_choosers(prices: Array, choices: Array, draws: int, rng: np.random.Ge
     """Return an index of each of ``draws`` random choosers: NaN where a free good leaves a budget set unbounded."""
     if prices.min() <= 0:
         return np.full((draws, 3), np.nan)
-    step, found = max(1, _PAIRS_PER_TASK // prices.size), []
+    step, found = max(1, _AMOUNTS_AT_ONCE // prices.size), []
     for size in np.diff(np.r_[0:draws:step, draws]):
         chosen = random_choices(prices, choices, size, rng).reshape(-1, prices.shape[1])
         found.append(Panel(np.tile(prices, (size, 1)), chosen, np.arange(size + 1) * len(prices)).measure(index))

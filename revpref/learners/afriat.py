@@ -61,5 +61,6 @@ class Afriat(BuiltInLearner):
         heights = numbers.levels + numbers.multipliers * (1 - numbers.efficiency)
         utility = Tangents(choices, numbers.multipliers[:, None] * costs, heights, shape="concave")
         twin = Consumer(utility, float(np.median(budgets)))
+        twin.observations = seen
         twin.diagnostics = {"ccei": numbers.ccei, "efficiency": numbers.efficiency}
         return twin

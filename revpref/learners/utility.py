@@ -88,6 +88,7 @@ def _twins(groups: list[Observations], pool: bool) -> list[Agent]:
             "subsistence_share": float(typical @ utility.subsistence),
             "share_error": float(np.abs(misses).mean()),
         }
+        twin.observations = seen
         twins.append(twin)
     return twins
 

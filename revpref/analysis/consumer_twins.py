@@ -1,0 +1,134 @@
+"""Learning, scoring and questioning twins of consumers, for the functions that take ``kind="consumer"``."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import brentq
+
+from revpref.agents import Agent, Consumer, goods_of
+from revpref.analysis.consumers import budget_bounds
+from revpref.analysis.groups import tabulate
+from revpref.functions.recovered import TasteMix
+from revpref.io.market import Group, Sales
+from revpref.learners import Afriat, Utility
+from revpref.learners.base import check_learnable
+from revpref.learners.utility import pooled_consumers
+from revpref.observations import Observations, for_goods
+from revpref.observations.budgets import spent
+from revpref.support.arrays import Array
+from revpref.support.errors import InputError, LearningError, warn
+from revpref.support.labels import per_good
+
+
+def as_consumer(group: Group) -> Observations:
+    """Return a group's rounds as a consumer's, or say in its own labels why ``Utility`` cannot learn from them."""
+    if group.problem:
+        raise InputError(group.problem)
+    if not group.prices.all():
+        row, good = np.argwhere(group.prices == 0)[0]
+        fault = "is free, so a budget buys any amount" if group.available[row, good] else "is not on sale"
+        raise InputError(f"in round {group.rounds[row]}, {group.goods[good]} {fault}. Leave that round out.")
+    if not (bought := group.quantities.any(axis=1)).all():
+        raise InputError(f"round {group.rounds[bought.argmin()]} spends nothing, so it has no budget. Leave it out.")
+    seen = Observations(prices=group.prices, choices=group.quantities, kind="consumer", goods=group.goods)
+    check_learnable(Utility(), seen)
+    return seen
+
+
+def _usable(groups: Sequence[Group]) -> tuple[dict[str, Observations], dict[str, str]]:
+    usable, problems = {}, {}
+    for group in groups:
+        try:
+            usable[group.name] = as_consumer(group)
+        except InputError as error:
+            problems[group.name] = str(error)
+    return usable, problems
+
+
+def learn_consumers(groups: Sequence[Group], by: str | None, pool: bool) -> dict[str, Agent]:
+    """Return a twin of each group. One that cannot be learned is left out, with a warning."""
+    usable, problems = _usable(groups)
+    messages = [f"{by} {name}: {problem}" if by else problem for name, problem in problems.items()]
+    if not usable:
+        raise InputError(messages[0])
+    for message in messages:
+        warn(message)
+    return pooled_consumers(usable, pool=pool)
+
+
+def hold_out_consumers(sales: Sales, by: str | None, pool: bool, share: float) -> pd.DataFrame:
+    """Return each model's mean absolute error of the budget shares in each group's last rounds."""
+    usable, problems = _usable(sales.groups)
+    splits = {name: math.floor((1 - share) * len(seen) + 1e-9) for name, seen in usable.items()}
+    pasts = {name: seen[: splits[name]] for name, seen in usable.items() if 0 < splits[name] < len(seen)}
+    twins = pooled_consumers(pasts, pool=pool)
+
+    def errors(group: Group) -> Iterator[dict[str, Any]]:
+        if group.name not in pasts:
+            raise LearningError(f"too few observations: {len(group.rounds)} cannot be split to learn and test on.")
+        past, future = pasts[group.name], usable[group.name][splits[group.name] :]
+        budgets = spent(future)
+        costs, usual = future.prices / budgets[:, None], past.prices * past.choices / spent(past)[:, None]
+        for model, shares in (
+            ("utility", costs * twins[group.name].respond(future.prices, budgets)),  # type: ignore[call-arg]
+            ("afriat", costs * Afriat().learn(past).respond(future.prices, budgets)),  # type: ignore[call-arg]
+            ("mean_share", usual.mean(axis=0)),
+        ):
+            yield {"model": model, "error": np.abs(shares - costs * future.choices).mean()}
+
+    groups = [
+        replace(group, problem=problems[group.name]) if group.name in problems else group for group in sales.groups
+    ]
+    return tabulate(replace(sales, groups=groups), by, ["model", "error"], errors)
+
+
+def parameters_of(twins: Mapping[str, Agent], by: str | None) -> pd.DataFrame:
+    table = pd.DataFrame([twin.diagnostics for twin in twins.values()])
+    if by:
+        table.insert(0, by, list(twins), allow_duplicates=True)
+    return table
+
+
+def predict_consumer(
+    twin: Consumer, prices: Any, budget: Any, baseline: Any, seen: Observations | None
+) -> pd.DataFrame:
+    """Return the columns of ``budget_bounds``, with the twin's own quantity and variations before their bounds."""
+    if (seen := twin.observations if seen is None else seen) is None:
+        raise InputError("are needed for the bounds, since this consumer was not learned from any", "observations")
+    seen = for_goods(seen, goods := goods_of(twin))
+    table = budget_bounds(seen, prices, budget=budget, baseline=baseline)
+    rows, budgets = table["price"].to_numpy().reshape(-1, len(goods)), table["budget"].to_numpy()[:: len(goods)]
+    before = seen.prices[-1] if baseline is None else per_good("baseline", baseline, goods)
+    own = {
+        "quantity": twin.respond(rows, budgets).ravel(),
+        "compensating": [money - _as_good(twin, before, money, after) for after, money in zip(rows, budgets)],
+        "equivalent": [_as_good(twin, after, money, before) - money for after, money in zip(rows, budgets)],
+    }
+    for name, values in own.items():
+        table.insert(table.columns.get_loc(f"{name}_lower"), name, np.repeat(values, len(table) // len(values)))
+    costs, known = rows / budgets[:, None], seen.prices / spent(seen)[:, None]
+    table["extrapolated"] = (
+        (costs < (1 - 1e-9) * known.min(axis=0)) | (costs > (1 + 1e-9) * known.max(axis=0))
+    ).ravel()
+    return table
+
+
+def _as_good(twin: Consumer, prices: Array, budget: float, others: Array) -> float:
+    """Return the budget at the prices ``others`` that leaves the twin as well off as ``budget`` at ``prices``."""
+    if isinstance(mix := twin.function, TasteMix) and not mix.subsistence.any():
+        return float(budget * np.exp(np.diff(mix.log_cost(np.log([prices, others])))[0]))
+    chosen = twin.respond(prices, budget)
+    level = twin.utility(chosen)
+
+    def lead(money: float) -> float:
+        return float(twin.utility(twin.respond(others, money)) - level)
+
+    # The first buys nothing that the budget could not, and the second buys its choice again.
+    least, enough = max(budget * np.min(others / prices), others @ twin.domain.lower), others @ chosen
+    if lead(least) >= 0 or lead(enough) <= 0:
+        return float(least if lead(least) >= 0 else enough)
+    return float(brentq(lead, least, enough, xtol=1e-12 * budget))
