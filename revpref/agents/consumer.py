@@ -245,7 +245,8 @@ class ConsumerModel(Model):
 
     def answer(self, price: Array, budget: float) -> Any:
         """Return one choice, unchecked, by a subclass's own ``respond`` if it has one."""
-        if (own := self.own("respond")) is None:
+        own: Any = self.own("respond")
+        if own is None:
             return self.solve(price[None], budget)[0]
         if len(parameters := inspect.signature(own).parameters) > 1:
             return own(price, budget=budget) if "budget" in parameters else own(price, budget)

@@ -71,7 +71,7 @@ def _for_batches(
 
         def many(rows: Array) -> Array:
             extras = [(arguments[1:], options)] * len(rows)
-            budget = arguments[1] if len(arguments) > 1 else options.get("budget")
+            budget: Any = arguments[1] if len(arguments) > 1 else options.get("budget")
             if count_goods and name == "respond" and np.ndim(budget):  # A consumer may have a budget for each row.
                 each = vector("budget", budget, len(rows)).tolist()
                 extras = [((own,), options) if len(arguments) > 1 else ((), options | {"budget": own}) for own in each]

@@ -103,7 +103,7 @@ def predict_consumer(
     table = budget_bounds(seen, prices, budget=budget, baseline=baseline)
     rows, budgets = table["price"].to_numpy().reshape(-1, len(goods)), table["budget"].to_numpy()[:: len(goods)]
     before = seen.prices[-1] if baseline is None else per_good("baseline", baseline, goods)
-    own = {
+    own: dict[str, Any] = {
         "quantity": twin.respond(rows, budgets).ravel(),
         "compensating": [money - _as_good(twin, before, money, after) for after, money in zip(rows, budgets)],
         "equivalent": [_as_good(twin, after, money, before) - money for after, money in zip(rows, budgets)],
@@ -128,7 +128,8 @@ def _as_good(twin: Consumer, prices: Array, budget: float, others: Array) -> flo
         return float(twin.utility(twin.respond(others, money)) - level)
 
     # The first buys nothing that the budget could not, and the second buys its choice again.
-    least, enough = max(budget * np.min(others / prices), others @ twin.domain.lower), others @ chosen
+    least = max(budget * float(np.min(others / prices)), float(others @ twin.domain.lower))
+    enough = float(others @ chosen)
     if lead(least) >= 0 or lead(enough) <= 0:
         return float(least if lead(least) >= 0 else enough)
     return float(brentq(lead, least, enough, xtol=1e-12 * budget))

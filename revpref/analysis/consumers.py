@@ -15,6 +15,7 @@ from revpref.support.arrays import Array, row_dots
 from revpref.support.errors import InputError, warn
 from revpref.support.labels import per_good, rows_of
 
+_PAIRS = limits.Limit("bundles x rounds x rounds", 200_000_000_000, "Give fewer bundles.")
 _LEAST_ROUNDS = 5
 _STEADY, _STEADIER = 0.03, 0.2
 """Spending looks like a budget if its spread is below these shares of its mean, and of a fixed basket's spread."""
@@ -98,6 +99,7 @@ def money_metric(observations: Observations, prices: Any, bundles: Any = None) -
     rows = observations.choices if bundles is None else rows_of("bundles", bundles, goods)
     if (rows < 0).any():
         raise InputError(f"row {np.argmax((rows < 0).any(axis=1))} holds a negative amount", "bundles")
+    _PAIRS.check(len(rows) * len(observations) ** 2)
     found = [(price @ bundle, *revealed.money_metric(price, bundle)) for bundle in rows]
     return pd.DataFrame(found, columns=["cost", "lower", "upper"])
 

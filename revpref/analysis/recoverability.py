@@ -7,8 +7,6 @@ program over bundles, with a row for every round that is revealed to be no bette
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import dijkstra
 
 from revpref.fitting.budgets import WEAK, cost_ratios, garp_and_ccei
 from revpref.numerics.linear import Infeasible, LinearProgram
@@ -22,20 +20,20 @@ _ROUNDING = 1e-9
 class Revealed:
     """Prices are positive, and infinite where a good was not on sale. Every round spends."""
 
-    def __init__(self, prices: Array, choices: Array, *, quiet: bool = False) -> None:
+    def __init__(self, prices: Array, choices: Array) -> None:
         passes, ccei = garp_and_ccei(prices, choices)
         self.efficiency = 1.0 if passes else ccei * (1 - _BELOW_CCEI)
-        if not passes and not quiet:
+        if not passes:
             warn(f"these choices fail GARP, so the bounds use each budget cut to its CCEI of {ccei:.4f}.")
-        self.arcs = sparse.csr_array(cost_ratios(prices, choices) < self.efficiency * WEAK)
-        self.choices, self.complete = choices, np.isfinite(prices).all(axis=1)
+        self.arcs = cost_ratios(prices, choices) < self.efficiency * WEAK
+        self.choices, self.complete = choices, np.asarray(np.isfinite(prices).all(axis=1))
         prices = np.where(np.isfinite(prices), prices, 0.0)
         self.costs = prices / (self.efficiency * row_dots(prices, choices))[:, None]
         """A bundle is within a round's budget where its cost by that row is at most 1."""
 
     @cached_property
-    def reversed_arcs(self) -> sparse.csr_array:
-        return self.arcs.T.tocsr()
+    def reversed_arcs(self) -> Array:
+        return np.ascontiguousarray(self.arcs.T)
 
     def no_better(self, rounds: Array) -> Array:
         """Mark the marked rounds, and all to which they are revealed preferred."""
@@ -73,6 +71,8 @@ class Revealed:
     def _below_bundle(self, bundle: Array) -> Array:
         """Mark the rounds for which ``bundle`` holds some mix of the bundles that are at least as good as theirs."""
         below = self.no_better(np.all(self.choices <= bundle, axis=1))
+        if np.all(self.choices == bundle, axis=1).any():  # Its own budget already reaches whatever a mix would.
+            return below
         unit = np.maximum(self.choices.max(axis=0), bundle)
         unit[unit == 0] = 1.0
         rows, count = np.vstack([np.ones(len(below)), (self.choices / unit).T]), len(below)
@@ -95,18 +95,27 @@ class Revealed:
         upper = -support.least(-others * budget / prices)
         cheaper = self.choices @ others < upper
         # A round is at least as good as the budget if it could afford whatever might be chosen there.
-        covers, example = np.zeros(len(cheaper), bool), support.minimize(0 * prices) * budget / prices
-        for own in np.flatnonzero(self.complete & (self.costs @ example <= 1 + _ROUNDING) & self.no_better(cheaper)):
-            covers[own] = -support.least(-self.costs[own] * budget / prices) <= WEAK
-        upper = min(upper, np.min(self.choices[self.no_worse(covers)] @ others, initial=np.inf))
+        covers, open_rounds = np.zeros(len(cheaper), bool), self.complete & self.no_better(cheaper)
+        dearest = self.costs @ (support.minimize(0 * prices) * budget / prices)
+        while (open_rounds := open_rounds & ~covers & (dearest <= 1 + _ROUNDING)).any():
+            own = np.argmax(np.where(open_rounds, dearest, -np.inf))
+            dearest = np.maximum(
+                dearest, self.costs @ (support.minimize(-self.costs[own] * budget / prices) * budget / prices)
+            )
+            open_rounds[own] = False
+            if dearest[own] <= WEAK:
+                covers |= self.no_worse(np.arange(len(covers)) == own)
+        upper = min(upper, np.min(self.choices[covers] @ others, initial=np.inf))
         rows = np.vstack([prices / budget, self._outside(self._below_budget(prices, budget))])
         return min(_cheapest(others, rows, upper), upper), upper
 
 
-def _reached(arcs: sparse.csr_array, starts: Array) -> Array:
-    if not starts.any():
-        return starts
-    return np.asarray(np.isfinite(dijkstra(arcs, indices=np.flatnonzero(starts), unweighted=True, min_only=True)))
+def _reached(arcs: Array, starts: Array) -> Array:
+    reached, newest = starts.copy(), starts
+    while newest.any():
+        newest = arcs[newest].any(axis=0) & ~reached
+        reached |= newest
+    return reached
 
 
 def _cheapest(prices: Array, budgets: Array, scale: float) -> float:

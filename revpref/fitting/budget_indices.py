@@ -71,7 +71,8 @@ def least_cycle_mean(costs: Array, weights: Array, ceiling: float) -> float:
     a sweep that switches no arc proves that no cycle lies below it.
     """
     count = len(costs)
-    following, order, lengths = np.full(count, -1), np.empty(count, np.int64), np.zeros(count)
+    following, lengths = np.full(count, -1), np.zeros(count)
+    order: Array = np.empty(count, np.int64)
     level, gain = ceiling, _GAIN
     while True:
         switched = False

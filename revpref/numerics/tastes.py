@@ -89,7 +89,7 @@ def paired_shares(tastes: Array, log_prices: Array) -> Array:
 @kernel
 def mixed_shares(tastes: Array, weights: Array, log_prices: Array) -> Array:
     """Return the weighted mean of the tastes' budget shares at one table of prices."""
-    mean, shares = np.zeros(log_prices.shape), np.empty(log_prices.shape)
+    mean, shares = np.zeros_like(log_prices), np.empty_like(log_prices)
     for n in range(len(tastes)):
         _fill_shares(tastes[n], log_prices, shares)
         for t in range(len(shares)):
@@ -101,7 +101,7 @@ def mixed_shares(tastes: Array, weights: Array, log_prices: Array) -> Array:
 @kernel
 def summed_distances(tastes: Array, log_prices: Array, seen: Array) -> Array:
     """Return, for each taste, the sum over rounds of the distance between its budget shares and those seen."""
-    totals, shares = np.zeros(len(tastes)), np.empty(log_prices.shape)
+    totals, shares = np.zeros(len(tastes)), np.empty_like(log_prices)
     for n in range(len(tastes)):
         _fill_shares(tastes[n], log_prices, shares)
         for t in range(len(shares)):

@@ -1,5 +1,7 @@
 """Gradient errors for a utility that is known only up to a rising transformation, so that only directions count."""
 
+from typing import Any
+
 import numpy as np
 from scipy.optimize import nnls
 
@@ -14,7 +16,7 @@ def _directions(vectors: Array) -> Array:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1.0)
 
 
-def direction_errors(gradients: Array, prices: Array, bought: Array, kinks: dict[int, Array]) -> Array:
+def direction_errors(gradients: Array, prices: Array, bought: Array, kinks: dict[Any, Array]) -> Array:
     """Return the distance between the directions of gradient and price, over the goods bought.
 
     At a kink it is the distance to the nearest direction that the true subgradients span.

@@ -55,7 +55,8 @@ def audit_verdict(table: pd.DataFrame) -> str:
 
 
 def _drawable(group: Group) -> bool:
-    return not group.problem and len(group.goods) == 2 and group.prices.all() and group.quantities.any(axis=1).all()
+    usable = not group.problem and len(group.goods) == 2
+    return bool(usable and group.prices.all() and group.quantities.any(axis=1).all())
 
 
 def named_group(groups: Sequence[Group], name: str) -> Group:

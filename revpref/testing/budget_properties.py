@@ -45,9 +45,9 @@ class BudgetTrial(Trial):
             raise Violation("Optimality", f"At prices {show(price)}: {error}", cause) from None
 
     def _budget_line(self, price: Array, budget: float, rng: np.random.Generator) -> Array:
-        """Return bundles that cost the budget, along a line from one edge of it to another."""
-        ends = rng.dirichlet(np.full(len(price), 0.5), 2) * (len(price) != 2) + np.eye(2, len(price))
-        shares = np.linspace(*(ends / ends.sum(axis=1, keepdims=True) if len(price) > 1 else np.ones((2, 1))), 21)
+        """Return bundles that cost the budget, along a line: with two goods, the whole of it."""
+        ends = np.eye(2) if len(price) == 2 else rng.dirichlet(np.full(len(price), 0.5), 2)
+        shares = np.linspace(ends[0], ends[1], 21)
         line = self.domain.lower + shares * (budget - price @ self.domain.lower) / price
         return line[self.domain.contains(line, 0.0)]
 

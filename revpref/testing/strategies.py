@@ -23,7 +23,7 @@ _FAMILIES: tuple[type[functions.Function], ...] = (
     functions.Quadratic, functions.Log, functions.Power, functions.CES, functions.CobbDouglas,
     functions.Leontief, functions.PiecewiseLinear, functions.LogSumExp,
 )  # fmt: skip
-_UTILITIES = (*_FAMILIES, functions.StoneGeary, functions.DisappointmentAversion)
+_UTILITIES: tuple[type[functions.Function], ...] = (*_FAMILIES, functions.StoneGeary, functions.DisappointmentAversion)
 _QUASILINEAR = ("buyer", "contract", "routing")
 
 
@@ -224,7 +224,12 @@ def agents(*, kinds: Sequence[str] = _QUASILINEAR) -> st.SearchStrategy[Agent]:
     >>> find(rp.testing.agents(kinds=["consumer"]), lambda agent: True).kind
     'consumer'
     """
-    known = {"buyer": buyers, "contract": contract_agents, "routing": routing_agents, "consumer": consumers}
+    known: dict[str, Any] = {
+        "buyer": buyers,
+        "contract": contract_agents,
+        "routing": routing_agents,
+        "consumer": consumers,
+    }
     if isinstance(kinds, str) or not kinds or set(kinds) - set(known):
         raise InputError(f"should be a list of kinds, not {kinds!r}. {suggest('', known)}", "kinds")
     return st.one_of(*(known[kind]() for kind in kinds))

@@ -33,7 +33,7 @@ def price_lines(agent: Agent, low: Array, high: Array, rng: np.random.Generator)
     for height in (0.5, 0.1, 0.9)[: 3 if len(goods) <= 4 and agent.kind != "routing" else 1]:
         others = low + (high - low) * (height + rng.uniform(-0.1, 0.1, len(low)))
         for good in goods:
-            own = price_steps(low[good], high[good], steps, rng)
+            own = price_steps(float(low[good]), float(high[good]), steps, rng)
             yield np.where(np.arange(len(low)) == good, own[:, None], others)
 
 
@@ -87,7 +87,8 @@ def check_curvature(agent: Agent, typical: Array, tolerance: float, rng: np.rand
             np.array([region.lower[good], region.upper[good]]),
             2 * (abs(middle[good]) + 1) * np.array([-1, 1]),
         )
-        amounts = np.linspace(*np.where(np.isfinite(sides), sides, middle[good] + reach), _STEPS + 1)
+        first, last = np.where(np.isfinite(sides), sides, middle[good] + reach)
+        amounts = np.linspace(first, last, _STEPS + 1)
         points = np.clip(middle + np.outer((amounts - middle[good]) / way[good], way), region.lower, region.upper)
         points[:, good] = amounts
         points = points[region.contains(points, 1e-12)]
