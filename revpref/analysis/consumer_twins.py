@@ -21,10 +21,13 @@ from revpref.observations import Observations, for_goods
 from revpref.observations.budgets import spent
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, LearningError, warn
-from revpref.support.labels import per_good
+
+_BUYERS_OPTIONS = dict.fromkeys(["covariates", "costs", "season", "slack", "available"]) | {
+    "trend": False, "last_prices": False, "mean": False, "per_good": False, "half_life": 0.3, "origins": 1,
+}  # fmt: skip
 
 
-def as_consumer(group: Group) -> Observations:
+def _as_consumer(group: Group) -> Observations:
     """Return a group's rounds as a consumer's, or say in its own labels why ``Utility`` cannot learn from them."""
     if group.problem:
         raise InputError(group.problem)
@@ -34,25 +37,38 @@ def as_consumer(group: Group) -> Observations:
         raise InputError(f"in round {group.rounds[row]}, {group.goods[good]} {fault}. Leave that round out.")
     if not (bought := group.quantities.any(axis=1)).all():
         raise InputError(f"round {group.rounds[bought.argmin()]} spends nothing, so it has no budget. Leave it out.")
-    seen = Observations(prices=group.prices, choices=group.quantities, kind="consumer", goods=group.goods)
-    check_learnable(Utility(), seen)
-    return seen
+    return Observations(prices=group.prices, choices=group.quantities, kind="consumer", goods=group.goods)
 
 
-def _usable(groups: Sequence[Group]) -> tuple[dict[str, Observations], dict[str, str]]:
+def are_consumers(data: Any) -> bool:
+    return isinstance(data, Mapping) and any(getattr(seen, "kind", None) == "consumer" for seen in data.values())
+
+
+def refuse_buyers_options(given: Mapping[str, Any]) -> None:
+    for name, default in _BUYERS_OPTIONS.items():
+        if name in given and given[name] is not default and (default is None or given[name] != default):
+            raise InputError("is for buyers, and has no meaning for a consumer. Leave it out.", name)
+
+
+def _usable(groups: Sequence[Group] | Mapping[str, Any]) -> tuple[dict[str, Observations], dict[str, str]]:
     usable, problems = {}, {}
-    for group in groups:
+    for name, group in groups.items() if isinstance(groups, Mapping) else ((group.name, group) for group in groups):
         try:
-            usable[group.name] = as_consumer(group)
+            seen = _as_consumer(group) if isinstance(group, Group) else group
+            check_learnable(Utility(), seen)
+            spent(seen)
+            usable[str(name)] = seen
         except InputError as error:
-            problems[group.name] = str(error)
+            problems[str(name)] = str(error)
     return usable, problems
 
 
-def learn_consumers(groups: Sequence[Group], by: str | None, pool: bool) -> dict[str, Agent]:
+def learn_consumers(groups: Sequence[Group] | Mapping[str, Any], by: str | None, pool: bool) -> dict[str, Agent]:
     """Return a twin of each group. One that cannot be learned is left out, with a warning."""
+    if not groups:
+        raise InputError("holds no observations", "data")
     usable, problems = _usable(groups)
-    messages = [f"{by} {name}: {problem}" if by else problem for name, problem in problems.items()]
+    messages = [f"{by or 'group'} {name}: {problem}" if name else problem for name, problem in problems.items()]
     if not usable:
         raise InputError(messages[0])
     for message in messages:
@@ -93,16 +109,16 @@ def parameters_of(twins: Mapping[str, Agent], by: str | None) -> pd.DataFrame:
     return table
 
 
-def predict_consumer(
-    twin: Consumer, prices: Any, budget: Any, baseline: Any, seen: Observations | None
-) -> pd.DataFrame:
+def history_of(twin: Consumer, given: Observations | None) -> Observations:
+    if not isinstance(seen := twin.observations if given is None else given, Observations) or not len(seen):
+        raise InputError("are needed for the bounds. Give the rounds that this consumer was seen in.", "observations")
+    return for_goods(replace(seen, kind="consumer"), goods_of(twin))
+
+
+def predict_consumer(twin: Consumer, seen: Observations, rows: Array, budget: Any, before: Array) -> pd.DataFrame:
     """Return the columns of ``budget_bounds``, with the twin's own quantity and variations before their bounds."""
-    if (seen := twin.observations if seen is None else seen) is None:
-        raise InputError("are needed for the bounds, since this consumer was not learned from any", "observations")
-    seen = for_goods(seen, goods := goods_of(twin))
-    table = budget_bounds(seen, prices, budget=budget, baseline=baseline)
-    rows, budgets = table["price"].to_numpy().reshape(-1, len(goods)), table["budget"].to_numpy()[:: len(goods)]
-    before = seen.prices[-1] if baseline is None else per_good("baseline", baseline, goods)
+    table = budget_bounds(seen, rows, budget=budget, baseline=before)
+    budgets = table["budget"].to_numpy()[:: rows.shape[1]]
     own: dict[str, Any] = {
         "quantity": twin.respond(rows, budgets).ravel(),
         "compensating": [money - _as_good(twin, before, money, after) for after, money in zip(rows, budgets)],
@@ -114,6 +130,7 @@ def predict_consumer(
     table["extrapolated"] = (
         (costs < (1 - 1e-9) * known.min(axis=0)) | (costs > (1 + 1e-9) * known.max(axis=0))
     ).ravel()
+    table.attrs["notes"] = []
     return table
 
 

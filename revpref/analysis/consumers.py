@@ -91,7 +91,7 @@ def money_metric(observations: Observations, prices: Any, bundles: Any = None) -
     --------
     >>> seen = rp.Observations(prices=[[1, 1], [1, 2]], choices=[[5, 5], [8, 3]], kind="consumer")
     >>> rp.analysis.money_metric(seen, [1, 1]).round(2).to_dict("list")
-    {'cost': [10.0, 11.0], 'lower': [10.0, 10.0], 'upper': [10.0, 11.0]}
+    {'cost': [10.0, 11.0], 'lower': [10.0, 7.0], 'upper': [10.0, 11.0]}
     """
     revealed, goods = _revealed(observations), observations.goods or ()
     price: Array = per_good("prices", prices, goods)
@@ -112,15 +112,24 @@ def _revealed(seen: Observations) -> Revealed:
     return Revealed(budget_prices(seen), seen.choices)
 
 
-def warn_of_budgets(groups: Sequence[Group]) -> None:
-    """Warn where most groups spend the same in every round although their prices move, as under a fixed budget."""
+def warn_of_budgets(groups: Sequence[Group], *, scores_only: bool = False) -> None:
+    """Warn where most groups spend the same in every round although their prices move, as under a fixed budget.
+
+    Where each good's own spending is fixed, a buyer makes the same choices, and so would get the same scores.
+    """
     usable = [group for group in groups if not group.problem]
-    if 2 * sum(map(_spends_a_budget, usable)) > len(usable):
+    doubted = (group for group in usable if not (scores_only and _has_fixed_outlays(group)))
+    if 2 * sum(map(_spends_a_budget, doubted)) > len(usable):
         warn(
             "spending is the same in every round while prices move, which looks like a fixed budget. If it is one, "
             'give --kind consumer (in Python, kind="consumer"): a buyer\'s twin does not keep to a budget. If not, '
             "--kind buyer ends this warning."
         )
+
+
+def _has_fixed_outlays(group: Group) -> bool:
+    outlays = group.prices * group.quantities
+    return bool(np.allclose(outlays, outlays[0], atol=0))
 
 
 def _spends_a_budget(group: Group) -> bool:

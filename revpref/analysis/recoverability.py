@@ -24,7 +24,7 @@ class Revealed:
         passes, ccei = garp_and_ccei(prices, choices)
         self.efficiency = 1.0 if passes else ccei * (1 - _BELOW_CCEI)
         if not passes:
-            warn(f"these choices fail GARP, so the bounds use each budget cut to its CCEI of {ccei:.4f}.")
+            warn("these choices fail GARP, so the bounds use each budget cut to their CCEI.")
         self.arcs = cost_ratios(prices, choices) < self.efficiency * WEAK
         self.choices, self.complete = choices, np.asarray(np.isfinite(prices).all(axis=1))
         prices = np.where(np.isfinite(prices), prices, 0.0)
