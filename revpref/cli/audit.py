@@ -66,9 +66,9 @@ def audit(
         write_text(out / "audit.csv", frame_text(table))
         write_text(out / "report.html", page)
     print(*table.attrs["reading"], sep="\n")
-    rounds = "garp_rounds" if kind == "consumer" else "worst_rounds"
-    show_table(table[[name for name in dict.fromkeys([by, *_SHOWN, *asked, rounds]) if name in table]])
-    if table[rounds].fillna("").any():
+    rounds = [name for name in ("worst_rounds", "garp_rounds") if name in table]
+    show_table(table[[name for name in dict.fromkeys([by, *_SHOWN, *asked, *rounds]) if name in table]])
+    if table[rounds].fillna("").any(axis=None):
         print(notes_on(table))
     print(f"{audit_verdict(table)}\nResults are in {out}. Open {out / 'report.html'}")
     if "problem" in table:
