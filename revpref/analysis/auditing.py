@@ -79,7 +79,7 @@ def audit(
     seed: Annotated[Whole, about("Seeds the draws.", ge=0)] = 0,
     indices: Any = (),
     time_limit: TimeLimit = 60.0,
-    kind: Literal["buyer", "consumer"] | None = None,
+    kind: Annotated[Literal["buyer", "consumer"] | None, about("Whether spending is a budget.")] = None,
     **layout: Any,
 ) -> pd.DataFrame:
     """Test each group for quasi-linear rationality and for GARP.

@@ -34,9 +34,9 @@ def _as_consumer(group: Group) -> Observations:
     if not group.prices.all():
         row, good = np.argwhere(group.prices == 0)[0]
         fault = "is free, so a budget buys any amount" if group.available[row, good] else "is not on sale"
-        raise InputError(f"in round {group.rounds[row]}, {group.goods[good]} {fault}. Leave that round out.")
+        raise InputError(f'in the round "{group.rounds[row]}", {group.goods[good]} {fault}. Leave that round out.')
     if not (bought := group.quantities.any(axis=1)).all():
-        raise InputError(f"round {group.rounds[bought.argmin()]} spends nothing, so it has no budget. Leave it out.")
+        raise InputError(f'the round "{group.rounds[bought.argmin()]}" spends nothing: no budget. Leave it out.')
     return Observations(prices=group.prices, choices=group.quantities, kind="consumer", goods=group.goods)
 
 

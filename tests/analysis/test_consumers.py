@@ -42,6 +42,8 @@ def test_the_quick_table_equals_the_audits_and_a_bad_group_loses_no_other(rng):
     pd.testing.assert_frame_equal(full[quick.columns][1:], quick[1:], check_dtype=False)
     with pytest.raises(rp.RevprefError, match='Did you mean "varian"'):
         analysis.audit(table, by="subject", indices=["varain"])
+    with pytest.raises(rp.RevprefError, match="kind"):
+        analysis.audit(table, by="subject", kind="consumr")
 
 
 def test_named_rounds_fail_or_pass_garp(rng):
