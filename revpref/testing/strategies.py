@@ -199,7 +199,9 @@ def consumers(draw: st.DrawFn, goods: int | None = None) -> Consumer:
     goods, family = goods or draw(st.integers(2, 4)), draw(st.sampled_from(_UTILITIES))
     utility, least = family.random(goods, seed=draw(_SEEDS), shape="concave"), draw(st.integers(1, 10))
     if isinstance(utility, functions.Quadratic):  # Such a consumer is sated somewhere, so keep it well short of there.
-        return Consumer(utility, 0.5 * float(np.min(utility.linear / np.abs(utility.matrix).max(axis=1))))
+        return Consumer(utility, 0.4 * float(np.min(utility.linear / np.abs(utility.matrix).max(axis=1))))
+    if isinstance(utility, functions.LogSumExp):  # Its curvature would sate it too.
+        utility = functions.LogSumExp(utility.slopes, utility.intercepts, shape="concave")
     if isinstance(utility, functions.StoneGeary) and draw(st.booleans()):  # Affordable at prices up to 3.
         utility = functions.StoneGeary(utility.exponents, -utility.subsistence / (4 * goods))
     return Consumer(utility, [least, least * draw(st.integers(1, 3))])
