@@ -85,11 +85,15 @@ class Traffic(Model):
             rounds["counted"] = link_mask("counted", self.agent.counted, self.goods)
         return super().observations(choices, **rounds)
 
+    @property
+    def has_link_times(self) -> bool:
+        return self.agent.behaviour != "shipper" or self.own("cost") is None
+
     def travel_times(self, flows: Array) -> Array:
         """A shipper minimises total latency, so its gradient is the marginal cost and not the time."""
         if self.agent.behaviour != "shipper":
             times = self.agent.gradient(flows)
-        elif self.own("cost") is not None:
+        elif not self.has_link_times:
             raise InputError(f"{type(self.agent).__name__} defines only a total cost, so its links have no times.")
         else:
             times = self.form().average_costs(flows)  # type: ignore[attr-defined]

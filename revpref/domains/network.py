@@ -29,6 +29,8 @@ class Network(Region):
         self.names = _names(links)
         self.places: dict[Hashable, tuple[float, ...]] = {}
         """Where nodes are drawn, if that is known."""
+        self.ids: Sequence[str] = ()
+        """The first links' ids in the file that they came from, if it had any."""
         tails, heads = (np.array([position[link[end]] for link in links]) for end in (0, 1))
         starts, ends = (np.array([position[trip[end]] for trip in demand]) for end in (0, 1))
         amounts = np.array([trip[2] for trip in demand])

@@ -2,39 +2,51 @@
 
 import difflib
 import re
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 
-from revpref.io import tntp
+from revpref.io import gmns, tntp
+from revpref.io.link_tables import HEAD, TAIL, has, node_pairs, numbers_or_blanks
 from revpref.io.tables import Table, folded, read_table
 from revpref.io.tntp import Rows
-from revpref.support.arrays import Array
 from revpref.support.errors import InputError, warn
 from revpref.support.files import read_bytes
 from revpref.traffic.directions import tells_direction
 
-_TAIL, _HEAD = ("from", "tail", "source", "init_node"), ("to", "head", "target", "term_node")
-_ORIGIN, _DESTINATION, _TRIPS = ("origin", "from"), ("destination", "to"), ("demand", "trips")
-_BLANKS = ("", "na", "n/a", "nan", "null", "-")
+_ORIGIN, _DESTINATION = ("origin", "from", "o_zone_id"), ("destination", "to", "d_zone_id")
+_TRIPS = ("demand", "trips", "volume")
 _MATTERS = re.compile(r"^(toll|lanes)$|dir|way(?<!highway)|clos|_(ab|ba)$|^(ab|ba)_")
 """Columns that would change the traffic, were they used."""
 _TABLES = (".csv", ".tsv", ".xlsx", ".parquet")
 
 
-def read_links(path: Path) -> Rows:
-    """Read links by the file's extension; any other than a table's or GraphML's means TNTP."""
+@dataclass(frozen=True)
+class Nodes:
+    positions: Mapping[str, Any] = field(default_factory=dict)
+    of_zone: Mapping[str, list[str]] = field(default_factory=dict)
+    centroids: Sequence[str] = ()
+
+
+def read_links(path: Path, config: Path | None = None, encoding: str | None = None) -> Rows:
+    """Read links by the file's extension; any other than a table's or GraphML's means TNTP.
+
+    ``config`` is the file in which GMNS states its units.
+    """
     if path.suffix.lower() == ".graphml":
         return _graphml(path)
     if path.suffix.lower() not in _TABLES:
         return tntp.read_network(path)
-    table = read_table(path, lambda names: _has(names, _TAIL, _HEAD))
-    if table.find(*_ORIGIN) is not None and table.find(*_TRIPS) is not None:
+    table = read_table(path, lambda names: has(names, TAIL, HEAD), encoding)
+    if has(table.names, *gmns.ENDS) and not has(table.names, ("latency", "latency_0", "from")):
+        return gmns.read_links(path, table, config, encoding)
+    if table.find(*_ORIGIN) is not None and table.find(*_TRIPS[:2]) is not None:
         raise table.complaint("this is a trips file, not a network.")
-    ends = table.require(*_TAIL), table.require(*_HEAD)
+    ends = table.require(*TAIL), table.require(*HEAD)
     numeric = {
         column: folded(name)
         for column, name in enumerate(table.names)
@@ -45,7 +57,7 @@ def read_links(path: Path) -> Rows:
             raise table.complaint(f'the column "{name}" is unknown. Coefficients are latency_0, latency_1 and so on.')
     if "latency" in numeric.values() and any(name[-1].isdigit() for name in numeric.values()):
         raise table.complaint('beside other coefficients, the constant is "latency_0". Rename "latency".')
-    values = table_numbers(table, list(numeric))
+    values = numbers_or_blanks(table, list(numeric))
     directions = {name: table.labels(column) for column, name in enumerate(table.names) if tells_direction(name)}
     others = {
         folded(name): None
@@ -57,7 +69,7 @@ def read_links(path: Path) -> Rows:
         defaults = " b is 0.15 and power is 4 unless a column has that name." * defaulted
         warn(f"{path}: these columns are not used: {', '.join(unused[:12])}.{defaults}")
     links = Rows(path)
-    for row, (tail, head) in enumerate(_node_pairs(table, ends)):
+    for row, (tail, head) in enumerate(node_pairs(table, ends)):
         attributes: dict[str, Any] = dict(zip(numeric.values(), values[row]))
         terms = {int(key[-1]): attributes.pop(key) for key in list(attributes) if key[-1].isdigit()}
         if terms := {power: term for power, term in terms.items() if not np.isnan(term)}:
@@ -67,32 +79,21 @@ def read_links(path: Path) -> Rows:
     return links
 
 
-def table_numbers(table: Table, columns: list[int]) -> Array:
-    """Return columns as numbers, where a blank cell is NaN and "inf" is infinite."""
-    if not columns:
-        return np.zeros((len(table), 0))
-    texts = np.char.lower(np.column_stack([table.labels(column) for column in columns]).astype("U9"))
-    blank, infinite = np.isin(texts, _BLANKS), np.isin(texts, ("inf", "infinity"))
-    cells = list(table.columns)
-    for k, column in enumerate(columns):
-        cells[column] = np.where(blank[:, k] | infinite[:, k], 0, cells[column].astype(object))
-    return np.where(blank, np.nan, np.where(infinite, np.inf, replace(table, columns=cells).strict_numbers(columns)))
-
-
-def read_demand(path: Path) -> Rows:
+def read_demand(path: Path, encoding: str | None = None) -> Rows:
     """Read trips: a TNTP file, a table with a row per pair, or a matrix with a row per origin."""
     if path.suffix.lower() not in _TABLES:
         return tntp.read_trips(path)
-    table = read_table(path, lambda names: _has(names, _ORIGIN, _DESTINATION, _TRIPS))
+    table = read_table(path, lambda names: has(names, _ORIGIN, _DESTINATION, _TRIPS), encoding)
     if _is_matrix(table):
         return _matrix_trips(path, table)
-    pairs = _node_pairs(table, (table.require(*_ORIGIN), table.require(*_DESTINATION)))
+    pairs = node_pairs(table, (table.require(*_ORIGIN), table.require(*_DESTINATION)))
     amounts = table.strict_numbers([table.require(*_TRIPS)])[:, 0]
-    return Rows(path, [(*pair, amount) for pair, amount in zip(pairs, amounts)], table.lines.tolist())
+    trips = [(*pair, amount) for pair, amount in zip(pairs, amounts)]
+    return Rows(path, trips, table.lines.tolist(), between_zones=table.find(*_ORIGIN[:2]) is None)
 
 
 def _is_matrix(table: Table) -> bool:
-    if any(_has(table.names[1:], spellings) for spellings in (_ORIGIN, _DESTINATION, _TRIPS)):
+    if any(has(table.names[1:], spellings) for spellings in (_ORIGIN, _DESTINATION, _TRIPS)):
         return False
     corner = folded(table.names[0])
     return not corner or corner in _ORIGIN + _DESTINATION or bool(set(table.labels(0)) & set(table.names[1:]))
@@ -100,7 +101,7 @@ def _is_matrix(table: Table) -> bool:
 
 def _matrix_trips(path: Path, table: Table) -> Rows:
     columns = [column for column in range(1, len(table.names)) if table.names[column] or any(table.labels(column))]
-    origins, amounts = table.labels(0), np.nan_to_num(table_numbers(table, columns), posinf=np.inf)
+    origins, amounts = table.labels(0), np.nan_to_num(numbers_or_blanks(table, columns), posinf=np.inf)
     transposed = re.match(r"(destination|to)s?(?![a-z])", folded(table.names[0]))
     trips = Rows(path)
     for row, k in np.argwhere(amounts):
@@ -109,27 +110,14 @@ def _matrix_trips(path: Path, table: Table) -> Rows:
     return trips
 
 
-def read_positions(path: Path) -> dict[str, tuple[float, float]]:
-    """Read a TNTP node file, or a table with node, x and y columns."""
+def read_nodes(path: Path, encoding: str | None = None) -> Nodes:
+    """Read a TNTP node file, or a table with node, x and y columns such as GMNS's."""
     if path.suffix.lower() not in _TABLES and (positions := tntp.read_nodes(path)):
-        return positions
+        return Nodes(positions)
     node, *axes = tntp.NODE_COLUMNS
-    table = read_table(path, lambda names: _has(names, node, *axes))
-    places = table.strict_numbers([table.require(*axis) for axis in axes])
-    return {name: (x, y) for name, (x, y) in zip(table.labels(table.require(*node)), places)}
-
-
-def _has(names: list[str], *wanted: tuple[str, ...]) -> bool:
-    return all(set(spellings) & set(map(folded, names)) for spellings in wanted)
-
-
-def _node_pairs(table: Table, columns: tuple[int, int]) -> list[tuple[str, str]]:
-    pairs = list(zip(*map(table.labels, columns)))
-    for row, pair in enumerate(pairs):
-        if not all(pair):
-            raise InputError(f"{table.place(row)}: a node's name is empty. Fill it in.")
-    table.warn_of_lookalikes(dict.fromkeys(node for pair in pairs for node in pair))
-    return pairs
+    table = read_table(path, lambda names: has(names, node, *axes), encoding)
+    names, places = table.labels(table.require(*node)), table.strict_numbers([table.require(*axis) for axis in axes])
+    return Nodes(dict(zip(names, places)), *gmns.zone_nodes(table, names))
 
 
 def _graphml(path: Path) -> Rows:

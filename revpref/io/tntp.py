@@ -41,6 +41,11 @@ class Rows:
     tolls: list[float] = field(default_factory=list)
     factors: dict[str, tuple[int, float]] = field(default_factory=dict)
     """The line and value of each weight that the file states, by the name of its option."""
+    ids: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """Sentences on how the file was understood."""
+    between_zones: bool = False
+    """Whether trips name zones, each of which a node stands for."""
 
     def add(self, line: int, row: Any) -> None:
         self.rows.append(row)

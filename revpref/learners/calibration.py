@@ -38,7 +38,7 @@ class _Pace:
 
 
 # A large network has finer steps in its flows, and dearer equilibria.
-_SMALL, _LARGE = _Pace(1.3, 24, 12, 40), _Pace(1.8, 2, 2, 8)
+_SMALL, _LARGE = _Pace(1.3, 24, 12, 40), _Pace(1.8, 2, 2, 6)
 SMALL_LINKS = 300
 
 

@@ -90,6 +90,7 @@ def _rival_routes(roads: Any, cost: Array, origin: int, directions: Array) -> tu
         last = np.where(last >= 0, entry[roads.tails[last]], -1)
     usable = np.isfinite(distance[roads.tails]) & (roads.passable[roads.tails] | (roads.tails == origin))
     usable &= np.isin(np.arange(len(cost)), roads.out_links)
+    usable &= np.isin(np.arange(len(cost)), roads.out_links)  # Not the closed ones.
     tails, heads = roads.tails[usable], roads.heads[usable]
     rows = along[tails] + directions[usable] - along[heads]
     moved = np.abs(rows).max(axis=1, initial=0) > 1e-7

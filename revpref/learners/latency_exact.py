@@ -68,7 +68,7 @@ class _Traffic:
         try:
             costs = function.gradient(self.equilibria(function)) + self.tolls
             room = self.cost_unit * (weights - floor)[:, 0]
-            shift = centring_shift(self.domain, costs, self._paths, self.cost_unit * weights[:, 0], room)
+            shift = centring_shift(self.domain, costs, self._paths, room)
             moved[:, 0] += np.maximum(shift, -room) / self.cost_unit
             moved_misfit = self.misfit(np.maximum(moved, floor)).loss
         except SolverError:

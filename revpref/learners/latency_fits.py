@@ -24,6 +24,7 @@ from revpref.traffic.variants import Prior, Variants
 
 _EXACT_IMBALANCE = 1e-3
 _POOR_GAP, _CLEAR_GAIN = 2e-4, 0.7
+_PLAN_RATE, _VAGUE_RATE = 0.1, 0.01
 _POOR_FIT = 0.25
 _SURPRISING_SPREADS = 2.0
 
@@ -43,21 +44,23 @@ def from_plan(
     with Status() as status:
         fit = Calibration(Variants(network_of(domain), centre, demand_spread > 0), prior, Counts(seen), noise, status)
         if domain.dimension > SMALL_LINKS and _are_exact(seen, demand_spread, noise):
+            delays = _PLAN_RATE * prior.spreads * centre.coefficients * (centre.powers > 0)
             fit.finish(
-                least_gap(network_of(domain), seen, centre, RATE * prior.spreads * centre.coefficients, status)[0]
+                _first_fit(seen, (centre, delays), (centre, _PLAN_RATE * prior.spreads * centre.coefficients), status)
             )
         else:
             fit.run()
+            _warn_if_far_from_plan(fit)
+    return _calibrated_twin(seen, fit, plan.behaviour, plan.gap, planned)
+
+
+def _warn_if_far_from_plan(fit: Calibration) -> None:
     moved = np.sum((fit.parameters / fit.prior.deviations(len(fit.parameters))) ** 2)
     if moved > _SURPRISING_SPREADS**2 * max(fit.fitted, 3):
         warn(
             "the counts move the plan much further than its spread allows, so the intervals are too narrow. "
             "Check the trips and the counts' units, or raise spread or demand_spread."
         )
-    return _calibrated_twin(seen, fit, plan.behaviour, plan.gap, planned)
-
-
-RATE = 0.1
 
 
 def from_nothing(
@@ -73,7 +76,7 @@ def from_nothing(
             fit.run()
             return _calibrated_twin(seen, fit, behaviour)
         if domain.dimension > SMALL_LINKS:
-            centre = _first_fit(seen, powers, status)
+            centre = _first_fit(seen, _vague_start(seen, powers[[0, -1]]), _vague_start(seen, powers), status)
             fit = Calibration(Variants(network, centre), _loose(centre), counts, None, status)
             fit.finish(centre)
             return _calibrated_twin(seen, fit, behaviour)
@@ -100,17 +103,19 @@ def _are_exact(seen: Observations, demand_spread: float, noise: float | None) ->
     return bool(np.sum(imbalance**2) <= _EXACT_IMBALANCE**2 * through.sum())
 
 
-def _first_fit(seen: Observations, powers: Array, status: Status) -> Beckmann:
-    """Flows seldom pin down every power on every link, so the others come in only if the highest falls short."""
-    network, rate = network_of(cast("Flows", seen.domain)), 0.01 * priors.toll_unit(seen)
+def _vague_start(seen: Observations, powers: Array) -> tuple[Beckmann, Array]:
+    start = priors.vague_latencies(seen, powers, 0.12, 0.02, 0.005)
+    return start, _VAGUE_RATE * priors.toll_unit(seen) * np.where(start.powers, 2, 1)
 
-    def fit(used: Array) -> tuple[Beckmann, float]:
-        start = priors.vague_latencies(seen, used, 0.12, 0.02, 0.005)
-        return least_gap(network, seen, start, np.where(start.powers, 2 * rate, rate), status)
 
-    simple, gap = fit(powers[[0, -1]])
-    richer, richer_gap = fit(powers) if gap > _POOR_GAP and len(powers) > 2 else (simple, gap)
-    return richer if richer_gap < _CLEAR_GAIN * gap else simple
+def _first_fit(
+    seen: Observations, simple: tuple[Beckmann, Array], richer: tuple[Beckmann, Array], status: Status
+) -> Beckmann:
+    """Flows seldom pin down every term on every link, so the richer start and rates serve only if others fall short."""
+    network = network_of(cast("Flows", seen.domain))
+    fitted, gap = least_gap(network, seen, *simple, status)
+    refitted, new_gap = least_gap(network, seen, *richer, status) if gap > _POOR_GAP else (fitted, gap)
+    return refitted if new_gap < _CLEAR_GAIN * gap else fitted
 
 
 def _evidence(counts: Counts, flows: list[Array], noise: float, prior: Prior) -> Evidence:

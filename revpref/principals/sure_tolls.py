@@ -14,7 +14,7 @@ from revpref.principals.tolls import best_tolls, time_saved_per_toll
 from revpref.support.arrays import Array
 from revpref.traffic.posterior import GAP, total_time
 
-_AVERAGED_MODELS, _JUDGING_MODELS = 12, 60
+_AVERAGED_MODELS = 12
 _AVERAGED_CELLS = 2500  # Links times models: the search solves each model a hundred times.
 _SLIGHT_DOUBT = 0.02
 _ROUNDING = 1e-6
@@ -40,6 +40,10 @@ class Proposal:
         return self.gain - self.least_gain <= _SLIGHT_DOUBT * self.gain + _ROUNDING
 
     @property
+    def fallback_name(self) -> str:
+        return "the tolls nearest to 0 that are allowed" if self.fallback.any() else "no tolls"
+
+    @property
     def doubt(self) -> str:
         if self.gain <= _ROUNDING:
             return "no tolls within the limits shorten the twin's total travel time"
@@ -50,10 +54,10 @@ class Proposal:
 
 
 def propose(
-    twin: LatencyTwin, box: PriceBox, hints: Array | None, confidence: float, rng: np.random.Generator
+    twin: LatencyTwin, box: PriceBox, hints: Array | None, judges: Array, confidence: float, rng: np.random.Generator
 ) -> Proposal:
+    """``judges`` are drawn models that have no part in the search, so that it cannot flatter the gain."""
     posterior, shipper, fallback = twin.posterior, twin.behaviour == "shipper", box.nearest(np.zeros(box.dimension))
-    judges = posterior.draws(_JUDGING_MODELS, rng)
     before, untolled = posterior.outcomes(judges, fallback, shipper)[1], twin.total_latency(twin.respond(fallback))
 
     def judged(tolls: Array) -> Proposal:

@@ -13,13 +13,13 @@ from revpref.support.arrays import Array
 from revpref.support.errors import warn
 from revpref.traffic.evidence import count_units
 
-_CONFIDENCE = 0.9
+_CONFIDENCE, _JUDGES = 0.9, 60
 _MODELS, _CANDIDATES = 6, 6
 _PROBED_SHARE = 1 / 3
 
 
 def next_tolls(learner: Any, game: Game, box: PriceBox, jitter: float, count: int, rng: np.random.Generator) -> Array:
-    """Return tolls for the next ``count`` rounds, or fewer. Every round informs every link, so the twin learns from all."""
+    """Return tolls for the next ``count`` rounds, or fewer. The twin learns from every round so far."""
     twin, hints = learner.learn(game.history[:]), game.history.prices[-count:]
     if not isinstance(twin, LatencyTwin):
         return strayed(
@@ -29,14 +29,13 @@ def next_tolls(learner: Any, game: Game, box: PriceBox, jitter: float, count: in
 
     # Its own stream, so that weighing the doubt leaves the tolls as they were where there is none.
     doubts = rng.spawn(1)[0]
-    proposal = propose(twin, box, hints, _CONFIDENCE, doubts)
+    proposal = propose(twin, box, hints, twin.posterior.draws(_JUDGES, doubts), _CONFIDENCE, doubts)
     last = game.rounds is not None and count == game.left
     if proposal.is_settled and proposal.is_shown:
         return strayed(proposal.tolls, box, jitter, game, count, rng)
     if last and count == 1:
         if not proposal.is_shown:
-            ending = "the lowest tolls allowed" if proposal.fallback.any() else "no tolls"
-            warn(f"the principal ends on {ending}: {proposal.doubt}.")
+            warn(f"the principal ends on {proposal.fallback_name}: {proposal.doubt}.")
         return (proposal.tolls if proposal.is_shown else proposal.fallback)[None]
     count -= last  # The last round's tolls are the answer, and should rest on all the others.
     tolls = strayed(proposal.tolls, box, jitter, game, count, rng)

@@ -6,19 +6,22 @@ import numpy as np
 
 from revpref.agents import Agent, goods_of
 from revpref.domains import Flows, network_of
-from revpref.observations import Observations
+from revpref.observations import Observations, seen_cells
 
 _POINTS = 60
 
 
 def sketch(principal: str, agent: Agent, twins: dict[str, Agent], seen: Observations) -> dict[str, Any] | None:
     if isinstance(agent.domain, Flows):
+        flows, untolled = agent.respond([seen.prices[-1], 0 * seen.prices[-1]])
         return {
             "picture": "network",
             "principal": principal,
             "links": [[str(tail), str(head)] for tail, head in agent.domain.links],
             "positions": {str(node): list(place) for node, place in network_of(agent.domain).places.items()},
-            "flows": seen.choices[-1].tolist(),
+            "flows": flows.tolist(),
+            "changes": (flows - untolled).tolist(),
+            "counted": seen_cells(seen).any(axis=0).tolist(),
             "tolls": seen.prices[-1].tolist(),
         }
     if agent.domain.dimension > 2 or not twins:

@@ -1,8 +1,9 @@
 """Routing agents as scenario files describe them."""
 
 import functools
+import inspect
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,15 +11,19 @@ import numpy as np
 
 from revpref.agents import RoutingAgent
 from revpref.agents.noise import Noise
-from revpref.agents.routing import Behaviour, Gap, Weight, traffic_of
+from revpref.agents.routing import ROUTING, Behaviour, Gap, Weight, traffic_of
 from revpref.io import networks
+from revpref.io.roads import routing_agent
 from revpref.io.tntp import Rows
 from revpref.scenario.components import Context, instance_of
 from revpref.support import limits
 from revpref.support.arrays import vector
-from revpref.support.errors import InputError, UnknownKey, suggest
+from revpref.support.errors import InputError, UnknownKey
 from revpref.support.options import Real, Whole, about, under, validated
+from revpref.traffic.latencies import Beckmann
 from revpref.traffic.links import LATENCY_KEYS
+
+_DEFAULTS = {"zones": (), "behaviour": "selfish", "gap": 1e-10, "noise": 0.0}
 
 
 def grid(
@@ -42,11 +47,22 @@ def grid(
     return links, {name: (column, -row) for (row, column), name in names.items()}
 
 
+def _told_what_was_given(make: Callable[..., RoutingAgent]) -> Callable[..., RoutingAgent]:
+    """A key that is set to its default must still override a subclass's own, so ``make`` needs to know of it."""
+
+    @functools.wraps(make)
+    def told(context: Context, **keys: Any) -> RoutingAgent:
+        return make(context, **keys, given_keys=frozenset(keys))
+
+    return told
+
+
+@_told_what_was_given
 def routing(
     context: Context,
     network: Annotated[
         str | list[dict[str, Any]] | dict[str, Any],
-        about("A TNTP, CSV or GraphML file; a list of links with from, to and a latency; or {type: grid, ...}."),
+        about("A TNTP, CSV, GMNS or GraphML file; a list of links with from, to and a latency; or {type: grid, ...}."),
     ],
     trips: Annotated[str | list[Any], about("A TNTP or CSV file, or a list of [origin, destination, trips].")],
     behaviour: Behaviour = "selfish",
@@ -58,13 +74,17 @@ def routing(
         str | dict[str, Any] | None, about("For the map: a file with node, x and y columns, or {node: [x, y]}.")
     ] = None,
     zones: Annotated[list[str] | None, about("Nodes where trips may start or end, but not pass through.")] = None,
+    counted: Annotated[
+        list[str] | Real | None, about("The links that have counters, or the share of links, drawn from the seed.")
+    ] = None,
     custom: tuple[type, dict[str, Any]] | None = None,
+    given_keys: frozenset[str] = frozenset(),
 ) -> RoutingAgent:
     """Routes a fixed demand through a network, answering a toll on each link."""
     places: dict[str, Any] = {}
     with under("network"):
         if isinstance(network, str):
-            links = _read(networks.read_links, context, network)
+            links = _read(networks.read_links, context, network, *_units_beside(context, network))
         elif isinstance(network, list):
             links = Rows("", [_inline_link(link, k) for k, link in enumerate(network)])
         else:
@@ -79,47 +99,76 @@ def routing(
         else:
             demand = Rows("", [_inline_trip(trip, k) for k, trip in enumerate(trips)])
 
-    # Files of different formats can be mixed, so all node names become text.
-    edges, amounts = ([(str(a), str(b), rest) for a, b, rest in side.rows] for side in (links, demand))
-    nodes = {node for edge in edges for node in edge[:2]}
-    if unknown := [zone for zone in zones or () if zone not in nodes]:
-        raise InputError(f'there is no node "{unknown[0]}". {suggest(unknown[0], sorted(nodes))}', "zones")
+    with under("positions"):
+        if isinstance(positions, str):
+            nodes = _read(networks.read_nodes, context, positions)
+        else:
+            nodes = networks.Nodes({node: vector(node, place, 2) for node, place in (positions or places).items()})
     maker, own = custom or (RoutingAgent, {})
-    chosen = {
-        "zones": tuple(map(str, [*links.zones, *(zones or ())])),
-        "behaviour": behaviour,
-        "gap": gap,
-        "noise": noise,
-    }
-    defaults = {"zones": (), "behaviour": "selfish", "gap": 1e-10, "noise": 0.0}
+
+    def make(edges: list[Any], amounts: list[Any], barred: tuple[str, ...]) -> RoutingAgent:
+        chosen = {"zones": barred, "behaviour": behaviour, "gap": gap, "noise": noise}
+        passed = {
+            key: value
+            for key, value in chosen.items()
+            if value != _DEFAULTS[key] or (key in given_keys and _takes(maker, key))
+        }
+        return instance_of(maker, own | passed, edges, amounts)
+
     try:
-        with links.blamed("links"), demand.blamed("demand"):
-            agent = instance_of(maker, own | {k: v for k, v in chosen.items() if v != defaults[k]}, edges, amounts)
+        weights = {"toll_weight": toll_weight, "distance_weight": distance_weight}
+        agent = routing_agent(make, links, demand, nodes, zones=zones or (), **weights)
     except InputError as error:
         renamed = {"links": "network", "demand": "trips"}
         raise type(error)(error.message, *[renamed.get(str(part), part) for part in error.key]) from None
-    demand.warn_of_unused_factors(toll_weight=toll_weight, distance_weight=distance_weight)
-    if toll_weight or distance_weight or links.factors:
-        if not links.lengths:
-            raise InputError("applies to TNTP networks only", "toll_weight" if toll_weight else "distance_weight")
-        traffic_of(agent).add_fixed_costs(links.fixed_costs(toll_weight, distance_weight))
-    with under("positions"):
-        if isinstance(positions, str):
-            positions = _read(networks.read_positions, context, positions)
-        traffic_of(agent).network.places = {
-            node: tuple(vector(node, place, 2)) for node, place in (positions or places).items()
-        }
+    if counted is not None:
+        traffic_of(agent).set_counters(_counters(counted, agent.domain.dimension, context.rng))
     return agent
 
 
-def _read(reader: Any, context: Context, name: str) -> Any:
-    path = context.inputs.file(name)
-    return _read_once(reader, path, context.inputs.digest(path))
+def plan(
+    context: Any,
+    of: Annotated[str | dict[str, Any], about("The true routing agent: its name, or its description.")],
+    error: Annotated[Real, about("Each capacity is off by a lognormal factor of this spread.", ge=0, le=2)] = 0.25,
+) -> RoutingAgent:
+    """A planner's rough model of a routing agent, to give the latency learner as its prior."""
+    with under("of"):
+        truth = context.member(of)
+        if not isinstance(truth, RoutingAgent) or not isinstance(latencies := traffic_of(truth).form(), Beckmann):
+            raise InputError("should be a routing agent whose latencies are given by numbers")
+    capacities = latencies.capacities * context.rng.lognormal(0, error, latencies.dimension)
+    rough = Beckmann(latencies.coefficients, latencies.powers, capacities)
+    return ROUTING.twin(rough, truth.domain, truth.behaviour, truth.gap)
+
+
+def _takes(maker: type, key: str) -> bool:
+    parameters = inspect.signature(maker).parameters
+    return key in parameters or any(one.kind == one.VAR_KEYWORD for one in parameters.values())
+
+
+def _counters(counted: list[str] | float, links: int, rng: np.random.Generator) -> Any:
+    if isinstance(counted, list):
+        return counted
+    if not 0 <= counted <= 1:
+        raise InputError(f"should be a list of links, or a share from 0 to 1, not {counted:g}", "counted")
+    return rng.permutation(links) < round(counted * links)
+
+
+def _units_beside(context: Context, network: str) -> list[str]:
+    """GMNS keeps its units in a config.csv beside its link.csv."""
+    config = str(Path(network).with_name("config.csv"))
+    found = context.inputs.file(network).with_name("config.csv").is_file()
+    return [config] if found else []
+
+
+def _read(reader: Any, context: Context, *names: str) -> Any:
+    paths = tuple(map(context.inputs.file, names))
+    return _read_once(reader, paths, tuple(map(context.inputs.digest, paths)))
 
 
 @functools.lru_cache(maxsize=8)
-def _read_once(reader: Any, path: Path, digest: str) -> Any:
-    return reader(path)
+def _read_once(reader: Any, paths: tuple[Path, ...], digests: tuple[str, ...]) -> Any:
+    return reader(*paths)
 
 
 def _inline_link(link: dict[str, Any], position: int) -> tuple[Any, Any, dict[str, Any]]:

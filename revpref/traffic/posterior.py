@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import linalg
 
 from revpref.support.arrays import Array
 from revpref.support.blas import one_blas_thread
@@ -73,6 +74,25 @@ class Posterior:
         flows = self.variants.all(lambda k: self.variants.solve(draws[k], tolls, GAP, start).flows, len(draws))
         times = [total_time(self.variants.latencies(draw), own, shipper) for draw, own in zip(draws, flows)]
         return np.array(flows), np.array(times)
+
+    def strays(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Return the mean flows at the observed tolls, and a root of their covariance among drawn variants."""
+        draws, tolls, seen = self.draws(count, rng), self.evidence.tolls, self.seen
+        rows = rng.integers(len(tolls), size=count)
+
+        def stray(k: int) -> Array:
+            return self.variants.solve(draws[k], tolls[rows[k]], GAP, seen[rows[k]]).flows - seen[rows[k]].flows
+
+        return np.mean([one.flows for one in seen], axis=0), np.array(self.variants.all(stray, count)) / np.sqrt(count)
+
+    def doubt_left(self, flows: Array) -> Array:
+        """Return the standard deviation of each link's latency at these flows, as a share of what it was before."""
+        terms, inverse = self.variants.centre.terms(flows), linalg.lapack.dtrtri(self.factor)[0]
+        after = np.linalg.norm(
+            np.einsum("klp,lk->lp", inverse[: terms.size].reshape(*terms.T.shape, -1), terms), axis=1
+        )
+        before = np.linalg.norm(terms * self.evidence.spreads, axis=1)
+        return np.divide(after, before, out=np.zeros(len(flows)), where=before > 0)
 
 
 def total_time(cost: Beckmann, flows: Array, shipper: bool) -> float:

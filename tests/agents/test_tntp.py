@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import revpref as rp
-from revpref.io.networks import read_positions
+from revpref.io.networks import read_nodes
 
 NET = """\
 <NUMBER OF ZONES> 2
@@ -106,4 +106,7 @@ def test_a_stated_factor_is_not_silently_dropped(tag, option, write):
     ],
 )
 def test_node_files_as_they_are_found_in_the_wild(text, write):
-    assert read_positions(write("node.tntp", text)) == {"1": (-5.5, 2), "20": (3, 40)}
+    assert {node: tuple(place) for node, place in read_nodes(write("node.tntp", text)).positions.items()} == {
+        "1": (-5.5, 2),
+        "20": (3, 40),
+    }

@@ -1,0 +1,127 @@
+"""Maps of a road network: flows, changes in flow, tolls and counters."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from revpref.report.drawing import COLOURS, house_style, panels
+from revpref.report.node_layout import node_places
+from revpref.support.arrays import Array
+
+_NAMED_NODES, _LABELLED_LINKS, _ARROWED_LINKS = 40, 12, 30
+_FAINT = "#C9CDD2"
+_INCHES = 5.2
+
+
+@dataclass(frozen=True, kw_only=True)
+class RoadMap:
+    links: Sequence[Sequence[Any]]
+    positions: Mapping[Any, Sequence[float]]
+    flows: Array
+    tolls: Array
+    changes: Array | None = None
+    """The flows less those without tolls."""
+    counted: Array | None = None
+    title: str = ""
+
+
+@house_style()
+def draw_maps(maps: Sequence[RoadMap]) -> Any:
+    """Return a figure with a row per map: flows and counters and, if there are tolls, those and their effect."""
+    tolled = any(one.tolls.any() for one in maps)
+    columns = 1 + tolled + (tolled and all(one.changes is not None for one in maps))
+    inches = _INCHES * (1.6 if columns == 1 and len(maps[0].links) > 200 else 1)
+    figure, grid = panels(len(maps), columns, (inches, inches))
+    for one, row in zip(maps, grid):
+        streets, title = _Streets(one, inches), f"{one.title:.30}: " * bool(one.title)
+        streets.draw(row[0], one.flows, f"{title}flow", "Blues")
+        if one.counted is not None and one.counted.any() and not one.counted.all():
+            streets.mark(row[0], one.counted, "counter", "o", COLOURS[1])
+        if columns > 1:
+            streets.draw(row[1], one.tolls, "toll", "Purples")
+        if columns > 2 and one.changes is not None:
+            streets.draw(row[2], one.changes, "change in flow", "RdBu_r")
+            if np.count_nonzero(one.tolls) <= len(one.tolls) / 4:
+                streets.mark(row[2], one.tolls != 0, "toll", "D", "#000000")
+    return figure
+
+
+def sketched_maps(sketches: list[dict[str, Any]]) -> Any:
+    """Draw a study's last rounds. Sketches from earlier versions lack the changes and the counters."""
+    maps = [
+        RoadMap(
+            **{name: sketch[name] for name in ("links", "positions")},
+            **{name: np.array(sketch[name]) for name in ("flows", "tolls", "changes", "counted") if name in sketch},
+            title=sketch["principal"],
+        )
+        for sketch in sketches
+    ]
+    return draw_maps(maps) if maps else None
+
+
+class _Streets:
+    """Each link lies to the right of its direction of travel, so that both ways of a street show."""
+
+    def __init__(self, one: RoadMap, inches: float) -> None:
+        links = [tuple(link) for link in one.links]
+        self.places = node_places(links, one.positions)
+        self.ends = np.array([[self.places[node] for node in link] for link in links], float)
+        along = self.ends[:, 1] - self.ends[:, 0]
+        lengths = np.linalg.norm(along, axis=1, keepdims=True)
+        self.point = (np.ptp(self.ends.reshape(-1, 2), axis=0).max() or 1) / (0.8 * 72 * inches)
+        self.right = along[:, ::-1] * [1, -1] / np.maximum(lengths, 1e-300)
+        self.widest = float(np.clip(0.25 * np.median(lengths) / self.point, 2.5, 6))
+        pairs, earlier = set(links), Counter[tuple[Any, ...]]()
+        self.lanes = np.zeros(len(links))
+        for place, link in enumerate(links):
+            self.lanes[place] = (link[::-1] in pairs) + 3 * earlier[link]
+            earlier[link] += 1
+
+    def _shifted(self, widths: Array | float) -> Array:
+        offsets = np.where(self.lanes > 1, self.lanes * self.widest / 2, self.lanes * (widths + 0.3) / 2)
+        return self.ends + (self.point * offsets[:, None] * self.right)[:, None]
+
+    def draw(self, axes: Any, values: Array, label: str, colours: str) -> None:
+        """Width and colour both show the value. The largest are drawn last, over a faint copy of the network."""
+        from matplotlib import colormaps
+        from matplotlib.collections import LineCollection
+        from matplotlib.colors import ListedColormap
+
+        sizes, signed = np.abs(values), colours == "RdBu_r" or values.min() < 0
+        # A few extreme links must not wash out the thousands of others.
+        top = (np.quantile(sizes[sizes > 0], 0.99) if np.count_nonzero(sizes) > 200 else sizes.max()) or 1.0
+        widths = 0.4 + (self.widest - 0.4) * np.minimum(sizes / top, 1)
+        shades = colormaps["RdBu_r"] if signed else ListedColormap(colormaps[colours](np.linspace(0.3, 1, 128)))
+        order, ends = np.argsort(sizes)[np.sum(sizes <= 0.01 * top) :], self._shifted(widths)
+        axes.add_collection(LineCollection(list(self._shifted(0.4)), linewidths=0.4, colors=_FAINT))
+        lines = LineCollection(list(ends[order]), linewidths=widths[order], array=values[order], cmap=shades)
+        lines.set_clim(-top * signed, top)
+        extend = "neither" if sizes.max() <= top else "both" if signed else "max"
+        axes.figure.colorbar(axes.add_collection(lines), ax=axes, shrink=0.6, extend=extend)
+        self._annotate(axes, ends, np.where(sizes > 1e-6 * top, values, 0))
+        axes.autoscale()
+        axes.margins(0.06)
+        axes.set(title=label, aspect="equal")
+        axes.axis("off")
+
+    def _annotate(self, axes: Any, ends: Array, values: Array) -> None:
+        bubble = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": "#555555", "linewidth": 0.6}
+        for node, place in self.places.items() if len(self.places) <= _NAMED_NODES else ():
+            axes.text(*place, str(node)[:12], ha="center", va="center", fontsize=7, bbox=bubble)
+        for (start, end), value in zip(ends, values) if len(values) <= _LABELLED_LINKS else ():
+            plate = {"facecolor": "white", "edgecolor": "none", "pad": 1}
+            axes.annotate(f"{value:,.4g}", 0.65 * start + 0.35 * end, ha="center", bbox=plate)
+        for start, end in ends if len(values) <= _ARROWED_LINKS else ():
+            arrow = {"arrowstyle": "-|>", "facecolor": "white", "linewidth": 0.5, "mutation_scale": 12}
+            axes.annotate("", 0.25 * start + 0.75 * end, 0.35 * start + 0.65 * end, arrowprops=arrow)
+
+    def mark(self, axes: Any, chosen: Array, label: str, marker: str, colour: str) -> None:
+        middles = self._shifted(2 * self.widest)[chosen].mean(axis=1)
+        size = 22 if len(self.ends) <= 200 or chosen.sum() <= 40 else 6
+        axes.scatter(
+            *middles.T, s=size, marker=marker, color=colour, edgecolors="white", linewidths=0.4, label=label, zorder=2.5
+        )
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, 0))

@@ -1,0 +1,97 @@
+"""The pages and sentences of the traffic commands."""
+
+from typing import Any
+
+import pandas as pd
+
+from revpref.analysis.traffic import Forecast
+from revpref.analysis.traffic_fit import Calibration
+from revpref.report.drawing import COLOURS, house_style, panels, png
+from revpref.report.page import Section, page
+
+_MAP = "Each link is drawn to the right of its direction of travel. Its width and its colour both show the value."
+
+
+def fit_verdict(calibration: Calibration) -> str:
+    plan, twin = (calibration.fit.iloc[row] for row in (0, 1))
+    where = f"On {twin['links']:,} held-out" if twin["counters"] == "held out" else "With none held out, on the fitted"
+    verdict = (
+        f"{where} counter{'s' * (twin['links'] != 1)} the twin is off by {twin['relative_error']:.1%}, and the plan by "
+        f"{plan['relative_error']:.1%}. GEH is below 5 for {twin['geh_below_5']:.0%} of the counts, and by the plan "
+        f"for {plan['geh_below_5']:.0%}."
+    )
+    worse = twin["relative_error"] > plan["relative_error"]
+    return verdict + " Calibration did not help there: check the trips, or try --demand-spread." * bool(worse)
+
+
+def forecast_verdict(forecast: Forecast, confidence: float) -> str:
+    def figure(name: str, form: str) -> str:
+        estimate, lower, upper = forecast.totals.loc[name]
+        bounds = f" ({confidence:.0%} interval: {lower:{form}} to {upper:{form}})" if lower == lower else ""
+        return f"{estimate:{form}}{bounds}"
+
+    form = ",.0f" if forecast.totals.loc["travel_time", "estimate"] >= 1000 else ".4g"
+    saving = f" The saving over no tolls is {figure('saving', '.2%')}." if forecast.links["toll"].any() else ""
+    left = int(((forecast.links["flow"] > 0) & ~forecast.links["identified"]).sum())
+    unknown = f" The data leave the times of {left:,} of the {len(forecast.links):,} links open." if left else ""
+    return f"Total travel time is {figure('travel_time', form)}.{saving}{unknown}"
+
+
+def least_certain(forecast: Forecast) -> pd.DataFrame:
+    links = forecast.links
+    return links.loc[(links["upper"] - links["lower"]).sort_values(ascending=False, kind="stable").index]
+
+
+def fit_page(
+    calibration: Calibration,
+    forecast: Forecast,
+    picture: bytes,
+    advice: pd.DataFrame,
+    reading: list[str],
+    confidence: float,
+) -> str:
+    geh = "GEH is sqrt(2 (flow - count)^2 / (flow + count)). For hourly counts, the usual aim is 85% of them below 5."
+    removed = "Each helps most given those before it. Removed is the share of the variance of all flows."
+    sections = [
+        Section(heading="The fit", text=geh, picture=_counts_picture(calibration.counters), table=calibration.fit),
+        Section(
+            heading="Traffic without tolls", text=f"{forecast_verdict(forecast, confidence)} {_MAP}", picture=picture
+        ),
+        *([Section(heading="Where to count next", text=removed, table=advice)] if len(advice) else []),
+        Section(
+            heading="Counters, the worst fit first", table=calibration.counters.sort_values("geh", ascending=False)
+        ),
+        Section(heading="Links, the least certain first", table=least_certain(forecast)),
+        Section(heading="How the files were read", items=reading),
+    ]
+    return page("How well does the calibrated model fit the counts?", fit_verdict(calibration), sections)
+
+
+def forecast_page(question: str, forecast: Forecast, picture: bytes, reading: list[str], verdict: str) -> str:
+    links = forecast.links.sort_values("change", key=abs, ascending=False, kind="stable")
+    sections = [
+        Section(heading="Map", text=_MAP, picture=picture),
+        Section(heading="Totals", table=forecast.totals.reset_index(names="total")),
+        Section(heading="Links, the largest change first", table=links),
+        Section(heading="How the files were read", items=reading),
+    ]
+    return page(question, verdict, sections)
+
+
+def map_picture(forecast: Forecast) -> bytes:
+    with house_style():
+        return png(forecast.plot())
+
+
+def _counts_picture(counters: pd.DataFrame) -> bytes:
+    with house_style():
+        figure, grid = panels(1, 2, (3.8, 3.6))
+        top: Any = 1.05 * counters[["count", "plan", "twin"]].to_numpy().max() or 1
+        for model, axes in zip(("plan", "twin"), grid[0]):
+            axes.plot([0, top], [0, top], color=COLOURS[6], linewidth=0.8)
+            for held_out, part in counters.groupby("held_out"):
+                name, colour = ("held out", COLOURS[1]) if held_out else ("fitted", COLOURS[0])
+                axes.scatter(part["count"], part[model], s=14, color=colour, label=name)
+            axes.set(title=model, xlabel="mean count", ylabel="mean modelled flow", aspect="equal")
+        grid[0, 0].legend()
+        return png(figure)
