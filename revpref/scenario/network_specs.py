@@ -1,9 +1,8 @@
 """Routing agents as scenario files describe them."""
 
 import functools
-import inspect
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -47,17 +46,6 @@ def grid(
     return links, {name: (column, -row) for (row, column), name in names.items()}
 
 
-def _told_what_was_given(make: Callable[..., RoutingAgent]) -> Callable[..., RoutingAgent]:
-    """A key that is set to its default must still override a subclass's own, so ``make`` needs to know of it."""
-
-    @functools.wraps(make)
-    def told(context: Context, **keys: Any) -> RoutingAgent:
-        return make(context, **keys, given_keys=frozenset(keys))
-
-    return told
-
-
-@_told_what_was_given
 def routing(
     context: Context,
     network: Annotated[
@@ -78,7 +66,6 @@ def routing(
         list[str] | Real | None, about("The links that have counters, or the share of links, drawn from the seed.")
     ] = None,
     custom: tuple[type, dict[str, Any]] | None = None,
-    given_keys: frozenset[str] = frozenset(),
 ) -> RoutingAgent:
     """Routes a fixed demand through a network, answering a toll on each link."""
     places: dict[str, Any] = {}
@@ -108,11 +95,7 @@ def routing(
 
     def make(edges: list[Any], amounts: list[Any], barred: tuple[str, ...]) -> RoutingAgent:
         chosen = {"zones": barred, "behaviour": behaviour, "gap": gap, "noise": noise}
-        passed = {
-            key: value
-            for key, value in chosen.items()
-            if value != _DEFAULTS[key] or (key in given_keys and _takes(maker, key))
-        }
+        passed = {key: value for key, value in chosen.items() if value != _DEFAULTS[key]}
         return instance_of(maker, own | passed, edges, amounts)
 
     try:
@@ -139,11 +122,6 @@ def plan(
     capacities = latencies.capacities * context.rng.lognormal(0, error, latencies.dimension)
     rough = Beckmann(latencies.coefficients, latencies.powers, capacities)
     return ROUTING.twin(rough, truth.domain, truth.behaviour, truth.gap)
-
-
-def _takes(maker: type, key: str) -> bool:
-    parameters = inspect.signature(maker).parameters
-    return key in parameters or any(one.kind == one.VAR_KEYWORD for one in parameters.values())
 
 
 def _counters(counted: list[str] | float, links: int, rng: np.random.Generator) -> Any:
