@@ -38,10 +38,17 @@ class _RoutingKind(Kind):
         return -agent.total_latency(choices)
 
     def twin(
-        self, function: Function, domain: Domain, behaviour: Behaviour | None = None, gap: float | None = None
+        self,
+        function: Function,
+        domain: Domain,
+        behaviour: Behaviour | None = None,
+        gap: float | None = None,
+        counted: Any = None,
     ) -> RoutingAgent:
         twin = RoutingAgent(behaviour=behaviour, gap=gap)
         configure(twin, function, domain)
+        if counted is not None:
+            traffic_of(twin).set_counters(counted)
         return twin
 
 

@@ -44,7 +44,7 @@ def read_counts(source: Source, domain: Flows, decimal: Decimal, encoding: str |
     return seen, (
         f"Read {table.source}: {counted(len(seen), 'round')}{by}, with counts on "
         f"{counted(int(np.any(counts >= 0, axis=0).sum()), 'link')} and tolls on {int(tolls.any(axis=0).sum()):,}. "
-        f"The mean count is {np.nanmean(counts):,.4g}. "
+        f"The mean count is {np.nanmean(counts):,.1f}. "
         f"Left out: {'; '.join(table.left_out([*used, *numeric, *times])) or 'nothing'}."
     )
 

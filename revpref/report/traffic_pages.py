@@ -16,7 +16,7 @@ def fit_verdict(calibration: Calibration) -> str:
     plan, twin = (calibration.fit.iloc[row] for row in (0, 1))
     where = f"On {twin['links']:,} held-out" if twin["counters"] == "held out" else "With none held out, on the fitted"
     verdict = (
-        f"{where} counter{'s' * (twin['links'] != 1)} the twin is off by {twin['relative_error']:.1%}, and the plan by "
+        f"{where} counter{'s' * int(twin['links'] != 1)} the twin is off by {twin['relative_error']:.1%}, and the plan by "
         f"{plan['relative_error']:.1%}. GEH is below 5 for {twin['geh_below_5']:.0%} of the counts, and by the plan "
         f"for {plan['geh_below_5']:.0%}."
     )

@@ -71,7 +71,7 @@ def routing(
     places: dict[str, Any] = {}
     with under("network"):
         if isinstance(network, str):
-            links = _read(networks.read_links, context, network, *_units_beside(context, network))
+            links = _read_links(context, network)
         elif isinstance(network, list):
             links = Rows("", [_inline_link(link, k) for k, link in enumerate(network)])
         else:
@@ -132,11 +132,14 @@ def _counters(counted: list[str] | float, links: int, rng: np.random.Generator) 
     return rng.permutation(links) < round(counted * links)
 
 
-def _units_beside(context: Context, network: str) -> list[str]:
-    """GMNS keeps its units in a config.csv beside its link.csv."""
-    config = str(Path(network).with_name("config.csv"))
-    found = context.inputs.file(network).with_name("config.csv").is_file()
-    return [config] if found else []
+def _read_links(context: Context, name: str) -> Rows:
+    """GMNS keeps its units in a config.csv beside the links, which then counts as a part of them."""
+    inputs, config = context.inputs, str(Path(name).with_name("config.csv"))
+    if config not in inputs.named and not inputs.file(name).with_name("config.csv").is_file():
+        return _read(networks.read_links, context, name)
+    links = _read(networks.read_links, context, name, config)
+    inputs.sources[name] |= inputs.sources[config]
+    return links
 
 
 def _read(reader: Any, context: Context, *names: str) -> Any:
