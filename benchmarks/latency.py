@@ -124,9 +124,7 @@ def tolls():
             if not shares:
                 attainable = rp.analysis.tolls(truth, high=5).totals.loc["saving", "estimate"]
             shares.append(gains[-1] / attainable)
-        print(
-            f"Tolls, {label}: {summary(shares, 0)} of the attainable {attainable:.2%}; the least gain is {min(gains):.2%}"
-        )
+        print(f"Tolls, {label}: {summary(shares, 0)} of {attainable:.2%} attainable; least gain {min(gains):.2%}")
 
 
 def anaheim_without_plan():
@@ -139,9 +137,7 @@ def anaheim_without_plan():
 def anaheim():
     truth, plan, test = trial("Anaheim", 0, tests=200)
     seconds, twin = timed(rp.learners.Latency(prior=plan).learn, RANDOM.interact(truth, 50, seed=0))
-    print(
-        f"Anaheim, 50 exact rounds, a plan off by {of_spread(plan, test):.1%}: {of_spread(twin, test):.2%} in {seconds:.0f} s"
-    )
+    print(f"Anaheim, a plan off by {of_spread(plan, test):.1%}: {of_spread(twin, test):.2%} in {seconds:.0f} s")
     seconds, error = anaheim_without_plan()
     print(f"Without a plan: {error:.2%} of the flows' spread in {seconds:.0f} s")
     if release := os.environ.get("REVPREF_RELEASE"):
@@ -156,13 +152,13 @@ def chicago():
     truth, plan, test = trial("ChicagoSketch", 0, 1 / 3, 0.05, tests=3)
     seconds, twin = timed(rp.learners.Latency(prior=plan).learn, RANDOM.interact(truth, 10, seed=0))
     print(
-        f"Chicago Sketch, a third counted, 5% noise, 10 rounds: from {of_flows(plan, test):.2%} to {of_flows(twin, test):.2%} in {seconds:.0f} s",
+        f"Chicago Sketch, a third counted, 5% noise, 10 rounds: "
+        f"from {of_flows(plan, test):.2%} to {of_flows(twin, test):.2%} in {seconds:.0f} s",
         flush=True,
     )
     seconds = timed(rp.analysis.flows, twin)[0]
-    print(
-        f"Intervals take {seconds:.0f} s more; {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GB in all"
-    )
+    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    print(f"Intervals take {seconds:.0f} s more; {memory:.1f} GB in all")
 
 
 if __name__ == "__main__":

@@ -78,6 +78,8 @@ if __name__ == "__main__":
             f"  at small tolls: warm {timed(agent.equilibrium, tolls)[0]:.3f} s, cold "
             f"{timed(from_cold, agent, 1e-10, tolls)[0]:.3f} s"
         )
+    congested = rp.RoutingAgent.from_tntp(*(data(f"congested/Terrassa-Asym_{part}.tntp") for part in ("net", "trips")))
+    print(*(f"Terrassa to {gap:g}: {timed(from_cold, congested, gap)[0]:.1f} s" for gap in (1e-6, 1e-10)), sep="\n")
     warnings.simplefilter("ignore")
     logging.disable()
     for name in list(OPTIMA)[:3]:

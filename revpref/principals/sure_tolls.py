@@ -46,7 +46,7 @@ class Proposal:
     @property
     def doubt(self) -> str:
         if self.gain <= _ROUNDING:
-            return "no tolls within the limits shorten the twin's total travel time"
+            return "none was found within the limits that shortens the twin's total travel time"
         return (
             f"the best tolls would save {self.gain:.2%} of travel time by the twin, but the counts also allow a loss "
             f"of {-min(self.least_gain, 0):.2%}. More rounds or more counters would settle it"
@@ -54,9 +54,17 @@ class Proposal:
 
 
 def propose(
-    twin: LatencyTwin, box: PriceBox, hints: Array | None, judges: Array, confidence: float, rng: np.random.Generator
+    twin: LatencyTwin,
+    box: PriceBox,
+    hints: Array | None,
+    judges: Array,
+    confidence: float,
+    rng: np.random.Generator | None,
 ) -> Proposal:
-    """``judges`` are drawn models that have no part in the search, so that it cannot flatter the gain."""
+    """``judges`` are drawn models that have no part in the search, so that it cannot flatter the gain.
+
+    Without ``rng`` the tolls are the twin's own best, which are much quicker to find and will do for a trial.
+    """
     posterior, shipper, fallback = twin.posterior, twin.behaviour == "shipper", box.nearest(np.zeros(box.dimension))
     before, untolled = posterior.outcomes(judges, fallback, shipper)[1], twin.total_latency(twin.respond(fallback))
 
@@ -66,7 +74,7 @@ def propose(
         return Proposal(tolls, fallback, float(gain), float(np.quantile(gains, (1 - confidence) / 2)))
 
     first = judged(best_tolls(traffic_of(twin), box, hints).prices)
-    if first.is_settled or first.gain <= _ROUNDING:
+    if rng is None or first.is_settled or first.gain <= _ROUNDING:
         return first
     hedged = judged(_best_on_average(twin, box, first.tolls, 0.01 * untolled, rng))
     return hedged if hedged.is_shown or (not first.is_shown and hedged.gain > _ROUNDING) else first

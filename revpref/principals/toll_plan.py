@@ -29,8 +29,9 @@ def next_tolls(learner: Any, game: Game, box: PriceBox, jitter: float, count: in
 
     # Its own stream, so that weighing the doubt leaves the tolls as they were where there is none.
     doubts = rng.spawn(1)[0]
-    proposal = propose(twin, box, hints, twin.posterior.draws(_JUDGES, doubts), _CONFIDENCE, doubts)
     last = game.rounds is not None and count == game.left
+    judges = twin.posterior.draws(_JUDGES, doubts)
+    proposal = propose(twin, box, hints, judges, _CONFIDENCE, doubts if last and count == 1 else None)
     if proposal.is_settled and proposal.is_shown:
         return strayed(proposal.tolls, box, jitter, game, count, rng)
     if last and count == 1:

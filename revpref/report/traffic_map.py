@@ -119,7 +119,7 @@ class _Streets:
             axes.annotate("", 0.25 * start + 0.75 * end, 0.35 * start + 0.65 * end, arrowprops=arrow)
 
     def mark(self, axes: Any, chosen: Array, label: str, marker: str, colour: str) -> None:
-        middles = self._shifted(2 * self.widest)[chosen].mean(axis=1)
+        middles = self._shifted(self.widest)[chosen].mean(axis=1)
         size = 22 if len(self.ends) <= 200 or chosen.sum() <= 40 else 6
         axes.scatter(
             *middles.T, s=size, marker=marker, color=colour, edgecolors="white", linewidths=0.4, label=label, zorder=2.5

@@ -16,9 +16,9 @@ def fit_verdict(calibration: Calibration) -> str:
     plan, twin = (calibration.fit.iloc[row] for row in (0, 1))
     where = f"On {twin['links']:,} held-out" if twin["counters"] == "held out" else "With none held out, on the fitted"
     verdict = (
-        f"{where} counter{'s' * int(twin['links'] != 1)} the twin is off by {twin['relative_error']:.1%}, and the plan by "
-        f"{plan['relative_error']:.1%}. GEH is below 5 for {twin['geh_below_5']:.0%} of the counts, and by the plan "
-        f"for {plan['geh_below_5']:.0%}."
+        f"{where} {'counter' if twin['links'] == 1 else 'counters'} the twin is off by {twin['relative_error']:.1%}, "
+        f"and the plan by {plan['relative_error']:.1%}. GEH is below 5 for {twin['geh_below_5']:.0%} of the counts, "
+        f"and by the plan for {plan['geh_below_5']:.0%}."
     )
     worse = twin["relative_error"] > plan["relative_error"]
     return verdict + " Calibration did not help there: check the trips, or try --demand-spread." * bool(worse)

@@ -85,3 +85,15 @@ def test_blank_cells_take_the_defaults_and_free_links_need_no_capacity(flows):
 def test_latencies_given_as_functions_pickle():
     city = rp.RoutingAgent([("a", "b", {"latency": np.exp}), ("a", "b", {"latency": np.e})], {("a", "b"): 3})
     assert pickle.loads(pickle.dumps(city)).respond([0, 0]) == pytest.approx([1, 2])
+
+
+def test_an_infinite_time_closes_a_link(flows, here):
+    links = "from,to,free_flow_time,capacity,b,power\na,b,inf,0,,\na,b,9,1,0,\n"
+    assert flows(links, "[[a, b, 7]]") == {"a->b#2": 7}
+    city = rp.RoutingAgent(
+        [("a", "b", {"latency": np.inf}), ("a", "b", {"latency": 9})], {("a", "b"): 7}, counted=["a->b"]
+    )
+    rp.save(city, "city.json")
+    assert rp.load("city.json").respond([0, 1e9]).tolist() == [0, 7] and rp.load("city.json").counted == ("a->b",)
+    with pytest.raises(rp.RevprefError, match="no open path"):
+        rp.RoutingAgent([("a", "b", {"latency": np.inf})], {("a", "b"): 7})

@@ -118,3 +118,30 @@ def test_sioux_falls_totals_and_independence_of_order(data, rng):
     assert shipper.cost(shipper.equilibrium().flows) == pytest.approx(7194256, abs=0.5)
     tolls = rng.uniform(0, 5, (4, 76))
     assert np.array_equal(crowd.respond(tolls), rp.RoutingAgent.from_tntp(*files).respond(tolls[::-1])[::-1])
+
+
+@pytest.mark.parametrize("behaviour", ["selfish", "shipper"])
+def test_travel_times_are_the_latencies_whoever_routes(behaviour):
+    class Own(rp.RoutingAgent):
+        def latency(self, flows):
+            return flows + np.array([1, 2])
+
+    for city in (kind(PARALLEL, {("a", "b"): 3}, behaviour=behaviour) for kind in (rp.RoutingAgent, Own)):
+        assert city.travel_times([[3, 0], [1, 2]]).tolist() == [[4, 2], [2, 4]]
+
+
+def test_pairs_move_together_where_slopes_differ_widely(monkeypatch, capsys):
+    """Two pairs share two steep bridges. Only their swapping bridges, which leaves both loads alone, closes the gap."""
+    from revpref.traffic import equilibrium
+
+    ramps = [("a", "x", 1), ("a", "y", 1.001), ("b", "x", 1), ("b", "y", 1.003)]
+    links = [(*ends, {"latency": [time, 1e-7]}) for *ends, time in ramps] + [
+        (n, "z", {"latency": [0, 1e3]}) for n in "xy"
+    ]
+    trips = {("a", "z"): 1, ("b", "z"): 1}
+    monkeypatch.setattr(equilibrium, "_SECONDS_BETWEEN_LINES", 0)
+    assert rp.RoutingAgent(links, trips).respond(np.zeros(6)) == pytest.approx([0, 1, 1, 0, 1, 1], abs=1e-3)
+    assert "Equilibrium: gap" in capsys.readouterr().err
+    monkeypatch.setattr(equilibrium, "shift_jointly", lambda *_: False)
+    with pytest.raises(rp.SolverError, match=r"stalled at a relative gap of .* such as gap="):
+        rp.RoutingAgent(links, trips).respond(np.zeros(6))
