@@ -20,6 +20,7 @@ from revpref.support.errors import InputError, warn
 from revpref.support.labels import per_good
 from revpref.support.options import Real, Whole, about, check
 from revpref.traffic.evidence import count_units
+from revpref.traffic.links import link_mask
 
 Confidence = Annotated[Real, about("The probability that each interval should hold.", gt=0, lt=1)]
 Draws = Annotated[Whole, about("How many plausible models the intervals come from.", ge=20, le=10_000)]
@@ -255,7 +256,7 @@ def _forecast(twin: RoutingAgent, tolls: Array, confidence: float, draws: int, r
         return {"lower": np.minimum(lower, estimate), "upper": np.maximum(upper, estimate)}
 
     drawn_flows = drawn_totals = None
-    counted = np.zeros(len(tolls), bool) | np.isin(traffic.goods, twin.counted or ())
+    counted = np.zeros(len(tolls), bool) if twin.counted is None else link_mask("counted", twin.counted, traffic.goods)
     identified = np.ones(len(tolls), bool)
     if isinstance(twin, LatencyTwin):
         models, shipper = twin.posterior.draws(draws, rng), twin.behaviour == "shipper"

@@ -2,7 +2,6 @@
 
 Flows pin down cost differences only between routes that were ever in use together. The rest lie in a polytope,
 and a descent stops on its edge, where an unused route is about to draw traffic. Its middle predicts better.
-Better still, where the data show a street's two ways to be alike, is the point that keeps them so.
 """
 
 from typing import Any
@@ -13,16 +12,14 @@ from scipy.linalg import null_space
 from revpref.domains.network import Network
 from revpref.domains.shortest_paths import grow_tree
 from revpref.numerics.linear import LinearProgram
-from revpref.numerics.quadratic import minimize_quadratic
 from revpref.support.arrays import Array
 from revpref.traffic.paths import Paths, detours
 
 _MOST_WORK = 200_000_000
 _IN_USE = 1e-3
-_LEAST_STREETS, _ALIKE, _LIKENESS_WEIGHT = 4, 0.02, 30.0
 
 
-def centring_shift(domain: Network, costs: Array, paths: list[Paths], constants: Array, room: Array) -> Array:
+def centring_shift(domain: Network, costs: Array, paths: list[Paths], room: Array) -> Array:
     """Return a change of each link's constant, at least ``-room``, that keeps every round's flows optimal."""
     roads, count = domain.roads, domain.dimension
     if len(costs) * len(roads.origins) * count**2 > _MOST_WORK:
@@ -43,32 +40,7 @@ def centring_shift(domain: Network, costs: Array, paths: list[Paths], constants:
     # The mean of the extreme points in many directions stands in for the polytope's centre.
     directions = np.random.default_rng(0).normal(size=(40, len(tightest))) @ rows[tightest]
     corners = [program.minimize(direction) for direction in np.vstack([directions, -directions])]
-    middle = np.mean(corners, axis=0)
-    if (alike := _likeness(roads, constants / unit, open_directions)) is not None:
-        weighted, differences = alike
-        curvature = weighted.T @ weighted + np.eye(len(middle))
-        limits = np.vstack([rows[tightest], open_directions])
-        # Stop a little short of the edges, where a route would be about to draw traffic.
-        inner = lower + 0.02 * (limits @ middle - lower)
-        middle = minimize_quadratic(curvature, weighted.T @ differences - middle, limits, inner).x
-    return unit * open_directions @ middle
-
-
-def _likeness(roads: Any, constants: Array, directions: Array) -> tuple[Array, Array] | None:
-    """Return how the directions move the difference between each street's two ways, and that difference.
-
-    Return None unless the differences that the data do fix are all but 0. Then the open ones probably are too.
-    """
-    place = {ends: link for link, ends in enumerate(zip(roads.tails.tolist(), roads.heads.tolist()))}
-    streets = [
-        (link, place[head, tail]) for (tail, head), link in place.items() if tail < head and (head, tail) in place
-    ]
-    there, back = np.array(streets, int).reshape(-1, 2).T
-    moves, differences = directions[there] - directions[back], constants[there] - constants[back]
-    fixed = null_space(moves.T, rcond=1e-9).T @ differences if streets else np.zeros(0)
-    if len(fixed) < _LEAST_STREETS or np.sqrt(np.mean(fixed**2)) > _ALIKE * np.std(constants[there] + constants[back]):
-        return None
-    return _LIKENESS_WEIGHT * moves, _LIKENESS_WEIGHT * differences
+    return unit * open_directions @ np.mean(corners, axis=0)
 
 
 def _shared_cycles(domain: Network, paths: Paths) -> Array:
@@ -89,7 +61,6 @@ def _rival_routes(roads: Any, cost: Array, origin: int, directions: Array) -> tu
         along[last >= 0] += directions[last[last >= 0]]
         last = np.where(last >= 0, entry[roads.tails[last]], -1)
     usable = np.isfinite(distance[roads.tails]) & (roads.passable[roads.tails] | (roads.tails == origin))
-    usable &= np.isin(np.arange(len(cost)), roads.out_links)
     usable &= np.isin(np.arange(len(cost)), roads.out_links)  # Not the closed ones.
     tails, heads = roads.tails[usable], roads.heads[usable]
     rows = along[tails] + directions[usable] - along[heads]

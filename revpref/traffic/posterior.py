@@ -14,8 +14,8 @@ from revpref.traffic.latencies import Beckmann
 from revpref.traffic.variants import Prior, Variants, add_information, normal_draws, relative, weighted_rows
 
 GAP = 1e-7
-_WIDENINGS = 3
-_STEP_NOISE = 0.01
+_LEAST_SHARE = 0.05
+"""Of a pair's trips. A fit may stop where an unused route starts to draw traffic, which does not fix its cost."""
 _DISCOUNT = 0.5
 """On the counts' information. One peak is narrower than the whole posterior, and intervals would cover too little."""
 
@@ -41,29 +41,17 @@ class Posterior:
 
     @cached_property
     def factor(self) -> Array:
-        """Flows rise in steps as routes come into use, so information is averaged over draws, not taken at a point."""
-        rng, count = np.random.default_rng(0), len(self.evidence.tolls)
-        # A draw that crosses a step says that the truth is nearer, however exact the counts, but not how much nearer.
-        trust = min(self.evidence.noise / _STEP_NOISE, 1) ** 2
-        with one_blas_thread():
-            information = self._information(np.zeros((count, self.variants.size)))
-            for done in range(_WIDENINGS):
-                draws, share = relative(normal_draws(self.prior.factor(information), count, rng)), trust / (done + 2)
-                information *= 1 - share
-                information += share * self._information(draws)
-            return self.prior.factor(information, _DISCOUNT)
-
-    def _information(self, draws: Array) -> Array:
-        variants, evidence, seen = self.variants, self.evidence, self.seen
+        """The upper Cholesky factor of the parameters' precision."""
+        variants, seen, centre = self.variants, self.seen, np.zeros(self.variants.size)
 
         def rows(row: int) -> Array:
-            solved = variants.solve(draws[row], evidence.tolls[row], GAP, seen[row])
-            return weighted_rows(*variants.derivative(draws[row], solved), evidence.precisions[row])
+            return weighted_rows(*variants.derivative(centre, seen[row], _LEAST_SHARE), self.evidence.precisions[row])
 
         information = np.zeros((variants.size, variants.size))
-        for batch in variants.each(rows, len(draws)):
-            add_information(information, batch)
-        return information
+        with one_blas_thread():
+            for batch in variants.each(rows, len(seen)):
+                add_information(information, batch)
+            return self.prior.factor(information, _DISCOUNT)
 
     def draws(self, count: int, rng: np.random.Generator) -> Array:
         return relative(normal_draws(self.factor, count, rng))

@@ -14,7 +14,8 @@ from revpref.support.arrays import Array
 from revpref.support.compiled import kernel
 from revpref.traffic import paths as steps
 
-_IN_USE = 1e-9
+IN_USE = 1e-9
+"""The share of its pair's trips from which a route counts as used."""
 _RANK_TOLERANCE = 1e-7
 _LEAST_STEEPNESS = 1e-9
 
@@ -27,7 +28,7 @@ class Detours(NamedTuple):
     cycles: Any
 
 
-def detours_of(paths: steps.Paths, link_count: int, least_share: float = _IN_USE) -> Detours:
+def detours_of(paths: steps.Paths, link_count: int, least_share: float) -> Detours:
     sides, mains, first, links, signs = steps.side_routes(paths, link_count, least_share)
     entries = signs.astype(float), links.astype(np.int64), first
     return Detours(sides, mains, sparse.csr_array(entries, shape=(len(sides), link_count)))
@@ -70,13 +71,13 @@ def _cycle_basis(first: Array, links: Array, signs: Array, link_count: int) -> A
     return basis[:, :rank]
 
 
-def response_root(paths: steps.Paths, slopes: Any) -> Array:
+def response_root(paths: steps.Paths, slopes: Any, least_share: float = IN_USE) -> Array:
     """Return R such that a small change in link costs moves the equilibrium by -R R' times it.
 
     ``slopes`` holds each latency's slope, or is the Hessian of a cost that couples the links.
     """
     count = slopes.shape[0]
-    basis = _cycle_basis(*steps.side_routes(paths, count, _IN_USE)[2:], count)
+    basis = _cycle_basis(*steps.side_routes(paths, count, least_share)[2:], count)
     root, moving = np.zeros(basis.shape), basis.any(axis=1)
     if moving.any():
         cycles = basis[moving].astype(float)

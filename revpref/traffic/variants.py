@@ -16,7 +16,7 @@ from revpref.support.arrays import Array
 from revpref.support.compiled import on_all_cores
 from revpref.traffic.equilibrium import Solved, solve
 from revpref.traffic.latencies import Beckmann
-from revpref.traffic.sensitivity import origin_flows, response_root
+from revpref.traffic.sensitivity import IN_USE, origin_flows, response_root
 
 Result = TypeVar("Result")
 
@@ -104,11 +104,11 @@ class Variants:
                 paths = paths._replace(flows=paths.flows * np.repeat(growth, np.diff(paths.first_path)))
         return solve(network, self.latencies(parameters, tolls), tolls, gap, paths)
 
-    def derivative(self, parameters: Array, solved: Solved) -> tuple[Array, Array]:
+    def derivative(self, parameters: Array, solved: Solved, least_share: float = IN_USE) -> tuple[Array, Array]:
         """Return thin matrices whose product is the derivative of the flows by the parameters."""
         latencies = self.latencies(parameters)
         slopes = latencies.slopes(solved.flows)
-        root = response_root(solved.paths, slopes)
+        root = response_root(solved.paths, slopes, least_share)
         mix = (root.T[:, None, :] * -latencies.terms(solved.flows).T).reshape(-1, self.centre.coefficients.size)
         if not self.by_origin:
             return root, mix

@@ -134,13 +134,13 @@ def test_pairs_move_together_where_slopes_differ_widely(monkeypatch, capsys):
     """Two pairs share two steep bridges. Only their swapping bridges, which leaves both loads alone, closes the gap."""
     from revpref.traffic import equilibrium
 
-    ramps = [("a", "x", 1), ("a", "y", 1.001), ("b", "x", 1), ("b", "y", 1.003)]
+    ramps = [("a", "x", 1), ("a", "y", 1.003), ("b", "x", 1), ("b", "y", 1.001)]
     links = [(*ends, {"latency": [time, 1e-7]}) for *ends, time in ramps] + [
         (n, "z", {"latency": [0, 1e3]}) for n in "xy"
     ]
     trips = {("a", "z"): 1, ("b", "z"): 1}
     monkeypatch.setattr(equilibrium, "_SECONDS_BETWEEN_LINES", 0)
-    assert rp.RoutingAgent(links, trips).respond(np.zeros(6)) == pytest.approx([0, 1, 1, 0, 1, 1], abs=1e-3)
+    assert rp.RoutingAgent(links, trips).respond(np.zeros(6)) == pytest.approx([1, 0, 0, 1, 1, 1], abs=1e-3)
     assert "Equilibrium: gap" in capsys.readouterr().err
     monkeypatch.setattr(equilibrium, "shift_jointly", lambda *_: False)
     with pytest.raises(rp.SolverError, match=r"stalled at a relative gap of .* such as gap="):

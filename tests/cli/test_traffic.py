@@ -111,7 +111,8 @@ def test_a_map_shows_every_layer_without_positions():
 def test_a_changed_plan_is_never_served_from_stored_results(write, revpref):
     study = (
         "agents:\n  town: {type: routing, network: links.csv, trips: trips.csv, counted: ['a->c']}\n"
-        "  model: {type: plan, of: town, error: 0.1}\nprincipals: {city: {type: random, agent: town, low: 0, high: 1}}\n"
+        "  model: {type: plan, of: town, error: 0.1}\n"
+        "principals: {city: {type: random, agent: town, low: 0, high: 1}}\n"
         "learners: {fit: {type: latency, prior: model}}\nrounds: 2\nscore: {test_size: 3}\n"
     )
     write("links.csv", LINKS), write("trips.csv", TRIPS)

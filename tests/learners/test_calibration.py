@@ -56,7 +56,7 @@ def test_a_few_noisy_counters_mend_the_plan(twin):
 def test_intervals_hold_the_truth_and_survive_storage(twin, here):
     forecast, flows = rp.analysis.flows(twin, TOLLS[25], confidence=0.98), town().respond(TOLLS[25])
     assert np.all((forecast.links["lower"] <= flows + 1e-6) & (flows - 1e-6 <= forecast.links["upper"]))
-    assert np.all(forecast.links["upper"] - forecast.links["lower"] < 0.2 * flows.max())
+    assert (forecast.links["upper"] - forecast.links["lower"])[0] < 0.15 * flows[0]
     _, lower, upper = forecast.totals.loc["travel_time"]
     assert lower < town().total_latency(flows) < upper
     rp.save(twin, "twin.json")
@@ -69,8 +69,8 @@ def test_an_interval_matches_the_closed_form_where_the_counts_decide():
     roads = rp.RoutingAgent(
         [("a", "b", {"free_flow_time": 1, "capacity": 30})] * 2, {("a", "b"): 100}, counted=["a->b"]
     )
-    twin = Latency(prior=roads, noise=0.02).learn(roads.observe(np.zeros((4, 2))))
-    links = rp.analysis.flows(twin, draws=600).links
+    twin = Latency(prior=roads, spread=0.08, noise=0.02).learn(roads.observe(np.zeros((4, 2))))
+    links = rp.analysis.flows(twin, draws=1000).links
     # Intervals are widened by the root of 2, for the peaks of the posterior that one normal distribution misses.
     assert (links["upper"] - links["lower"])[0] == pytest.approx(2 * 1.645 * 0.5 * np.sqrt(2), rel=0.25)
 
@@ -80,7 +80,14 @@ def test_exact_counts_give_exact_flows(large, monkeypatch):
     if large:
         monkeypatch.setattr(latency_fits, "SMALL_LINKS", 0)
         monkeypatch.setattr(calibration, "SMALL_LINKS", 0)
-    assert error(Latency(prior=town(ERRORS)).learn(town().observe(TOLLS[:12]))) < (2e-3 if large else 1e-4)
+    opening = np.eye(8)[[2]] * 6  # Only such a toll sends anyone from w to e by both c and s.
+    seen = town().observe(np.vstack([TOLLS[:11], opening, 1.5 * opening]))
+    assert error(Latency(prior=town(ERRORS)).learn(seen)) < (2e-3 if large else 1e-4)
+
+
+def test_a_route_that_was_never_used_stays_in_doubt():
+    links = rp.analysis.flows(Latency(prior=town(ERRORS)).learn(town().observe(TOLLS[:12])), TOLLS[25]).links
+    assert links["lower"][7] - 1e-6 <= town().respond(TOLLS[25])[7] == pytest.approx(12) and links["upper"][7] > 13
 
 
 def test_without_a_plan_noisy_counts_on_some_links_will_do():
