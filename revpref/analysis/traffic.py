@@ -220,7 +220,7 @@ def counters(
     check(counters, locals())
     if not isinstance(twin, LatencyTwin):
         raise InputError("only a twin from Latency or calibrate knows what its counts leave open", "twin")
-    evidence, uncounted = twin.evidence, ~twin.evidence.precisions.any(axis=0)
+    evidence, uncounted = twin.evidence, ~twin.evidence.counted
     usual, strays = twin.posterior.strays(draws if uncounted.any() else 2, np.random.default_rng(seed))
     errors = evidence.noise * count_units(usual, usual.mean()) / np.sqrt(evidence.rounds)
     deviations, total, rows = np.linalg.norm(strays, axis=0), np.sum(strays**2), []
@@ -262,7 +262,7 @@ def _forecast(twin: RoutingAgent, tolls: Array, confidence: float, draws: int, r
         models, shipper = twin.posterior.draws(draws, rng), twin.behaviour == "shipper"
         drawn_flows, times = twin.posterior.outcomes(models, tolls, shipper)
         before = twin.posterior.outcomes(models, 0 * tolls, shipper)[1] if tolls.any() else times
-        drawn_totals, counted = totals(drawn_flows, times, before), twin.evidence.precisions.any(axis=0)
+        drawn_totals, counted = totals(drawn_flows, times, before), twin.evidence.counted
         identified = twin.posterior.doubt_left(flows) <= _IDENTIFIED
     estimates = totals(flows, twin.total_latency(flows), twin.total_latency(untolled))
     links = {"link": traffic.goods, "toll": tolls, "flow": flows} | interval(flows, drawn_flows)

@@ -3,6 +3,7 @@
 import copy
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -93,7 +94,7 @@ class Network(Region):
         return _on_links(used := stacked.any(axis=1), orth(stacked[used].astype(float), rcond=1e-9))
 
 
-def _on_links(used: Array, columns: Array) -> Array:
+def _on_links(used: Any, columns: Array) -> Array:
     whole = np.zeros((len(used), columns.shape[1]))
     whole[used] = columns
     return whole

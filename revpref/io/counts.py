@@ -1,5 +1,7 @@
 """Tolls and traffic counts, in tables with a row per link and round."""
 
+from typing import TypeAlias
+
 import numpy as np
 import pandas as pd
 
@@ -13,7 +15,7 @@ from revpref.support.arrays import Array
 from revpref.support.errors import InputError, suggest, warn
 from revpref.support.files import PathLike
 
-Source = PathLike | pd.DataFrame
+Source: TypeAlias = PathLike | pd.DataFrame
 _LINK, _ID = ("link", "good"), ("link_id",)
 _COUNT, _TOLL = ("count", "counts", "volume", "flow", "obs_volume", "quantity"), ("toll", "tolls", "price")
 _ROUND = ("round", "date", "day", "week", "month", "year", "period", "hour", "time", "scenario")

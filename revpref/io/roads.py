@@ -46,7 +46,7 @@ def _between_nodes(trips: list[Any], nodes: Nodes, demand: Rows) -> list[Any]:
         return trips
 
     def node(zone: str, row: int) -> str:
-        if len(own := nodes.of_zone.get(zone, ())) != 1:
+        if len(own := nodes.of_zone.get(zone, [])) != 1:
             problem = f"has {len(own)} nodes. Give one the node_type centroid" if own else "is no node's zone_id"
             raise InputError(f'zone "{zone}" {problem}.', "demand", row)
         return own[0]

@@ -158,7 +158,7 @@ class Calibration:
         solved, weights, errors, slopes = map(list, zip(*parts))
         self.solved, self.steps, error = solved[::copies], self.steps + 1, sum(errors) / copies
         self.status(f"Calibrating: step {self.steps}, counts off by {np.sqrt(error / counts.cells):.2%}")
-        return _Local(error, sum(slopes) / copies, information, self.solved, weights[::copies])
+        return _Local(error, np.sum(slopes, axis=0) / copies, information, self.solved, weights[::copies])
 
     def _reweigh_times(self, factor: Array) -> None:
         """Count the parameters that the data fix, and from those estimate the free-flow times' error (MacKay 1992)."""
@@ -167,7 +167,7 @@ class Calibration:
         self.fitted = float(np.maximum(fixed, 0).sum())
         if not self.prior.pooled:
             spreads, times = self.prior.spreads.copy(), self.parameters[:links]
-            likeliest = _likeliest_spread(times @ times, fixed[:links].sum(), TIME_SPREAD)
+            likeliest = _likeliest_spread(float(times @ times), fixed[:links].sum(), TIME_SPREAD)
             spreads[:, 0] = max(likeliest, spreads[0, 0] / 2, LEAST_NOISE)
             self.prior = replace(self.prior, spreads=spreads)
 

@@ -85,17 +85,18 @@ class Latency(BuiltInLearner):
 
     def _check_fits(self, kind: str, goods: int) -> None:
         super()._check_fits(kind, goods)
-        limits.LATENCY_WEIGHTS.check(goods * (len(self._powers) if self.prior is None else 2))
+        if self.prior is None:
+            limits.LATENCY_WEIGHTS.check(goods * len(self._powers))
+        limits.CALIBRATED_FACTORS.check(2 * goods)
         if self.prior is not None and (planned := self.prior.domain.dimension) != goods:
             raise InputError(f"the plan is for another network: it has {planned:,} links, not {goods:,}.", "prior")
 
     def _learn(self, seen: Observations) -> Agent:
         from revpref.learners import latency_fits  # numba is slow to import.
 
-        if seen.domain is None and self.prior is None:
-            raise InputError("Latency needs the network: give the observations domain=rp.Flows(links, demand).")
         if not isinstance(seen.domain, Flows):
-            raise InputError("Latency needs the network: give the observations domain=plan.domain.")
+            network = "rp.Flows(links, demand)" if self.prior is None else "plan.domain"
+            raise InputError(f"Latency needs the network: give the observations domain={network}.")
         if np.nanmin(seen.choices) < 0 and (self.prior is not None or seen.counted is not None):
             raise InputError("a count is below 0. Mark a missing one in counted.", "choices")
         if not np.nansum(seen.choices) > 0:

@@ -25,6 +25,7 @@ from revpref.traffic.variants import Prior, Variants
 _EXACT_IMBALANCE = 1e-3
 _POOR_GAP, _CLEAR_GAIN = 2e-4, 0.7
 _PLAN_RATE, _VAGUE_RATE = 0.1, 0.01
+_MOST_MIXED_TERMS = 6000
 _POOR_FIT = 0.25
 _SURPRISING_SPREADS = 2.0
 
@@ -34,7 +35,9 @@ def from_plan(
 ) -> LatencyTwin:
     domain, planned = cast("Flows", seen.domain), cast("Flows", plan.domain)
     centre = priors.planned_latencies(plan, priors.link_order(planned, domain))
-    limits.LATENCY_WEIGHTS.check(centre.coefficients.size + (demand_spread > 0) * len(network_of(domain).roads.origins))
+    limits.CALIBRATED_FACTORS.check(
+        centre.coefficients.size + (demand_spread > 0) * len(network_of(domain).roads.origins)
+    )
     if not priors.same_trips(domain, planned):
         warn("the plan's trips differ from those in the observations' domain, which are the ones used.")
     # An error in capacity enters each term raised to its power.
@@ -68,15 +71,18 @@ def from_nothing(
 ) -> LatencyTwin:
     domain, counts = cast("Flows", seen.domain), Counts(seen)
     network = network_of(domain)
+    # Memory grows with the square of the terms, so a very large network keeps only the constant and the steepest.
+    mixed = powers if domain.dimension * len(powers) <= _MOST_MIXED_TERMS else powers[[0, -1]]
+    limits.CALIBRATED_FACTORS.check(domain.dimension * len(mixed) + (demand_spread > 0) * len(network.roads.origins))
     with Status() as status:
         if not _are_exact(seen, demand_spread, noise):
-            centre = priors.vague_latencies(seen, powers, 0.3, 0.3, 0.03)
+            centre = priors.vague_latencies(seen, mixed, 0.3, 0.3, 0.03)
             prior = Prior(np.where(centre.powers, 1.0, 0.5), demand_spread, pooled=True)
             fit = Calibration(Variants(network, centre, demand_spread > 0), prior, counts, noise, status)
             fit.run()
             return _calibrated_twin(seen, fit, behaviour)
         if domain.dimension > SMALL_LINKS:
-            centre = _first_fit(seen, _vague_start(seen, powers[[0, -1]]), _vague_start(seen, powers), status)
+            centre = _first_fit(seen, _vague_start(seen, powers[[0, -1]]), _vague_start(seen, mixed), status)
             fit = Calibration(Variants(network, centre), _loose(centre), counts, None, status)
             fit.finish(centre)
             return _calibrated_twin(seen, fit, behaviour)

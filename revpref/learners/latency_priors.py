@@ -68,7 +68,7 @@ def toll_unit(seen: Observations) -> float:
 def busiest_flows(seen: Observations) -> Array:
     """Return a flow for each link that stands in for its capacity."""
     most = np.fmax.reduce(seen.choices, axis=0)
-    return np.maximum(np.nan_to_num(most, nan=np.nanmean(most)), np.nanmean(seen.choices) / 2)
+    return np.maximum(np.nan_to_num(most, nan=float(np.nanmean(most))), np.nanmean(seen.choices) / 2)
 
 
 def vague_latencies(seen: Observations, powers: Array, constant: float, steepest: float, others: float) -> Beckmann:

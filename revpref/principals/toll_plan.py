@@ -51,7 +51,7 @@ def most_telling(twin: LatencyTwin, box: PriceBox, near: Array, rng: np.random.G
 
     They disagree most where some open an unused route and others do not, so such tolls identify that route.
     """
-    posterior, counted = twin.posterior, twin.evidence.precisions.any(axis=0)
+    posterior, counted = twin.posterior, twin.evidence.counted
     models = posterior.draws(_MODELS, rng)
 
     def disagreement(tolls: Array) -> float:

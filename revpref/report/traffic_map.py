@@ -51,14 +51,10 @@ def draw_maps(maps: Sequence[RoadMap]) -> Any:
 
 def sketched_maps(sketches: list[dict[str, Any]]) -> Any:
     """Draw a study's last rounds. Sketches from earlier versions lack the changes and the counters."""
-    maps = [
-        RoadMap(
-            **{name: sketch[name] for name in ("links", "positions")},
-            **{name: np.array(sketch[name]) for name in ("flows", "tolls", "changes", "counted") if name in sketch},
-            title=sketch["principal"],
-        )
-        for sketch in sketches
-    ]
+    maps = []
+    for sketch in sketches:
+        layers: Any = {key: np.array(sketch[key]) for key in ("flows", "tolls", "changes", "counted") if key in sketch}
+        maps.append(RoadMap(links=sketch["links"], positions=sketch["positions"], title=sketch["principal"], **layers))
     return draw_maps(maps) if maps else None
 
 

@@ -22,6 +22,11 @@ class Evidence:
     demand_spread: float
     pooled: bool
 
+    @property
+    def counted(self) -> Array:
+        """Which links had a counter in some round."""
+        return np.asarray(self.precisions.any(axis=0))
+
     def __post_init__(self) -> None:
         for name in ("tolls", "precisions", "spreads"):
             object.__setattr__(self, name, table(name, getattr(self, name)))

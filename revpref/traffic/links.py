@@ -31,7 +31,9 @@ def edges_of(graph: Any) -> list[Edge]:
         # Where networkx keeps the defaults of a GraphML or GEXF file.
         graph, defaults = graph.edges(data=True), graph.graph.get("edge_default", {})
     try:
-        edges = [(edge[0], edge[1], _named(defaults) | _named(edge[2] if len(edge) > 2 else {})) for edge in graph]
+        edges: list[Edge] = [
+            (edge[0], edge[1], _named(defaults) | _named(edge[2] if len(edge) > 2 else {})) for edge in graph
+        ]
     except (TypeError, ValueError, IndexError, KeyError):
         raise InputError("give a networkx DiGraph, or a list of (tail, head, attributes) links") from None
     return one_way_links(edges)

@@ -96,7 +96,7 @@ class Variants:
         return np.exp(parameters[self.centre.coefficients.size :])
 
     def solve(self, parameters: Array, tolls: Array, gap: float, start: Solved | None = None) -> Solved:
-        network, paths = self.network, start and start.paths
+        network, paths = self.network, None if start is None else start.paths
         if self.by_origin:
             network = network.with_demand(self.demand_factors(parameters))
             if paths is not None:
