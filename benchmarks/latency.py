@@ -115,15 +115,15 @@ def tolls():
         ("half counted, a plan", 0.5, True, 20),
         ("all counted, no plan", 1, False, 20),
     ):
-        gains, shares = [], []
+        gains = []
         for seed in seeds(count):
             truth, plan, _ = trial("SiouxFalls", seed, share, 0.05, tests=1)
             learner = rp.learners.Latency(prior=plan if with_plan else None)
             last = rp.principals.Optimizing(learner=learner, low=0, high=5).interact(truth, 50, seed=seed).prices[-1]
             gains.append(rp.analysis.flows(truth, last).totals.loc["saving", "estimate"])
-            if not shares:
-                attainable = rp.analysis.tolls(truth, high=5).totals.loc["saving", "estimate"]
-            shares.append(gains[-1] / attainable)
+        # With limits the optimum is not proven, so take the best that was found by any means.
+        attainable = max(rp.analysis.tolls(truth, high=5).totals.loc["saving", "estimate"], *gains)
+        shares = np.array(gains) / attainable
         print(f"Tolls, {label}: {summary(shares, 0)} of {attainable:.2%} attainable; least gain {min(gains):.2%}")
 
 

@@ -35,8 +35,8 @@ class Flows(Domain):
 
     Examples
     --------
-    >>> rp.Flows([("home", "work"), ("home", "work")], {("home", "work"): 3}).contains([2, 1])
-    True
+    >>> rp.Flows([("home", "work"), ("home", "work")], {("home", "work"): 3})
+    Flows(2 links, 1 origin-destination pairs)
     """
 
     def __init__(

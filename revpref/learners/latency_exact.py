@@ -59,7 +59,7 @@ class _Traffic:
 
     def responsiveness(self, function: Beckmann, flows: Array, paths: Paths) -> tuple[Array, Array]:
         """Return R and M such that a change in the weights moves one round's flows by -R M times it."""
-        root = response_root(paths, function.slopes(flows)) * np.sqrt(self.cost_unit)
+        root = response_root(self.domain.roads, paths, function.slopes(flows)) * np.sqrt(self.cost_unit)
         return root, (root.T[:, :, None] * self.loads(flows)).reshape(root.shape[1], flows.size * len(self.powers))
 
     def centred(self, weights: Array, floor: Array, misfit: float) -> tuple[Array, float]:

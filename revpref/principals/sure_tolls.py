@@ -89,7 +89,9 @@ def _best_on_average(twin: LatencyTwin, box: PriceBox, start: Array, size: float
     def with_slope(tolls: Array) -> tuple[float, Array]:
         def one(k: int) -> tuple[float, Array]:
             latest[k], own = variants.solve(draws[k], tolls, GAP, latest[k]), variants.latencies(draws[k])
-            return total_time(own, latest[k].flows, shipper), time_saved_per_toll(own, latest[k], shipper)
+            return total_time(own, latest[k].flows, shipper), time_saved_per_toll(
+                variants.network, own, latest[k], shipper
+            )
 
         times, slopes = zip(*variants.all(one, len(draws)))
         return -float(np.mean(times)), np.mean(slopes, axis=0)

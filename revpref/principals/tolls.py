@@ -13,6 +13,7 @@ from revpref.principals.limits import PriceBox
 from revpref.support.arrays import Array
 
 if TYPE_CHECKING:
+    from revpref.domains.network import Network
     from revpref.traffic.equilibrium import Solved
 
 _AT_CEILING = 1e-8
@@ -24,11 +25,11 @@ def externality(cost: Convex, flows: Array) -> Array:
     return cost.link_hessian(flows) @ flows
 
 
-def time_saved_per_toll(cost: Convex, solved: Solved, shipper: bool) -> Array:
+def time_saved_per_toll(network: Network, cost: Convex, solved: Solved, shipper: bool) -> Array:
     """Return how fast total travel time falls as each link's toll rises."""
     from revpref.traffic.sensitivity import response_root
 
-    root = response_root(solved.paths, cost.link_hessian(solved.flows))
+    root = response_root(network.roads, solved.paths, cost.link_hessian(solved.flows))
     social_costs = cost.convex_gradient(solved.flows[None])[0] + (0 if shipper else externality(cost, solved.flows))
     return root @ (root.T @ social_costs)
 
@@ -44,7 +45,7 @@ def best_tolls(traffic: Traffic, box: PriceBox, hints: Array | None) -> Best:
         nonlocal latest  # The search takes short steps, so each equilibrium is a good start for the next.
         latest = solve(domain, cost, tolls, max(agent.gap, _SEARCH_GAP), latest.paths)
         flows = agent.respond(tolls) if traffic.own("respond") else latest.flows
-        return -agent.total_latency(flows), time_saved_per_toll(cost, latest, shipper)
+        return -agent.total_latency(flows), time_saved_per_toll(domain, cost, latest, shipper)
 
     def measured(tolls: Array) -> Best:
         payoff = float(-agent.total_latency(agent.respond(tolls)))

@@ -41,6 +41,37 @@ def distinct_rows(signs: Any) -> tuple[Array, Array]:
 
 
 @kernel
+def _split_cycles(roads: Roads, first: Array, links: Array, signs: Array) -> tuple[Array, Array, Array]:
+    """Cut each difference of two routes at the nodes where they meet, since flow can shift on each part alone.
+
+    A row lists one route's own links and then the other's, both from the destination backwards.
+    """
+    starts, order, size = [0], np.empty(len(links), np.int64), 0
+    left_by = np.full(len(roads.passable), -1)
+    for row in range(len(first) - 1):
+        one, end = first[row], first[row + 1]
+        other = middle = one + np.sum(signs[one:end] > 0)
+        for position in range(middle, end):
+            left_by[roads.tails[links[position]]] = position
+        for position in range(first[row], middle):
+            meeting = left_by[roads.tails[links[position]]] if position < middle - 1 else end - 1
+            if meeting < other and position < middle - 1:
+                continue
+            part = np.concatenate((np.arange(one, position + 1), np.arange(other, meeting + 1)))
+            # Routes that meet in another order, as links of no cost allow, would leave a part that is no cycle.
+            if position == middle - 1 or _is_cycle(roads, links[part], signs[part]):
+                order[size : size + len(part)] = part
+                size, one, other = size + len(part), position + 1, meeting + 1
+                starts.append(size)
+    return np.array(starts), links[order[:size]], signs[order[:size]]
+
+
+@kernel
+def _is_cycle(roads: Roads, links: Array, signs: Array) -> bool:
+    return np.sum(signs * (roads.heads[links] ** 2 - roads.tails[links] ** 2)) == 0
+
+
+@kernel
 def _cycle_basis(first: Array, links: Array, signs: Array, link_count: int) -> Array:
     """Return those sparse rows that are independent of the ones before, by growing their Gram matrix's factor."""
     keys, distinct = np.sin(np.arange(1.0, link_count + 1) ** 2), []
@@ -71,13 +102,13 @@ def _cycle_basis(first: Array, links: Array, signs: Array, link_count: int) -> A
     return basis[:, :rank]
 
 
-def response_root(paths: steps.Paths, slopes: Any, least_share: float = IN_USE) -> Array:
+def response_root(roads: Roads, paths: steps.Paths, slopes: Any, least_share: float = IN_USE) -> Array:
     """Return R such that a small change in link costs moves the equilibrium by -R R' times it.
 
     ``slopes`` holds each latency's slope, or is the Hessian of a cost that couples the links.
     """
     count = slopes.shape[0]
-    basis = _cycle_basis(*steps.side_routes(paths, count, least_share)[2:], count)
+    basis = _cycle_basis(*_split_cycles(roads, *steps.side_routes(paths, count, least_share)[2:]), count)
     root, moving = np.zeros(basis.shape), basis.any(axis=1)
     if moving.any():
         cycles = basis[moving].astype(float)

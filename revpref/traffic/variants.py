@@ -108,7 +108,7 @@ class Variants:
         """Return thin matrices whose product is the derivative of the flows by the parameters."""
         latencies = self.latencies(parameters)
         slopes = latencies.slopes(solved.flows)
-        root = response_root(solved.paths, slopes, least_share)
+        root = response_root(self.network.roads, solved.paths, slopes, least_share)
         mix = (root.T[:, None, :] * -latencies.terms(solved.flows).T).reshape(-1, self.centre.coefficients.size)
         if not self.by_origin:
             return root, mix

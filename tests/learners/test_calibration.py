@@ -36,13 +36,16 @@ def twin():
     return Latency(prior=town(ERRORS)).learn(seen)
 
 
-def test_derivatives_agree_with_differences(rng):
-    city = town()
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_derivatives_agree_with_differences(symmetric, rng):
+    """Where two forks are alike, the solver needs only two of the four routes, yet each fork can shift alone."""
+    forks = rp.RoutingAgent([(*ends, {"latency": [1, 1]}) for ends in ("ab", "ab", "bc", "bc")], {("a", "c"): 4})
+    city, tolls = (forks, np.zeros(4)) if symmetric else (town(), TOLLS[0])
     variants = Variants(network_of(city.domain), city.function, by_origin=True)
-    point = rng.normal(0, 0.1, variants.size)
-    spans, mix = variants.derivative(point, variants.solve(point, TOLLS[0], 1e-14))
+    point = rng.normal(0, 0.1 * (not symmetric), variants.size)
+    spans, mix = variants.derivative(point, variants.solve(point, tolls, 1e-14))
     ahead, behind = (
-        np.array([variants.solve(point + step, TOLLS[0], 1e-14).flows for step in size * np.eye(len(point))])
+        np.array([variants.solve(point + step, tolls, 1e-14).flows for step in size * np.eye(len(point))])
         for size in (1e-5, -1e-5)
     )
     assert spans @ mix == pytest.approx((ahead - behind).T / 2e-5, abs=1e-3)
