@@ -13,7 +13,7 @@ from revpref.support.arrays import Array
 
 _NAMED_NODES, _LABELLED_LINKS, _ARROWED_LINKS = 40, 12, 30
 _FAINT = "#C9CDD2"
-_INCHES = 5.2
+_INCHES, _LARGE_INCHES = 5.2, 8.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +33,7 @@ def draw_maps(maps: Sequence[RoadMap]) -> Any:
     """Return a figure with a row per map: flows and counters and, if there are tolls, those and their effect."""
     tolled = any(one.tolls.any() for one in maps)
     columns = 1 + tolled + (tolled and all(one.changes is not None for one in maps))
-    inches = _INCHES * (1.6 if columns == 1 and len(maps[0].links) > 200 else 1)
+    inches = _INCHES if len(maps[0].links) <= 200 else _LARGE_INCHES
     figure, grid = panels(len(maps), columns, (inches, inches))
     for one, row in zip(maps, grid):
         streets, title = _Streets(one, inches), f"{one.title:.30}: " * bool(one.title)
