@@ -1,8 +1,14 @@
 """The buyer that the ``Demand`` learner returns."""
 
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 
 from revpref.agents.buyer import Buyer
+from revpref.agents.demand_estimate import Estimate
 from revpref.agents.model import Model
 from revpref.agents.surplus import SurplusModel
 from revpref.domains import Box
@@ -10,19 +16,155 @@ from revpref.functions.surplus import LogitSurplus
 from revpref.numerics.convex import Convex
 from revpref.numerics.polyhedra import BoxRegion
 from revpref.numerics.response import refuse_unbounded
-from revpref.observations import Observations
+from revpref.observations import Observations, covariates_of
+from revpref.observations.covariates import Covariates, cells_of, is_text, named
 from revpref.support.arrays import Array
+from revpref.support.errors import InputError, suggest, warn
+from revpref.support.labels import in_order
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """The columns of the table that a twin was learned from, and its own group, rounds and last costs there."""
+
+    group: str = ""
+    by: str | None = None
+    good: str | None = None
+    round: str | None = None
+    prices: str | None = None
+    cost: str | None = None
+    costs: Any = None
+    rounds: Any = ()
 
 
 class DemandTwin(Buyer):
-    """It keeps its ``observations``, which model-free bounds need."""
+    """It keeps its ``observations``, which model-free bounds need.
 
-    def __init__(self, surplus: LogitSurplus, observations: Observations) -> None:
-        self.surplus, self.observations = surplus, observations
+    It answers for the ``covariates`` that it was given, and for the usual values of the others: with the mean
+    of many such rounds if ``mean`` is set, and otherwise with a typical one. Format 1 may lack the ``estimate``.
+    """
+
+    def __init__(
+        self,
+        surplus: LogitSurplus,
+        observations: Observations,
+        estimate: Estimate | None = None,
+        mean: bool | None = None,
+        covariates: Covariates | None = None,
+        source: Source | None = None,
+    ) -> None:
+        self.surplus, self.observations, self.estimate = surplus, observations, estimate
+        self.mean, self.covariates, self.source = mean, covariates, source
         self.domain = Box(np.zeros(surplus.dimension), np.inf)
+
+    def given(self, covariates: Any) -> "DemandTwin":
+        """Return the ordinary, exactly rational buyer that this twin is under one round's covariates.
+
+        Parameters
+        ----------
+        covariates : mapping
+            By name, one value for all goods, or one per good. A warning names any that are left out, and says what
+            was assumed for them.
+
+        Returns
+        -------
+        Buyer
+            A twin that keeps these values.
+
+        Examples
+        --------
+        >>> rng = np.random.default_rng(0)
+        >>> price, deal = rng.uniform(2, 3, 60), rng.integers(2, size=60)
+        >>> sold = 100 * np.exp(-price) * 2**deal
+        >>> seen = rp.Observations(prices=price, choices=sold, kind="buyer", covariates={"deal": deal})
+        >>> twin = rp.learners.Demand().learn(seen)
+        >>> [round(twin.given({"deal": deal}).respond([2.5])[0]) for deal in (0, 1)]
+        [8, 16]
+        """
+        values = stated(self, covariates)
+        if any(len(table) > 1 for table in values.values()):
+            raise InputError("hold several rounds. Give one, or pass them all to rp.analysis.predict.", "covariates")
+        for sentence in assumptions(self, values):
+            warn(sentence)
+        return under(self, values, bool(self.mean))
 
     def _model(self) -> Model:
         return _LearnedDemand(self, self._kind)
+
+
+def under(twin: DemandTwin, values: Mapping[str, Array], mean: bool) -> DemandTwin:
+    """Return a twin under one round of checked covariates, answering with the mean or with a typical round."""
+    if (estimate := twin.estimate) is None:
+        return twin
+    found, covariates = copy.copy(twin), completed(twin, values)
+    highest = np.abs(twin.observations.prices).max(axis=0)
+    found.surplus = estimate.surplus(estimate.theta(mean), estimate.columns(covariates, 1)[0], highest)
+    found.mean, found.covariates = mean, covariates
+    return found
+
+
+def completed(twin: DemandTwin, values: Mapping[str, Array]) -> Covariates:
+    return Covariates({**(twin.estimate.usual if twin.estimate else {}), **(twin.covariates or {}), **values})
+
+
+def assumptions(twin: DemandTwin, values: Mapping[str, Array]) -> list[str]:
+    """Say what stands in for each covariate that was not given."""
+    if (estimate := twin.estimate) is None:
+        return []
+    sentences = []
+    for name, usual in estimate.usual.items():
+        if name not in values and name not in (twin.covariates or ()) and name not in estimate.made:
+            cells = [cell if is_text(usual) else f"{cell:.4g}" for cell in np.ravel(usual)]
+            each = [f"{good}={cell}" for good, cell in zip(twin.observations.goods or (), cells)]
+            shown = cells[0] if len(set(cells)) == 1 else ", ".join(each[:12]) + ", ..." * (len(each) > 12)
+            sentences.append(f'the covariate "{name}" was not given, so it is taken at its usual value: {shown}.')
+    return sentences
+
+
+def stated(twin: DemandTwin, given: Any) -> Covariates:
+    """Check covariates against those that a twin learned from. Each gets one row, or a row per case."""
+    known, goods, found = covariates_of(twin.observations), twin.observations.goods or (), Covariates()
+    for name, values in named(given).items():
+        if name not in known:
+            raise InputError(f'the twin has no covariate "{name}". {suggest(name, known)}', "covariates")
+        if twin.estimate is None or name not in twin.estimate.usual:
+            continue  # It was left out of the fit, with a warning.
+        usual = twin.estimate.usual[name]
+        if usual.ndim == 2:
+            if isinstance(values, Mapping) and set(map(str, values)) < set(goods):
+                values = dict(zip(goods, completed(twin, {})[name][0])) | {str(key): values[key] for key in values}
+            values = in_order(name, values, goods)
+        table, missing = cells_of(name, values)
+        if missing.any():
+            raise InputError("has a missing value. Fill it in, or leave the covariate out.", "covariates", name)
+        if usual.ndim == 2 and table.ndim < 2:
+            table = np.full(len(goods), table) if table.ndim == 0 else table
+            table = table[:, None] if len(goods) == 1 else table[None]
+        table = np.atleast_1d(table)
+        if table.shape[1:] != usual.shape[1:] or not len(table):
+            wanted = f"one for each of {len(goods)} goods" if usual.ndim == 2 else "one per case"
+            raise InputError(f"has shape {np.shape(values)}; give one value, or {wanted}", "covariates", name)
+        found[name] = _like_those_seen(twin, name, table)
+    return found
+
+
+def _like_those_seen(twin: DemandTwin, name: str, table: Array) -> Array:
+    seen, terms = covariates_of(twin.observations)[name], twin.estimate.terms if twin.estimate else []
+    if is_text(seen):
+        table = table if is_text(table) else np.char.mod("%.15g", table)
+        known = [term.at for term in terms if term.name == name]
+        if unknown := sorted(set(table.flat) - {*known, *seen.flat}):
+            raise InputError(f'"{unknown[0]}" was never seen. {suggest(unknown[0], known)}', "covariates", name)
+        return table
+    if is_text(table):
+        raise InputError(f'should be a number, not "{table.flat[0]}"', "covariates", name)
+    term = next(term for term in terms if term.name == name)
+    if term.span is not None and (far := np.abs(table - np.mean(term.span)) > np.ptp(term.span)).any():
+        warn(
+            f'the covariate "{name}" is {table[far][0]:g}, far outside its observed range, {term.span[0]:g} to '
+            f"{term.span[1]:g}. Predictions there are extrapolation."
+        )
+    return table
 
 
 class _LearnedDemand(SurplusModel):

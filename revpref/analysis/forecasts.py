@@ -1,29 +1,28 @@
-"""Demand, welfare and profit at prices that were never posted. Here an infinite price means "not on sale"."""
+"""Demand and welfare at prices that were never posted. Here an infinite price means "not on sale"."""
 
+from __future__ import annotations
+
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from revpref.agents import Agent, Buyer, goods_of, model_of
-from revpref.agents.demand_twin import DemandTwin
-from revpref.analysis.availability import offered, price_range
+from revpref.agents import Agent
+from revpref.agents.demand_twin import DemandTwin, Source
+from revpref.analysis.availability import offered
 from revpref.analysis.extrapolation import extrapolated
 from revpref.analysis.model_free import Bounds
-from revpref.analysis.named import aligned, assortment, per_good, price_rows
+from revpref.analysis.named import per_good, price_rows, sheet_of
+from revpref.analysis.notices import for_each
+from revpref.analysis.outlook import Confidence, Outlook, forecast_interval, sales, surplus_changes
 from revpref.observations import Observations
-from revpref.principals.best_prices import best_prices
-from revpref.principals.limits import PriceBox
-from revpref.support.arrays import Array, row_dots
+from revpref.support.arrays import Array
 from revpref.support.errors import InputError, warn
+from revpref.support.options import check
 
-_CHOKE = 1e6
-"""A twin is asked about a good that is not on sale at this multiple of its highest observed price."""
-_NO_SALES = 1e-6
 _STRAY = 0.05
 """A prediction may leave its bounds by this share of mean sales without a warning."""
-_AT_LIMIT = 1e-9
-_LIMITS = ["not on sale", "fixed", "high", "low"]
 
 
 def bounds(
@@ -62,9 +61,9 @@ def bounds(
     return _bounded(limits, observations.goods or (), rows, _baseline(observations, baseline, rows))
 
 
-def _baseline(seen: Observations, given: Any, rows: Array) -> Array:
+def _baseline(seen: Observations, given: Any, rows: Array, origin: Source | None = None) -> Array:
     goods = seen.goods or ()
-    before = per_good("baseline", given, goods, offered(seen)[-1])
+    before = per_good("baseline", given, goods, offered(seen)[-1], origin)
     if (returning := np.isinf(before) & np.isfinite(rows).any(axis=0)).any():
         warn(
             f"{goods[returning.argmax()]} was not on sale in the last round, so the change in surplus includes the "
@@ -86,61 +85,40 @@ def _bounded(limits: Bounds, goods: tuple[str, ...], rows: Array, before: Array)
     return pd.DataFrame(found)
 
 
-def _history(twin: Agent, observations: Observations | None) -> Observations:
-    """Return the rounds that a twin's answers are judged against, with the goods in the twin's order."""
-    if not isinstance(twin, Buyer):
-        raise InputError(f"this needs the twin of a buyer, not {twin!r:.60}")
-    if observations is None:
-        if not isinstance(twin, DemandTwin):
-            raise InputError(
-                "only a Demand twin, as `revpref learn` saves, keeps its data. For others pass observations=."
-            )
-        observations = twin.observations
-    if not isinstance(observations, Observations) or not len(observations):
-        raise InputError(f"should be rp.Observations with some rounds, not {observations!r:.60}", "observations")
-    return aligned(observations, goods_of(twin))
-
-
-def choked(rows: Array, seen: Observations) -> Array:
-    """Replace infinite prices by ones at which nobody buys."""
-    highest = np.abs(seen.prices).max(axis=0)
-    return np.where(np.isinf(rows), _CHOKE * np.where(highest > 0, highest, highest.max() or 1.0), rows)
-
-
-def sales(twin: Agent, rows: Array, seen: Observations) -> Array:
-    """Return a twin's demand, in which a good that is not on sale has none."""
-    choices = twin.respond(choked(rows, seen))
-    if (kept := np.isinf(rows) & (np.abs(choices) > _NO_SALES * np.abs(choices).max())).any():
-        good = (seen.goods or ())[kept.any(axis=0).argmax()]
-        raise InputError(f"this twin buys {good} at any price, so it cannot say what happens when that is not on sale.")
-    return np.where(np.isinf(rows), 0.0, choices)
-
-
 def predict(
-    twin: Agent,
+    twin: Agent | Mapping[str, Agent],
     prices: Any,
     *,
     baseline: Any = None,
     slack: float | None = None,
     observations: Observations | None = None,
     available: Any = None,
+    covariates: Any = None,
+    confidence: Confidence = 0.9,
 ) -> pd.DataFrame:
     """Return the twin's demand and change in consumer surplus at new prices, each beside its ``bounds``.
 
     Parameters
     ----------
-    twin : Buyer
-        What a learner returned.
+    twin : Buyer, or dict of them
+        What a learner returned. Twins by group, as from ``learn``, add a first column, ``group``.
     prices, baseline, slack, available
-        As for ``bounds``. A good that is not on sale has no sales, and its buyers turn to the others.
+        As for ``bounds``. A good that is not on sale has no sales, and its buyers turn to the others. A table of
+        prices may be laid out as the sales were, with their columns for the group, round, good and covariates.
     observations : Observations, optional
         The rounds that set the bounds and the range of prices. A ``Demand`` twin brings its own.
+    covariates : mapping, DataFrame or path, optional
+        The covariates' values, for all cases or for each. A warning names any that are neither here nor among the
+        prices, and says what was assumed.
+    confidence : float
+        How often a round's sales should fall inside the forecast interval.
 
     Returns
     -------
     DataFrame
         The columns of ``bounds``, with ``quantity``, ``surplus_change`` and ``extrapolated``. The last marks a
         price outside its good's observed range, or else every good of a case whose combination was never seen.
+        Then come ``mean_quantity``, and one round's interval, from ``forecast_lower`` to ``forecast_upper``.
 
     Examples
     --------
@@ -149,95 +127,46 @@ def predict(
     >>> rp.analysis.predict(twin, {"jam": 3, "tea": 4})[["good", "quantity"]].round().to_dict("records")
     [{'good': 'tea', 'quantity': 2.0}, {'good': 'jam', 'quantity': 2.0}]
     """
-    seen = _history(twin, observations)
-    goods = seen.goods or ()
-    rows = price_rows(prices, goods, available)
-    before = _baseline(seen, baseline, rows)
-    found = _bounded(Bounds(seen, slack), goods, rows, before)
-    every_row = np.vstack([before, rows])
-    choices, finite = sales(twin, every_row, seen), choked(every_row, seen)
-    if isinstance(twin, DemandTwin):
-        surpluses = twin.surplus.value(finite)
-    else:
-        surpluses = model_of(twin).level(choices) - row_dots(finite, choices)
-    found.insert(3, "quantity", choices[1:].ravel())
-    found.insert(6, "surplus_change", np.repeat(surpluses[1:] - surpluses[0], rows.shape[1]))
+    check(predict, locals())
+    if isinstance(twin, Mapping):
+        return for_each(predict, locals())
+    outlook, prices = Outlook(twin, observations), sheet_of(prices) or prices
+    seen, estimate = outlook.seen, outlook.estimate
+    rows = price_rows(prices, outlook.goods, available, outlook.origin)
+    before = _baseline(seen, baseline, rows, outlook.origin)
+    outlook.expect(covariates, prices, rows)
+    found = _bounded(Bounds(seen, slack), outlook.goods, rows, before)
+
+    sold, mean, changes = np.empty(rows.shape), np.empty(rows.shape), np.empty(len(rows))
+    varies = any(len(table) > 1 for table in outlook.values.values())
+    for cases in np.array_split(np.arange(len(rows)), len(rows) if varies else 1):
+        own, average = (
+            outlook.buyer(cases[0], mean=isinstance(twin, DemandTwin) and bool(twin.mean)),
+            outlook.buyer(cases[0]),
+        )
+        sold[cases], mean[cases] = sales(own, rows[cases], seen), sales(average, rows[cases], seen)
+        changes[cases] = surplus_changes(average, before, rows[cases], seen)
+    found.insert(3, "quantity", sold.ravel())
+    found.insert(6, "surplus_change", changes.repeat(rows.shape[1]))
+    if not outlook.values:  # The bounds know nothing of covariates.
+        _warn_of_strays(found, seen)
+    if baseline is not None:
+        extrapolated(before[None], seen)
+    found["extrapolated"], found["mean_quantity"] = extrapolated(rows, seen).ravel(), mean.ravel()
+    ends = np.full((2, *rows.shape), np.nan)
+    if estimate is not None:
+        ends = forecast_interval(estimate, rows, estimate.columns(outlook.values, len(rows)), confidence)
+    found["forecast_lower"], found["forecast_upper"] = ends.reshape(2, -1)
+    if outlook.rounds is not None and len(outlook.rounds) == len(rows):
+        found["round"] = outlook.rounds.repeat(rows.shape[1])
+    return outlook.noted(found)
+
+
+def _warn_of_strays(found: pd.DataFrame, seen: Observations) -> None:
     excess = np.maximum(found["quantity_lower"] - found["quantity"], found["quantity"] - found["quantity_upper"])
     usual = np.where(seen.choices.any(axis=0), seen.choices.mean(axis=0), np.inf)
-    if strays := np.sum(excess > _STRAY * np.tile(usual, len(rows))):
+    if strays := np.sum(excess > _STRAY * np.resize(usual, len(found))):
         warn(
             f"{strays} of {len(found)} predicted quantities lie well outside their bounds. Unless the data are few "
             "and noisy, trust the bounds."
-        )
-    if baseline is not None:
-        extrapolated(before[None], seen)
-    found["extrapolated"] = extrapolated(rows, seen).ravel()
-    return found
-
-
-def price(
-    twin: Agent,
-    costs: Any = 0.0,
-    *,
-    low: Any = None,
-    high: Any = None,
-    observations: Observations | None = None,
-    available: Any = None,
-) -> pd.DataFrame:
-    """Return the most profitable prices found, by default within each good's observed range.
-
-    Parameters
-    ----------
-    twin : Buyer
-        What a learner returned.
-    costs : number, array or mapping
-        The cost of a unit of each good.
-    low, high : number, array or mapping, optional
-        The limits on prices. A good that a mapping leaves out keeps its lowest or highest observed price.
-    observations : Observations, optional
-        The rounds that set the range of prices. A ``Demand`` twin brings its own.
-    available : list of str, or array of bool, optional
-        The goods to put on sale; by default all that ever were.
-
-    Returns
-    -------
-    DataFrame
-        A row per good: ``cost``, ``price``, ``quantity``, ``profit``, ``at_limit``, and ``extrapolated`` as in
-        ``predict``.
-
-    Examples
-    --------
-    >>> buyer = rp.Buyer(rp.functions.Log([16]), goods=["tea"])
-    >>> seen = buyer.observe(np.linspace(2, 6, 9)[:, None])
-    >>> rp.analysis.price(buyer, {"tea": 1}, observations=seen)[["price", "profit"]].round(2).to_dict("records")
-    [{'price': 4.0, 'profit': 9.0}]
-    """
-    seen = _history(twin, observations)
-    goods, (least, most) = seen.goods or (), price_range(seen)
-    if len(marks := assortment(available, goods)) > 1:
-        raise InputError(f"has {len(marks)} rows; give one", "available")
-    listed = marks[0] & ~np.isnan(least)
-    costs = per_good("costs", 0.0 if costs is None else costs, goods, np.where(listed, np.nan, 0.0))
-    lower, upper = (
-        np.where(listed, per_good(name, given, goods, np.nan_to_num(default)), np.inf)
-        for name, given, default in (("low", low, least), ("high", high, most))
-    )
-    _check_limits(goods, costs, lower, upper)
-    box = PriceBox(choked(lower, seen), choked(upper, seen))
-    best = best_prices(twin, costs, box, np.random.default_rng(0), seen.prices).prices
-    posted = np.where(listed, best, np.inf)[None]
-    sold, near = sales(twin, posted, seen)[0], _AT_LIMIT * (box.upper - box.lower)
-    limit = np.select([~listed, lower == upper, best >= upper - near, best <= lower + near], _LIMITS, "")
-    columns = {"good": goods, "cost": costs, "price": np.where(listed, best, np.nan), "quantity": sold}
-    columns |= {"profit": (best - costs) * sold, "at_limit": limit, "extrapolated": extrapolated(posted, seen)[0]}
-    return pd.DataFrame(columns)
-
-
-def _check_limits(goods: tuple[str, ...], costs: Array, lower: Array, upper: Array) -> None:
-    if np.any(lower > upper):
-        good = np.argmax(lower > upper)
-        raise InputError(f"{goods[good]} would lie from {lower[good]:g} to {upper[good]:g}. Give both low and high.")
-    for good in np.flatnonzero(costs > upper):
-        warn(
-            f"{goods[good]} costs more than its highest allowed price, {upper[good]:g}, so it loses money. Raise high."
         )

@@ -1,9 +1,10 @@
 """Reading market data, and working through its groups so that one bad group does not lose the others."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields
 from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from revpref.io.market import Group, Layout, Sales, read_market
@@ -13,28 +14,39 @@ from revpref.support.files import PathLike
 from revpref.support.progress import Status
 
 Data: TypeAlias = pd.DataFrame | PathLike
+Names: TypeAlias = str | Sequence[str] | None
 
 
-def sales_of(data: Data, layout: dict[str, Any], *, in_time: bool = False) -> Sales:
+def sales_of(
+    data: Data, layout: dict[str, Any], *, in_time: bool = False, covariates: Names = None, costs: str | None = None
+) -> Sales:
     """Read a table. ``in_time`` says that the order of the rounds matters, so that a doubt about it is a warning."""
     known = [field.name for field in fields(Layout)]
     if unknown := sorted(layout.keys() - known):
         raise InputError(f'unknown option "{unknown[0]}". {suggest(unknown[0], known)}')
     if layout.get("decimal") not in (None, ".", ","):
         raise InputError('should be "." or ","', "decimal")
-    sales = read_market(data, Layout(**layout))
+    names = [covariates] if isinstance(covariates, str) else [] if covariates is None else covariates
+    if isinstance(names, dict) or not np.iterable(names) or not all(isinstance(name, str) for name in names):
+        raise InputError(f'should name columns, as in ["deal", "holiday"], not {covariates!r:.60}', "covariates")
+    if not isinstance(costs, str | None):
+        raise InputError('should name a column, such as "cost". Give numbers to rp.analysis.price.', "costs")
+    sales = read_market(data, Layout(**layout), list(dict.fromkeys(names)), costs)
     if sales.order_doubt and (in_time or layout.get("deflator")):
         warn(sales.order_doubt)
     return sales
 
 
-def read(data: Data, **layout: Any) -> dict[str, Observations]:
+def read(data: Data, *, covariates: Names = None, **layout: Any) -> dict[str, Observations]:
     """Read a table of prices and quantities into each group's observations, in time order.
 
     Parameters
     ----------
     data : DataFrame or path
         The table, or a CSV, TSV, Excel or Parquet file that holds it.
+    covariates : list of str, optional
+        Columns that say what else moved demand, as numbers or categories. In a table with a row per round, "deal"
+        stands for that column, or else for one per good: deal_tea, deal_jam and so on.
     **layout
         Any of the keywords below.
     by : str, optional
@@ -68,7 +80,7 @@ def read(data: Data, **layout: Any) -> dict[str, Observations]:
     >>> seen.goods, seen.available.tolist()
     (('tea', 'jam'), [[True, False], [True, True]])
     """
-    groups = sales_of(data, layout, in_time=True).groups
+    groups = sales_of(data, layout, in_time=True, covariates=covariates).groups
     if problem := next((group.problem for group in groups if group.problem), None):
         raise InputError(problem)
     return {group.name: group.observations for group in groups}

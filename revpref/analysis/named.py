@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from revpref.io.cells import folded
-from revpref.io.price_tables import read_price_table
+from revpref.agents.demand_twin import Source
+from revpref.io.cells import folded, number
+from revpref.io.plans import Sheet
 from revpref.observations import Observations, on_sale
 from revpref.support.arrays import Array, table, vector
 from revpref.support.errors import InputError, suggest
@@ -24,15 +25,25 @@ def position(name: str, label: Any, goods: tuple[str, ...]) -> int:
     raise InputError(f'there is no good "{label}". {suggest(label, goods)}', name)
 
 
-def per_good(name: str, given: Any, goods: tuple[str, ...], defaults: Array | None = None) -> Array:
+def sheet_of(given: Any) -> Sheet | None:
+    """Return a DataFrame or a file as a sheet, and None for anything else."""
+    if isinstance(given, pd.DataFrame | str) or hasattr(given, "__fspath__"):
+        return Sheet(given)
+    return given if isinstance(given, Sheet) else None
+
+
+def per_good(
+    name: str, given: Any, goods: tuple[str, ...], defaults: Array | None = None, origin: Source | None = None
+) -> Array:
     """Return a number per good. Labelled input may leave out a good whose default is not NaN."""
     defaults = np.full(len(goods), np.nan) if defaults is None else defaults
     if given is None:
         return defaults
-    if isinstance(given, pd.DataFrame):
-        if len(given) != 1:
-            raise InputError(f"has {len(given)} rows; give one, or a Series", name)
-        return read_price_table(given, goods, prefix="cost" if name == "costs" else "p", defaults=defaults)[0][0]
+    if (sheet := sheet_of(given)) and not (isinstance(given, str) and np.isfinite(number(given, "."))):
+        prefix = {"costs": "cost", "rates": "rate"}.get(name, "p")
+        if len(rows := sheet.plan(goods, origin or Source(), (prefix,)).numbers(prefix, defaults)) != 1:
+            raise InputError(f"has {len(rows)} rows or rounds, but takes one. Keep the one you mean.", name)
+        return _complete(name, rows[0], goods)
     if not hasattr(given, "keys"):
         return vector(name, given, len(goods))
     places, found = [position(name, label, goods) for label, _ in given.items()], defaults.copy()
@@ -40,6 +51,10 @@ def per_good(name: str, given: Any, goods: tuple[str, ...], defaults: Array | No
         raise InputError("names a good twice. Keep one.", name)
     if places:
         found[places] = vector(name, [value for _, value in given.items()])
+    return _complete(name, found, goods)
+
+
+def _complete(name: str, found: Array, goods: tuple[str, ...]) -> Array:
     if np.isnan(found).any():
         raise InputError(f'add the good "{goods[np.isnan(found).argmax()]}"', name)
     return found
@@ -60,12 +75,13 @@ def assortment(available: Any, goods: tuple[str, ...]) -> Array:
     return marks.astype(bool)
 
 
-def price_rows(prices: Any, goods: tuple[str, ...], available: Any = None) -> Array:
+def price_rows(prices: Any, goods: tuple[str, ...], available: Any = None, origin: Source | None = None) -> Array:
     """Return a row per case, with an infinite price for each good that is not on sale."""
     on_offer = assortment(available, goods)
     defaults = np.where(on_offer.any(axis=0), np.nan, 0.0)
-    if isinstance(prices, pd.DataFrame | str) or hasattr(prices, "__fspath__"):
-        rows = read_price_table(prices, goods, defaults=defaults)[0]
+    if sheet := sheet_of(prices):
+        rows = sheet.plan(goods, origin or Source()).numbers("p", defaults)
+        rows[np.isnan(rows)] = np.inf  # As in the sales, a good with no row is not on sale.
     elif isinstance(prices, dict) or (isinstance(prices, pd.Series) and prices.index.inferred_type == "string"):
         rows = per_good("prices", prices, goods, defaults)[None]
     else:

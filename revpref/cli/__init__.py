@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from revpref.cli import forecasts, market, studies
+from revpref.cli import audit, forecasts, learn, studies
 from revpref.cli.terminal import reported
 from revpref.support.version import __version__
 
@@ -14,10 +14,12 @@ for command in (
     studies.run,
     studies.report,
     studies.check,
-    market.audit,
-    market.learn,
+    audit.audit,
+    learn.learn,
     forecasts.predict,
+    forecasts.elasticities,
     forecasts.price,
+    forecasts.tax,
     studies.schema,
 ):
     app.command()(reported(command))

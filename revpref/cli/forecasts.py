@@ -1,17 +1,13 @@
-"""The commands that question learned twins: predict and price."""
+"""The commands that question learned twins: predict, elasticities, price and tax."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from revpref.cli.market import Decimal, Encoding
 from revpref.cli.studies import numbers_in
 from revpref.cli.terminal import Overwrite, show_table
-from revpref.io.folders import refuse_overwrite, writing
-from revpref.support.errors import InputError
-from revpref.support.files import write_text
 
 Model = Annotated[Path, typer.Argument(help="A twin's JSON file, or a folder of twins, from revpref learn.")]
 Out = Annotated[Path | None, typer.Option(help="A folder to write the table to.")]
@@ -19,113 +15,24 @@ Seen = Annotated[
     Path | None, typer.Option(help="Rounds to use in place of the twin's own: saved observations, or a wide table.")
 ]
 Available = Annotated[str | None, typer.Option(help="The goods on sale, with commas between; by default all.")]
-PER_GOOD = "a number, good=number pairs with commas between, or a file with one row"
+Covariates = Annotated[
+    str | None, typer.Option(help="Their values to come: pairs such as holiday=1,deal_tea=1, or a file.")
+]
+Confidence = Annotated[float, typer.Option(help="How often an interval should hold the truth.")]
+PER_GOOD = "a number, good=number pairs with commas between, or a file"
+Current = Annotated[str | None, typer.Option(help=f"The current prices: {PER_GOOD}. By default the last seen.")]
 
 
-@dataclass
-class _Inputs:
-    """Reads what one command was given, and says how each file was understood."""
-
-    decimal: Any
-    encoding: str | None
-    goods: set[str] = field(default_factory=set)
-    """Those of all the twins. One store may lack a good that an option names for another."""
-    files: list[Path] = field(default_factory=list)
-    said: set[str] = field(default_factory=set)
-
-    def twins(self, model: Path, own_rounds: bool) -> dict[str, Any]:
-        from revpref.agents import Buyer, goods_of
-        from revpref.agents.demand_twin import DemandTwin
-        from revpref.io.cells import counted, folded, listed
-        from revpref.io.twin_folders import read_twins
-
-        if self.decimal not in (None, ".", ","):
-            raise InputError('--decimal is "." or ",".')
-        twins = read_twins(model)
-        if not all(isinstance(twin, DemandTwin if own_rounds else Buyer) for twin in twins.values()):
-            raise InputError(f"{model} is not a demand twin. Make one with revpref learn, or give --observations.")
-        goods = list(dict.fromkeys(good for twin in twins.values() for good in goods_of(twin)))
-        self.goods = set(map(folded, goods))
-        rounds = sum(len(twin.observations) for twin in twins.values()) if own_rounds else 0
-        learned = f", learned from {counted(rounds, 'round')}" if own_rounds else ""
-        print(
-            f"Read {model}: {counted(len(twins), 'twin')} of {counted(len(goods), 'good')} ({listed(goods)}){learned}."
-        )
-        return twins
-
-    def observations(self, path: Path | None) -> Any:
-        from revpref.analysis.groups import sales_of
-        from revpref.io.storage import load
-
-        if path is None:
-            return None
-        self.files.append(path)
-        if path.suffix.lower() == ".json":
-            return load(path)
-        sales = sales_of(path, {"decimal": self.decimal, "encoding": self.encoding}, in_time=True)
-        if problem := sales.groups[0].problem:
-            raise InputError(problem)
-        print(*sales.reading, sep="\n")
-        return sales.groups[0].observations
-
-    def rows(self, path: Path, twin: Any, needed: list[str] | None, prefix: str = "p") -> Any:
-        """Read a table in which the ``needed`` goods, or else all, have a column. Return the goods' columns."""
-        import numpy as np
-        import pandas as pd
-
-        from revpref.agents import goods_of
-        from revpref.analysis.named import assortment
-        from revpref.io.price_tables import read_price_table
-
-        defaults = np.where(assortment(needed, goods_of(twin))[0], np.nan, np.inf)
-        options = {"decimal": self.decimal, "encoding": self.encoding, "prefix": prefix, "defaults": defaults}
-        rows, reading = read_price_table(path, goods_of(twin), **options)
-        if reading not in self.said:
-            print(reading)
-        self.said.add(reading)
-        self.files.append(path)
-        return pd.DataFrame(rows, columns=goods_of(twin)).loc[:, np.isfinite(rows).all(axis=0)]
-
-    def per_good(self, option: str, text: str | None, twin: Any, prefix: str = "p") -> Any:
-        if not text:
-            return None
-        if "=" in text and not Path(text).is_file():
-            pairs = [pair.rpartition("=") for pair in text.split(",")]
-            named = {good.strip(): numbers_in(option, value) for good, _, value in pairs}
-            if len(named) < len(pairs):
-                raise InputError(f"{option} names a good twice. Keep one.")
-            return {good: named[good] for good in self.own(list(named), twin)}
-        if not (Path(text).is_file() or Path(text).suffix[1:].isalpha()):
-            return numbers_in(option, text)
-        if len(rows := self.rows(Path(text), twin, [], prefix)) > 1:
-            raise InputError(f"{text} has {len(rows)} rows, but {option} takes one. Keep the row you mean.")
-        return rows.iloc[0]
-
-    def available(self, text: str | None, twin: Any) -> list[str] | None:
-        return None if text is None else self.own([good.strip() for good in text.split(",")], twin)
-
-    def own(self, names: list[str], twin: Any) -> list[str]:
-        """Drop the names of other twins' goods. Unknown names stay, to be reported."""
-        from revpref.agents import goods_of
-        from revpref.io.cells import folded
-
-        elsewhere = self.goods - set(map(folded, goods_of(twin)))
-        return [name for name in names if folded(name) not in elsewhere]
-
-    def deliver(self, table: Any, out: Path | None, name: str, overwrite: bool) -> None:
-        from revpref.io.csv_text import frame_text
-
-        if out is not None:
-            for source in self.files:
-                refuse_overwrite(out, [name], overwrite, source)
-            with writing(out, [name], overwrite):
-                write_text(out / name, frame_text(table))
-            print(f"The table is {out / name}")
+def names_in(text: str | None) -> list[str] | None:
+    return [name.strip() for name in text.split(",")] if text else None
 
 
 def predict(
     model: Model,
-    prices: Annotated[Path, typer.Argument(help="A file with a p_<good> column per good, and a row per case.")],
+    prices: Annotated[
+        Path,
+        typer.Argument(help="A file with a p_<good> column per good and a row per case, or laid out as the sales."),
+    ],
     baseline: Annotated[
         str | None, typer.Option(help=f"Prices to measure surplus from: {PER_GOOD}. By default the last seen.")
     ] = None,
@@ -133,67 +40,154 @@ def predict(
         float | None, typer.Option(help="Money per round to forgive; by default the least needed.")
     ] = None,
     available: Available = None,
+    covariates: Covariates = None,
+    confidence: Confidence = 0.9,
     observations: Seen = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
     out: Out = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Predict demand and the change in consumer surplus, with model-free bounds."""
+    """Predict demand and the change in consumer surplus, with intervals and model-free bounds."""
     from revpref import analysis
-    from revpref.agents import goods_of
-    from revpref.analysis.twins import for_each
+    from revpref.cli.twin_inputs import Inputs
 
-    inputs = _Inputs(decimal, encoding)
-    twins, seen = inputs.twins(model, observations is None), inputs.observations(observations)
-
-    def answer(twin: Any) -> Any:
-        listed, before = inputs.available(available, twin), inputs.per_good("--baseline", baseline, twin)
-        rows = inputs.rows(prices, twin, listed).reindex(columns=goods_of(twin), fill_value=0.0).to_numpy()
-        return analysis.predict(twin, rows, baseline=before, slack=slack, observations=seen, available=listed)
-
-    table = for_each(twins, answer)
-    show_table(table.filter(regex="^(group|case|good|price|quantity|extrapolated)"), "Demand")
+    inputs = Inputs(model, observations, decimal, encoding)
+    table = analysis.predict(
+        inputs.twins,
+        inputs.sheet(prices),
+        baseline=inputs.per_good("--baseline", baseline),
+        slack=slack,
+        observations=inputs.seen,
+        available=names_in(available),
+        covariates=inputs.covariates(covariates),
+        confidence=confidence,
+    )
+    inputs.show_reading()
+    shown = (
+        "group case round good price quantity forecast_lower forecast_upper quantity_lower quantity_upper extrapolated"
+    )
+    show_table(table.filter(shown.split()), "Demand")
     welfare = table.filter(regex="^(group|case|surplus)").drop_duplicates()
     show_table(welfare, f"Consumer surplus, against {'the baseline' if baseline else 'the last observed'} prices")
     print(
-        "Bounds hold for any quasi-linear buyer within the slack. They are not confidence intervals, and "
-        "slack widens them."
+        f"A round's sales should lie from forecast_lower to forecast_upper {confidence:.0%} of the time. The other "
+        "bounds hold for any quasi-linear buyer within the slack. They are not confidence intervals, and slack widens "
+        "them."
     )
-    inputs.deliver(table, out, "predictions.csv", overwrite)
+    inputs.deliver(table, out, "predictions", overwrite)
+
+
+def elasticities(
+    model: Model,
+    baseline: Annotated[
+        str | None, typer.Option(help=f"The prices to measure at: {PER_GOOD}. By default the medians.")
+    ] = None,
+    covariates: Covariates = None,
+    confidence: Confidence = 0.9,
+    observations: Seen = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    out: Out = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Show how much each good's sales answer each price, with intervals."""
+    from revpref import analysis
+    from revpref.cli.twin_inputs import Inputs
+
+    inputs = Inputs(model, observations, decimal, encoding)
+    given = {"baseline": inputs.per_good("--baseline", baseline), "covariates": inputs.covariates(covariates)}
+    table = analysis.elasticities(inputs.twins, confidence=confidence, observations=inputs.seen, **given)
+    inputs.show_reading()
+    show_table(table)
+    if not table["identified"].all():
+        print("Where identified is False, the price moved too little to tell, and the prior is speaking.")
+    inputs.deliver(table, out, "elasticities", overwrite)
 
 
 def price(
     model: Model,
     costs: Annotated[
-        str | None, typer.Option(help=f"Unit costs: {PER_GOOD} of cost_<good> columns. 0 by default.")
+        str | None, typer.Option(help=f"Unit costs: {PER_GOOD}. By default those of learn --costs, or else 0.")
     ] = None,
     low: Annotated[
         str | None, typer.Option(help="The lowest prices to consider, of all goods or some; by default those seen.")
     ] = None,
     high: Annotated[str | None, typer.Option(help="Likewise the highest prices.")] = None,
+    baseline: Current = None,
+    min_margin: Annotated[str | None, typer.Option(help="The least margin, as a share of the price.")] = None,
+    max_change: Annotated[str | None, typer.Option(help="The largest move, as a share of the current price.")] = None,
+    endings: Annotated[str | None, typer.Option(help="What prices must end in, such as 0.49,0.99.")] = None,
+    fixed: Annotated[str | None, typer.Option(help="Goods that keep their prices, with commas between.")] = None,
+    max_index: Annotated[float | None, typer.Option(help="A cap on the price index: 1.02 allows a rise of 2%.")] = None,
     available: Available = None,
+    covariates: Covariates = None,
+    confidence: Confidence = 0.9,
+    observations: Seen = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    out: Annotated[Path | None, typer.Option(help="A folder to write the table and a report to.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Find the most profitable prices under your rules, and what they would gain."""
+    from revpref import analysis
+    from revpref.cli.twin_inputs import Inputs
+    from revpref.report.price_page import price_changes, price_page, price_verdict
+
+    inputs = Inputs(model, observations, decimal, encoding)
+    texts = {"costs": costs, "low": low, "high": high, "baseline": baseline}
+    texts |= {"min_margin": min_margin, "max_change": max_change}
+    given = {name: inputs.per_good(f"--{name.replace('_', '-')}", text) for name, text in texts.items()}
+    table = analysis.price(
+        inputs.twins,
+        endings=numbers_in("--endings", endings) if endings else None,
+        fixed=names_in(fixed),
+        max_index=max_index,
+        available=names_in(available),
+        covariates=inputs.covariates(covariates),
+        confidence=confidence,
+        observations=inputs.seen,
+        **given,
+    )
+    inputs.show_reading()
+    show_table(price_changes(table))
+    print(price_verdict(table, confidence))
+    rules = texts | {"endings": endings, "fixed": fixed, "max_index": max_index, "covariates": covariates}
+    flags = [f"--{name.replace('_', '-')} {text}" for name, text in rules.items() if text is not None]
+    inputs.deliver(table, out, "prices", overwrite, price_page(table, confidence, flags) if out else "")
+
+
+def tax(
+    model: Model,
+    rates: Annotated[str, typer.Option(help=f"The tax as a share of the price, so 0.1 for 10%: {PER_GOOD}.")],
+    per_unit: Annotated[bool, typer.Option("--per-unit", help="The rates are money per unit instead.")] = False,
+    baseline: Current = None,
+    covariates: Covariates = None,
+    confidence: Confidence = 0.9,
     observations: Seen = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
     out: Out = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Find the most profitable prices for given unit costs."""
+    """Find a tax's revenue, its cost to buyers, and the deadweight loss."""
     from revpref import analysis
-    from revpref.analysis.twins import for_each
+    from revpref.cli.twin_inputs import Inputs
+    from revpref.report.price_page import totals
 
-    inputs = _Inputs(decimal, encoding)
-    twins, seen = inputs.twins(model, observations is None), inputs.observations(observations)
-
-    def answer(twin: Any) -> Any:
-        unit_costs, listed = inputs.per_good("--costs", costs, twin, "cost"), inputs.available(available, twin)
-        lower, upper = inputs.per_good("--low", low, twin), inputs.per_good("--high", high, twin)
-        return analysis.price(twin, unit_costs, low=lower, high=upper, observations=seen, available=listed)
-
-    table = for_each(twins, answer)
-    show_table(table)
-    what = "revenue (no --costs were given)" if costs is None else "profit"
-    whose = f" of all {len(twins):,} groups" if len(twins) > 1 else ""
-    print(f"Predicted {what}: {table['profit'].sum():,.6g} in a typical round{whose}, the best of several searches.")
-    inputs.deliver(table, out, "prices.csv", overwrite)
+    inputs = Inputs(model, observations, decimal, encoding)
+    table = analysis.tax(
+        inputs.twins,
+        inputs.per_good("--rates", rates),
+        per_unit=per_unit,
+        baseline=inputs.per_good("--baseline", baseline),
+        covariates=inputs.covariates(covariates),
+        confidence=confidence,
+        observations=inputs.seen,
+    )
+    inputs.show_reading()
+    show_table(table.filter(regex="^(group|good|rate|current_|price|quantity|revenue$|extrapolated)"))
+    show_table(
+        totals(table, ["revenue", "surplus_change", "deadweight_loss"]), f"Per round, with {confidence:.0%} intervals"
+    )
+    inputs.deliver(table, out, "tax", overwrite)

@@ -36,7 +36,8 @@ def reported(command: Callable[..., None]) -> Callable[..., None]:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("always", RevprefWarning)
-                warnings.showwarning = lambda message, *_, **__: complain(f"Warning: {message}")
+                once = functools.cache(complain)  # Several fits of one table can have the same to say.
+                warnings.showwarning = lambda message, *_, **__: once(f"Warning: {message}")
                 command(*arguments, **options)
         except RevprefError as error:
             complain(error)

@@ -43,6 +43,15 @@ class Lines:
         """Return a table of the lines' values, added up, with 0 where there is no line."""
         return np.bincount(self.cells, values, len(self.rounds) * len(self.goods)).reshape(len(self.rounds), -1)
 
+    def laid_out(self, values: Array, given: Array) -> Array:
+        """Return a table of the ``given`` lines' mean numbers or last texts, with NaN or "" where there is none."""
+        if values.dtype.kind != "U":
+            with np.errstate(invalid="ignore"):
+                return self.summed(values * given) / self.summed(1.0 * given)
+        cells = np.zeros(len(self.rounds) * len(self.goods), values.dtype)
+        cells[self.cells[given]] = values[given]
+        return cells.reshape(len(self.rounds), -1)
+
     def place(self, good: int) -> str:
         return self.table.place(self.rows[self.cells % len(self.goods) == good].min())
 

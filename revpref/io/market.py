@@ -1,82 +1,35 @@
 """Prices and quantities by round, in wide or long layout, split by consumer or store."""
 
 import fnmatch
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from revpref.agents.demand_twin import Source
 from revpref.io import totals
-from revpref.io.cells import counted, folded, listed
+from revpref.io.account import account
+from revpref.io.cells import folded
+from revpref.io.extras import Extra, note_blanks, read_extra
 from revpref.io.lines import Lines
-from revpref.io.price_tables import read_price_table
-from revpref.io.rounds import Rounds, read_rounds
-from revpref.io.tables import Decimal, Numbers, Table, read_table
-from revpref.observations import Observations
+from revpref.io.price_tables import read_prices
+from revpref.io.rounds import read_rounds
+from revpref.io.sales import Group, Layout, Sales
+from revpref.io.tables import Numbers, Table, read_table
+from revpref.io.times import clock
+from revpref.observations.covariates import Covariates, is_text
 from revpref.support import limits
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, warn
 from revpref.support.files import PathLike
 
+__all__ = ["Group", "Layout", "Sales", "read_market", "read_prices"]
+
 _BLANK = -np.finfo(float).max
 """Stands for an empty cell, until it is known whether the good was on sale."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Layout:
-    """Where a table keeps what. With ``good`` it is long, a row per round and good; otherwise wide."""
-
-    by: str | None = None
-    """The column that names the consumer or store."""
-    prices: str | None = None
-    """Wide: a pattern whose * is the good, "p_*" by default. Long: a column, "price" by default."""
-    quantities: str | None = None
-    """Likewise: "q_*", or "quantity"."""
-    good: str | None = None
-    round: str | None = None
-    """The column that labels and orders the rounds."""
-    deflator: str | None = None
-    """A price index. Prices are put in the money of the group's last round."""
-    decimal: Literal[".", ","] | None = None
-    """The decimal mark, needed only where the file leaves it open."""
-    encoding: str | None = None
-    """How a text file is encoded, if not in UTF-8."""
-    sum_lines: bool = False
-    """Whether lines of one good in one round are added up, net of returns, at the mean price paid."""
-
-
-@dataclass(frozen=True)
-class Group:
-    """One consumer's or store's rounds in time order, or the ``problem`` that makes them unusable."""
-
-    name: str
-    rounds: Array
-    goods: tuple[str, ...]
-    prices: Array
-    quantities: Array
-    problem: str | None = None
-
-    @property
-    def available(self) -> Array:
-        """A good with neither a price nor a sale was not on sale."""
-        return (self.prices != 0) | (self.quantities != 0)
-
-    @property
-    def observations(self) -> Observations:
-        return Observations(
-            prices=self.prices, choices=self.quantities, kind="buyer", goods=self.goods, available=self.available
-        )
-
-
-@dataclass(frozen=True)
-class Sales:
-    """A table's groups, and the sentences that say how it was understood."""
-
-    groups: list[Group]
-    reading: list[str]
-    order_doubt: str | None
-    """Why the rounds may not be in time order, for those to whom it matters."""
 
 
 def _matching(names: list[str], pattern: str) -> dict[str, tuple[str, int]]:
@@ -91,7 +44,9 @@ def _matching(names: list[str], pattern: str) -> dict[str, tuple[str, int]]:
     return found
 
 
-def read_market(source: PathLike | pd.DataFrame, layout: Layout) -> Sales:
+def read_market(
+    source: PathLike | pd.DataFrame, layout: Layout, covariates: Sequence[str] = (), costs: str | None = None
+) -> Sales:
     patterns = [
         layout.prices or ("price" if layout.good else "p_*"),
         layout.quantities or ("quantity" if layout.good else "q_*"),
@@ -109,6 +64,18 @@ def read_market(source: PathLike | pd.DataFrame, layout: Layout) -> Sales:
     rounds = read_rounds(table, layout.round, good is not None or layout.sum_lines, owners, problems)
     items = None if good is None else _goods(table, good, problems)
     order, ends = np.lexsort((rounds.times, owners)), np.cumsum(np.bincount(owners))
+    decimal = layout.decimal or ("," if numbers.mark == "," else None)
+    extras = [read_extra(table, name, goods, decimal, problems, text=None) for name in covariates]
+    for place, extra in enumerate(extras):
+        offered = (prices != 0) | (quantities != 0)
+        note_blanks(table, extra, offered if extra.per_good or items is not None else np.array(True), problems)
+        if items is not None:  # It is per good if it ever differs within a round.
+            lines = pd.DataFrame({"owner": owners, "round": rounds.labels, "value": extra.values[:, 0]})[
+                ~extra.blank[:, 0]
+            ]
+            extras[place] = replace(extra, per_good=bool(lines.drop_duplicates().duplicated(["owner", "round"]).any()))
+    cost = None if costs is None else read_extra(table, costs, goods, decimal, problems, text=False)
+    times = clock(rounds.times)
     if deflator is not None:  # Groups may have indices with different bases, so each uses its own last one.
         with np.errstate(all="ignore"):
             prices = prices / numbers.values[:, -1:] * numbers.values[order[ends - 1], -1][owners, None]
@@ -122,13 +89,21 @@ def read_market(source: PathLike | pd.DataFrame, layout: Layout) -> Sales:
     groups = []
     for owner, (name, start, end) in enumerate(zip(names, [0, *ends.tolist()], ends.tolist())):
         group = Group(name, labels[start:end], goods, prices[start:end], quantities[start:end], faults.get(owner))
-        if (items is not None or layout.sum_lines) and not group.problem:
-            group = _from_lines(group, table, order[start:end], items, layout.sum_lines)
+        rows = order[start:end]
+        if not group.problem and (items is not None or layout.sum_lines):
+            group = _from_lines(replace(group, times=times[rows]), table, rows, items, layout.sum_lines, extras, cost)
+        elif not group.problem:
+            group = _with_extras(replace(group, times=times[rows]), partial(_cells, rows, len(goods)), extras, cost)
+        if not rounds.shared:  # The groups are taken to end together.
+            group = replace(group, times=np.arange(1.0 - len(group.rounds), 1.0) + np.bincount(owners).max())
         limits.GROUP_ROUNDS.check(len(group.rounds) if not group.problem else 0)
         groups.append(group)
-    left_out = table.left_out([*columns, by, good, deflator, rounds.column, rounds.year_column])
-    reading = _reading(table, layout, groups, rounds, numbers, left_out, gaps=items is not None or not prices.all())
-    return Sales(groups, reading, rounds.doubt and f"{table.source}: {rounds.doubt}")
+    used = [column for extra in [*extras, cost] if extra for column in extra.columns]
+    left_out = table.left_out([*columns, *used, by, good, deflator, rounds.column, rounds.year_column])
+    reading = account(table, layout, groups, rounds, numbers, left_out, items is not None or not prices.all(), extras)
+    when = None if rounds.column is None else table.names[rounds.column]
+    origin = Source(by=layout.by, good=layout.good, round=when, prices=layout.prices, cost=costs)
+    return Sales(groups, reading, rounds.doubt and f"{table.source}: {rounds.doubt}", origin)
 
 
 def _numbers(table: Table, columns: list[int], deflator: int | None, layout: Layout) -> Numbers:
@@ -201,7 +176,9 @@ def _wide_columns(table: Table, price_pattern: str, quantity_pattern: str) -> tu
     return tuple(name for name, _ in prices.values()), columns
 
 
-def _from_lines(group: Group, table: Table, rows: Array, items: Array | None, add_up: bool) -> Group:
+def _from_lines(
+    group: Group, table: Table, rows: Array, items: Array | None, add_up: bool, extras: list[Extra], cost: Extra | None
+) -> Group:
     """Turn a group's lines into a row per round. Without ``items``, each row holds a line for every good."""
     if items is None:
         each = len(group.goods)
@@ -219,54 +196,30 @@ def _from_lines(group: Group, table: Table, rows: Array, items: Array | None, ad
         problem = f'{lines.place(total)}: "{lines.goods[total]}" adds up the other goods\' quantities.'
         return replace(group, problem=f"{problem} Remove its rows, or every sale counts twice.")
     lines.warn_of_gaps()
-    return Group(group.name, lines.rounds, lines.goods, prices, quantities)
+    times = group.times[~pd.Index(group.rounds).duplicated()]
+
+    def laid_out(extra: Extra) -> Array:
+        shape = len(rows), 1 if items is not None else len(group.goods)
+        return lines.laid_out(*(np.broadcast_to(side[rows], shape).ravel() for side in (extra.values, ~extra.blank)))
+
+    return _with_extras(
+        Group(group.name, lines.rounds, lines.goods, prices, quantities, times=times), laid_out, extras, cost
+    )
 
 
-def _reading(
-    table: Table, layout: Layout, groups: list[Group], rounds: Rounds, numbers: Numbers, left_out: list[str], gaps: bool
-) -> list[str]:
-    """Say what was understood, so that a misreading shows before its results are believed."""
-    usable = [group for group in groups if not group.problem]
-    goods = list(dict.fromkeys(good for names in dict.fromkeys(group.goods for group in usable) for good in names))
-    if total := next(filter(totals.is_named_total, goods), None):
-        warn(f'{table.source}: "{total}" counts as a good. If it adds up other goods, remove it.')
-    if not usable:
-        return []
-    fewest, most = (extreme(len(group.rounds) for group in usable) for extreme in (min, max))
-    span = counted(most, "round") if fewest == most else f"{fewest:,} to {most:,} rounds"
-    first, last = rounds.labels[[rounds.times.argmin(), len(table) - 1 - rounds.times[::-1].argmax()]]
-    whose = f' for each of {counted(len(usable), "group")} by "{layout.by}"' if layout.by else ""
-    what = f"{counted(len(goods), 'good')} ({listed(goods)})"
-    lines = [
-        f"Read {table.source}: {what} in {span}{whose}, from {first} to {last}.",
-        rounds.account + (f" But {rounds.doubt}" if rounds.doubt else ""),
-        numbers.describe(),
-    ]
-    if layout.sum_lines:
-        lines.append(f"{counted(len(table), 'line')} are added up by round and good, at the mean price paid.")
-    if layout.deflator:
-        lines.append(f'Prices are deflated by "{layout.deflator}" to the money of the last round.')
-    if gaps and (absences := _absences(usable, layout.by)):
-        lines.append(
-            f"Not on sale: {'; '.join(absences[:5])}{f'; and {len(absences) - 5:,} more' * (len(absences) > 5)}."
-        )
-    if len(usable) < len(groups):
-        left_out = [*left_out, f"{counted(len(groups) - len(usable), 'group')} with bad data"]
-    return [*lines, f"Left out: {'; '.join(left_out) or 'nothing'}."]
+def _cells(rows: Array, goods: int, extra: Extra) -> Array:
+    values = extra.values[rows] if is_text(extra.values) else np.where(extra.blank[rows], np.nan, extra.values[rows])
+    return np.broadcast_to(values, (len(rows), goods))
 
 
-def _absences(groups: list[Group], by: str | None) -> list[str]:
-    found = []
-    for group in groups:
-        absent = ~group.available
-        for good in np.flatnonzero(absent.any(axis=0)):
-            rounds, where = group.rounds[absent[:, good]], f" at {by} {group.name}" if by else ""
-            found.append(f"{group.goods[good]}{where} in {counted(len(rounds), 'round')} ({listed(rounds, 6)})")
-    return found
-
-
-def read_prices(
-    source: PathLike | pd.DataFrame, goods: tuple[str, ...], decimal: Decimal = None, prefix: str = "p"
-) -> Array:
-    """Read a row of prices per round, from columns named p_<good>, <good>_p or <good>."""
-    return read_price_table(source, goods, decimal=decimal, prefix=prefix)[0]
+def _with_extras(group: Group, laid_out: Callable[[Extra], Array], extras: list[Extra], cost: Extra | None) -> Group:
+    """Add the covariates and the last costs, from tables by round and good in which NaN or "" is a blank."""
+    if not extras and cost is None:
+        return group
+    covariates = Covariates()
+    for extra in extras:
+        cells = laid_out(extra)
+        stated = np.argmax(cells != "" if is_text(cells) else ~np.isnan(cells), axis=1)
+        covariates[extra.name] = cells if extra.per_good else cells[np.arange(len(cells)), stated]
+    costs = None if cost is None else pd.DataFrame(laid_out(cost)).ffill().to_numpy()[-1]
+    return replace(group, covariates=covariates, costs=costs)

@@ -38,6 +38,8 @@ class Rounds:
     year_column: int | None = None
     doubt: str | None = None
     """Why the order may not be the order in time."""
+    shared: bool = False
+    """Whether ``times`` mean the same in every group, as dates do and line numbers do not."""
 
 
 def read_rounds(table: Table, name: str | None, long: bool, owners: Array, problems: dict[Any, str]) -> Rounds:
@@ -121,7 +123,7 @@ def _from_column(table: Table, column: int, asked: bool, long: bool, owners: Arr
         found = f'is "{labels[row]:.40}", unlike the other rounds' if labels[row] else "is empty"
         problems[row] = f'{table.place(row)}: column "{heading}" {found}. Correct it, or remove a total or a note.'
     account = f'Rounds are labelled by "{heading}", and keep the order of the rows.'
-    unsorted = Rounds(labels, codes if long else np.arange(len(table)), account, column, year_column)
+    unsorted = Rounds(labels, codes if long else np.arange(len(table)), account, column, year_column, shared=long)
     if ranking is None and odd.any():  # The stray label is the fault to report.
         return unsorted
     if ranking is None:
@@ -137,7 +139,7 @@ def _from_column(table: Table, column: int, asked: bool, long: bool, owners: Arr
         labels = pd.Series(distinct).groupby(ranking.keys, dropna=False).transform("first").to_numpy(object)[codes]
     with_year = "" if year_column is None else f' and "{table.names[year_column]}"'
     account = f'Rounds are ordered by "{heading}"{with_year}, read as {ranking.meaning}.'
-    return Rounds(labels, np.nan_to_num(times), account, column, year_column)
+    return Rounds(labels, np.nan_to_num(times), account, column, year_column, shared=True)
 
 
 def _settled(table: Table, heading: str, found: list[Ranking], codes: Array, owners: Array) -> Ranking | None:

@@ -3,6 +3,7 @@
 import re
 import warnings
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -44,6 +45,28 @@ def rankings(labels: Array) -> list[Ranking]:
     return _months(texts) or numbers or _distinct(_dates(texts))
 
 
+def clock(keys: Array) -> Array:
+    """Number rounds from 1 by their keys, counting the rounds that are missing between them."""
+    distinct, codes = np.unique(keys, return_inverse=True)
+    years, parts = np.divmod(distinct, 100)
+    if years.min() >= 1900 and years.max() < 2100 and parts.max() <= _MOST_WEEKS:  # As 202452, 202501.
+        distinct = _running(years, parts)
+    elif years.min() >= 190_000 and years.max() < 210_000:  # As 20241231.
+        days = pd.to_datetime(distinct.astype(int).astype(str), format="%Y%m%d", errors="coerce")
+        distinct = distinct if days.hasnans else (days - days[0]).days.to_numpy()
+    gaps = np.diff(distinct)
+    steps = np.maximum(np.round(gaps / np.median(gaps)), 1) if len(gaps) else gaps
+    return np.cumsum(np.r_[1.0, steps])[codes]
+
+
+def _running(years: Any, parts: Any) -> Any:
+    """Count quarters, months or weeks on from one year to the next."""
+    return (
+        years * max(parts.max() - min(parts.min(), 1) + 1, 4 if parts.max() <= 4 else 12 if parts.max() <= 12 else 52)
+        + parts
+    )
+
+
 def _usual(keys: Array | pd.Series) -> bool:
     return bool(np.mean(pd.notna(keys)) > _USUAL)
 
@@ -69,7 +92,8 @@ def _periods(texts: pd.Series) -> list[Ranking]:
     named_month = texts.str.contains(_MONTH_NAME)  # Then the number is a day.
     for pattern in (_YEAR_FIRST, _YEAR_LAST):
         parts = whole.str.extract(pattern).astype(float)
-        keys = (100 * parts["year"] + parts["part"]).where((parts["part"] <= _MOST_WEEKS) & ~named_month)
+        part = parts["part"].where((parts["part"] <= _MOST_WEEKS) & ~named_month)
+        keys = _running(parts["year"], part)
         if _usual(keys):
             return [Ranking(keys.to_numpy(), "parts of a year")]
     return []
@@ -81,7 +105,7 @@ def _months(texts: pd.Series) -> list[Ranking]:
     for form, months in sorted(readings.items(), key=lambda reading: -reading[1].count()):
         if _usual(months) and not ("%y" in form and _like_days(months)):
             dated = "y" in form.lower()
-            return [Ranking((months.dt.month + 100 * months.dt.year * dated).to_numpy(float), "months", dated)]
+            return [Ranking((months.dt.month + 12 * months.dt.year * dated).to_numpy(float), "months", dated)]
     return []
 
 
@@ -123,4 +147,7 @@ def _dates(texts: pd.Series) -> list[Ranking]:
                 readings["dates, year first"] = by_year
     most = max(dates.count() for dates in readings.values())
     usable = {meaning: dates for meaning, dates in readings.items() if dates.count() == most and _usual(dates)}
-    return [Ranking(dates.rank().to_numpy(), meaning) for meaning, dates in usable.items()]
+    return [
+        Ranking(((dates - dates.min()) / pd.Timedelta(days=1)).to_numpy(float), meaning)
+        for meaning, dates in usable.items()
+    ]

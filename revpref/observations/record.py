@@ -7,6 +7,7 @@ import numpy as np
 
 from revpref.domains import Box, Domain, Flows, network_of
 from revpref.domains.base import labels_in, same_domain
+from revpref.observations.covariates import Covariates, checked_covariates, joined, named
 from revpref.observations.masks import masked
 from revpref.support.arrays import Array, vector
 from revpref.support.errors import InputError, suggest
@@ -26,25 +27,54 @@ def checked_names(goods: Any, domain: Domain | None, count: int) -> tuple[str, .
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Observations:
-    """Posted prices and the choices made at them, a row per round. Slicing selects rounds."""
+    """Posted prices and the choices made at them, a row per round. Slicing selects rounds, and ``+`` joins them.
+
+    Parameters
+    ----------
+    prices, choices : array or DataFrame
+        A row per round and a column per good. Labelled columns are matched by name.
+    kind : {"buyer", "consumer", "contract", "routing"}
+        The kind of agent that chose.
+    domain : Domain, optional
+        The choices that were possible.
+    values : array, optional
+        The hidden function's value at each choice, where that is observed.
+    goods : list of str, optional
+        The goods' names; by default the columns' labels.
+    available : array of bool, optional
+        Per round and good, whether it was on sale. Where it was not, the price is ignored and the choice is 0.
+    counted : array of bool, optional
+        Per good or link, or per round as well, whether the choice was seen. Where it was not, it may be NaN.
+    covariates : mapping, optional
+        By name, what else moved demand, as numbers or as categories in text: ``(T, d)`` for a value per good, or
+        ``(T,)`` for one that all goods share. The ``Demand`` learner uses them.
+
+    Examples
+    --------
+    >>> seen = rp.Observations(prices=[4, 6, 5], choices=[6, 4, 9], kind="buyer", covariates={"deal": [0, 0, 1]})
+    >>> seen[1:]
+    Observations(2 rounds of a buyer agent, 1 goods)
+    >>> seen[1:].covariates["deal"].tolist()
+    [0.0, 1.0]
+    """
 
     prices: Array
     choices: Array
     kind: str
     domain: Domain | None = None
     values: Array | None = None
-    """The hidden function's value at each choice, where that is observed."""
     goods: tuple[str, ...] | None = None
     available: Array | None = None
-    """Per round and good, whether it was on sale. Where it was not, the price is ignored and the choice is 0."""
     counted: Array | None = None
-    """Per round and good or link, whether the choice was seen. Where it was not, it is NaN."""
+    covariates: Any = None
 
     def __post_init__(self) -> None:
         if self.kind not in KIND_NAMES:
             raise InputError(f'unknown kind "{self.kind}". {suggest(self.kind, KIND_NAMES)}', "kind")
+        given = {} if self.covariates is None else named(self.covariates)
         check_same_rows(
-            **{name: rows for name, rows in by_round(self).items() if name != "counted" or np.ndim(rows) == 2}
+            **{name: rows for name, rows in by_round(self).items() if name != "counted" or np.ndim(rows) == 2},
+            **{f'the covariate "{name}"': rows for name, rows in given.items()},
         )
         goods = self.goods if self.goods is not None else getattr(self.choices, "columns", None)
         if goods is None:
@@ -61,19 +91,21 @@ class Observations:
         check_same_order("domain", labels_in(self.domain) if self.domain else None, names)
         for name, value in (checked | {"values": values, "goods": names}).items():
             object.__setattr__(self, name, value)
+        object.__setattr__(self, "covariates", checked_covariates(given, names, on_sale(self)) if given else None)
 
     def __len__(self) -> int:
         return len(self.prices)
 
     def __getitem__(self, rounds: Any) -> "Observations":
         rounds = [rounds] if isinstance(rounds, int | np.integer) else rounds
-        return replace(self, **{name: rows[rounds] for name, rows in by_round(self).items()})
+        covariates = self.covariates and self.covariates.in_rounds(rounds)
+        return replace(self, covariates=covariates, **{name: rows[rounds] for name, rows in by_round(self).items()})
 
     def __add__(self, later: "Observations") -> "Observations":
         """Append later rounds of the same agent."""
         later, unnamed = for_goods(later, self.goods or ()), numbered(self.prices.shape[1])
-        named = {self.goods, later.goods} - {unnamed}
-        if later.kind != self.kind or len(named) > 1 or later.prices.shape[1] != len(unnamed):
+        given = {self.goods, later.goods} - {unnamed}
+        if later.kind != self.kind or len(given) > 1 or later.prices.shape[1] != len(unnamed):
             raise InputError("only observations of one kind, with the same goods, can be joined")
         if self.domain and later.domain and not same_domain(self.domain, later.domain):
             raise InputError(f"observations with different domains cannot be joined: {self.domain} and {later.domain}")
@@ -86,8 +118,9 @@ class Observations:
             values=values,
             available=np.vstack([on_sale(self), on_sale(later)]),
             counted=np.vstack([seen_cells(self), seen_cells(later)]),
+            covariates=joined(self.covariates, later.covariates),
             domain=self.domain or later.domain,
-            goods=named.pop() if named else unnamed,
+            goods=given.pop() if given else unnamed,
         )
 
     def __repr__(self) -> str:
@@ -95,7 +128,7 @@ class Observations:
 
 
 def by_round(seen: Observations) -> dict[str, Array]:
-    """Return those of the fields with a row per round that are given."""
+    """Return those of the fields with a row per round that are given, the covariates apart."""
     fields = {name: getattr(seen, name) for name in ("prices", "choices", "values", "available", "counted")}
     return {name: rows for name, rows in fields.items() if rows is not None}
 
@@ -116,7 +149,7 @@ def for_goods(seen: Observations, goods: tuple[str, ...]) -> Observations:
         raise InputError(f"the observations' goods {seen.goods} are in another order than {goods}")
     domain = seen.domain and Box(seen.domain.lower[order], seen.domain.upper[order])
     tables: dict[str, Any] = {name: rows[:, order] for name, rows in by_round(seen).items() if rows.ndim == 2}
-    return replace(seen, **tables, domain=domain, goods=goods)
+    return replace(seen, **tables, domain=domain, goods=goods, covariates=covariates_of(seen).of_goods(order))
 
 
 def part_of(seen: Observations, own: Array | None) -> Observations:
@@ -125,6 +158,7 @@ def part_of(seen: Observations, own: Array | None) -> Observations:
         return seen
     tables: dict[str, Any] = {name: rows[:, own] for name, rows in by_round(seen).items() if rows.ndim == 2}
     domain = seen.domain and Box(seen.domain.lower[own], seen.domain.upper[own])
+    tables["covariates"] = covariates_of(seen).of_goods(own)
     return replace(seen, **tables, values=None, domain=domain, goods=tuple(np.take(seen.goods or (), own)))
 
 
@@ -136,6 +170,11 @@ def domain_of(seen: Observations) -> Domain:
 def on_sale(seen: Observations) -> Array:
     """Return ``available`` as a table, even where every good always was."""
     return np.ones(seen.prices.shape, bool) if seen.available is None else seen.available
+
+
+def covariates_of(seen: Observations) -> Covariates:
+    """Return the covariates, even where there are none."""
+    return seen.covariates or Covariates()
 
 
 def seen_cells(seen: Observations) -> Array:

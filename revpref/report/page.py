@@ -32,3 +32,7 @@ def page(question: str, verdict: str, sections: list[Section]) -> str:
     return template.render(
         question=question, verdict=verdict, sections=sections, most_rows=_MOST_ROWS, version=__version__
     )
+
+
+def percent(share: float, sign: str = "") -> str:
+    return "" if pd.isna(share) else f"{round(share, 3) + 0.0:{sign}.1%}"

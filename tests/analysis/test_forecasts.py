@@ -159,9 +159,10 @@ def test_bounds_contain_the_truth_when_goods_come_and_go(seed):
 
 
 def test_demand_refuses_at_once_what_would_not_fit_in_memory():
+    many = np.ones((40, 128))
     with pytest.raises(rp.RevprefError, match="over the limit"):
         rp.learners.Demand().learn(
-            rp.Observations(prices=np.ones((2000, 128)), choices=np.ones((2000, 128)), kind="buyer")
+            rp.Observations(prices=many, choices=many, kind="buyer", covariates={"shelf": np.arange(40).astype(str)})
         )
 
 

@@ -135,7 +135,7 @@ def test_a_folder_of_twins_is_priced_with_a_limit_on_one_good(revpref, write):
         assert prices[9, "tea"] >= 2.6 and prices[10, "coffee"] >= rows.p_coffee[:40].min()
     new = write("new.csv", "p_tea;p_coffee\n2,5;3\n")
     result = revpref("predict", "out", new, "--available", "tea,coffee", "--out", "next")
-    assert 'The decimal mark is ","' in result.stdout and "group 9: cocoa was always on sale" in result.stderr
+    assert 'The decimal mark is ","' in result.stdout and "group 9, 10: cocoa was always on sale" in result.stderr
     assert pd.read_csv("next/predictions.csv").query("good == 'cocoa'").quantity.tolist() == [0, 0]
 
 
@@ -147,7 +147,8 @@ def test_a_letter_that_the_output_lacks_is_escaped(write):
 
 def test_every_keyword_of_analysis_is_a_flag():
     commands = typer.main.get_command(app).commands
-    for function, command in {"audit": "audit", "holdout": "learn", "predict": "predict", "price": "price"}.items():
+    for function in ("audit", "holdout", "learn", "predict", "elasticities", "price", "tax"):
+        command = "learn" if function == "holdout" else function
         parameters = inspect.signature(getattr(rp.analysis, function)).parameters
         keywords = [name for name, parameter in parameters.items() if parameter.kind == parameter.KEYWORD_ONLY]
         keywords += [field.name for field in dataclasses.fields(Layout)] if "layout" in parameters else []

@@ -62,7 +62,7 @@ def test_a_study_report_shows_its_plots_and_keeps_names_as_text(write):
 def test_market_reports(command, sentence, revpref):
     assert revpref(command, ROOT / "scenarios/sales.csv", "--out", "out").exit_code == 0
     scripts, images, shown = in_browser("out")
-    assert (scripts, images) == (0, 1) and sentence in shown
+    assert scripts == 0 and images == Path("out/report.html").read_text().count("<img") > 0 and sentence in shown
 
 
 @given(st.text("'=+-@ \t1a", max_size=5))

@@ -1,0 +1,78 @@
+"""How a table of sales is laid out, and what is read from it."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from revpref.agents.demand_twin import Source
+from revpref.observations import Observations
+from revpref.observations.covariates import Covariates
+from revpref.support.arrays import Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    """Where a table keeps what. With ``good`` it is long, a row per round and good; otherwise wide."""
+
+    by: str | None = None
+    """The column that names the consumer or store."""
+    prices: str | None = None
+    """Wide: a pattern whose * is the good, "p_*" by default. Long: a column, "price" by default."""
+    quantities: str | None = None
+    """Likewise: "q_*", or "quantity"."""
+    good: str | None = None
+    round: str | None = None
+    """The column that labels and orders the rounds."""
+    deflator: str | None = None
+    """A price index. Prices are put in the money of the group's last round."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, needed only where the file leaves it open."""
+    encoding: str | None = None
+    """How a text file is encoded, if not in UTF-8."""
+    sum_lines: bool = False
+    """Whether lines of one good in one round are added up, net of returns, at the mean price paid."""
+
+
+@dataclass(frozen=True)
+class Group:
+    """One consumer's or store's rounds in time order, or the ``problem`` that makes them unusable."""
+
+    name: str
+    rounds: Array
+    goods: tuple[str, ...]
+    prices: Array
+    quantities: Array
+    problem: str | None = None
+    times: Array = field(default_factory=lambda: np.zeros(0))
+    """The rounds' numbers, on one calendar for all groups."""
+    covariates: Covariates = field(default_factory=Covariates)
+    costs: Array | None = None
+    """Each good's last stated unit cost, or NaN."""
+
+    @property
+    def available(self) -> Array:
+        """A good with neither a price nor a sale was not on sale."""
+        return (self.prices != 0) | (self.quantities != 0)
+
+    @property
+    def observations(self) -> Observations:
+        return Observations(
+            prices=self.prices,
+            choices=self.quantities,
+            kind="buyer",
+            goods=self.goods,
+            available=self.available,
+            covariates=self.covariates,
+        )
+
+
+@dataclass(frozen=True)
+class Sales:
+    """A table's groups, and the sentences that say how it was understood."""
+
+    groups: list[Group]
+    reading: list[str]
+    order_doubt: str | None
+    """Why the rounds may not be in time order, for those to whom it matters."""
+    source: Source = field(default_factory=Source)
