@@ -1,4 +1,4 @@
-"""GARP and CCEI against prefgraph, every Houtman-Maks index, the Demand learner's holdout error, and growth.
+"""GARP and CCEI against prefgraph, every Houtman-Maks index, and the growth of model-free bounds.
 
 Name the parts to run, such as `python benchmarks/market.py speed growth`; by default all run.
 """
@@ -11,7 +11,7 @@ import pandas as pd
 from common import data, timed
 from prefgraph.engine import Engine
 
-from revpref import Observations, RevprefError, analysis, learners
+from revpref import Observations, analysis
 
 
 def speed():
@@ -43,43 +43,20 @@ def houtman_maks():
     )
 
 
-def holdout():
-    juice = {"by": "store", "good": "brand", "round": "week"}
-    for name, layout in (("tuna.csv", {}), ("orange_juice.csv", juice)):
-        table = analysis.holdout(data(name), **layout)
-        errors = table.groupby("model", sort=False).error.mean()
-        print(name, errors.round(4).to_dict(), f"ratio to log-log {errors['demand'] / errors['loglog']:.3f}")
-
-    seen_in_full = []
-    for seen in analysis.read(data("orange_juice.csv"), **juice).values():
-        last = seen[int(0.8 * len(seen)) :]
-        predicted = learners.Demand().learn(seen).respond(last.prices)
-        seen_in_full.append(np.abs(predicted - last.choices).sum() / last.choices.sum())
-    print(f"juice, fitted to the held-out rounds too: ratio {np.mean(seen_in_full) / errors['loglog']:.3f}")
-
-
 def growth():
     def rounds(count, goods):
         rng = np.random.default_rng(0)
         prices = rng.uniform(1, 3, (count, goods))
         return Observations(prices=prices, choices=10 / prices * rng.lognormal(0, 0.1, prices.shape), kind="buyer")
 
-    def attempt(seen):
-        try:
-            return learners.Demand().learn(seen) and "fitted"
-        except RevprefError:
-            return "refused"
-
     analysis.bounds(rounds(2000, 3), [2, 2, 2])
     for count in (4_000, 40_000):
         seconds = timed(analysis.bounds, rounds(count, 3), [2, 2, 2])[0]
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
         print(f"bounds on {count:,} rounds of 3 goods: {seconds:.1f} s, with a peak of {peak:.0f} MB so far")
-    seconds, outcome = timed(attempt, rounds(10_000, 128))
-    print(f"Demand on 10,000 rounds of 128 goods: {outcome} in {seconds:.1f} s")
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (growth, speed, houtman_maks, holdout)}
+    parts = {part.__name__: part for part in (growth, speed, houtman_maks)}
     for name in sys.argv[1:] or parts:
         parts[name]()

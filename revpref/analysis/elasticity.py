@@ -110,6 +110,7 @@ def _interval(
 ) -> tuple[Array, Array]:
     terms, own = estimate.columns(outlook.values, 1)[0], np.eye(len(prices), dtype=bool)
     shift, errors = estimate.uncertainty(lambda theta: matrix(estimate.system.surplus(theta, terms), prices))
+    shift = np.where(estimate.identified, shift, 0.0)
     reach = half_width(np.concatenate([errors, [estimate.misfit * ~own]]), confidence)
     # However clearly the data call for an upward slope, the interval of one that cannot rise keeps some width.
     lower = np.minimum(found + shift - reach, found - reach / 3)

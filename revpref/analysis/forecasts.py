@@ -18,7 +18,7 @@ from revpref.analysis.notices import for_each
 from revpref.analysis.outlook import Confidence, Outlook, forecast_interval, sales, surplus_changes
 from revpref.observations import Observations
 from revpref.support.arrays import Array
-from revpref.support.errors import InputError, warn
+from revpref.support.errors import InputError, SolverError, warn
 from revpref.support.options import check
 
 _STRAY = 0.05
@@ -73,9 +73,12 @@ def _baseline(seen: Observations, given: Any, rows: Array, origin: Source | None
 
 
 def _bounded(limits: Bounds, goods: tuple[str, ...], rows: Array, before: Array) -> pd.DataFrame:
-    quantities, surpluses = np.empty((2, *rows.shape)), np.empty((2, len(rows)))
+    quantities, surpluses = np.full((2, *rows.shape), np.nan), np.full((2, len(rows)), np.nan)
     for case, row in enumerate(rows):
-        quantities[:, case], surpluses[:, case] = limits.demand(row), limits.surplus_change(before, row)
+        try:
+            quantities[:, case], surpluses[:, case] = limits.demand(row), limits.surplus_change(before, row)
+        except SolverError as error:  # One case must not cost the others, nor the twin's forecasts.
+            warn(f"case {case + 1} has no bounds: {error}")
     cases = np.repeat(np.arange(1, len(rows) + 1), len(goods))
     found = {"case": cases, "good": list(goods) * len(rows), "price": np.where(np.isinf(rows), np.nan, rows).ravel()}
     found |= {f"quantity_{side}": limit.ravel() for side, limit in zip(("lower", "upper"), quantities)}

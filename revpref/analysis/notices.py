@@ -68,7 +68,14 @@ def for_each(answer: Callable[..., pd.DataFrame], arguments: Mapping[str, Any]) 
             except InputError as error:
                 raise InputError(f"group {name}: {error}") from None
     table = pd.concat(tables, names=["group"]).reset_index("group").reset_index(drop=True)
-    table.attrs["notes"] = list(dict.fromkeys(note for own in tables.values() for note in own.attrs.get("notes", ())))
+    notes: dict[str, list[str]] = {}
+    for name, own in tables.items():
+        for note in own.attrs["notes"]:
+            notes.setdefault(note, []).append(str(name))
+    table.attrs["notes"] = [
+        note if len(groups) == len(tables) else f"Group {listed(groups, 5)}: {note}"
+        for note, groups in sorted(notes.items(), key=lambda noted: -len(noted[1]))
+    ]
     return table
 
 

@@ -25,6 +25,12 @@ CAVEAT = (
     "If prices were set in response to demand that the data do not show, such as a rise before a busy week, all of "
     "this is biased, and no interval allows for that."
 )
+PERSISTENT = 0.5
+"""Errors whose autocorrelation is above this suggest that something slow is missing."""
+SLOW = (
+    "The twin's errors run the same way for many rounds, so something slow moves demand, and may be read as price "
+    "response. If you have not, learn with a trend, a season or covariates."
+)
 _CHOKE = 1e6
 """A twin is asked about a good that is not on sale at this multiple of its highest observed price."""
 _NO_SALES = 1e-6
@@ -125,6 +131,8 @@ class Outlook:
     def noted(self, table: pd.DataFrame) -> pd.DataFrame:
         if isinstance(self.twin, DemandTwin) and self.estimate is None:
             self.notes.append("This twin was stored without what intervals and mean sales need. Learn it again.")
+        if self.twin.diagnostics.get("error_autocorrelation", 0.0) > PERSISTENT:
+            self.notes.insert(1, SLOW)
         table.attrs["notes"] = self.notes
         return table
 

@@ -29,6 +29,7 @@ from revpref.support.options import Real, about, check
 _AT_LIMIT = 1e-9
 _LIMITS = ["not on sale", "fixed", "high", "low"]
 _LEAST_INDEX = 0.5
+_LARGE_RISE = 0.25
 
 
 class _NoCosts(float):
@@ -159,7 +160,20 @@ def price(
     columns |= with_interval(
         "uplift", lambda both: np.sum(gains * both, axis=-2), sold, outlook.sales_errors(rows), confidence
     )
-    return outlook.noted(pd.DataFrame(columns))
+    table = pd.DataFrame(columns)
+    if high is None and max_change is None and max_index is None:
+        outlook.notes += _unchecked_rises(table)
+    return outlook.noted(table)
+
+
+def _unchecked_rises(table: pd.DataFrame) -> list[str]:
+    """Where demand hardly answers its price, profit grows with it, and only the observed range ends the search."""
+    steep = table["good"][(table["at_limit"] == "high") & (table["change"] > _LARGE_RISE)].tolist()
+    return [
+        f"The price of {', '.join(steep[:8])} rises by over {_LARGE_RISE:.0%}, and stops only at the highest ever seen. "
+        "Read that as a direction, not as a price: the data do not show how rivals and habits would answer. Set a "
+        "largest move."
+    ] * bool(steep)
 
 
 def _costs(outlook: Outlook, given: Any, listed: Array) -> Array:

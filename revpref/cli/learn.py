@@ -50,6 +50,7 @@ def learn(
     from revpref.analysis import elasticities
     from revpref.analysis.groups import sales_of
     from revpref.analysis.holdouts import hold_out
+    from revpref.analysis.outlook import CAVEAT
     from revpref.analysis.twins import learn_groups
     from revpref.io.csv_text import frame_text
     from revpref.io.twin_folders import write_twins
@@ -82,14 +83,12 @@ def learn(
         write_text(out / "report.html", page)
     print(*report.reading(), sep="\n")
     show_table(report.mean_errors())
-    show_table(
-        report.own_elasticities(), "Own-price elasticities" + f", the means of {len(twins):,} groups" * (len(twins) > 1)
-    )
+    show_table(report.own_elasticities(), "Own-price elasticities" + ", mean of groups" * (len(twins) > 1))
     for doubt in report.doubts():
         complain(f"Warning: {doubt}")
     if deflator:
         print("Give new prices and costs in the money of the last round.")
     saved = f"The twins are in {out / 'twins'}" if by else f"The twin is {out / 'twin.json'}"
-    print(*report.elasticities.attrs["notes"][:1], report.verdict(), f"{saved}. Open {out / 'report.html'}", sep="\n")
+    print(CAVEAT, report.verdict(), f"{saved}. Open {out / 'report.html'}", sep="\n")
     if "problem" in report.errors:
         raise typer.Exit(FAILED)

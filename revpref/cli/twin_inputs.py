@@ -19,7 +19,7 @@ from revpref.observations import covariates_of
 from revpref.support.errors import InputError, suggest
 from revpref.support.files import write_text
 
-_MOST_NOTES = 6
+_MOST_NOTES = 5
 
 
 class Inputs:

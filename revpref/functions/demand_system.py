@@ -118,8 +118,9 @@ class Demands:
         self.steepness, self.ratio = own[:, STEEPNESS], _RATIO * np.exp(own[:, RATIO])
         self.loyalty = _LOYALTY * np.exp(own[:, LOYALTY])
         self.rise = np.where(rounds.available, rounds.prices / system.price - 1, 0.0)
-        level = own[:, LEVEL] + np.einsum("tik,ik->ti", rounds.terms, own[:, system.effects])
-        self.appeal = np.einsum("tik,ik->ti", rounds.terms[:, :, system.diverts], own[:, system.appeals])
+        # Not einsum, which can read unset memory when there are no terms.
+        level = own[:, LEVEL] + np.sum(rounds.terms * own[:, system.effects], axis=2)
+        self.appeal = np.sum(rounds.terms[:, :, system.diverts] * own[:, system.appeals], axis=2)
 
         base = system.quantity * np.exp(level) / (self.steepness + self.loyalty)
         self.shoppers = base * system.price

@@ -32,7 +32,7 @@ class Sheet:
     def plan(self, goods: tuple[str, ...], origin: Source, names: tuple[str, ...] = ()) -> "Plan":
         """Return the rows for one twin. ``names`` are the other headings that may be wanted."""
         if self._table is None:
-            known = [origin.good or "good", *names, *(f"{name}_{good}" for name in names for good in goods)]
+            known = [origin.good or "good", "good", *names, *(f"{name}_{good}" for name in names for good in goods)]
             known += [name for prefix in ("p", "cost") for own in price_spellings(goods, prefix) for name in own]
             headings = set(map(folded, known))
             self._table = read_table(

@@ -34,6 +34,7 @@ _BETTER = 0.85
 _MANY_ZEROS = 0.15
 """With more than this share of zeros among the sales, a typical round says little, and the mean is fitted."""
 _CALIBRATIONS = 4
+_OUTLIER = 30
 
 _REMEDY = "Use fewer covariates, or learn each category of goods by itself."
 _PARAMETERS = Limit("parameters for Demand (per good: 4, and 1 or 2 per covariate or category)", 3000, _REMEDY)
@@ -126,6 +127,7 @@ def learn_together(learner: Demand, stores: Sequence[Observations], times: Seque
         fit = _search(panel, for_mean=np.mean(_stacked_sales(panel)[panel.available] == 0) > _MANY_ZEROS)
         if learner.mean and not fit.for_mean and _misses_the_mean(fit):
             fit = Regression(panel, fit.system, for_mean=True).fit()
+        _warn_of_outliers(fit, stores)
         return _twins(learner, fit, stores, upcoming)
 
 
@@ -184,6 +186,19 @@ def _lift(fit: Regression) -> Array:
         with np.errstate(all="ignore"):
             lift += np.clip(np.nan_to_num(np.log(sold / (recency @ panel.stacked(predicted)))), -1, 1)
     return lift
+
+
+def _warn_of_outliers(fit: Regression, stores: Sequence[Observations]) -> None:
+    """A typical round ignores a slip of the keyboard, but the mean cannot."""
+    totals = _stacked_sales(fit.panel).sum(axis=0)
+    for seen, store, errors in zip(stores, fit.panel.stores, fit.errors()):
+        if (odd := (errors > np.log(_OUTLIER)) & (store.sales > totals[store.goods] / 4)).any():
+            row, good = np.argwhere(odd)[0]
+            warn(
+                f"{np.compress(store.bought, seen.goods or ())[good]} sold {store.sales[row, good]:g} in one round, "
+                f"over {_OUTLIER} times what was expected, and that sways its mean sales. Correct it if it is a slip."
+            )
+            return
 
 
 def _twins(

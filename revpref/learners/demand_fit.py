@@ -14,6 +14,7 @@ from revpref.functions.demand_system import LEVEL, LOYALTY, STEEPNESS, Demands, 
 from revpref.learners.demand_panel import Panel, Store
 from revpref.numerics.least_squares import Damping, Trial, bounded_step
 from revpref.support.arrays import Array
+from revpref.support.errors import SolverError
 
 # These settings were chosen on simulations, and by validation inside the training rounds of the tuna and juice data.
 # A prior is a mean, the spread of what all goods have in common, and the spread of each good around that.
@@ -33,7 +34,7 @@ _VOLUME_WEIGHT = 0.4
 _LEAST_STEEPNESS, _LEAST_REACH = 0.005, 1e-4
 PRIOR_NOISE, _STEADY = 0.2, 1e-4
 _PASSES, _MOST_STEPS = 4, 25
-_SMALL_GAIN, _SMALL_SHARE = 0.01, 2e-5
+_SMALL_GAIN, _SMALL_SHARE, _ROUGH_SHARE = 0.01, 2e-5, 2e-4
 
 
 @dataclass(frozen=True)
@@ -93,14 +94,16 @@ class Regression:
     def fit(self) -> "Regression":
         with np.errstate(all="ignore"):
             for left in range(_PASSES, 0, -1):
-                damping, loss = Damping(1.0), self._loss(self.point)
+                damping, loss = Damping(float(len(self.systems))), self._loss(self.point)
                 for _ in range(_MOST_STEPS):
                     equations = self.equations()
                     if (trial := damping.step(partial(self._attempt, *equations, loss))) is None:
                         break
                     self.point, loss = trial.point, loss - trial.gain
-                    if trial.gain < max(_SMALL_GAIN * self.redundancy, _SMALL_SHARE * loss):
+                    if trial.gain < max(_SMALL_GAIN * self.redundancy, (_ROUGH_SHARE if left > 1 else _SMALL_SHARE) * loss):
                         break
+                if not np.isfinite(loss):
+                    raise SolverError("Demand's fit overflowed. Look for a price or a covariate far from the others.")
                 if left > 1:
                     self._learn_priors(*equations)
                     self._reweigh()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -36,9 +37,12 @@ class Store:
     dates: Array
     """Each round's place among the rounds of all stores."""
 
-    @property
+    @cached_property
     def cushion(self) -> Array:
-        return _CUSHION * self.typical
+        """Where most rounds sell nothing, it grows to the size of a sale, so that zeros do not pass for precision."""
+        sales = np.count_nonzero(self.sales, axis=0)
+        zeros = 1 - sales / self.rounds.available.sum(axis=0)
+        return _CUSHION * self.typical + zeros**2 * self.sales.sum(axis=0) / np.maximum(sales, 1) / 2
 
     def centred(self, cells: Array) -> Array:
         """Return a table by round and good less each good's mean, with 0 where it was not on sale."""

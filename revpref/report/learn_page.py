@@ -8,6 +8,7 @@ import pandas as pd
 
 from revpref.agents.demand_twin import DemandTwin
 from revpref.analysis.holdouts import Holdout
+from revpref.analysis.outlook import CAVEAT, PERSISTENT, SLOW
 from revpref.io.cells import listed
 from revpref.observations import on_sale
 from revpref.report.demand_plots import MOST_GOODS, elasticity_picture, fit_picture
@@ -15,8 +16,8 @@ from revpref.report.drawing import COLOURS, house_style, log_axis, panels, png
 from revpref.report.page import Section, page, percent
 
 _MOST_POINTS = 20_000
-_PERSISTENT = 0.5
-"""Errors whose autocorrelation is above this suggest that something slow is missing."""
+_SHORTFALL = 0.15
+"""Intervals that held this much less often than they should are a reason for doubt."""
 _MODELS = (
     "Each model learned from earlier rounds and predicted later ones. demand is the rational twin. regression knows "
     "all that the twin does, with recency weights and shrinkage tuned on the training rounds. loglog regresses each "
@@ -61,11 +62,13 @@ class LearnReport:
     def doubts(self) -> list[str]:
         own, found = self.own_elasticities(), []
         if len(still := own["good"][~own["identified"] & own["elasticity"].notna()].tolist()):
-            found.append(f"the price of {listed(still)} moved too little to tell its effect, so the prior is speaking.")
-        if np.mean([twin.diagnostics["error_autocorrelation"] for twin in self.twins.values()]) > _PERSISTENT:
+            found.append(f"The price of {listed(still)} moved too little to tell its effect, so the prior is speaking.")
+        if np.mean([twin.diagnostics["error_autocorrelation"] for twin in self.twins.values()]) > PERSISTENT:
+            found.append(SLOW)
+        if self.errors["coverage"].mean() < self.confidence - _SHORTFALL:
             found.append(
-                "the twin's errors run the same way for many rounds, so something slow moves demand, and may be read "
-                "as price response. If you have not, try --trend, --season or --covariates."
+                "The held-out rounds left their intervals too often, so forecasts that far ahead are less sure than "
+                "they look. --origins scores shorter ones."
             )
         return found
 
@@ -117,7 +120,7 @@ class LearnReport:
         by_good = "Error and bias are shares of sales, and coverage is the share of rounds inside the interval."
         if not next(iter(self.twins.values())).mean:
             by_good += " The twin forecasts a typical round, which is below the mean where sales have spikes."
-        cautions = [doubt[0].upper() + doubt[1:] for doubt in self.doubts()] + self.elasticities.attrs["notes"][:1]
+        cautions = [*self.doubts(), CAVEAT]
         fit = fit_picture(self.tested, self.twins, self.confidence)
         sections = [
             Section(heading="Before you rely on this", items=cautions),

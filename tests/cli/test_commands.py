@@ -154,3 +154,23 @@ def test_every_keyword_of_analysis_is_a_flag():
         keywords += [field.name for field in dataclasses.fields(Layout)] if "layout" in parameters else []
         flags = {flag for option in commands[command].params for flag in option.opts}
         assert {f"--{keyword.replace('_', '-')}" for keyword in keywords} <= flags
+
+
+def test_from_stores_with_promotions_to_prices_and_taxes(revpref):
+    revpref("new", "stores")
+    layout = "--by store --good item --covariates deal,holiday --costs cost --pool --per-good --origins 2 --out fit"
+    assert revpref("learn", "stores.csv", *layout.split()).exit_code == 0
+    found = pd.read_csv("fit/elasticities.csv").query("good == price_of").groupby("good", sort=False).elasticity.mean()
+    assert found.tolist() == pytest.approx([-2.6, -2.3, -2.8], abs=0.35) and "good" in pd.read_csv("fit/holdout.csv")
+    rules = "--endings 0.09 --max-change 0.1 --fixed tea --max-index 1.01 --covariates deal_cocoa=1,holiday=0 --out fit"
+    result = revpref("price", "fit", *rules.split())
+    prices = pd.read_csv("fit/prices.csv").set_index("good")
+    assert "90% interval" in result.stdout and "in response to demand" in Path("fit/prices.html").read_text()
+    assert prices.cost["tea"].eq(1.5).all() and prices.change["tea"].eq(0).all()
+    assert (prices.price.drop("tea") * 100 % 10).tolist() == pytest.approx([9] * 6)
+    again = revpref("predict", "fit", "fit/prices.csv", "--covariates", "deal_cocoa=1,holiday=0", "--out", "fit")
+    assert again.exit_code == 0
+    assert pd.read_csv("fit/predictions.csv").mean_quantity.tolist() == pytest.approx(prices.quantity.tolist())
+    result = revpref("tax", "fit/twins/north.json", "--rates", "coffee=0.1", "--out", "fit")
+    assert '"holiday" was not given' in result.stderr and pd.read_csv("fit/tax.csv").revenue.gt(0).sum() == 1
+    assert 'Did you mean "holiday"' in revpref("elasticities", "fit", "--covariates", "holliday=1").stderr
