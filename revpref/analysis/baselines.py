@@ -1,11 +1,14 @@
 """The simple models that a holdout sets beside the twin. Each knows one group's prices and sales, and no more."""
 
+import warnings
+
 import numpy as np
 
 from revpref.analysis.model_free import STEADY
 from revpref.learners import FCF
 from revpref.observations import Observations, on_sale
 from revpref.support.arrays import Array
+from revpref.support.errors import RevprefWarning
 
 
 def baselines(past: Observations, future: Observations) -> dict[str, Array]:
@@ -49,5 +52,6 @@ def _planes(past: Observations, future: Observations) -> Array:
     moved, predicted = np.ptp(old, axis=0) > STEADY * highest, np.tile(past.choices.mean(axis=0), (len(new), 1))
     if moved.any():
         seen = Observations(prices=old[:, moved], choices=past.choices[:, moved], kind="buyer")
-        predicted[:, moved] = FCF().learn(seen).respond(new[:, moved])
+        with warnings.catch_warnings(action="ignore", category=RevprefWarning):  # Its score says how poor it is.
+            predicted[:, moved] = FCF().learn(seen).respond(new[:, moved])
     return predicted

@@ -170,7 +170,7 @@ def _unchecked_rises(table: pd.DataFrame) -> list[str]:
     """Where demand hardly answers its price, profit grows with it, and only the observed range ends the search."""
     steep = table["good"][(table["at_limit"] == "high") & (table["change"] > _LARGE_RISE)].tolist()
     return [
-        f"The price of {', '.join(steep[:8])} rises by over {_LARGE_RISE:.0%}, and stops only at the highest ever seen. "
+        f"The price of {', '.join(steep[:8])} rises by over {_LARGE_RISE:.0%}, and stops only at the highest seen. "
         "Read that as a direction, not as a price: the data do not show how rivals and habits would answer. Set a "
         "largest move."
     ] * bool(steep)

@@ -64,7 +64,8 @@ class Regression:
         self.centre, self.precision = _prior(system, _FIRST_SPREAD * _priors(system)[:, 2])
         self.least = np.full(system.count, -np.inf)
         system.rows(self.least)[:, STEEPNESS], self.least[system.goods * system.width] = _LEAST_STEEPNESS, _LEAST_REACH
-        self.noise, self.spreads, self.redundancy = np.full(system.goods, 0.3), np.array(_STORE_SPREADS), 1.0
+        self.noise, self.spreads = np.full(system.goods, 0.3), np.array(_STORE_SPREADS)
+        self.redundancy = (1 + len(panel.stores)) / 2  # Until it is measured, stores share half of their noise.
         self.knee, self.drifts = _KNEES[-1], False
         self.weights = self._normalised([1.0 * store.rounds.available for store in panel.stores])
         levels = [np.log(store.typical / own.quantity) for store, own in zip(panel.stores, self.systems)]
@@ -100,7 +101,9 @@ class Regression:
                     if (trial := damping.step(partial(self._attempt, *equations, loss))) is None:
                         break
                     self.point, loss = trial.point, loss - trial.gain
-                    if trial.gain < max(_SMALL_GAIN * self.redundancy, (_ROUGH_SHARE if left > 1 else _SMALL_SHARE) * loss):
+                    if trial.gain < max(
+                        _SMALL_GAIN * self.redundancy, (_ROUGH_SHARE if left > 1 else _SMALL_SHARE) * loss
+                    ):
                         break
                 if not np.isfinite(loss):
                     raise SolverError("Demand's fit overflowed. Look for a price or a covariate far from the others.")
