@@ -117,7 +117,7 @@ def assumptions(twin: DemandTwin, values: Mapping[str, Array]) -> list[str]:
             cells = [cell if is_text(usual) else f"{cell:.4g}" for cell in np.ravel(usual)]
             each = [f"{good}={cell}" for good, cell in zip(twin.observations.goods or (), cells)]
             shown = cells[0] if len(set(cells)) == 1 else ", ".join(each[:12]) + ", ..." * (len(each) > 12)
-            sentences.append(f'the covariate "{name}" was not given, so it is taken at its usual value: {shown}.')
+            sentences.append(f'The covariate "{name}" was not given, so it is taken at its usual value: {shown}.')
     return sentences
 
 

@@ -1,5 +1,7 @@
 """Doing one thing for many groups, without a page of warnings that say the same."""
 
+import inspect
+import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,6 +12,7 @@ import pandas as pd
 from revpref.agents import Agent, goods_of
 from revpref.analysis.named import sheet_of
 from revpref.io.cells import counted, folded, listed
+from revpref.support import errors
 from revpref.support.errors import InputError
 
 _MOST_ALIKE = 2
@@ -32,16 +35,24 @@ class Notices:
             for place, ((message, category), groups) in enumerate(found[:_MOST_ALIKE] if len(rest) > 1 else found):
                 whose = f"{self.noun} {listed(groups, 5)}: " if any(groups) else ""
                 more = f" There are more such warnings, for {counted(len(rest), 'group')}."
-                warnings.warn(whose + message + more * (place == 1 and len(rest) > 1), category, stacklevel=3)
+                text = whose + message + more * (place == 1 and len(rest) > 1)
+                if category is errors.RevprefWarning:
+                    errors.warn(text)
+                else:
+                    warnings.warn(text, category, stacklevel=3)
 
     @contextmanager
     def of(self, group: str) -> Iterator[None]:
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            yield
-        for warning in caught or ():
-            alike = self.held.setdefault((warning.filename, warning.lineno), {})
-            if group not in (groups := alike.setdefault((str(warning.message), warning.category), [])):
+        def hold(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+            plumbing = __file__, warnings.__file__, errors.__file__
+            frames = ((frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(inspect.currentframe()))
+            alike = self.held.setdefault(next(place for place in frames if place[0] not in plumbing), {})
+            if group not in (groups := alike.setdefault((str(message), category), [])):
                 groups.append(group)
+
+        with warnings.catch_warnings(action="always"):
+            warnings.showwarning = hold
+            yield
 
 
 def for_each(answer: Callable[..., pd.DataFrame], arguments: Mapping[str, Any]) -> pd.DataFrame:

@@ -69,10 +69,10 @@ class Outlook:
         for name, table in values.items():
             if len(table) not in (1, cases):
                 raise InputError(f"has {len(table)} rounds; give {'one, or ' * (cases > 1)}{cases}", "covariates", name)
-        for sentence in assumptions(twin, values):
-            if not quietly:
-                warn(sentence)
-            self.notes.append(sentence[0].upper() + sentence[1:])
+        assumed = assumptions(twin, values)
+        if assumed and not quietly:
+            warn(" ".join(assumed))
+        self.notes += assumed
         self.values = completed(twin, self._continued(twin, values, rows) | values)
 
     def _continued(self, twin: DemandTwin, values: Mapping[str, Array], rows: Array | None) -> dict[str, Array]:

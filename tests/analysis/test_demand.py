@@ -300,3 +300,11 @@ def test_pooled_juice(data):
     layout = {"by": "store", "good": "brand", "covariates": ["deal", "feat"]}
     found = analysis.holdout(data / "orange_juice_promotions.csv", pool=True, **layout).groupby("model")
     assert found.error.mean()["demand"] <= 0.385 and 0.85 <= found.coverage.mean()["demand"] <= 0.95
+
+
+def test_many_stores_give_few_warnings_but_one_of_each_kind(rng):
+    twins = analysis.learn({str(k): promoted(rng, 30) for k in range(6)}, pool=True)
+    with pytest.warns(rp.RevprefWarning) as caught:
+        analysis.price(twins, {"tea": 9, "jam": 1}, low={"jam": 5}, high={"jam": 6})
+    said = " ".join(str(warning.message) for warning in caught)
+    assert len(caught) <= 6 and all(words in said for words in ('"deal"', '"day"', "loses money", "observed range"))
