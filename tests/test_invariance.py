@@ -202,6 +202,17 @@ ANALYSES = {
         one, analysis.predict(one.twin(odd), asked(one, odd)), quantities=["quantity"], money=["extrapolated"]
     ),
     "price": lambda one, odd: by_good(one, analysis.price(one.twin(odd), one.labelled(COSTS)), money=["profit"]),
+    "learn": lambda one, odd: one.plain_quantities(
+        analysis.learn(one.table(odd, in_time=True), round="week", last_prices=True)[""].respond(asked(one, odd))
+    ),
+    "elasticities": lambda one, odd: (
+        analysis.elasticities(one.twin(odd))
+        .set_index(["good", "price_of"])
+        .loc[[(good, other) for good in one.names for other in one.names]]
+    ),
+    "tax": lambda one, odd: by_good(
+        one, analysis.tax(one.twin(odd), 0.1), quantities=RANGE, money=["revenue", "deadweight_loss_upper"]
+    ),
     "budget_bounds": lambda one, odd: by_good(
         one, analysis.budget_bounds(one.seen(odd, "consumer"), asked(one, odd), budget=14), quantities=RANGE
     ),

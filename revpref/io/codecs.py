@@ -10,16 +10,20 @@ from revpref import functions
 from revpref.agents import Agent, Buyer, Consumer, ContractAgent, Drifting, Market, Population, RoutingAgent
 from revpref.agents.base import configure
 from revpref.agents.buyer import BUYER
-from revpref.agents.demand_twin import DemandTwin
+from revpref.agents.demand_estimate import Estimate
+from revpref.agents.demand_twin import DemandTwin, Source
 from revpref.agents.routing import ROUTING
 from revpref.domains import Box, Flows, Hull, Polytope, Simplex
 from revpref.functions.conjugate import ComplementIndex, Conjugate, PriceIndex
+from revpref.functions.demand_system import DemandSystem
 from revpref.functions.piecewise import Tangents
 from revpref.functions.recovered import TasteMix
 from revpref.functions.ridges import Ridges
 from revpref.functions.splines import Splines
 from revpref.functions.surplus import LogitSurplus
 from revpref.observations import Observations
+from revpref.observations.covariates import Covariates
+from revpref.observations.terms import Term
 from revpref.support.errors import InputError
 from revpref.traffic.latencies import Beckmann
 
@@ -80,12 +84,23 @@ CODECS = (
     Codec("Polytope", Polytope, "matrix limits lower upper"),
     Codec("Hull", Hull, "points"),
     Codec("Flows", Flows, "links demand zones", _flows),
-    Codec("Observations", Observations, "prices choices kind domain values goods", optional="available counted"),
+    Codec(
+        "Observations", Observations, "prices choices kind domain values goods", optional="available counted covariates"
+    ),
     Codec("Buyer", Buyer, "function domain", BUYER.twin),
     Codec("Consumer", Consumer, "function budget domain", _consumer),
     Codec("ContractAgent", ContractAgent, "function domain", _contract_agent, optional="outcomes"),
     Codec("RoutingAgent", RoutingAgent, "function domain behaviour gap", ROUTING.twin),
-    Codec("DemandTwin", DemandTwin, "surplus observations"),
+    Codec("DemandTwin", DemandTwin, "surplus observations", optional="estimate mean covariates source"),
+    Codec("Covariates", Covariates, "names tables", Covariates.of),
+    Codec("Term", Term, "name form at centre scale span"),
+    Codec("DemandSystem", DemandSystem, "price quantity diverts baskets"),
+    Codec(
+        "Estimate",
+        Estimate,
+        "system terms bought parameters lift root overshoot usual made scatter cushion identified misfit",
+    ),
+    Codec("Source", Source, "group by good round prices cost costs rounds"),
     Codec("Market", Market, "buyers"),
     Codec("Population", Population, "agents weights"),
     Codec("Drifting", Drifting, "of rate shift at", lambda of, **change: Drifting(of, **change)),

@@ -63,7 +63,7 @@ class BuiltInLearner(Configured, Learner):
     _parametric = False
     _estimates_mean = False
     _masks: tuple[str, ...] = ()
-    """Which of ``available`` and ``counted`` it honours."""
+    """Which of ``available``, ``counted`` and ``covariates`` it honours."""
 
     def learn(self, observations: Observations) -> Agent:
         self._check_learnable(observations)
@@ -81,6 +81,8 @@ class BuiltInLearner(Configured, Learner):
         for mask, (meaning, remedy) in _MASKS.items():
             if getattr(observations, mask) is not None and mask not in self._masks:
                 raise InputError(f"{type(self).__name__} cannot learn from rounds in which {meaning}. {remedy}", mask)
+        if observations.covariates and "covariates" not in self._masks:
+            warn(f"{type(self).__name__} ignores covariates ({', '.join(observations.covariates)}). Demand uses them.")
         if observations.available is None and observations.counted is None and not KINDS[observations.kind].ordinal:
             _warn_if_perverse(observations)
 
