@@ -23,7 +23,7 @@ from revpref.analysis.indices import (
 from revpref.fitting.budget_indices import random_choosers
 from revpref.fitting.budgets import garp_and_ccei, violating_rounds
 from revpref.fitting.cycle_mean import reordered_margins
-from revpref.io.market import Group, Sales
+from revpref.io.sales import Group, Sales, is_sound_stack
 from revpref.support.arrays import Array, row_dots
 from revpref.support.errors import warn
 from revpref.support.options import Real, Whole, about, check
@@ -62,10 +62,10 @@ def garp(data: Data, *, indices: Any = (), time_limit: TimeLimit = 60.0, **layou
     check(garp, locals())
     sales, by, names = sales_of(data, layout), layout.get("by"), chosen_indices(indices)
     columns = ["garp", "ccei", *index_columns(names)]
-    if bound_columns(names) or by in columns or any(group.problem for group in sales.groups):
+    if bound_columns(names) or by in columns or not is_sound_stack(sales.groups):
         return _with_indices(sales, by, columns, names, time_limit, lambda group: {})
     found = quick_indices(sales.groups, names)  # With nothing to do group by group, the columns are ready.
-    keys = {by: [group.name for group in sales.groups]} if by else {}
+    keys = {by: sales.groups.names.tolist()} if by else {}
     table = pd.DataFrame(keys | {column: found[column] for column in columns})
     table.attrs["reading"] = sales.reading
     return table

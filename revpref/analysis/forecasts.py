@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from revpref.agents import Agent
+from revpref.agents import Agent, Consumer
 from revpref.agents.demand_twin import DemandTwin, Source
 from revpref.analysis.availability import offered
+from revpref.analysis.consumer_twins import history_of, predict_consumer, refuse_buyers_options
 from revpref.analysis.extrapolation import extrapolated
 from revpref.analysis.model_free import Bounds
 from revpref.analysis.named import per_good, price_rows, sheet_of
@@ -98,6 +99,7 @@ def predict(
     available: Any = None,
     covariates: Any = None,
     confidence: Confidence = 0.9,
+    budget: Any = None,
 ) -> pd.DataFrame:
     """Return the twin's demand and change in consumer surplus at new prices, each beside its ``bounds``.
 
@@ -115,6 +117,9 @@ def predict(
         prices, and says what was assumed.
     confidence : float
         How often a round's sales should fall inside the forecast interval.
+    budget : number or array, optional
+        For a consumer's twin: one budget, or one per case; by default the last round's. The columns are then those of
+        ``budget_bounds``, with the twin's own ``quantity``, ``compensating`` and ``equivalent`` variation.
 
     Returns
     -------
@@ -133,6 +138,15 @@ def predict(
     check(predict, locals())
     if isinstance(twin, Mapping):
         return for_each(predict, locals())
+    if isinstance(twin, Consumer):
+        refuse_buyers_options(locals())
+        seen = history_of(twin, observations)
+        goods, last = seen.goods or (), seen.prices[-1]
+        return predict_consumer(
+            twin, seen, price_rows(prices, goods), budget, per_good("baseline", baseline, goods, last)
+        )
+    if budget is not None:
+        raise InputError('is for consumers. Learn one with kind="consumer".', "budget")
     outlook, prices = Outlook(twin, observations), sheet_of(prices) or prices
     seen, estimate = outlook.seen, outlook.estimate
     rows = price_rows(prices, outlook.goods, available, outlook.origin)

@@ -1,8 +1,8 @@
 """Reading market data, and working through its groups so that one bad group does not lose the others."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import fields
-from typing import Any, TypeAlias
+from dataclasses import fields, replace
+from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,12 @@ from revpref.io.market import Group, Layout, Sales, read_market
 from revpref.observations import Observations
 from revpref.support.errors import InputError, RevprefError, suggest, warn
 from revpref.support.files import PathLike
+from revpref.support.options import about, check
 from revpref.support.progress import Status
 
 Data: TypeAlias = pd.DataFrame | PathLike
 Names: TypeAlias = str | Sequence[str] | None
+KindName: TypeAlias = Annotated[Literal["buyer", "consumer"] | None, about("Whether spending is a budget.")]
 
 
 def sales_of(
@@ -37,7 +39,7 @@ def sales_of(
     return sales
 
 
-def read(data: Data, *, covariates: Names = None, **layout: Any) -> dict[str, Observations]:
+def read(data: Data, *, covariates: Names = None, kind: KindName = None, **layout: Any) -> dict[str, Observations]:
     """Read a table of prices and quantities into each group's observations, in time order.
 
     Parameters
@@ -47,6 +49,8 @@ def read(data: Data, *, covariates: Names = None, **layout: Any) -> dict[str, Ob
     covariates : list of str, optional
         Columns that say what else moved demand, as numbers or categories. In a table with a row per round, "deal"
         stands for that column, or else for one per good: deal_tea, deal_jam and so on.
+    kind : {"buyer", "consumer"}, optional
+        The observations' kind; by default "buyer". A consumer's budget is what it spent in the round.
     **layout
         Any of the keywords below.
     by : str, optional
@@ -80,9 +84,12 @@ def read(data: Data, *, covariates: Names = None, **layout: Any) -> dict[str, Ob
     >>> seen.goods, seen.available.tolist()
     (('tea', 'jam'), [[True, False], [True, True]])
     """
+    check(read, locals())
     groups = sales_of(data, layout, in_time=True, covariates=covariates).groups
     if problem := next((group.problem for group in groups if group.problem), None):
         raise InputError(problem)
+    if kind == "consumer":
+        return {group.name: replace(group.observations, kind=kind) for group in groups}
     return {group.name: group.observations for group in groups}
 
 

@@ -12,7 +12,9 @@ import pandas as pd
 
 from revpref.analysis.availability import offered
 from revpref.analysis.baselines import baselines
-from revpref.analysis.groups import Data, Names, sales_of, tabulate
+from revpref.analysis.consumer_twins import hold_out_consumers, refuse_buyers_options
+from revpref.analysis.consumers import warn_of_budgets
+from revpref.analysis.groups import Data, KindName, Names, sales_of, tabulate
 from revpref.analysis.notices import Notices
 from revpref.analysis.outlook import Confidence, forecast_interval
 from revpref.analysis.regression import tuned_regression
@@ -172,6 +174,7 @@ def holdout(
     last_prices: bool = False,
     half_life: float | None = 0.3,
     mean: bool = False,
+    kind: KindName = None,
     **layout: Any,
 ) -> pd.DataFrame:
     """Train several models on each group's first rounds, and score them on the rest.
@@ -190,6 +193,10 @@ def holdout(
         That of the twin's forecast intervals.
     covariates, pool, trend, season, last_prices, half_life, mean
         As for ``learn``.
+    kind : {"buyer", "consumer"}, optional
+        "consumer" says that each round's spending is a budget, and compares ``Utility``, ``Afriat`` and the mean
+        shares, by the mean absolute error of the budget shares. Without a kind,
+        the groups are buyers, and a warning says if their spending looks like a fixed budget.
     **layout
         How the table is laid out; see ``read``.
 
@@ -209,6 +216,11 @@ def holdout(
     [0.0, 0.0]
     """
     check(holdout, locals())
+    if kind == "consumer":
+        refuse_buyers_options(locals())
+        return hold_out_consumers(sales_of(data, layout, in_time=True), layout.get("by"), pool, share)
     learner = Demand(trend=trend, season=season, last_prices=last_prices, half_life=half_life, mean=mean)
     sales = sales_of(data, layout, in_time=True, covariates=covariates)
+    if kind is None:
+        warn_of_budgets(sales.groups, scores_only=True)
     return hold_out(sales, learner, pool, share, origins, confidence).table(per_good)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from revpref.fitting.budget_indices import Panel
-from revpref.io.market import Group
+from revpref.io.sales import Group, Stack
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, suggest
 
@@ -43,13 +43,16 @@ def budgets_of(group: Group) -> tuple[Array, Array]:
 
 def quick_indices(groups: Sequence[Group], indices: Sequence[str]) -> dict[str, Array]:
     """Return GARP, the CCEI and each index that takes polynomial time, with an entry per group."""
-    if len({len(group.goods) for group in groups}) > 1:
+    if isinstance(groups, Stack):
+        prices, choices, starts = groups.prices, groups.quantities, groups.starts
+    elif len({len(group.goods) for group in groups}) > 1:
         singly = [quick_indices([group], indices) for group in groups]
         return {name: np.concatenate([found[name] for found in singly]) for name in singly[0]}
-    prices, choices = np.concatenate([g.prices for g in groups]), np.concatenate([g.quantities for g in groups])
+    else:
+        prices, choices = np.concatenate([g.prices for g in groups]), np.concatenate([g.quantities for g in groups])
+        starts = np.cumsum([0] + [len(group.rounds) for group in groups])
     if not prices.all():
-        prices[(prices == 0) & (choices == 0)] = np.inf
-    starts = np.cumsum([0] + [len(group.rounds) for group in groups])
+        prices = np.where((prices == 0) & (choices == 0), np.inf, prices)
     panel = Panel(np.ascontiguousarray(prices), np.ascontiguousarray(choices), starts)
     passes, ccei, _ = panel.measure("garp").T
     found = {"garp": passes > 0, "ccei": ccei}

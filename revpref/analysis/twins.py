@@ -10,13 +10,16 @@ import numpy as np
 
 from revpref.agents import Agent
 from revpref.agents.demand_twin import DemandTwin
-from revpref.analysis.groups import Data, Names, sales_of
+from revpref.analysis.consumer_twins import are_consumers, learn_consumers, refuse_buyers_options
+from revpref.analysis.consumers import warn_of_budgets
+from revpref.analysis.groups import Data, KindName, Names, sales_of
 from revpref.analysis.notices import Notices
 from revpref.io.sales import Group, Sales
 from revpref.learners import Demand
 from revpref.learners.demand import check_sales, learn_together
 from revpref.observations import Observations, covariates_of, on_sale
 from revpref.support.errors import InputError, RevprefError, warn
+from revpref.support.options import check
 from revpref.support.progress import Status
 
 
@@ -31,6 +34,7 @@ def learn(
     half_life: float | None = 0.3,
     mean: bool = False,
     costs: str | None = None,
+    kind: KindName = None,
     **layout: Any,
 ) -> dict[str, Agent]:
     """Learn a ``Demand`` twin for each group of a table, such as each store.
@@ -50,12 +54,15 @@ def learn(
         forecast of any one round. ``price``, ``tax`` and ``elasticities`` use the mean either way.
     costs : str, optional
         The column of unit costs; "cost" also finds cost_tea, cost_jam and so on. ``price`` then uses the last ones.
+    kind : {"buyer", "consumer"}, optional
+        "consumer" says that each round's spending is a budget, and learns with ``Utility``. Without a kind,
+        the groups are buyers, and a warning says if their spending looks like a fixed budget.
     **layout
         How the table is laid out; see ``read``.
 
     Returns
     -------
-    dict of str to Buyer
+    dict of str to Buyer or Consumer
         Keyed as ``read`` is. A group that cannot be learned is left out, with a warning.
 
     Examples
@@ -68,6 +75,12 @@ def learn(
     >>> round(twins["2"].given({"deal": 1}).respond([2.5])[0])
     33
     """
+    check(learn, {"kind": kind})
+    if kind == "consumer" or (kind is None and are_consumers(data)):
+        refuse_buyers_options(locals())
+        return learn_consumers(
+            data if isinstance(data, Mapping) else sales_of(data, layout).groups, layout.get("by"), pool
+        )
     learner = Demand(trend=trend, season=season, last_prices=last_prices, half_life=half_life, mean=mean)
     if isinstance(data, Mapping):
         if layout or covariates or costs:
@@ -75,6 +88,8 @@ def learn(
         sales = _as_sales(data)
     else:
         sales = sales_of(data, layout, in_time=True, covariates=covariates, costs=costs)
+    if kind is None and not isinstance(data, Mapping):
+        warn_of_budgets(sales.groups)
     twins, problems = learn_groups(sales, learner, pool)
     messages = [
         f"{sales.source.by or 'group'} {name}: {problem}" if name else problem for name, problem in problems.items()

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from revpref.cli.consumers import show_consumer_forecast
 from revpref.cli.market import Decimal, Encoding
 from revpref.cli.studies import numbers_in
 from revpref.cli.terminal import Overwrite, show_table
@@ -42,6 +43,9 @@ def predict(
     available: Available = None,
     covariates: Covariates = None,
     confidence: Confidence = 0.9,
+    budget: Annotated[
+        float | None, typer.Option(help="For a consumer: what it spends; by default as last seen.")
+    ] = None,
     observations: Seen = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
@@ -52,7 +56,7 @@ def predict(
     from revpref import analysis
     from revpref.cli.twin_inputs import Inputs
 
-    inputs = Inputs(model, observations, decimal, encoding)
+    inputs = Inputs(model, observations, decimal, encoding, consumers=True)
     table = analysis.predict(
         inputs.twins,
         inputs.sheet(prices),
@@ -62,8 +66,12 @@ def predict(
         available=names_in(available),
         covariates=inputs.covariates(covariates),
         confidence=confidence,
+        budget=budget,
     )
     inputs.show_reading()
+    if "compensating" in table:
+        show_consumer_forecast(table)
+        return inputs.deliver(table, out, "predictions", overwrite)
     shown = (
         "group case round good price quantity forecast_lower forecast_upper quantity_lower quantity_upper extrapolated"
     )

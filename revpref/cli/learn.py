@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from revpref.cli import market
+from revpref.cli.consumers import learn_from_budgets
 from revpref.cli.forecasts import Confidence, names_in
 from revpref.cli.terminal import FAILED, Overwrite, complain, show_table
 from revpref.io.folders import refuse_overwrite, writing
@@ -43,11 +44,14 @@ def learn(
     origins: Annotated[int, typer.Option(min=1, help="Learn anew this many times within the held-out rounds.")] = 1,
     per_good: Annotated[bool, typer.Option("--per-good", help="Give holdout.csv rows for each good.")] = False,
     confidence: Confidence = 0.9,
+    kind: Annotated[str | None, typer.Option(help="'consumer' if spending is a budget, or 'buyer'.")] = None,
     out: market.Out = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Learn a rational demand system, score it on the last rounds, and save it."""
     from revpref.analysis import elasticities
+    from revpref.analysis.consumer_twins import refuse_buyers_options
+    from revpref.analysis.consumers import warn_of_budgets
     from revpref.analysis.groups import sales_of
     from revpref.analysis.holdouts import hold_out
     from revpref.analysis.outlook import CAVEAT
@@ -61,12 +65,19 @@ def learn(
         if not 0 < share < 1:
             raise InputError(f"{flag} is a share, between 0 and 1, not {share:g}.")
     out = out or Path("results") / f"{data.stem}-learn"
+    if kind not in (None, "buyer", "consumer"):
+        raise InputError(f'--kind is "buyer" or "consumer", not "{kind}".')
+    if kind == "consumer":
+        refuse_buyers_options(locals())
+        return learn_from_budgets(data, market.layout_of(locals()), pool, holdout, out, overwrite)
     names = ["holdout.csv", "holdout.png", "elasticities.csv", "report.html", "twin.json", "twins"]
     refuse_overwrite(out, names, overwrite, data)
     fading = None if half_life == float("inf") else half_life
     learner = Demand(trend=trend, season=season, last_prices=last_prices, half_life=fading, mean=mean)
     columns = names_in(",".join(covariates or ()))
     sales = sales_of(data, market.layout_of(locals()), in_time=True, covariates=columns, costs=costs)
+    if kind is None:
+        warn_of_budgets(sales.groups)
     twins = learn_groups(sales, learner, pool)[0]  # First, so that too large a table is refused at once.
     tested = hold_out(sales, learner, pool, holdout, origins, confidence)
     report = LearnReport(

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from revpref.agents import Buyer, goods_of
+from revpref.agents import Buyer, Consumer, goods_of
 from revpref.agents.demand_twin import DemandTwin
 from revpref.analysis.groups import sales_of
 from revpref.cli.studies import numbers_in
@@ -23,13 +23,18 @@ _MOST_NOTES = 5
 
 
 class Inputs:
-    def __init__(self, model: Path, observations: Path | None, decimal: Any, encoding: str | None) -> None:
+    def __init__(
+        self, model: Path, observations: Path | None, decimal: Any, encoding: str | None, consumers: bool = False
+    ) -> None:
         if decimal not in (None, ".", ","):
             raise InputError('--decimal is "." or ",".')
         self.decimal, self.encoding, self.twins = decimal, encoding, read_twins(model)
         self.sheets: dict[Path, Sheet] = {}
         twins, own_rounds = self.twins.values(), observations is None
-        if not all(isinstance(twin, DemandTwin if own_rounds else Buyer) for twin in twins):
+        learned_consumers = all(isinstance(twin, Consumer) and twin.observations for twin in twins)
+        if learned_consumers and not consumers:
+            raise InputError(f"{model} holds consumers, and this command is for buyers. Use revpref predict.")
+        if not learned_consumers and not all(isinstance(twin, DemandTwin if own_rounds else Buyer) for twin in twins):
             raise InputError(f"{model} is not a demand twin. Make one with revpref learn, or give --observations.")
         self.goods = list(dict.fromkeys(good for twin in twins for good in goods_of(twin)))
         learned = (

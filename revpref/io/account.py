@@ -1,12 +1,14 @@
 """Saying how a table of sales was understood."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from revpref.io import totals
 from revpref.io.cells import counted, listed
 from revpref.io.extras import Extra
 from revpref.io.rounds import Rounds
-from revpref.io.sales import Group, Layout
+from revpref.io.sales import Group, Layout, is_sound_stack, usable_rounds
 from revpref.io.tables import Numbers, Table
 from revpref.support.errors import warn
 
@@ -14,7 +16,7 @@ from revpref.support.errors import warn
 def account(
     table: Table,
     layout: Layout,
-    groups: list[Group],
+    groups: Sequence[Group],
     rounds: Rounds,
     numbers: Numbers,
     left_out: list[str],
@@ -22,13 +24,14 @@ def account(
     covariates: list[Extra],
 ) -> list[str]:
     """Say what was understood, so that a misreading shows before its results are believed."""
-    usable = [group for group in groups if not group.problem]
-    goods = list(dict.fromkeys(good for names in dict.fromkeys(group.goods for group in usable) for good in names))
+    usable = groups if is_sound_stack(groups) else [group for group in groups if not group.problem]
+    assortments = [groups.goods] if is_sound_stack(groups) else dict.fromkeys(group.goods for group in usable)
+    goods = list(dict.fromkeys(good for names in assortments for good in names))
     if total := next(filter(totals.is_named_total, goods), None):
         warn(f'{table.source}: "{total}" counts as a good. If it adds up other goods, remove it.')
     if not usable:
         return []
-    fewest, most = (extreme(len(group.rounds) for group in usable) for extreme in (min, max))
+    fewest, most = (extreme(usable_rounds(usable)) for extreme in (min, max))
     span = counted(most, "round") if fewest == most else f"{fewest:,} to {most:,} rounds"
     first, last = rounds.labels[[rounds.times.argmin(), len(table) - 1 - rounds.times[::-1].argmax()]]
     whose = f' for each of {counted(len(usable), "group")} by "{layout.by}"' if layout.by else ""
@@ -53,7 +56,7 @@ def account(
     return [*lines, f"Left out: {'; '.join(left_out) or 'nothing'}."]
 
 
-def _absences(groups: list[Group], by: str | None) -> list[str]:
+def _absences(groups: Sequence[Group], by: str | None) -> list[str]:
     found = []
     for group in groups:
         absent = ~group.available

@@ -55,8 +55,10 @@ def _contract_agent(function: Any, domain: Any, outcomes: Any = None) -> Contrac
     return ContractAgent(function, domain, outcomes=outcomes)
 
 
-def _consumer(function: Any, budget: Any, domain: Any) -> Consumer:
-    return Consumer(function, budget, domain=domain)
+def _consumer(function: Any, budget: Any, domain: Any, observations: Any = None) -> Consumer:
+    consumer = Consumer(function, budget, domain=domain)
+    consumer.observations = observations
+    return consumer
 
 
 CODECS = (
@@ -88,7 +90,7 @@ CODECS = (
         "Observations", Observations, "prices choices kind domain values goods", optional="available counted covariates"
     ),
     Codec("Buyer", Buyer, "function domain", BUYER.twin),
-    Codec("Consumer", Consumer, "function budget domain", _consumer),
+    Codec("Consumer", Consumer, "function budget domain", _consumer, optional="observations"),
     Codec("ContractAgent", ContractAgent, "function domain", _contract_agent, optional="outcomes"),
     Codec("RoutingAgent", RoutingAgent, "function domain behaviour gap", ROUTING.twin),
     Codec("DemandTwin", DemandTwin, "surplus observations", optional="estimate mean covariates source"),

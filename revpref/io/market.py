@@ -17,7 +17,7 @@ from revpref.io.extras import Extra, note_blanks, read_extra
 from revpref.io.lines import Lines
 from revpref.io.price_tables import read_prices
 from revpref.io.rounds import read_rounds
-from revpref.io.sales import Group, Layout, Sales
+from revpref.io.sales import Group, Layout, Sales, Stack, usable_rounds
 from revpref.io.tables import Numbers, Table, read_table
 from revpref.io.times import clock
 from revpref.observations.covariates import Covariates, is_text
@@ -85,19 +85,22 @@ def read_market(
         if (total := totals.total_good(goods, prices[sound], quantities[sound])) is not None:
             raise table.complaint(f"\"{goods[total]}\" adds up the other goods' quantities. Remove a total's columns.")
     faults = {owners[row]: problems[row] for row in sorted(problems, reverse=True)}
-    labels, prices, quantities = rounds.labels[order], prices[order], quantities[order]
-    groups = []
-    for owner, (name, start, end) in enumerate(zip(names, [0, *ends.tolist()], ends.tolist())):
-        group = Group(name, labels[start:end], goods, prices[start:end], quantities[start:end], faults.get(owner))
-        rows = order[start:end]
-        if not group.problem and (items is not None or layout.sum_lines):
-            group = _from_lines(replace(group, times=times[rows]), table, rows, items, layout.sum_lines, extras, cost)
-        elif not group.problem:
-            group = _with_extras(replace(group, times=times[rows]), partial(_cells, rows, len(goods)), extras, cost)
-        if not rounds.shared:  # The groups are taken to end together.
-            group = replace(group, times=np.arange(1.0 - len(group.rounds), 1.0) + np.bincount(owners).max())
-        limits.GROUP_ROUNDS.check(len(group.rounds) if not group.problem else 0)
-        groups.append(group)
+    labels, times = rounds.labels[order], times[order]
+    prices, quantities = prices.take(order, axis=0), quantities.take(order, axis=0)
+    from_lines, longest = items is not None or layout.sum_lines, np.diff(ends, prepend=0).max()
+    if not rounds.shared and not from_lines:  # The groups are taken to end together.
+        times = np.arange(1.0, len(order) + 1) - ends[owners[order]] + longest
+
+    def completed(group: Group, rows: Array) -> Group:
+        if not from_lines:
+            return _with_extras(group, partial(_cells, rows, len(goods)), extras, cost)
+        group = _from_lines(group, table, rows, items, layout.sum_lines, extras, cost)
+        return group if rounds.shared else replace(group, times=np.arange(1.0 - len(group.rounds), 1.0) + longest)
+
+    groups: Sequence[Group] = Stack(names, np.r_[0, ends], labels, goods, prices, quantities, times, faults)
+    if from_lines or extras or cost:
+        groups = [own if own.problem else completed(own, rows) for own, rows in zip(groups, np.split(order, ends[:-1]))]
+    limits.GROUP_ROUNDS.check(max(usable_rounds(groups), default=0))
     used = [column for extra in [*extras, cost] if extra for column in extra.columns]
     left_out = table.left_out([*columns, *used, by, good, deflator, rounds.column, rounds.year_column])
     reading = account(table, layout, groups, rounds, numbers, left_out, items is not None or not prices.all(), extras)
@@ -120,7 +123,7 @@ def _numbers(table: Table, columns: list[int], deflator: int | None, layout: Lay
     wrong[:, 2 * count :] |= values[:, 2 * count :] == 0
     if layout.sum_lines:
         wrong[:, count : 2 * count] = quantities == _BLANK
-    for row, k in np.argwhere(wrong):
+    for row, k in np.argwhere(wrong) if wrong.any() else ():
         fault = f"is {values[row, k]:g}; it must be {'0 or more' if k < 2 * count else 'positive'}."
         if values[row, k] == _BLANK:
             fault = "is empty. Correct it, or remove the row."

@@ -1,7 +1,9 @@
 """How a table of sales is laid out, and what is read from it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from functools import cached_property
+from typing import Any, Literal, TypeGuard
 
 import numpy as np
 
@@ -68,10 +70,60 @@ class Group:
 
 
 @dataclass(frozen=True)
+class Stack(Sequence[Group]):
+    """Groups of the same goods, whose rows follow one another. Group g has the rows ``starts[g]:starts[g + 1]``.
+
+    The groups themselves are made on first use, since for a large panel that costs more than testing GARP.
+    """
+
+    names: Array
+    starts: Array
+    rounds: Array
+    goods: tuple[str, ...]
+    prices: Array
+    quantities: Array
+    times: Array
+    problems: dict[int, str]
+
+    @cached_property
+    def _groups(self) -> list[Group]:
+        parts = enumerate(zip(self.names, map(slice, self.starts[:-1].tolist(), self.starts[1:].tolist())))
+        return [
+            Group(
+                name,
+                self.rounds[own],
+                self.goods,
+                self.prices[own],
+                self.quantities[own],
+                self.problems.get(g),
+                self.times[own],
+            )
+            for g, (name, own) in parts
+        ]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, which: Any) -> Any:
+        return self._groups[which]
+
+
+def is_sound_stack(groups: Sequence[Group]) -> TypeGuard[Stack]:
+    return isinstance(groups, Stack) and not groups.problems
+
+
+def usable_rounds(groups: Sequence[Group]) -> list[int]:
+    """Count the rounds of each group that has no problem."""
+    if is_sound_stack(groups):
+        return list(np.diff(groups.starts).tolist())
+    return [len(group.rounds) for group in groups if not group.problem]
+
+
+@dataclass(frozen=True)
 class Sales:
     """A table's groups, and the sentences that say how it was understood."""
 
-    groups: list[Group]
+    groups: Sequence[Group]
     reading: list[str]
     order_doubt: str | None
     """Why the rounds may not be in time order, for those to whom it matters."""

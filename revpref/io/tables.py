@@ -93,6 +93,8 @@ class Table:
     def coded(self, column: int) -> tuple[Array, Array]:
         """Return a column as codes into its distinct texts, so that ids such as 007 and NA survive."""
         codes, values = pd.factorize(self.columns[column], use_na_sentinel=False)
+        if values.dtype.kind in "iu" and isinstance(values.dtype, np.dtype):  # Different integers have different texts.
+            return codes, np.array([*map(str, values.tolist())], object)
         merged, distinct = pd.factorize(np.array([*map(label, values)], object))
         return merged[codes], np.asarray(distinct, object)
 

@@ -47,7 +47,7 @@ def rankings(labels: Array) -> list[Ranking]:
 
 def clock(keys: Array) -> Array:
     """Number rounds from 1 by their keys, counting the rounds that are missing between them."""
-    distinct, codes = np.unique(keys, return_inverse=True)
+    codes, distinct = pd.factorize(keys, sort=True)
     years, parts = np.divmod(distinct, 100)
     if years.min() >= 1900 and years.max() < 2100 and parts.max() <= _MOST_WEEKS:  # As 202452, 202501.
         distinct = _running(years, parts)

@@ -26,6 +26,8 @@ def note_total_rounds(table: Table, quantities: Array, owners: Array, problems: 
     rows = np.arange(len(owners))
     for column, total in zip(quantities.T, sums.T):
         rows = rows[np.abs(2 * column[rows] - total[owners[rows]]) <= 1e-4 * total[owners[rows]]]
+    if not len(rows):
+        return
     sales = np.bincount(owners, np.count_nonzero(quantities, axis=1))
     # In a small table this can happen by chance, and of two equal rows each is half of the sum.
     for row in rows[(sales[owners[rows]] >= 10) & (np.bincount(owners)[owners[rows]] >= 5)]:

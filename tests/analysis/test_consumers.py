@@ -133,3 +133,50 @@ def test_the_audit_command_for_consumers(revpref, here, rng):
     page = (here / "out/report.html").read_text()
     assert page.count("<img") == 2 and "The budgets of subject s2" in page
     assert 'no group "s9"' in revpref("audit", "lab.csv", *flags, "--draw-group", "s9").output
+
+
+def test_a_table_of_consumers_is_learned_scored_and_questioned(rng):
+    table = panel(rng, noise=0)
+    twins = analysis.learn(table, by="subject", kind="consumer", pool=True)
+    assert [twin.diagnostics["substitution"] for twin in twins.values()] == pytest.approx([1 / 0.7] * 4)
+    again = analysis.learn(analysis.read(table, by="subject", kind="consumer"))
+    assert again["s1"].respond([1, 2]) == pytest.approx(twins["s1"].respond([1, 2]))
+    errors = analysis.holdout(table, by="subject", kind="consumer").groupby("model").error.max()
+    assert errors["utility"] < 1e-8 < errors["mean_share"]
+
+    row = analysis.predict(twins, {"y": 2, "x": 3}, budget=12, baseline=[2, 2]).iloc[0]
+    index = ((3 ** (-3 / 7) + 2 ** (-3 / 7)) / (2 * 2 ** (-3 / 7))) ** (-7 / 3)  # The CES price index of subject s0.
+    assert (row.compensating, row.equivalent) == pytest.approx((12 - 12 * index, 12 / index - 12))
+    assert row.compensating_lower <= row.compensating <= row.compensating_upper
+    with pytest.raises(rp.RevprefError, match="trend: is for buyers"):
+        analysis.learn(table, by="subject", kind="consumer", trend=True)
+    for function in (analysis.read, analysis.learn, analysis.holdout):
+        with pytest.raises(rp.RevprefError, match="kind"):
+            function(table, by="subject", kind="consumr")
+
+
+def test_variations_with_subsistence_follow_the_expenditure_function(rng):
+    person = rp.Consumer(f.StoneGeary([0.25, 0.75], [2, 0]), [12, 30])
+    twin = rp.learners.Utility().learn(person.observe(rng.uniform(1, 3, (30, 2)), seed=0))
+    row = analysis.predict(twin, [3, 2], budget=20, baseline=[2, 2]).iloc[0]
+    assert (row.compensating, row.equivalent) == pytest.approx((14 - 16 * 1.5**0.25, 14 / 1.5**0.25 - 16))
+
+
+def test_a_fixed_budget_without_a_kind_is_doubted_and_a_bad_subject_is_named(rng):
+    table = panel(rng, subjects=2)
+    with pytest.warns(rp.RevprefWarning) as doubts:
+        analysis.learn(table, by="subject")
+    assert any("fixed budget" in str(doubt.message) for doubt in doubts)
+    table.loc[2, "p_y"] = 0
+    with pytest.warns(rp.RevprefWarning, match='subject s0: in the round "3", y is free'):
+        assert list(analysis.learn(table, by="subject", kind="consumer")) == ["s1"]
+
+
+def test_the_learn_and_predict_commands_for_consumers(revpref, write, rng):
+    panel(rng, noise=0).to_csv("lab.csv", index=False)
+    assert revpref("learn", "lab.csv", "--by", "subject", "--kind", "consumer", "--pool", "--out", "out").exit_code == 0
+    assert pd.read_csv("out/parameters.csv").substitution.tolist() == pytest.approx([1 / 0.7] * 4)
+    assert revpref("predict", "out", write("new.csv", "p_y,p_x\n2,1\n"), "--budget", 7, "--out", "new").exit_code == 0
+    found = pd.read_csv("new/predictions.csv")
+    assert (found.price * found.quantity).groupby(found.group).sum().tolist() == pytest.approx([7] * 4)
+    assert "for buyers" in revpref("price", "out").output
