@@ -6,6 +6,7 @@ Learners and principals join by being exported. An analysis function needs a lin
 import copy
 import inspect
 import pickle
+import tempfile
 from dataclasses import dataclass
 
 import numpy as np
@@ -189,8 +190,45 @@ def asked(one, oddity):
     return pd.DataFrame(new_prices(oddity)[:2] / one.units, columns=one.names)
 
 
+def roads(one):
+    """Three parallel roads in the writing's order, which share one unit of flow and one of time."""
+    flow, time, _ = one.units
+    links = [(*one.names[:2], {"latency": [time * (1 + k / 2), time / flow * (3 - k)]}) for k in one.order]
+    return rp.RoutingAgent(links, {one.names[:2]: 6 * flow})
+
+
+def by_road(one, values, unit):
+    return np.asarray(values)[np.argsort(one.order)] / one.units[unit]
+
+
+def calibrated(one, counted=(True, True, True)):
+    counts, mask = np.array([[1.2, 1.7, 3.1], [1.22, 1.66, 3.1]])[:, one.order], np.array(counted)[list(one.order)]
+    seen = rp.Observations(
+        prices=0 * counts, choices=counts * one.units[0], kind="routing", domain=roads(one).domain, counted=mask
+    )
+    return analysis.calibrate(roads(one), seen, holdout=0, noise=0.02).twin
+
+
+def network_from_files(one):
+    with tempfile.TemporaryDirectory() as folder:
+        ends, (flow, time, _) = {"from": one.names[0], "to": one.names[1]}, one.units
+        terms = {"latency_0": time * np.array(one.order), "latency_1": time / flow}
+        pd.DataFrame(ends | terms).to_csv(f"{folder}/links.csv", index=False)
+        pd.DataFrame([ends | {"trips": 6 * flow}]).to_csv(f"{folder}/trips.csv", index=False)
+        return analysis.read_network(f"{folder}/links.csv", f"{folder}/trips.csv")
+
+
 RANGE = ["quantity_lower", "quantity_upper"]
 ANALYSES = {
+    "read_network": lambda one, odd: by_road(one, network_from_files(one).respond(np.zeros(3)), 0),
+    "calibrate": lambda one, odd: by_road(one, calibrated(one).respond(np.zeros(3)), 0),
+    "flows": lambda one, odd: by_road(
+        one, analysis.flows(roads(one), np.multiply(one.order, one.units[1])).links["flow"], 0
+    ),
+    "tolls": lambda one, odd: by_road(one, analysis.tolls(roads(one), high=9 * one.units[1]).links["change"], 0),
+    "counters": lambda one, odd: (
+        analysis.counters(calibrated(one, (True, True, False)), draws=20)["flow"] / one.units[0]
+    ),
     "read": lambda one, odd: one.plain_prices(analysis.read(one.table(odd, in_time=True), round="week")[""].prices),
     "audit": lambda one, odd: analysis.audit(one.table(odd))[["slack", "slack_share", "ccei"]],
     "garp": lambda one, odd: analysis.garp(one.table(odd))[["garp", "ccei"]],

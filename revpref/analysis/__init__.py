@@ -13,19 +13,11 @@ from revpref.analysis.groups import read
 from revpref.analysis.holdouts import holdout
 from revpref.analysis.pricing import price
 from revpref.analysis.taxes import tax
+from revpref.analysis.traffic import counters, flows, tolls
+from revpref.analysis.traffic_fit import calibrate, read_network
 from revpref.analysis.twins import learn
 
 __all__ = [
-    "audit",
-    "bounds",
-    "budget_bounds",
-    "elasticities",
-    "garp",
-    "holdout",
-    "learn",
-    "money_metric",
-    "predict",
-    "price",
-    "read",
-    "tax",
-]
+    "audit", "bounds", "budget_bounds", "calibrate", "counters", "elasticities", "flows", "garp", "holdout", "learn",
+    "money_metric", "predict", "price", "read", "read_network", "tax", "tolls",
+]  # fmt: skip

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from revpref.cli import audit, forecasts, learn, studies
+from revpref.cli import audit, forecasts, learn, studies, traffic
 from revpref.cli.terminal import reported
 from revpref.support.version import __version__
 
@@ -20,6 +20,9 @@ for command in (
     forecasts.elasticities,
     forecasts.price,
     forecasts.tax,
+    traffic.calibrate,
+    traffic.flows,
+    traffic.tolls,
     studies.schema,
 ):
     app.command()(reported(command))

@@ -12,6 +12,7 @@ from revpref.agents.base import configure
 from revpref.agents.buyer import BUYER
 from revpref.agents.demand_estimate import Estimate
 from revpref.agents.demand_twin import DemandTwin, Source
+from revpref.agents.latency_twin import LatencyTwin
 from revpref.agents.routing import ROUTING
 from revpref.domains import Box, Flows, Hull, Polytope, Simplex
 from revpref.functions.conjugate import ComplementIndex, Conjugate, PriceIndex
@@ -25,6 +26,7 @@ from revpref.observations import Observations
 from revpref.observations.covariates import Covariates
 from revpref.observations.terms import Term
 from revpref.support.errors import InputError
+from revpref.traffic.evidence import Evidence
 from revpref.traffic.latencies import Beckmann
 
 
@@ -47,8 +49,8 @@ def _tuples(item: Any) -> Any:
     return tuple(map(_tuples, item)) if isinstance(item, list) else item
 
 
-def _flows(links: Any, demand: Any, zones: Any) -> Flows:
-    return Flows(_tuples(links), _tuples(demand), zones=_tuples(zones))
+def _flows(links: Any, demand: Any, **options: Any) -> Flows:
+    return Flows(_tuples(links), _tuples(demand), **{key: _tuples(value) for key, value in options.items()})
 
 
 def _contract_agent(function: Any, domain: Any, outcomes: Any = None) -> ContractAgent:
@@ -85,14 +87,13 @@ CODECS = (
     Codec("Simplex", Simplex, "dimension"),
     Codec("Polytope", Polytope, "matrix limits lower upper"),
     Codec("Hull", Hull, "points"),
-    Codec("Flows", Flows, "links demand zones", _flows),
     Codec(
         "Observations", Observations, "prices choices kind domain values goods", optional="available counted covariates"
     ),
+    Codec("Flows", Flows, "links demand zones", _flows, optional="closed positions"),
     Codec("Buyer", Buyer, "function domain", BUYER.twin),
     Codec("Consumer", Consumer, "function budget domain", _consumer, optional="observations"),
     Codec("ContractAgent", ContractAgent, "function domain", _contract_agent, optional="outcomes"),
-    Codec("RoutingAgent", RoutingAgent, "function domain behaviour gap", ROUTING.twin),
     Codec("DemandTwin", DemandTwin, "surplus observations", optional="estimate mean covariates source"),
     Codec("Covariates", Covariates, "names tables", Covariates.of),
     Codec("Term", Term, "name form at centre scale span"),
@@ -103,6 +104,9 @@ CODECS = (
         "system terms bought parameters lift root overshoot usual made scatter cushion identified misfit",
     ),
     Codec("Source", Source, "group by good round prices cost costs rounds"),
+    Codec("RoutingAgent", RoutingAgent, "function domain behaviour gap", ROUTING.twin, optional="counted"),
+    Codec("LatencyTwin", LatencyTwin, "function domain behaviour gap evidence"),
+    Codec("Evidence", Evidence, "tolls precisions rounds noise spreads demand_spread pooled"),
     Codec("Market", Market, "buyers"),
     Codec("Population", Population, "agents weights"),
     Codec("Drifting", Drifting, "of rate shift at", lambda of, **change: Drifting(of, **change)),

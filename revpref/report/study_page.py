@@ -13,6 +13,7 @@ from revpref.report.drawing import house_style, png
 from revpref.report.estimates import TWIN_ERRORS, summarized
 from revpref.report.page import Section, page
 from revpref.report.summary import RIVALS_PRICES, figure_text, summary_tables
+from revpref.report.traffic_map import sketched_maps
 from revpref.report.verdicts import verdict
 from revpref.support.files import replacing, write_text
 
@@ -39,7 +40,7 @@ PLOTS = {
         "Truth and twins",
         "The first run's final twins. Any other good's price is held at its median.",
     ),
-    "network": ("The network", "The first run's last round. Width is flow, colour is toll, and traffic keeps right."),
+    "network": ("The network", "The first run's last round. Wider is more, and traffic keeps right."),
 }
 VECTOR_FORMATS = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 """Each with the metadata that makes it the same file every time."""
@@ -61,7 +62,7 @@ def _figures(scores: pd.DataFrame, vary: list[str], sketches: list[dict[str, Any
         "learning_curves": curves.overview(scores, vary, TWIN_ERRORS, _CONFIDENCE),
         "stability": study_plots.stability(scores, vary),
         "truth_and_twins": study_plots.truth_and_twins(sketched("truth_and_twins")),
-        "network": study_plots.network(sketched("network")),
+        "network": sketched_maps(sketched("network")),
     }
 
 

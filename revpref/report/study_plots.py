@@ -1,6 +1,5 @@
 """The plots of a study other than its curves. Each returns None when the study has nothing for it."""
 
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -71,55 +70,3 @@ def truth_and_twins(sketches: list[dict[str, Any]]) -> Any:
             axes.set(title=f"{sketch['principal']:.30}: {panel['good']:.40}", xlabel="price", ylabel="quantity chosen")
     shared_legend(figure)
     return figure
-
-
-def network(sketches: list[dict[str, Any]]) -> Any:
-    """Draw each link to the right of its direction of travel: its width is the flow, its colour the toll."""
-    from matplotlib.collections import LineCollection
-
-    if not sketches:
-        return None
-    figure, grid = grid_of(1, len(sketches), (min(6.5, 11 / len(sketches)), 4.6))
-    for sketch, axes in zip(sketches, grid[0]):
-        places, flows = _places(sketch), np.array(sketch["flows"])
-        ends = np.array([[places[node] for node in link] for link in sketch["links"]], float)
-        along = ends[:, 1] - ends[:, 0]
-        lengths = np.maximum(np.linalg.norm(along, axis=1, keepdims=True), 1e-300)
-        pairs, earlier = set(map(tuple, sketch["links"])), Counter[tuple[str, str]]()
-        lanes = np.zeros((len(flows), 1))
-        for link, (tail, head) in enumerate(sketch["links"]):
-            lanes[link] = ((head, tail) in pairs) + 2 * earlier[tail, head]
-            earlier[tail, head] += 1
-        ends += (0.045 * np.median(lengths) * lanes * along[:, ::-1] * [1, -1] / lengths)[:, None]
-        widths = 0.5 + (5 if len(flows) < 200 else 2.5) * flows / (flows.max() or 1)
-        lines = axes.add_collection(LineCollection(ends, linewidths=widths, array=sketch["tolls"], cmap="viridis"))
-        figure.colorbar(lines, ax=axes, label="toll", shrink=0.7)
-        for node, place in places.items() if len(places) <= 40 else ():
-            bubble = {"boxstyle": "round,pad=0.35", "facecolor": "white", "edgecolor": "#555555"}
-            axes.text(*place, node[:12], ha="center", va="center", fontsize=8, bbox=bubble)
-        for (start, end), flow in zip(ends, flows) if len(flows) <= 12 else ():
-            axes.annotate(
-                f"{flow:.3g}",
-                0.6 * start + 0.4 * end,
-                ha="center",
-                bbox={"facecolor": "white", "edgecolor": "none", "pad": 1},
-            )
-        for start, end in ends if len(flows) <= 80 else ():
-            arrow = {"arrowstyle": "-|>", "facecolor": "white", "linewidth": 0.5, "mutation_scale": 16}
-            axes.annotate("", 0.25 * start + 0.75 * end, 0.35 * start + 0.65 * end, arrowprops=arrow)
-        corners = ends.reshape(-1, 2)
-        border = 0.05 * np.ptp(corners, axis=0).max()
-        axes.update_datalim([corners.min(axis=0) - border, corners.max(axis=0) + border])
-        axes.autoscale()
-        axes.set(title=f"{sketch['principal']:.30}: widest flow {flows.max():,.4g}", aspect="equal")
-        axes.axis("off")
-    return figure
-
-
-def _places(sketch: dict[str, Any]) -> dict[str, Any]:
-    import networkx as nx
-
-    graph = nx.Graph(map(tuple, sketch["links"]))
-    if all(node in sketch["positions"] for node in graph):
-        return {node: sketch["positions"][node] for node in graph}
-    return nx.kamada_kawai_layout(graph) if len(graph) <= 500 and nx.is_connected(graph) else nx.spectral_layout(graph)

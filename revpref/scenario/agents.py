@@ -1,5 +1,6 @@
 """Making a scenario's agents, including those made of others."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
@@ -11,7 +12,7 @@ from revpref.agents.drifting import At, Rate, Shift
 from revpref.agents.population import shares
 from revpref.scenario.agent_specs import buyer, consumer, contract, with_draws
 from revpref.scenario.components import Context, instance_of, require, split_type
-from revpref.scenario.network_specs import routing
+from revpref.scenario.network_specs import plan, routing
 from revpref.support import limits
 from revpref.support.errors import InputError, suggest
 from revpref.support.options import Numbers, Whole, about, under, validated
@@ -76,6 +77,7 @@ def drifting(
 AGENTS: dict[str, Any] = {
     "buyer": buyer,
     "routing": routing,
+    "plan": plan,
     "contract": contract,
     "consumer": consumer,
     "population": population,
@@ -89,12 +91,24 @@ def make_agent(given: Any, context: Company) -> Agent:
         return maker(context, **validated(maker, options))
     options = with_draws(maker, options, context.rng)
     if issubclass(maker, RoutingAgent) and "network" in options:
-        own = {key: options.pop(key) for key in list(options) if key not in routing.__annotations__}
-        return routing(context, **validated(routing, options), custom=(maker, own))
+        return _own_routing_agent(maker, options, context)
     agent = require(instance_of(maker, options), Agent, "rp.Buyer, rp.Consumer, rp.ContractAgent or rp.RoutingAgent")
     model = model_of(agent)
     if not (model.goods and model.has_function) and model.own("respond") is None:
         model.given_function()
+    return agent
+
+
+def _own_routing_agent(maker: type, options: dict[str, Any], context: Company) -> Agent:
+    own = {key: options.pop(key) for key in list(options) if key not in routing.__annotations__}
+    checked, parameters = validated(routing, options), inspect.signature(maker).parameters
+    # A subclass may have defaults of its own, so a key counts even where it gives the built-in one.
+    given = {key: checked[key] for key in ("behaviour", "gap", "noise") if key in checked}
+    takes_any = any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values())
+    taken = {key: value for key, value in given.items() if takes_any or key in parameters}
+    agent = routing(context, **checked, custom=(maker, own | taken))
+    if ignored := [key for key in given.keys() - taken.keys() if getattr(agent, key) != given[key]]:
+        raise InputError(f"{maker.__name__} sets this itself. Let its constructor take it, or remove it.", min(ignored))
     return agent
 
 
@@ -106,6 +120,6 @@ def made_of(name: str, described: dict[str, Any]) -> set[str]:
             return set().union(*map(named, given))
         if isinstance(given, str):
             return {given} | named(described[given])
-        return named(given["of"]) if str(given["type"]).lower() in ("population", "drifting") else set()
+        return named(given["of"]) if str(given["type"]).lower() in ("population", "drifting", "plan") else set()
 
     return named(name)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
+from revpref.scenario.agents import made_of
 from revpref.scenario.results import PartName
 from revpref.scenario.setup import Setup
 from revpref.scenario.stages import Stage
@@ -44,7 +45,10 @@ def _principal(setup: Setup, stage: Stage) -> list[Any]:
 
 def _learner(setup: Setup, name: str) -> list[Any]:
     keys = (setup.settings.learners or {})[name]
-    return _component(setup, name, {key: value for key, value in keys.items() if key != "watches"})
+    own = _component(setup, name, {key: value for key, value in keys.items() if key != "watches"})
+    agents, prior = setup.settings.agents, str(keys.get("prior"))
+    plans = sorted(made_of(prior, agents)) if prior in agents else []
+    return own + [_component(setup, agent, agents[agent]) for agent in plans]
 
 
 def _component(setup: Setup, name: str, keys: Mapping[str, Any]) -> list[Any]:

@@ -9,7 +9,7 @@ import numpy as np
 from revpref.agents import Agent, Market, goods_of, model_of
 from revpref.domains import Flows
 from revpref.io.market import read_prices
-from revpref.learners import Learner
+from revpref.learners import Latency, Learner
 from revpref.learners.base import check_fits
 from revpref.observations import part_of
 from revpref.principals import ExploreThenCommit, Fixed, Informative, Optimizing, Principal
@@ -94,6 +94,10 @@ class Setup:
                     raise InputError("name a principal, or leave the key out to watch them all")
                 for principal in watched:
                     _look_up(principal, self.settings.principals, "principal")
+            if issubclass(maker, Latency) and options.get("prior") is not None:
+                with under("prior"):
+                    _look_up(prior := str(options["prior"]), self.settings.agents, "agent")
+                options["prior"] = self._agent(prior)
             learner = built(maker, options, custom, "watches")
             if not callable(getattr(learner, "learn", None)):
                 raise InputError(f"{maker.__name__} must define learn(self, observations).", "type")

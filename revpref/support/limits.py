@@ -32,4 +32,5 @@ MATCHING_ROWS = Limit("rows in a matching", 20_000, "rp.fit gives the same verdi
 GROUP_ROUNDS = Limit("rounds in one group of market data", 10_000, "Split the data by store or consumer.")
 LEARNED_GOODS = Limit("goods for a parametric learner", 128, "FCF and Separable take any number.")
 LATENCY_WEIGHTS = Limit("links x powers for the latency learner", 16_000, "Use fewer powers.")
+CALIBRATED_FACTORS = Limit("latency terms and origins to calibrate", 10_000, "Use a coarser network.")
 VARIABLES = Limit("variables to minimise over", 10_000, "The metric is dense; use L-BFGS-B.")
