@@ -195,3 +195,18 @@ def test_fixed_tolls_are_compared_with_the_system_optimum_in_any_units(write):
     links = "[{from: a, to: b, latency: [0, 600]}, {from: a, to: c, latency: 600}, {from: c, to: b, latency: 0}]"
     scores = rp.run(write("study.yaml", ROADS.format(links, "[[a, b, 1]]"))).scores.set_index("metric").value
     assert scores["regret"] == pytest.approx(150, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "behaviour = 'shipper'",
+        "def __init__(self, graph, demand, behaviour='shipper'): super().__init__(graph, demand, behaviour=behaviour)",
+    ],
+)
+def test_a_varied_key_overrides_a_subclass_even_with_the_built_in_default(body, write):
+    write("own.py", f"import revpref as rp\nclass Own(rp.RoutingAgent):\n    {body}\n")
+    links = "[{from: a, to: b, latency: [0, 1]}, {from: a, to: c, latency: 1}, {from: c, to: b, latency: 0}]"
+    text = ROADS.format(links, "[[a, b, 1]]").replace("routing", "own.py:Own")
+    seen = rp.run(write("study.yaml", text + "vary: {agents.town.behaviour: [selfish, shipper]}")).observations
+    assert seen.quantity[seen.good == "a->b"].tolist() == pytest.approx([1, 0.5], abs=1e-4)
