@@ -11,7 +11,7 @@ import revpref as rp
 from tests.support import ROOT
 
 PAGES = sorted((ROOT / "docs").glob("*.md"))
-BLOCK = re.compile(r'^```(\w+)(?: (?:title="|file=)([^"\s]+)"?)?\n(.*?)^```', re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r'^```(\w+)(?: title="(\S+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,7 @@ class Agent:
         >>> shopper.respond([2, 1])
         array([2., 3.])
         """
-        return self._each_row("prices", prices, self._model().solve)
+        return self._each_row("prices", prices, self._as_model().solve)
 
     def gradient(self, x: Any) -> Array:
         """Return a buyer's marginal values, or another agent's marginal costs.
@@ -101,7 +101,7 @@ class Agent:
         >>> shopper.gradient([2, 3])
         array([2., 1.])
         """
-        return self._each_row("x", x, self._model().gradient)
+        return self._each_row("x", x, self._as_model().gradient)
 
     def observe(self, prices: Any, *, seed: Seed = None, values: bool = False) -> Observations:
         """Record the agent's answers to some prices, with its randomness and noise.
@@ -129,7 +129,7 @@ class Agent:
         array([[2., 3.],
                [1., 1.]])
         """
-        model = self._model()
+        model = self._as_model()
         return model.observe(rows_of("prices", prices, model.labels), seed, values)
 
     def random_choice(self, prices: Any, rng: np.random.Generator) -> Array:
@@ -158,7 +158,7 @@ class Agent:
         >>> np.unique(seen.choices)
         array([0., 4.])
         """
-        return self._each_row("prices", prices, lambda rows: self._model().draw(rows, rng))
+        return self._each_row("prices", prices, lambda rows: self._as_model().draw(rows, rng))
 
     def in_round(self, round: int) -> "Agent":
         """Return the agent as it is in one round. A subclass defines this to change over time.
@@ -181,7 +181,7 @@ class Agent:
         >>> rp.principals.Fixed(prices=[1]).interact(Keener(rp.functions.Log([6])), 3).choices.ravel()
         array([5., 6., 7.])
         """
-        return self._model().in_round(round)
+        return self._as_model().in_round(round)
 
     def __repr__(self) -> str:
         parts = [repr(part) for part in (self.function, getattr(self, "domain", None)) if part is not None]
@@ -193,15 +193,15 @@ class Agent:
         facts |= {"function": function and type(function).__name__, "noise": self.noise or None}
         return facts_table(type(self).__name__, facts | dict(self.diagnostics))
 
-    def _model(self) -> Model:
+    def _as_model(self) -> Model:
         return Model(self, self._kind)
 
     def _each_row(self, name: str, given: Any, compute: Callable[[Array], Array]) -> Any:
-        return each_row(name, given, self._model().labels, compute)
+        return each_row(name, given, self._as_model().labels, compute)
 
 
 def model_of(agent: Agent) -> Model:
-    return agent._model()  # noqa: SLF001
+    return agent._as_model()  # noqa: SLF001
 
 
 def goods_of(agent: Agent) -> tuple[str, ...]:

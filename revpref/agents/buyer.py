@@ -79,4 +79,4 @@ class Buyer(Agent):
         >>> rp.Buyer(rp.functions.Power([3], 0.5)).value([[4], [9]])
         array([6., 9.])
         """
-        return self._each_row("x", x, self._model().given_level)
+        return self._each_row("x", x, self._as_model().given_level)

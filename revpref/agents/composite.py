@@ -29,6 +29,6 @@ class Composite(Agent):
         >>> rp.Population([buyer, buyer]).value([[4]]).round(4)
         array([6.])
         """
-        return self._each_row("x", x, self._model().given_level)
+        return self._each_row("x", x, self._as_model().given_level)
 
     cost = value

@@ -141,7 +141,7 @@ class Consumer(Agent):
         >>> float(rp.Consumer(rp.functions.Leontief([1, 2])).utility([3, 4]))
         2.0
         """
-        return self._each_row("x", x, self._model().given_level)
+        return self._each_row("x", x, self._as_model().given_level)
 
     def respond(self, prices: Any, budget: Any = None) -> Array:
         """Return the best bundle that costs the budget, with no noise.
@@ -163,7 +163,7 @@ class Consumer(Agent):
         >>> rp.Consumer(rp.functions.Leontief([1, 2])).respond([[1, 1], [1, 2]], budget=[6, 5]).tolist()
         [[2.0, 4.0], [1.0, 2.0]]
         """
-        return self._each_row("prices", prices, lambda rows: self._model().solve(rows, budget))
+        return self._each_row("prices", prices, lambda rows: self._as_model().solve(rows, budget))
 
     def observe(self, prices: Any, *, budget: Any = None, seed: Seed = None, values: bool = False) -> Observations:
         """Record the answers to ``prices``, with the consumer's noise.
@@ -191,10 +191,10 @@ class Consumer(Agent):
         [5.0, 9.0]
         """
         _count_goods(self, prices)
-        model = self._model()
+        model = self._as_model()
         return model.observe(rows_of("prices", prices, model.labels), seed, values, budget)
 
-    def _model(self) -> ConsumerModel:
+    def _as_model(self) -> ConsumerModel:
         return ConsumerModel(self, CONSUMER)
 
     def _each_row(self, name: str, given: Any, compute: Callable[[Array], Array]) -> Any:

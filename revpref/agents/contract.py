@@ -91,7 +91,7 @@ class ContractAgent(Agent):
         configure(self, cost, domain, goods, noise)
         if outcomes is not None:
             self.outcomes = check(_options, locals())["outcomes"]
-        if _is_sampled(self) and not isinstance(self._model().domain, Simplex):
+        if _is_sampled(self) and not isinstance(self._as_model().domain, Simplex):
             raise InputError("can be sampled only if the agent chooses probabilities, on a simplex", "outcomes")
 
     def cost(self, w: Any) -> Any:
@@ -112,10 +112,10 @@ class ContractAgent(Agent):
         >>> rp.ContractAgent(rp.functions.Quadratic([2, 2])).cost([[0.5, 0.5], [0, 1]])
         array([0.5, 1. ])
         """
-        return self._each_row("x", w, self._model().given_level)
+        return self._each_row("x", w, self._as_model().given_level)
 
-    def _model(self) -> Model:
-        return _Sampled(self, self._kind) if _is_sampled(self) else super()._model()
+    def _as_model(self) -> Model:
+        return _Sampled(self, self._kind) if _is_sampled(self) else super()._as_model()
 
 
 class _Sampled(Model):

@@ -88,7 +88,7 @@ class DemandTwin(Buyer):
             warn(sentence)
         return under(self, values, bool(self.mean))
 
-    def _model(self) -> Model:
+    def _as_model(self) -> Model:
         return _LearnedDemand(self, self._kind)
 
 

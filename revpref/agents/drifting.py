@@ -28,7 +28,7 @@ class Tilted(Composite):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.of!r})"
 
-    def _model(self) -> Model:
+    def _as_model(self) -> Model:
         return _Tilt(self, self.of, self._tilt)
 
 
@@ -69,7 +69,7 @@ class Drifting(Tilted):
     def _tilt_in(self, round: int) -> Array:
         return self.rate * (round - 1) + self.shift * (round >= (self.at or np.inf))
 
-    def _model(self) -> Model:
+    def _as_model(self) -> Model:
         return _Tilt(self, self.of, self._tilt, self._tilt_in)
 
 

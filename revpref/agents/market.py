@@ -43,7 +43,7 @@ class Market(Buyer):
     def __repr__(self) -> str:
         return f"Market({len(self.buyers)} buyers)"
 
-    def _model(self) -> Model:
+    def _as_model(self) -> Model:
         return _Total(self, self._kind)
 
 

@@ -76,9 +76,9 @@ class Population(Composite):
         """
         if budget is None:
             return super().respond(prices)
-        return self._each_row("prices", prices, lambda rows: self._model().spend(rows, budget))
+        return self._each_row("prices", prices, lambda rows: self._as_model().spend(rows, budget))
 
-    def _model(self) -> Model:
+    def _as_model(self) -> Model:
         return (_DrawnConsumers if self._kind.ordinal else _Drawn)(self, self._kind)
 
 

@@ -18,7 +18,7 @@ class Residual(Composite):
         self.domain = Box(agent.domain.lower[own], agent.domain.upper[own])
         self.goods = tuple(model_of(agent).goods[good] for good in own)
 
-    def _model(self) -> Model:
+    def _as_model(self) -> Model:
         return _Part(self, self._kind)
 
 

@@ -202,7 +202,7 @@ class RoutingAgent(Agent):
         >>> float(city.cost([2, 1]))
         6.5
         """
-        return self._each_row("x", flows, self._model().given_level)
+        return self._each_row("x", flows, self._as_model().given_level)
 
     def equilibrium(self, tolls: Any = 0.0) -> Equilibrium:
         """Return the flows at one toll vector, with the gap that they reach.
@@ -223,7 +223,7 @@ class RoutingAgent(Agent):
         >>> city.equilibrium([1, 0]).flows.round(6)
         array([1.5, 1.5])
         """
-        solved = traffic_of(self).equilibrium(per_good("tolls", tolls, self._model().labels))
+        solved = traffic_of(self).equilibrium(per_good("tolls", tolls, self._as_model().labels))
         return Equilibrium(solved.flows.copy(), solved.gap, solved.iterations)
 
     def total_latency(self, flows: Any) -> Any:
@@ -275,10 +275,10 @@ class RoutingAgent(Agent):
     def _links(self) -> Links:
         return Links()
 
-    def _model(self) -> Model:
+    def _as_model(self) -> Model:
         """A twin made of planes has a hull in place of a network, and answers as any other agent does."""
         routed = isinstance(getattr(self, "domain", None), Flows)
-        return Traffic(self, self._kind, self._links) if routed else super()._model()
+        return Traffic(self, self._kind, self._links) if routed else super()._as_model()
 
 
 def traffic_of(agent: Agent) -> Traffic:

@@ -135,7 +135,7 @@ class Principal:
         (array([3.]), array([0.5, 0.5]))
         """
         blank = model_of(agent).blank()
-        design, prices = self._design(blank), for_goods(history, blank.goods or ()).prices
+        design, prices = self._as_design(blank), for_goods(history, blank.goods or ()).prices
         box = design.box if design.listed is None else None
         if costs is None and rewards is None:
             costs, rewards = getattr(self, "costs", None), getattr(self, "rewards", None)
@@ -149,10 +149,10 @@ class Principal:
             box = price_box(low, high, None, blank.goods or ())
         return regret_of(agent, prices, objective, box)
 
-    def _design(self, blank: Observations) -> Design:
+    def _as_design(self, blank: Observations) -> Design:
         """Resolve the options for the agent whose history, before any round, is ``blank``. Refuse a misfit."""
         return Design()
 
 
 def design_for(principal: Principal, blank: Observations) -> Design:
-    return principal._design(blank)  # noqa: SLF001
+    return principal._as_design(blank)  # noqa: SLF001

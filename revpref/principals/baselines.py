@@ -183,10 +183,10 @@ class ExploreThenCommit(Seeker):
         Any, about("Commit to what is best for this learner's twin; without one, to the trial that paid most.")
     ] = None
 
-    def _design(self, blank: Observations) -> Design:
+    def _as_design(self, blank: Observations) -> Design:
         if self.learner is not None:
             check_adviser(self.learner, blank)
-        return super()._design(blank)
+        return super()._as_design(blank)
 
     def _plan(self, game: Game, rng: np.random.Generator) -> Iterator[Array]:
         _start(self, game)

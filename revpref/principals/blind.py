@@ -52,7 +52,7 @@ class Random(Configured, Planner):
     def _box(self, blank: Observations) -> PriceBox:
         return price_box(self.low, self.high, self.only, blank.goods or ())
 
-    def _design(self, blank: Observations) -> Design:
+    def _as_design(self, blank: Observations) -> Design:
         return Design(box=self._box(blank), values=self.values)
 
     def _plan(self, game: Game, rng: np.random.Generator) -> Iterator[Array]:
@@ -89,7 +89,7 @@ class Fixed(Configured, Planner):
             raise InputError("give at least one row", "prices")
         return rows
 
-    def _design(self, blank: Observations) -> Design:
+    def _as_design(self, blank: Observations) -> Design:
         rows = self._rows(blank)
         return Design(box=PriceBox(rows.min(axis=0), rows.max(axis=0)), listed=rows, values=self.values)
 
@@ -125,7 +125,7 @@ class Probe(Configured, Principal):
     values: Values = False
     mislabel: Annotated[Real, about("The chance that a round reports the price of another draw.", ge=0, lt=1)] = 0.0
 
-    def _design(self, blank: Observations) -> Design:
+    def _as_design(self, blank: Observations) -> Design:
         region, goods = region_of(domain_of(blank)), blank.goods or ()
         if not isinstance(region, Polyhedron):
             raise InputError("a probe cannot draw flows. Use a random principal.")

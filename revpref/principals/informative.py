@@ -61,7 +61,7 @@ class Informative(Configured, Planner):
     def _box(self, blank: Observations) -> PriceBox:
         return price_box(self.low, self.high, self.only, blank.goods or ())
 
-    def _design(self, blank: Observations) -> Design:
+    def _as_design(self, blank: Observations) -> Design:
         check_adviser(self.learner, blank)
         return Design(box=self._box(blank))
 

@@ -74,9 +74,9 @@ class Optimizing(Seeker):
         about("Learn from only this many of the latest rounds, to follow drift."),
     ] = None
 
-    def _design(self, blank: Observations) -> Design:
+    def _as_design(self, blank: Observations) -> Design:
         check_adviser(self.learner, blank)
-        design = super()._design(blank)
+        design = super()._as_design(blank)
         if self.memory and not (design.objective and design.objective.visible):
             raise InputError("does not apply to traffic. Remove it.", "memory")
         return design

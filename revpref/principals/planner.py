@@ -82,7 +82,7 @@ class Seeker(Configured, Planner):
         objective = Objective.of(blank, self.costs, self.rewards, self.stock_per_round, self.stock_in_total)
         return price_box(self.low, self.high, self.only, blank.goods or ()), objective
 
-    def _design(self, blank: Observations) -> Design:
+    def _as_design(self, blank: Observations) -> Design:
         box, objective = self._aims(blank)
         if not objective.visible and getattr(self, "learner", None) is None:
             raise InputError(
