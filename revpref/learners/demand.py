@@ -82,7 +82,7 @@ class Demand(BuiltInLearner):
         Annotated[Real, about("", ge=2)] | None, about("The number of rounds after which a seasonal pattern repeats.")
     ] = None
     last_prices: Annotated[bool, about("Let each good's price in the round before matter.")] = False
-    mean: Annotated[bool, about("Answer with mean sales; if false, with those of a typical round.")] = True
+    mean: Annotated[bool, about("Answer with mean sales; if false, with those of a typical round.")] = False
 
     _kinds = ("buyer",)
     _parametric = True

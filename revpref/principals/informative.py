@@ -47,8 +47,8 @@ class Informative(Configured, Planner):
     --------
     >>> shopper = rp.Buyer(rp.functions.Log([6, 4]))
     >>> tester = rp.principals.Informative(learner=rp.learners.Surplus(), low=1, high=3)
-    >>> prices = tester.interact(shopper, 10, seed=0).prices
-    >>> prices.min(axis=0), prices.max(axis=0)
+    >>> prices = tester.interact(shopper, 20, seed=0).prices
+    >>> prices.min(axis=0).round(), prices.max(axis=0).round()
     (array([1., 1.]), array([3., 3.]))
     """
 

@@ -141,8 +141,8 @@ def test_the_mean_is_above_a_typical_round(rng):
     prices = rng.uniform(2, 3, (1500, 1))
     seen = rp.Observations(prices=prices, choices=50 / prices**2 * rng.lognormal(0, 0.7, prices.shape), kind="buyer")
     typical, mean = Demand(mean=False).learn(seen), 8 * np.exp(0.7**2 / 2)
-    assert estimates_mean(Demand()) and not estimates_mean(Demand(mean=False))
-    assert Demand().learn(seen).respond([2.5]) == pytest.approx([mean], rel=0.06)
+    assert estimates_mean(Demand(mean=True)) and not estimates_mean(Demand())
+    assert Demand(mean=True).learn(seen).respond([2.5]) == pytest.approx([mean], rel=0.06)
     found = analysis.predict(typical, [2.5]).iloc[0]
     assert (found.quantity, found.mean_quantity) == pytest.approx((8, mean), rel=0.06)
     assert (found.forecast_lower, found.forecast_upper) == pytest.approx(8 * np.exp([-1.15, 1.15]), rel=0.12)
@@ -152,7 +152,7 @@ def test_the_mean_is_above_a_typical_round(rng):
 def test_the_mean_is_found_where_noise_is_no_factor(rng):
     prices = rng.uniform(1, 3, (3000, 1))
     for sold in (rng.poisson(3 * np.exp(-prices)), 3 * np.exp(-prices) * rng.gamma(prices**-2 * 9, prices**2 / 9)):
-        twin = Demand().learn(rp.Observations(prices=prices, choices=sold, kind="buyer"))
+        twin = Demand(mean=True).learn(rp.Observations(prices=prices, choices=sold, kind="buyer"))
         assert twin.respond([[1.2], [2.8]]).ravel() == pytest.approx(3 * np.exp([-1.2, -2.8]), rel=0.12)
 
 

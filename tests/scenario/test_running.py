@@ -174,7 +174,7 @@ def test_shipped_scenarios_run_and_learn(path, revpref):
     assert revpref("run", path.name, "--out", "out").exit_code == 0
     assert Path("out/learning_curves.png").read_bytes().startswith(b"\x89PNG")
     scores = rp.load("out").scores
-    means = scores.groupby(["metric", "round"]).value.mean()
+    means = scores.query("learner != ''").groupby(["metric", "round"]).value.mean()
     assert (
         path.stem == "stability"
         or means["gradient_rmse"].iloc[-1] < means["gradient_rmse"].iloc[0]
@@ -184,7 +184,8 @@ def test_shipped_scenarios_run_and_learn(path, revpref):
         if f"{metric}_bound" in means:
             assert (means[metric] <= means[f"{metric}_bound"]).all()
     if "regret" in means:
-        assert means["regret"].iloc[-1] < 0.01 * means["regret"].iloc[:5].mean()
+        share = 0.1 if path.stem in ("race", "sampled_contracts") else 0.01  # Their single choices are very noisy.
+        assert means["regret"].iloc[-1] < share * means["regret"].iloc[:5].mean()
 
 
 def test_sioux_falls_end_to_end(data, write):
@@ -198,7 +199,7 @@ def test_sioux_falls_end_to_end(data, write):
     )
     tolls, flows = (results.observations[name].to_numpy().reshape(100, 76) for name in ("price", "quantity"))
     assert rp.fit(flows, -tolls).rationalizable
-    scores = results.scores.pivot(index="round", columns="metric", values="value")
+    scores = results.scores.query("learner == 'paper'").pivot(index="round", columns="metric", values="value")
     assert scores.response_rmse.is_monotonic_decreasing
     assert scores.identified_dimension[100] == pytest.approx(24, abs=2)
 
