@@ -10,13 +10,13 @@ import pytest
 import revpref as rp
 from tests.support import ROOT
 
-PAGES = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r'^```(\w+)(?: title="(\S+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
 
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if "```python" in page.read_text() or "revpref run" in page.read_text()],
+    [page for page in PAGES if "```python" in page.read_text() or "```sh\nrevpref" in page.read_text()],
     ids=lambda page: page.stem,
 )
 def test_examples_run(page, here, write, revpref, monkeypatch, capsys):
@@ -50,7 +50,7 @@ def test_every_public_module_is_in_the_reference():
     assert sorted(re.findall(r"^::: (.+)", (ROOT / "docs/api.md").read_text(), re.MULTILINE)) == sorted(modules)
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *PAGES], ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\(([\w./-]+)[#)]", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -1,4 +1,4 @@
-"""Files written by the first release must open, whole, in every later one."""
+"""Files written by a release must open, whole, in every later one."""
 
 import json
 
@@ -9,12 +9,17 @@ import revpref as rp
 from tests.support import ROOT
 
 STORED = ROOT / "tests/format_1"
-ANSWERS = json.loads((STORED / "answers.json").read_text())
+ADDED = ROOT / "tests/format_1_from_1.1"
+ANSWERS = {
+    folder / f"{name}.json": answer
+    for folder in (STORED, ADDED)
+    for name, answer in json.loads((folder / "answers.json").read_text()).items()
+}
 
 
-@pytest.mark.parametrize("name", ANSWERS)
-def test_stored_twins_and_functions_answer_as_they_did(name):
-    thing, answer = rp.load(STORED / f"{name}.json"), ANSWERS[name]
+@pytest.mark.parametrize("path", ANSWERS, ids=lambda path: path.stem)
+def test_stored_twins_and_functions_answer_as_they_did(path):
+    thing, answer = rp.load(path), ANSWERS[path]
     found = thing.respond(answer["at"]) if isinstance(thing, rp.Agent) else thing.value(answer["at"])
     assert found == pytest.approx(np.array(answer["gives"]), rel=1e-6, abs=1e-8)
     assert dict(getattr(thing, "diagnostics", {})) == answer["diagnostics"]
@@ -24,6 +29,24 @@ def test_stored_observations():
     seen = rp.load(STORED / "observations.json")
     assert (seen.kind, seen.goods, seen.domain.upper.tolist()) == ("buyer", ("coffee", "tea"), [4, np.inf])
     assert (seen.choices.tolist(), seen.values.tolist()) == ([[2, 3]], [pytest.approx(6 * np.log(3) + 4 * np.log(4))])
+
+
+def test_stored_masks_covariates_and_intervals():
+    seen = rp.load(ADDED / "observations.json")
+    assert (seen.available.tolist(), seen.counted.tolist()) == (
+        [[True, False], [True, True]],
+        [[True, True], [False, True]],
+    )
+    assert np.isnan(seen.choices[1, 0]) and list(seen.covariates["day"]) == ["wet", "dry"]
+    found = rp.analysis.elasticities(rp.load(ADDED / "promoted_twin.json")).query("good == price_of")
+    assert (found.lower < -2).all() and (found.upper > -2).all()
+    assert rp.analysis.flows(rp.load(ADDED / "calibrated_twin.json"), [1, 0]).links.notna().all(axis=None)
+
+
+def test_stored_results_of_rivals():
+    results = rp.load(ADDED / "results")
+    assert len(results.observations) == 2 * 4
+    assert results.scores.query("metric == 'nash_price_tea'").value.item() == pytest.approx(4, rel=1e-4)
 
 
 def test_stored_results_and_their_scenario(write):
