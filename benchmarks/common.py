@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+import revpref as rp
 from revpref import functions
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -16,6 +17,11 @@ def data(name):
     if not (DATA / name).exists():
         sys.exit(f"Skipped: {DATA / name} is missing. docs/benchmarks.md says where to get it.")
     return DATA / name
+
+
+def city(name):
+    weights = {"toll_weight": 0.02, "distance_weight": 0.04} if name == "ChicagoSketch" else {}
+    return rp.RoutingAgent.from_tntp(data(f"tntp/{name}_net.tntp"), data(f"tntp/{name}_trips.tntp"), **weights)
 
 
 def timed(work, *arguments, repeats=1, **options):

@@ -13,8 +13,7 @@ import warnings
 from dataclasses import replace
 
 import numpy as np
-from common import timed
-from routing import city
+from common import city, timed
 
 import revpref as rp
 

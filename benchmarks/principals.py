@@ -1,7 +1,7 @@
 """Optimizing principals against Nelder-Mead on the observed payoff, given the same rounds."""
 
 import numpy as np
-from routing import city
+from common import city
 from scipy import optimize
 
 import revpref as rp

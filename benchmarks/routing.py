@@ -7,7 +7,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from common import data, timed
+from common import city, data, timed
 
 import revpref as rp
 from revpref.domains import network_of
@@ -20,11 +20,6 @@ OPTIMA = {
     "Barcelona": 1265654.92203176,
     "ChicagoSketch": 17313018.7387477,
 }
-
-
-def city(name):
-    weights = {"toll_weight": 0.02, "distance_weight": 0.04} if name == "ChicagoSketch" else {}
-    return rp.RoutingAgent.from_tntp(data(f"tntp/{name}_net.tntp"), data(f"tntp/{name}_trips.tntp"), **weights)
 
 
 def from_cold(agent, gap, tolls=0.0):

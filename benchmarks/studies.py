@@ -116,7 +116,7 @@ def memory():
 
 
 def workers():
-    one, two = (study(count, family="ces", learner="smooth", rounds=150, replications=40) for count in (1, 2))
+    one, two = (study(count, family="ces", learner="smooth", rounds=150, replications=80) for count in (1, 2))
     assert one[2] == two[2]
     print(f"one worker {one[0]:.0f} s; two {two[0]:.0f} s, {one[0] / two[0]:.2f} times as fast")
 
