@@ -46,8 +46,10 @@ def new(
             raise InputError(f"{path.name} already exists here. Rename it first, so that your edits are kept.")
     for path in files:
         Path(path.name).write_bytes(path.read_bytes())
-    command = "run" if shipped[stem].suffix == ".yaml" else "audit"
-    print(f"Wrote {' and '.join(path.name for path in files)}. Next: revpref {command} {shipped[stem].name}")
+    command = f"{'run' if shipped[stem].suffix == '.yaml' else 'audit'} {shipped[stem].name}"
+    if stem == "stores":  # Its long layout needs flags.
+        command = "learn stores.csv --by store --good item --covariates deal,holiday --costs cost --pool"
+    print(f"Wrote {' and '.join(path.name for path in files)}. Next: revpref {command}")
 
 
 def run(

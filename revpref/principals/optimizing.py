@@ -23,7 +23,8 @@ from revpref.support.errors import InputError, LearningError, warn
 from revpref.support.options import Real, Whole, about
 
 _RELEARN_GROWTH = 1.3
-_DISAPPOINTMENT = 0.02
+_DISAPPOINTMENT, _LAST_DISAPPOINTMENT = 0.02, 0.002
+"""The shortfall that makes it relearn at once. The last twin is held to more, since no later one would mend it."""
 _USUAL_JITTER = 0.05
 
 
@@ -106,7 +107,8 @@ class Optimizing(Seeker):
                 prices = box.sample(count, rng)
             trial = max(2, count // 4)
             yield prices[:trial]
-            if len(prices) > trial and (averaging or not _disappointed(game, objective, done)):
+            allowed = _LAST_DISAPPOINTMENT if done + count == game.rounds else _DISAPPOINTMENT
+            if len(prices) > trial and (averaging or not _disappointed(game, objective, done, allowed)):
                 yield prices[trial:]
 
     def _near_the_best(
@@ -127,9 +129,9 @@ class Optimizing(Seeker):
         return strayed(best.prices, box, self.jitter, game, count, rng)
 
 
-def _disappointed(game: Game, objective: Objective, since: int) -> bool:
+def _disappointed(game: Game, objective: Objective, since: int, allowed: float) -> bool:
     """Say whether a new twin's prices pay clearly less than earlier ones did, so that it is relearned at once."""
     if not objective.visible:
         return False
     earned = objective.earned(*game.latest(game.done))
-    return bool(earned[since:].max() < earned.max() - _DISAPPOINTMENT * abs(earned.max()))
+    return bool(earned[since:].max() < earned.max() - allowed * abs(earned.max()))

@@ -174,3 +174,8 @@ def test_from_stores_with_promotions_to_prices_and_taxes(revpref):
     result = revpref("tax", "fit/twins/north.json", "--rates", "coffee=0.1", "--out", "fit")
     assert '"holiday" was not given' in result.stderr and pd.read_csv("fit/tax.csv").revenue.gt(0).sum() == 1
     assert 'Did you mean "holiday"' in revpref("elasticities", "fit", "--covariates", "holliday=1").stderr
+
+
+@pytest.mark.parametrize("sample", ["sales", "stores"])
+def test_the_command_that_a_sample_suggests_runs(sample, revpref):
+    assert revpref(*revpref("new", sample).stdout.split("Next: revpref ")[1].split()).exit_code == 0
