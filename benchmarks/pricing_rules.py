@@ -7,7 +7,7 @@ import numpy as np
 
 import revpref as rp
 from revpref import functions
-from revpref.learners import Smooth, Surplus
+from revpref.learners import Surplus
 from revpref.principals import Bandit, ExploreThenCommit, Informative, Optimizing, Random, TwoLevel
 from revpref.rounds import Seat, play_together
 
@@ -22,14 +22,14 @@ def ces_buyer(seed, noise):
 
 def seller():
     """The share of the best profit in round 100."""
-    for noise, learner in itertools.product((0.1, 0.3), (Surplus(), Smooth())):
+    for noise in (0.1, 0.3):
         shares = []
         for seed in range(12):
             buyer, terms = ces_buyer(seed, noise)
-            principal = Optimizing(learner=learner, **terms)
+            principal = Optimizing(learner=Surplus(), **terms)
             regret = principal.regret(buyer, principal.interact(buyer, 100, seed=seed))
             shares.append(regret.payoffs[-1] / regret.best_payoff)
-        print(f"{type(learner).__name__}, noise {noise:.0%}: mean {np.mean(shares):.2%}, worst {min(shares):.2%}")
+        print(f"noise {noise:.0%}: mean {np.mean(shares):.2%}, worst {min(shares):.2%}")
 
 
 def town(seed):
