@@ -108,6 +108,7 @@ learners: {paper: {type: fcf}}
 rounds: 40
 score: {after: [5, 40], test_size: 10}
 """
-    with pytest.warns(rp.RevprefWarning, match="Draw all its randomness from rng"):
+    with pytest.warns(rp.RevprefWarning) as notes:
         results = rp.run(write("study.yaml", study), out="out")
     assert results.scores.query("metric == 'value_rmse'")["value"].isna().all()
+    assert any("Draw all its randomness from rng" in str(note.message) for note in notes)
