@@ -204,6 +204,7 @@ def test_the_strict_function_is_strictly_convex_with_the_given_gradients(rng):
 def test_a_long_fit_shows_progress_and_stops_on_ctrl_c(rng, capsys):
     rp.fit(*convex_sample(rng, 50, 2), progress=True)
     assert "Finding" in capsys.readouterr().err
+    rp.fit(*convex_sample(rng, 1000, 12))  # Small fits load no kernels, and the interrupt is meant for the fit.
     x, p = convex_sample(rng, 200_000, 12)
     threading.Timer(1.0, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
