@@ -57,6 +57,31 @@ def key_lines(path, schema):
             yield from key_lines(f"{family}:{case['if']['properties']['type']['const']}.", case["then"])
 
 
+def consumer_tables(sales):
+    seen = rp.analysis.read(sales, kind="consumer")[""]
+    return {
+        "budget_bounds": rp.analysis.budget_bounds(seen, [2, 2]),
+        "money_metric": rp.analysis.money_metric(seen, [2, 2]),
+        "consumer_audit": rp.analysis.audit(sales, kind="consumer", indices="all", draws=1),
+        "consumer_holdout": rp.analysis.holdout(sales, kind="consumer"),
+        "consumer_predictions": rp.analysis.predict(rp.learners.Utility().learn(seen), [2, 2]),
+    }
+
+
+def traffic_tables():
+    plan = rp.RoutingAgent([("a", "b", {"latency": [1, 1]}), ("a", "b", {"latency": [2, 1]})], {("a", "b"): 3})
+    calibration = rp.analysis.calibrate(plan, pd.DataFrame({"link": ["a->b"], "count": [2]}))
+    forecast = rp.analysis.flows(calibration.twin, draws=20)
+    return {
+        "calibrate.fit": calibration.fit,
+        "calibrate.counters": calibration.counters,
+        "counters": rp.analysis.counters(calibration.twin, draws=20),
+        "flows.links": forecast.links,
+        "flows.totals": forecast.totals,
+        "flows.totals.rows": forecast.totals.index,
+    }
+
+
 def column_lines():
     prices = np.vstack([np.linspace([1, 3], [3, 1], 8), [[1, 1], [3, 3]]])
     sales = pd.DataFrame(np.hstack([prices, 6 / prices]), columns=["p_a", "p_b", "q_a", "q_b"])
@@ -68,6 +93,10 @@ def column_lines():
         "predictions": rp.analysis.predict(twin, prices[:1]),
         "bounds": rp.analysis.bounds(twin.observations, prices[:1]),
         "prices": rp.analysis.price(twin),
+        "elasticities": rp.analysis.elasticities(twin),
+        "tax": rp.analysis.tax(twin, -0.1),
+        **consumer_tables(sales),
+        **traffic_tables(),
     }
     return (
         f"column {name} {position}: {column}" for name, table in tables.items() for position, column in enumerate(table)
