@@ -9,7 +9,7 @@ import revpref as rp
 from revpref import functions
 from revpref.learners import Surplus
 from revpref.principals import Bandit, ExploreThenCommit, Informative, Optimizing, Random, TwoLevel
-from revpref.rounds import Seat, play_together
+from revpref.rounds.loop import Seat, play_together
 
 TUNING_SEEDS, SEEDS = range(100, 103), range(8)
 

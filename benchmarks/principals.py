@@ -6,9 +6,9 @@ from scipy import optimize
 
 import revpref as rp
 from revpref import functions, learners
-from revpref.agents import model_of
+from revpref.agents.base import model_of
 from revpref.principals import Optimizing
-from revpref.rounds import design_of
+from revpref.rounds.draws import design_of
 
 
 def nelder_mead(principal, agent, rounds):

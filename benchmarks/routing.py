@@ -10,7 +10,7 @@ import pandas as pd
 from common import city, data, timed
 
 import revpref as rp
-from revpref.domains import network_of
+from revpref.domains.flows import network_of
 from revpref.io import tntp
 from revpref.traffic.equilibrium import solve
 

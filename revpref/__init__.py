@@ -7,13 +7,21 @@ from revpref.support.version import __version__
 
 if TYPE_CHECKING:
     from revpref import analysis, functions, learners, optimize, pac, principals, testing
-    from revpref.agents import Agent, Buyer, Consumer, ContractAgent, Drifting, Market, Population, RoutingAgent
-    from revpref.domains import Box, Flows, Polytope, Simplex
+    from revpref.agents.base import Agent
+    from revpref.agents.buyer import Buyer
+    from revpref.agents.consumer import Consumer
+    from revpref.agents.contract import ContractAgent
+    from revpref.agents.drifting import Drifting
+    from revpref.agents.market import Market
+    from revpref.agents.population import Population
+    from revpref.agents.routing import RoutingAgent
+    from revpref.domains.flows import Flows
+    from revpref.domains.polyhedra import Box, Polytope, Simplex
     from revpref.fitting import Fit, Matching, fit, match
     from revpref.io.results import Results
     from revpref.io.storage import load, save
-    from revpref.observations import Observations
-    from revpref.scenario import run
+    from revpref.observations.record import Observations
+    from revpref.scenario.running import run
     from revpref.support.errors import RevprefError, RevprefWarning, SolverError
 
 __all__ = [
@@ -24,14 +32,22 @@ __all__ = [
 ]  # fmt: skip
 
 _HOMES = {
-    "agents": ("Agent", "Buyer", "Consumer", "ContractAgent", "Drifting", "Market", "Population", "RoutingAgent"),
-    "domains": ("Box", "Flows", "Polytope", "Simplex"),
-    "support.errors": ("RevprefError", "RevprefWarning", "SolverError"),
+    "agents.base": ("Agent",),
+    "agents.buyer": ("Buyer",),
+    "agents.consumer": ("Consumer",),
+    "agents.contract": ("ContractAgent",),
+    "agents.drifting": ("Drifting",),
+    "agents.market": ("Market",),
+    "agents.population": ("Population",),
+    "agents.routing": ("RoutingAgent",),
+    "domains.polyhedra": ("Box", "Polytope", "Simplex"),
+    "domains.flows": ("Flows",),
     "fitting": ("Fit", "Matching", "fit", "match"),
     "io.results": ("Results",),
     "io.storage": ("load", "save"),
-    "observations": ("Observations",),
-    "scenario": ("run",),
+    "observations.record": ("Observations",),
+    "scenario.running": ("run",),
+    "support.errors": ("RevprefError", "RevprefWarning", "SolverError"),
 }
 
 

@@ -9,7 +9,7 @@ import typer
 
 import revpref as rp
 from revpref.cli import app
-from revpref.scenario.results import COLUMNS
+from revpref.io.result_files import COLUMNS
 from revpref.scenario.schema import json_schema
 from tests.support import ROOT
 

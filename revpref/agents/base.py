@@ -11,11 +11,10 @@ from revpref.agents.kind import Kind
 from revpref.agents.model import Model
 from revpref.agents.noise import checked_noise
 from revpref.agents.subclasses import adapt, overrides
-from revpref.domains import Domain
-from revpref.domains.base import labels_in
+from revpref.domains.base import Domain, labels_in
 from revpref.functions.base import Function, convex_form, labels_on, with_shape
 from revpref.functions.custom import Custom
-from revpref.observations import Observations, checked_names
+from revpref.observations.record import Observations, checked_names
 from revpref.support.arrays import Array, Seed
 from revpref.support.errors import InputError, warn
 from revpref.support.labels import check_same_order, each_row, rows_of

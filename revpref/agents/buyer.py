@@ -7,8 +7,9 @@ import numpy as np
 
 from revpref.agents.base import Agent, configure
 from revpref.agents.kind import Kind
-from revpref.domains import Box, Domain
-from revpref.functions import Function
+from revpref.domains.base import Domain
+from revpref.domains.polyhedra import Box
+from revpref.functions.base import Function
 from revpref.support.arrays import Array
 
 

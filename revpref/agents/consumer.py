@@ -12,11 +12,14 @@ from revpref.agents.base import Agent, configure
 from revpref.agents.kind import Kind
 from revpref.agents.model import Model
 from revpref.agents.subclasses import adapt, checked_answer, overrides
-from revpref.domains import Box, Domain
-from revpref.functions import Function, StoneGeary
+from revpref.domains.base import Domain
+from revpref.domains.polyhedra import Box
+from revpref.fitting.budgets import WEAK, components, cost_ratios, garp_and_ccei, violating_rounds
+from revpref.functions.base import Function
 from revpref.functions.demand import demand
-from revpref.observations import Observations
+from revpref.functions.preferences import StoneGeary
 from revpref.observations.budgets import budget_prices, checked_budgets
+from revpref.observations.record import Observations
 from revpref.support.arrays import Array, Seed, row_dots, show, vector
 from revpref.support.errors import InputError, warn
 from revpref.support.labels import labels_of, rows_of
@@ -36,8 +39,6 @@ class _ConsumerKind(Kind):
 
     def violation(self, seen: Observations, tolerance: float) -> tuple[list[int], float] | None:
         """Return a cycle that fails GARP by more than ``tolerance``, and the money a round that it wastes."""
-        from revpref.fitting.budgets import garp_and_ccei, violating_rounds  # numba is slow to import.
-
         prices, choices = budget_prices(seen), seen.choices
         if garp_and_ccei(prices, choices)[1] >= 1 - tolerance and not _fails_by_a_tie(prices, choices, tolerance):
             return None
@@ -50,8 +51,6 @@ class _ConsumerKind(Kind):
 
 def _fails_by_a_tie(prices: Array, choices: Array, tolerance: float) -> bool:
     """Say whether an arc that is strict beyond ``tolerance`` lies on a cycle. Such data can have a CCEI of 1."""
-    from revpref.fitting.budgets import WEAK, components, cost_ratios
-
     labels = components(ratios := cost_ratios(prices, choices), WEAK)
     return bool(np.any((ratios < 1 - tolerance) & (labels[:, None] == labels)))
 

@@ -8,8 +8,9 @@ import numpy as np
 from revpref.agents.base import Agent, configure
 from revpref.agents.kind import Kind
 from revpref.agents.model import Model
-from revpref.domains import Domain, Simplex
-from revpref.functions import Function
+from revpref.domains.base import Domain
+from revpref.domains.polyhedra import Simplex
+from revpref.functions.base import Function
 from revpref.support import limits
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError

@@ -11,13 +11,13 @@ from revpref.agents.buyer import Buyer
 from revpref.agents.demand_estimate import Estimate
 from revpref.agents.model import Model
 from revpref.agents.surplus import SurplusModel
-from revpref.domains import Box
+from revpref.domains.polyhedra import Box
 from revpref.functions.surplus import LogitSurplus
 from revpref.numerics.convex import Convex
 from revpref.numerics.polyhedra import BoxRegion
 from revpref.numerics.response import refuse_unbounded
-from revpref.observations import Observations, covariates_of
 from revpref.observations.covariates import Covariates, cells_of, is_text, named
+from revpref.observations.record import Observations, covariates_of
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, suggest, warn
 from revpref.support.labels import in_order

@@ -9,12 +9,13 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
 
-from revpref.domains import Domain
-from revpref.functions import Function
+from revpref.domains.base import Domain
+from revpref.fitting import fit
+from revpref.functions.base import Function
 from revpref.numerics.convex import SIGNS, Convex
 from revpref.numerics.regions import Region
 from revpref.numerics.response import best_choices, refuse_unbounded
-from revpref.observations import Observations
+from revpref.observations.record import Observations
 from revpref.support.arrays import Array, row_dots
 from revpref.support.options import Shape
 
@@ -64,8 +65,6 @@ class Kind(ABC):
 
     def violation(self, seen: Observations, tolerance: float) -> tuple[list[int], float] | None:
         """Return rounds that no rational agent could show, and the gain a round from passing their choices round."""
-        from revpref.fitting import fit  # numba is slow to import.
-
         gradients = self.revealed_gradients(seen.prices)
         found = fit(seen.choices, gradients, shape=self.shape, tolerance=tolerance, progress=False)
         return None if found.cycle is None else (list(found.cycle), -found.margin)

@@ -4,7 +4,7 @@ from revpref.agents.buyer import BUYER
 from revpref.agents.consumer import CONSUMER
 from revpref.agents.contract import CONTRACT
 from revpref.agents.routing import ROUTING
-from revpref.observations import Observations
+from revpref.observations.record import Observations
 from revpref.support.arrays import Array
 
 KINDS = {kind.name: kind for kind in (BUYER, ROUTING, CONTRACT, CONSUMER)}

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from revpref.agents.base import configure
 from revpref.agents.routing import Behaviour, RoutingAgent
-from revpref.domains import Flows, network_of
+from revpref.domains.flows import Flows, network_of
 from revpref.support.errors import InputError
 from revpref.traffic.evidence import Evidence
 from revpref.traffic.latencies import Beckmann
-
-if TYPE_CHECKING:
-    from revpref.traffic.posterior import Posterior
+from revpref.traffic.posterior import Posterior
+from revpref.traffic.variants import Variants
 
 
 class LatencyTwin(RoutingAgent):
@@ -32,9 +31,6 @@ class LatencyTwin(RoutingAgent):
 
     @cached_property
     def posterior(self) -> Posterior:
-        from revpref.traffic.posterior import Posterior  # numba is slow to import.
-        from revpref.traffic.variants import Variants
-
         variants = Variants(network_of(self.domain), self.function, self.evidence.demand_spread > 0)
         return Posterior(variants, self.evidence)
 

@@ -9,7 +9,7 @@ from revpref.agents.base import Agent, goods_of
 from revpref.agents.buyer import Buyer
 from revpref.agents.mixture import Mixture
 from revpref.agents.model import Model
-from revpref.domains import Box
+from revpref.domains.polyhedra import Box
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError
 

@@ -10,14 +10,13 @@ import numpy as np
 from revpref.agents.kind import Kind
 from revpref.agents.noise import with_noise
 from revpref.agents.subclasses import checked_answer, overrides, own_method
-from revpref.domains import Domain, region_of
-from revpref.domains.base import labels_in
+from revpref.domains.base import Domain, labels_in, region_of
 from revpref.functions.base import Function, convex_form, labels_on
 from revpref.functions.custom import Custom
 from revpref.numerics.convex import Convex
 from revpref.numerics.polyhedra import BoxRegion, Polyhedron
 from revpref.numerics.regions import Region
-from revpref.observations import Observations, checked_names, unchecked
+from revpref.observations.record import Observations, checked_names, unchecked
 from revpref.support.arrays import Array, Seed, show
 from revpref.support.errors import InputError, warn
 from revpref.support.labels import Goods, in_order

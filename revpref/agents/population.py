@@ -9,9 +9,10 @@ from revpref.agents.base import Agent, goods_of, model_of
 from revpref.agents.composite import Composite
 from revpref.agents.mixture import Mixture
 from revpref.agents.model import Model
-from revpref.domains import Box, Flows
 from revpref.domains.base import same_domain
-from revpref.observations import Observations
+from revpref.domains.flows import Flows
+from revpref.domains.polyhedra import Box
+from revpref.observations.record import Observations
 from revpref.support.arrays import Array, vector
 from revpref.support.errors import InputError
 

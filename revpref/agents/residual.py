@@ -5,7 +5,7 @@ import numpy as np
 from revpref.agents.base import Agent, model_of
 from revpref.agents.composite import Composite
 from revpref.agents.model import Model
-from revpref.domains import Box
+from revpref.domains.polyhedra import Box
 from revpref.support.arrays import Array
 
 

@@ -11,8 +11,9 @@ from revpref.agents.base import Agent, configure, model_of
 from revpref.agents.kind import Kind
 from revpref.agents.model import Model
 from revpref.agents.traffic_model import Links, Traffic
-from revpref.domains import Domain, Flows
-from revpref.functions import Function
+from revpref.domains.base import Domain
+from revpref.domains.flows import Flows
+from revpref.functions.base import Function
 from revpref.support.arrays import Array, row_dots
 from revpref.support.errors import InputError
 from revpref.support.files import PathLike

@@ -10,21 +10,21 @@ import numpy as np
 
 from revpref.agents.kind import Kind
 from revpref.agents.model import Model
-from revpref.domains import network_of
-from revpref.functions import Function
+from revpref.domains.flows import network_of
+from revpref.domains.network import Network
+from revpref.functions.base import Function
 from revpref.numerics.convex import Convex
-from revpref.observations import Observations
+from revpref.observations.record import Observations
 from revpref.support.arrays import Array
+from revpref.support.compiled import on_all_cores
 from revpref.support.errors import InputError, warn
+from revpref.traffic.equilibrium import Solved, solve
 from revpref.traffic.latencies import Beckmann
 from revpref.traffic.links import link_mask
 from revpref.traffic.user_latencies import UserLatencies
 
 if TYPE_CHECKING:
     from revpref.agents.routing import RoutingAgent
-    from revpref.domains.network import Network
-    from revpref.traffic.equilibrium import Solved
-
 Latencies = Beckmann | Callable[[Array], Array]
 _NUMERICAL_GAP = 1e-8  # Differenced gradients cannot certify less.
 
@@ -101,8 +101,6 @@ class Traffic(Model):
 
     def equilibrium(self, tolls: Array) -> Solved:
         """Start from the untolled equilibrium, so that no answer depends on which rounds came before."""
-        from revpref.traffic.equilibrium import solve
-
         cost, links = self.form(), self.links
         gap = self.agent.gap if cost.has_gradient else max(self.agent.gap, _NUMERICAL_GAP)
         if cost.from_user:
@@ -112,8 +110,6 @@ class Traffic(Model):
         return solve(self.network, cost, tolls, gap, links.untolled[1].paths)
 
     def solve(self, prices: Array) -> Array:
-        from revpref.support.compiled import on_all_cores
-
         def flows_at(tolls: Array) -> Array:
             return self.equilibrium(tolls).flows
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from revpref.fitting import fit
 from revpref.fitting.results import Fit
-from revpref.observations import Observations, on_sale
+from revpref.observations.record import Observations, on_sale
 from revpref.support.arrays import Array
 
 _TOLERANCE = 1e-9

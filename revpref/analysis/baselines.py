@@ -5,8 +5,8 @@ import warnings
 import numpy as np
 
 from revpref.analysis.model_free import STEADY
-from revpref.learners import FCF
-from revpref.observations import Observations, on_sale
+from revpref.learners.fcf import FCF
+from revpref.observations.record import Observations, on_sale
 from revpref.support.arrays import Array
 from revpref.support.errors import RevprefWarning
 

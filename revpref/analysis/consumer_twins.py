@@ -9,16 +9,17 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
 
-from revpref.agents import Agent, Consumer, goods_of
+from revpref.agents.base import Agent, goods_of
+from revpref.agents.consumer import Consumer
 from revpref.analysis.consumers import budget_bounds
 from revpref.analysis.groups import tabulate
 from revpref.functions.recovered import TasteMix
-from revpref.io.market import Group, Sales
-from revpref.learners import Afriat, Utility
+from revpref.io.sales import Group, Sales
+from revpref.learners.afriat import Afriat
 from revpref.learners.base import check_learnable
-from revpref.learners.utility import pooled_consumers
-from revpref.observations import Observations, for_goods
+from revpref.learners.utility import Utility, pooled_consumers
 from revpref.observations.budgets import spent
+from revpref.observations.record import Observations, for_goods
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, LearningError, warn
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from revpref.analysis.recoverability import Revealed
-from revpref.io.market import Group
-from revpref.observations import Observations
+from revpref.io.sales import Group
 from revpref.observations.budgets import budget_prices, checked_budgets, spent
+from revpref.observations.record import Observations
 from revpref.support import limits
 from revpref.support.arrays import Array, row_dots
 from revpref.support.errors import InputError, warn

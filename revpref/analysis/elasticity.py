@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from revpref.agents import Agent
+from revpref.agents.base import Agent
 from revpref.agents.demand_estimate import Estimate
 from revpref.agents.demand_twin import DemandTwin
 from revpref.analysis.availability import price_range
@@ -17,7 +17,7 @@ from revpref.analysis.notices import for_each
 from revpref.analysis.outlook import Confidence, Outlook, choked, half_width
 from revpref.functions.surplus import LogitSurplus
 from revpref.learners.demand_panel import typical
-from revpref.observations import Observations, on_sale
+from revpref.observations.record import Observations, on_sale
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError
 from revpref.support.options import check

@@ -6,7 +6,7 @@ from revpref.analysis.availability import price_range
 from revpref.analysis.model_free import STEADY
 from revpref.io.cells import listed
 from revpref.numerics.linear import LinearProgram
-from revpref.observations import Observations, on_sale
+from revpref.observations.record import Observations, on_sale
 from revpref.support.arrays import Array
 from revpref.support.errors import warn
 

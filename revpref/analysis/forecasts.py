@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from revpref.agents import Agent, Consumer
+from revpref.agents.base import Agent
+from revpref.agents.consumer import Consumer
 from revpref.agents.demand_twin import DemandTwin, Source
 from revpref.analysis.availability import offered
 from revpref.analysis.consumer_twins import history_of, predict_consumer, refuse_buyers_options
@@ -17,7 +18,7 @@ from revpref.analysis.model_free import Bounds
 from revpref.analysis.named import per_good, price_rows, sheet_of
 from revpref.analysis.notices import for_each
 from revpref.analysis.outlook import Confidence, Outlook, forecast_interval, sales, surplus_changes
-from revpref.observations import Observations
+from revpref.observations.record import Observations
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, SolverError, warn
 from revpref.support.options import check

@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from revpref.io.market import Group, Layout, Sales, read_market
-from revpref.observations import Observations
+from revpref.io.market import read_market
+from revpref.io.sales import Group, Layout, Sales
+from revpref.observations.record import Observations
 from revpref.support.errors import InputError, RevprefError, suggest, warn
 from revpref.support.files import PathLike
 from revpref.support.options import about, check

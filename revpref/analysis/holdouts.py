@@ -19,10 +19,9 @@ from revpref.analysis.notices import Notices
 from revpref.analysis.outlook import Confidence, forecast_interval
 from revpref.analysis.regression import tuned_regression
 from revpref.io.sales import Group, Sales
-from revpref.learners import Demand
-from revpref.learners.demand import LEAST_ROUNDS, learn_together
+from revpref.learners.demand import LEAST_ROUNDS, Demand, learn_together
 from revpref.learners.demand_panel import with_calendar
-from revpref.observations import Observations, covariates_of, on_sale
+from revpref.observations.record import Observations, covariates_of, on_sale
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, LearningError, RevprefError, warn
 from revpref.support.options import Real, Whole, about, check

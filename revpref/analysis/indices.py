@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from revpref.fitting import repairs
 from revpref.fitting.budget_indices import Panel
 from revpref.io.sales import Group, Stack
 from revpref.support.arrays import Array
@@ -71,8 +72,6 @@ def hard_indices(group: Group, indices: Sequence[str], seconds: float) -> dict[s
     """Return Varian's index and Houtman-Maks, if asked for. One that runs out of time has bounds and no value."""
     if not bound_columns(indices):
         return {}
-    from revpref.fitting import repairs
-
     count, found = len(group.rounds), dict[str, Any]()
     if "varian" in indices:
         cut = repairs.varian(*budgets_of(group), seconds)

@@ -9,7 +9,7 @@ import numpy as np
 
 from revpref.analysis.availability import concave_fit, price_range
 from revpref.numerics.linear import LinearProgram
-from revpref.observations import Observations, on_sale
+from revpref.observations.record import Observations, on_sale
 from revpref.support.arrays import Array, row_dots
 from revpref.support.compiled import kernel
 from revpref.support.errors import InputError

@@ -8,7 +8,7 @@ import pandas as pd
 from revpref.agents.demand_twin import Source
 from revpref.io.cells import folded, number
 from revpref.io.plans import Sheet
-from revpref.observations import Observations, on_sale
+from revpref.observations.record import Observations, on_sale
 from revpref.support.arrays import Array, table, vector
 from revpref.support.errors import InputError, suggest
 from revpref.support.labels import in_order, numbered

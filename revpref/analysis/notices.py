@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from revpref.agents import Agent, goods_of
+from revpref.agents.base import Agent, goods_of
 from revpref.analysis.named import sheet_of
 from revpref.io.cells import counted, folded, listed
 from revpref.support import errors

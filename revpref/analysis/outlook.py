@@ -7,14 +7,15 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from revpref.agents import Agent, Buyer, goods_of, model_of
+from revpref.agents.base import Agent, goods_of, model_of
+from revpref.agents.buyer import Buyer
 from revpref.agents.demand_estimate import NORMAL_SCORES, Estimate
 from revpref.agents.demand_twin import DemandTwin, Source, assumptions, completed, stated, under
 from revpref.analysis.named import aligned, per_good, sheet_of
 from revpref.io.plans import Plan
 from revpref.io.times import clock, rankings
-from revpref.observations import Observations, on_sale
 from revpref.observations.covariates import Covariates, named
+from revpref.observations.record import Observations, on_sale
 from revpref.observations.terms import LAST_PRICE
 from revpref.support.arrays import Array, row_dots
 from revpref.support.errors import InputError, warn

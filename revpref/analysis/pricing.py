@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import numpy as np
 import pandas as pd
 
-from revpref.agents import Agent, model_of
+from revpref.agents.base import Agent, model_of
 from revpref.agents.demand_twin import DemandTwin
 from revpref.analysis.availability import price_range
 from revpref.analysis.extrapolation import extrapolated
@@ -19,7 +19,7 @@ from revpref.analysis.notices import for_each
 from revpref.analysis.outlook import Confidence, Outlook, choked, sales, with_interval
 from revpref.analysis.price_intervals import price_interval
 from revpref.analysis.price_rules import Rules, best_under_cap, checked_endings, narrowed, with_endings
-from revpref.observations import Observations
+from revpref.observations.record import Observations
 from revpref.principals.best_prices import best_prices
 from revpref.principals.limits import PriceBox
 from revpref.support.arrays import Array

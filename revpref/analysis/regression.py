@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from revpref.agents.demand_estimate import Estimate
-from revpref.observations import Observations, covariates_of, on_sale
+from revpref.observations.record import Observations, covariates_of, on_sale
 from revpref.support.arrays import Array
 
 _HALF_LIVES = (0.15, 0.3, 0.6, np.inf)

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from revpref.agents import Agent
+from revpref.agents.base import Agent
 from revpref.analysis.extrapolation import extrapolated
 from revpref.analysis.notices import for_each
 from revpref.analysis.outlook import Confidence, Outlook, half_width, sales, surplus_changes, with_interval
-from revpref.observations import Observations
+from revpref.observations.record import Observations
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError
 from revpref.support.options import check

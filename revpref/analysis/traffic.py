@@ -7,13 +7,13 @@ from typing import Annotated, Any
 import numpy as np
 import pandas as pd
 
-from revpref.agents import RoutingAgent
 from revpref.agents.latency_twin import LatencyTwin
-from revpref.agents.routing import traffic_of
-from revpref.domains import Flows, network_of
+from revpref.agents.routing import RoutingAgent, traffic_of
+from revpref.domains.flows import Flows, network_of
 from revpref.io.counts import read_tolls
 from revpref.io.tables import Decimal
 from revpref.principals.limits import price_box
+from revpref.principals.sure_tolls import propose
 from revpref.principals.tolls import best_tolls
 from revpref.support.arrays import Array, Seed
 from revpref.support.errors import InputError, warn
@@ -171,8 +171,6 @@ def tolls(
     _network(twin)
     box, note = price_box(low, high, [only] if isinstance(only, str) else only, traffic_of(twin).goods), ""
     if isinstance(twin, LatencyTwin):
-        from revpref.principals.sure_tolls import propose  # numba is slow to import.
-
         judges = twin.posterior.draws(draws, rng := np.random.default_rng(seed))
         proposal = propose(twin, box, None, judges, confidence, rng)
         chosen = proposal.tolls if proposal.is_shown else proposal.fallback

@@ -8,16 +8,15 @@ from typing import Annotated, Any, cast
 import numpy as np
 import pandas as pd
 
-from revpref.agents import RoutingAgent
-from revpref.agents.routing import Gap, Weight, traffic_of
-from revpref.domains import Flows
+from revpref.agents.routing import Gap, RoutingAgent, Weight, traffic_of
+from revpref.domains.flows import Flows
 from revpref.io import networks
 from revpref.io.cells import counted
 from revpref.io.counts import Source, read_counts
 from revpref.io.roads import routing_agent
 from revpref.io.tables import Decimal
-from revpref.learners import Latency
-from revpref.observations import Observations, seen_cells
+from revpref.learners.latency import Latency
+from revpref.observations.record import Observations, seen_cells
 from revpref.support.arrays import Array, Seed
 from revpref.support.errors import InputError
 from revpref.support.files import PathLike

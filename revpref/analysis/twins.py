@@ -8,16 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from revpref.agents import Agent
+from revpref.agents.base import Agent
 from revpref.agents.demand_twin import DemandTwin
 from revpref.analysis.consumer_twins import are_consumers, learn_consumers, refuse_buyers_options
 from revpref.analysis.consumers import warn_of_budgets
 from revpref.analysis.groups import Data, KindName, Names, sales_of
 from revpref.analysis.notices import Notices
 from revpref.io.sales import Group, Sales
-from revpref.learners import Demand
-from revpref.learners.demand import check_sales, learn_together
-from revpref.observations import Observations, covariates_of, on_sale
+from revpref.learners.demand import Demand, check_sales, learn_together
+from revpref.observations.record import Observations, covariates_of, on_sale
 from revpref.support.errors import InputError, RevprefError, warn
 from revpref.support.options import check
 from revpref.support.progress import Status

@@ -152,8 +152,8 @@ def _free(out: Path, names: list[str], overwrite: bool, *sources: Path | None) -
 
 
 def _twin(path: Path) -> tuple[Any, str]:
-    from revpref.agents import RoutingAgent
-    from revpref.domains import Flows
+    from revpref.agents.routing import RoutingAgent
+    from revpref.domains.flows import Flows
     from revpref.io.storage import load
 
     twin = load(path := path / "twin.json" if path.is_dir() else path)

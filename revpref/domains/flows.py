@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 
 from revpref.domains.base import Domain, region_of
+from revpref.domains.network import Network
 from revpref.support import limits
 from revpref.support.arrays import vector
 from revpref.support.errors import InputError, suggest
 from revpref.support.options import under
-
-if TYPE_CHECKING:
-    from revpref.domains.network import Network
 
 
 class Flows(Domain):
@@ -48,8 +46,6 @@ class Flows(Domain):
         closed: Iterable[int] | None = None,
         positions: Any = None,
     ) -> None:
-        from revpref.domains.network import Network  # numba is slow to import.
-
         try:
             self.links = tuple((tail, head) for tail, head in links)
         except (TypeError, ValueError):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from revpref.fitting import cycle_mean
+from revpref.fitting import cycle_mean, pyomo_margin
 from revpref.fitting.planes import Planes, Units
 from revpref.fitting.values import lower_envelope
 from revpref.support.arrays import EPS, Array, row_dots
@@ -101,7 +101,6 @@ def fit_gradients(x: Array, p: Array, solver: str, tolerance: float, status: Sta
 def _searcher(solver: str, status: Status) -> Callable[[Planes], cycle_mean.CycleSearch]:
     if solver == "graph":
         return lambda planes: cycle_mean.worst_cycle(planes, status)
-    from revpref.fitting import pyomo_margin
     from revpref.numerics.modelled import ModelSolver
 
     program_solver = ModelSolver(solver)
@@ -152,7 +151,6 @@ def fit_customized(
     x: Array, p: Array, sign: float, solver: str, tolerance: float, customize: Callable[[Any], None], status: Status
 ) -> Verdict:
     """Solve under a user's additions, and judge the intercepts that come out."""
-    from revpref.fitting import pyomo_margin
     from revpref.numerics.modelled import ModelSolver
 
     units = Units.of(x, p)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from revpref.fitting import first_order, nearest, outliers
 from revpref.fitting.results import Fit
 from revpref.functions.base import sign_of
 from revpref.functions.piecewise import Tangents
@@ -82,8 +83,6 @@ def fit(
     >>> sorted(rp.fit([0, 1], [3, 1]).cycle)
     [0, 1]
     """
-    from revpref.fitting import first_order, nearest, outliers  # numba is slow to import.
-
     sign = sign_of(shape)
     _check_options(p, solver, tolerance, values, loss, customize)
     check_same_rows(x=x, values=values)

@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from revpref.fitting import assignment, outliers
 from revpref.fitting.front import check_tolerance, checked_rows
+from revpref.fitting.planes import Units
 from revpref.fitting.results import Matching
 from revpref.functions.base import sign_of
 from revpref.support import limits
@@ -40,9 +42,6 @@ def match(x: Any, p: Any, *, shape: Shape = "convex", tolerance: float = 1e-9) -
     >>> best.permutation.tolist(), best.gain
     ([1, 0, 2], 3.0)
     """
-    from revpref.fitting import assignment, outliers  # numba is slow to import.
-    from revpref.fitting.planes import Units
-
     x, p = checked_rows(x, p)
     check_tolerance(tolerance)
     limits.MATCHING_ROWS.check(len(x))

@@ -13,6 +13,7 @@ from revpref.functions.recovered import TasteMix
 from revpref.functions.separable import Log, Power
 from revpref.numerics import spending
 from revpref.numerics.convex import KINK_TOLERANCE
+from revpref.numerics.tastes import mixed_shares
 from revpref.support.arrays import Array, row_dots, show
 from revpref.support.errors import InputError, SolverError
 
@@ -84,8 +85,6 @@ def _(utility: Power, prices: Array, budgets: Array) -> Array:
 
 @_by_formula.register
 def _(utility: DisappointmentAversion, prices: Array, budgets: Array) -> Array:
-    from revpref.numerics.tastes import mixed_shares  # numba is slow to import.
-
     weights = np.log(utility.probabilities)
     taste = np.r_[-np.log(utility.risk_aversion), utility.disappointment, weights, 0 * weights]
     return _bought(mixed_shares(taste[None], np.ones(1), np.log(prices)), prices, budgets)

@@ -10,6 +10,7 @@ import numpy as np
 from revpref.functions.aggregators import CobbDouglas, Scale
 from revpref.functions.base import Form, Function, convex_form, positive
 from revpref.numerics.convex import KINK_TOLERANCE, Convex
+from revpref.numerics.tastes import certainty_equivalents
 from revpref.support.arrays import Array, vector
 from revpref.support.errors import InputError
 from revpref.support.labels import in_order, labels_of
@@ -146,8 +147,6 @@ class _DisappointmentAversion(Form[DisappointmentAversion]):
     least, kinked = 0.0, True
 
     def _levels(self, x: Array) -> tuple[Array, Array]:
-        from revpref.numerics.tastes import certainty_equivalents  # numba is slow to import.
-
         family = self.family
         return certainty_equivalents(x, family.probabilities, 1 - family.risk_aversion, family.disappointment)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from revpref.functions.base import OwnForm
 from revpref.numerics.spending import above_subsistence
+from revpref.numerics.tastes import log_cost, mixed_shares
 from revpref.numerics.virtual_prices import cheapest_logs
 from revpref.support.arrays import Array, numbers, row_dots, table, vector
 from revpref.support.errors import InputError
@@ -35,13 +36,9 @@ class TasteMix(OwnForm):
             raise InputError("should be shares, of tastes whose disappointment aversion is not negative", "weights")
 
     def shares(self, log_prices: Array) -> Array:
-        from revpref.numerics.tastes import mixed_shares  # numba is slow to import.
-
         return np.asarray(mixed_shares(self.tastes, self.weights, np.ascontiguousarray(log_prices)))
 
     def log_cost(self, log_prices: Array) -> Array:
-        from revpref.numerics.tastes import log_cost
-
         return np.asarray(log_cost(self.tastes, self.weights, np.ascontiguousarray(log_prices)))
 
     def demand(self, prices: Array, budgets: Array) -> Array:

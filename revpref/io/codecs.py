@@ -7,14 +7,20 @@ from typing import Any
 import numpy as np
 
 from revpref import functions
-from revpref.agents import Agent, Buyer, Consumer, ContractAgent, Drifting, Market, Population, RoutingAgent
-from revpref.agents.base import configure
-from revpref.agents.buyer import BUYER
+from revpref.agents.base import Agent, configure
+from revpref.agents.buyer import BUYER, Buyer
+from revpref.agents.consumer import Consumer
+from revpref.agents.contract import ContractAgent
 from revpref.agents.demand_estimate import Estimate
 from revpref.agents.demand_twin import DemandTwin, Source
+from revpref.agents.drifting import Drifting
 from revpref.agents.latency_twin import LatencyTwin
-from revpref.agents.routing import ROUTING
-from revpref.domains import Box, Flows, Hull, Polytope, Simplex
+from revpref.agents.market import Market
+from revpref.agents.population import Population
+from revpref.agents.routing import ROUTING, RoutingAgent
+from revpref.domains.flows import Flows
+from revpref.domains.hull import Hull
+from revpref.domains.polyhedra import Box, Polytope, Simplex
 from revpref.functions.conjugate import ComplementIndex, Conjugate, PriceIndex
 from revpref.functions.demand_system import DemandSystem
 from revpref.functions.piecewise import Tangents
@@ -22,8 +28,8 @@ from revpref.functions.recovered import TasteMix
 from revpref.functions.ridges import Ridges
 from revpref.functions.splines import Splines
 from revpref.functions.surplus import LogitSurplus
-from revpref.observations import Observations
 from revpref.observations.covariates import Covariates
+from revpref.observations.record import Observations
 from revpref.observations.terms import Term
 from revpref.support.errors import InputError
 from revpref.traffic.evidence import Evidence

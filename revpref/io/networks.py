@@ -11,8 +11,9 @@ from xml.etree import ElementTree
 import numpy as np
 
 from revpref.io import gmns, tntp
+from revpref.io.cells import folded
 from revpref.io.link_tables import HEAD, TAIL, has, node_pairs, numbers_or_blanks
-from revpref.io.tables import Table, folded, read_table
+from revpref.io.tables import Table, read_table
 from revpref.io.tntp import Rows
 from revpref.support.errors import InputError, warn
 from revpref.support.files import read_bytes

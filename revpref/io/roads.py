@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from revpref.agents import RoutingAgent
-from revpref.agents.routing import traffic_of
-from revpref.domains import Flows, network_of
+from revpref.agents.routing import RoutingAgent, traffic_of
+from revpref.domains.flows import Flows, network_of
 from revpref.io.networks import Nodes
 from revpref.io.tntp import Rows
 from revpref.support.errors import InputError, suggest, warn

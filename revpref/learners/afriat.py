@@ -7,12 +7,14 @@ from typing import Annotated
 
 import numpy as np
 
-from revpref.agents import Agent, Consumer
+from revpref.agents.base import Agent
+from revpref.agents.consumer import Consumer
+from revpref.fitting.afriat import afriat_numbers
 from revpref.fitting.front import check_solver
 from revpref.functions.piecewise import Tangents
 from revpref.learners.base import BuiltInLearner
-from revpref.observations import Observations, on_sale
 from revpref.observations.budgets import budget_prices, spent
+from revpref.observations.record import Observations, on_sale
 from revpref.support import limits
 from revpref.support.options import about
 
@@ -50,8 +52,6 @@ class Afriat(BuiltInLearner):
         check_solver(self.solver)
 
     def _learn(self, seen: Observations) -> Agent:
-        from revpref.fitting.afriat import afriat_numbers  # numba is slow to import.
-
         limits.GROUP_ROUNDS.check(len(seen))
         budgets, choices = spent(seen), seen.choices
         # A good that was not on sale gets a price at which no amount ever bought of it was affordable.

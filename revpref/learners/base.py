@@ -4,13 +4,13 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from revpref.agents import Agent
+from revpref.agents.base import Agent
 from revpref.agents.kinds import KINDS, slopes_of
-from revpref.domains import Domain, region_of
+from revpref.domains.base import Domain, region_of
 from revpref.domains.polyhedra import clipped
-from revpref.functions import Function
+from revpref.functions.base import Function
 from revpref.numerics.polyhedra import Polyhedron
-from revpref.observations import Observations, domain_of
+from revpref.observations.record import Observations, domain_of
 from revpref.support import limits
 from revpref.support.arrays import row_dots
 from revpref.support.blas import one_blas_thread

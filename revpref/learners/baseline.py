@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from revpref.agents import Agent
+from revpref.agents.base import Agent
 from revpref.agents.kinds import slopes_of
-from revpref.observations import Observations
+from revpref.observations.record import Observations
 from revpref.support.arrays import Array, levelled, row_dots, spread
 from revpref.support.errors import SolverError, warn
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from revpref.observations import Observations, seen_cells
+from revpref.observations.record import Observations, seen_cells
 from revpref.support.arrays import Array
 from revpref.traffic.evidence import count_units
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import numpy as np
 
-from revpref.agents import Agent
+from revpref.agents.base import Agent
 from revpref.agents.demand_estimate import Estimate
 from revpref.agents.demand_twin import DemandTwin
 from revpref.functions.demand_system import LEVEL, Demands, DemandSystem
@@ -16,8 +16,8 @@ from revpref.learners.base import BuiltInLearner
 from revpref.learners.demand_errors import IDENTIFIED, PriceEffects, covariance_roots, persistence, scatters
 from revpref.learners.demand_fit import Regression
 from revpref.learners.demand_panel import Panel, usual_values, with_calendar
-from revpref.observations import Observations, on_sale
 from revpref.observations.covariates import Covariates
+from revpref.observations.record import Observations, on_sale
 from revpref.support import limits
 from revpref.support.arrays import Array
 from revpref.support.blas import one_blas_thread

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from revpref.functions.demand_system import DemandSystem, Situations
-from revpref.observations import Observations, covariates_of, on_sale
 from revpref.observations.covariates import Covariates, alike, is_text
+from revpref.observations.record import Observations, covariates_of, on_sale
 from revpref.observations.terms import LAST_PRICE, SEASON, TREND, Term, columns
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, warn

@@ -5,15 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Annotated
 
-from revpref.agents import Agent
+from revpref.agents.base import Agent
 from revpref.agents.kinds import KINDS
-from revpref.domains import Domain, Hull, region_of
+from revpref.domains.base import Domain, region_of
+from revpref.domains.hull import Hull
 from revpref.fitting import fit
 from revpref.fitting.front import check_solver
 from revpref.learners.base import BuiltInLearner, shape_of, twin_of
 from revpref.learners.baseline import warn_if_regression_wins
 from revpref.numerics.polyhedra import Polyhedron
-from revpref.observations import Observations
+from revpref.observations.record import Observations
 from revpref.support.options import about
 
 

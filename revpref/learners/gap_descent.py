@@ -9,7 +9,7 @@ import numpy as np
 
 from revpref.domains.network import Network
 from revpref.domains.shortest_paths import shortest_flows
-from revpref.observations import Observations
+from revpref.observations.record import Observations
 from revpref.support.arrays import Array
 from revpref.support.progress import Status
 from revpref.traffic.latencies import Beckmann

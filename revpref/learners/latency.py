@@ -7,11 +7,12 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from revpref.agents import Agent, RoutingAgent
-from revpref.agents.routing import Behaviour
-from revpref.domains import Flows
+from revpref.agents.base import Agent
+from revpref.agents.routing import Behaviour, RoutingAgent
+from revpref.domains.flows import Flows
+from revpref.learners import latency_fits
 from revpref.learners.base import BuiltInLearner
-from revpref.observations import Observations
+from revpref.observations.record import Observations
 from revpref.support import limits
 from revpref.support.arrays import Array, vector
 from revpref.support.errors import InputError, LearningError
@@ -92,8 +93,6 @@ class Latency(BuiltInLearner):
             raise InputError(f"the plan is for another network: it has {planned:,} links, not {goods:,}.", "prior")
 
     def _learn(self, seen: Observations) -> Agent:
-        from revpref.learners import latency_fits  # numba is slow to import.
-
         if not isinstance(seen.domain, Flows):
             network = "rp.Flows(links, demand)" if self.prior is None else "plan.domain"
             raise InputError(f"Latency needs the network: give the observations domain={network}.")

@@ -12,7 +12,7 @@ from revpref.domains.network import Network
 from revpref.learners.latency_centring import centring_shift
 from revpref.learners.latency_priors import busiest_flows, toll_unit
 from revpref.numerics.least_squares import Damping, Trial, bounded_step
-from revpref.observations import Observations
+from revpref.observations.record import Observations
 from revpref.support.arrays import Array
 from revpref.support.compiled import on_all_cores
 from revpref.support.errors import SolverError

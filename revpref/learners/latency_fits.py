@@ -4,16 +4,15 @@ from typing import cast
 
 import numpy as np
 
-from revpref.agents import RoutingAgent
 from revpref.agents.latency_twin import LatencyTwin
-from revpref.agents.routing import Behaviour
-from revpref.domains import Flows, network_of
+from revpref.agents.routing import Behaviour, RoutingAgent
+from revpref.domains.flows import Flows, network_of
 from revpref.learners import latency_priors as priors
 from revpref.learners.calibration import LEAST_NOISE, SMALL_LINKS, TIME_SPREAD, Calibration
 from revpref.learners.counts import Counts
 from revpref.learners.gap_descent import least_gap
 from revpref.learners.latency_exact import exact_fit
-from revpref.observations import Observations
+from revpref.observations.record import Observations
 from revpref.support import limits
 from revpref.support.arrays import Array
 from revpref.support.errors import warn

@@ -3,10 +3,9 @@
 import numpy as np
 from scipy.optimize import nnls
 
-from revpref.agents import RoutingAgent
-from revpref.agents.routing import traffic_of
-from revpref.domains import Flows, network_of
-from revpref.observations import Observations
+from revpref.agents.routing import RoutingAgent, traffic_of
+from revpref.domains.flows import Flows, network_of
+from revpref.observations.record import Observations
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, warn
 from revpref.traffic.latencies import Beckmann

@@ -7,14 +7,14 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from revpref.agents import Agent
+from revpref.agents.base import Agent
 from revpref.agents.kinds import KINDS, slopes_of
 from revpref.fitting import fit
-from revpref.functions import PiecewiseLinear
+from revpref.functions.piecewise import PiecewiseLinear
 from revpref.learners.base import BuiltInLearner, twin_of
 from revpref.learners.cutting_planes import minimize_with_cuts
 from revpref.learners.fcf import planar_domain
-from revpref.observations import Observations
+from revpref.observations.record import Observations
 from revpref.support.arrays import Array, row_dots
 from revpref.support.errors import LearningError
 from revpref.support.options import Whole, about

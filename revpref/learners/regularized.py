@@ -7,9 +7,9 @@ from typing import Annotated, Literal, cast
 
 import numpy as np
 
-from revpref.agents import Agent
+from revpref.agents.base import Agent
 from revpref.agents.kinds import slopes_of
-from revpref.domains import region_of
+from revpref.domains.base import region_of
 from revpref.learners.base import BuiltInLearner, bounded_domain, need_rounds, polyhedron_of, shape_of, twin_of
 from revpref.learners.baseline import warn_if_regression_wins
 from revpref.learners.cutting_planes import minimize_with_cuts
@@ -18,7 +18,7 @@ from revpref.learners.gradient_losses import GradientLoss
 from revpref.learners.units import without_copies
 from revpref.numerics.polyhedra import Polyhedron
 from revpref.numerics.response import best_choices
-from revpref.observations import Observations
+from revpref.observations.record import Observations
 from revpref.support.arrays import Array, in_blocks, levelled, row_dots
 from revpref.support.errors import SolverError, warn
 from revpref.support.options import Real, Whole, about

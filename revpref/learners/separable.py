@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from revpref.agents import Agent
+from revpref.agents.base import Agent
 from revpref.agents.kinds import slopes_of
 from revpref.functions.splines import Splines
 from revpref.learners.base import BuiltInLearner, bounded_domain, polyhedron_of, shape_of, twin_of
@@ -16,7 +16,7 @@ from revpref.learners.gradient_losses import GradientLoss
 from revpref.learners.separability import dependent_good
 from revpref.learners.units import least_bends, paired_units, without_copies
 from revpref.numerics.polyhedra import BoxRegion, Polyhedron, SimplexRegion
-from revpref.observations import Observations
+from revpref.observations.record import Observations
 from revpref.support.arrays import Array, in_blocks
 from revpref.support.errors import warn
 

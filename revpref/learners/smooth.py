@@ -7,7 +7,7 @@ from typing import Annotated
 
 import numpy as np
 
-from revpref.agents import Agent
+from revpref.agents.base import Agent
 from revpref.agents.kinds import slopes_of
 from revpref.learners import ridge_model
 from revpref.learners.base import BuiltInLearner, bounded_domain, polyhedron_of, shape_of, twin_of
@@ -16,7 +16,7 @@ from revpref.learners.ridge_model import RidgeModel
 from revpref.learners.training import NormalEquations, Schedule, Trained, blocks, train
 from revpref.learners.units import least_bends, paired_units, without_copies
 from revpref.numerics.polyhedra import Polyhedron
-from revpref.observations import Observations
+from revpref.observations.record import Observations
 from revpref.support.arrays import Array, row_dots
 from revpref.support.options import Whole, about
 

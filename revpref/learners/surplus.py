@@ -8,9 +8,9 @@ from typing import Annotated, cast
 
 import numpy as np
 
-from revpref.agents import Agent
+from revpref.agents.base import Agent
 from revpref.agents.kinds import slopes_of
-from revpref.domains import region_of
+from revpref.domains.base import region_of
 from revpref.functions.conjugate import Conjugate
 from revpref.learners.base import BuiltInLearner, bounded_domain, shape_of, twin_of
 from revpref.learners.choice_errors import ChoiceErrors
@@ -20,7 +20,7 @@ from revpref.learners.surplus_search import search
 from revpref.learners.units import paired_units, without_copies
 from revpref.numerics.conjugate import Constraints
 from revpref.numerics.polyhedra import Polyhedron, SimplexRegion
-from revpref.observations import Observations
+from revpref.observations.record import Observations
 from revpref.support.arrays import row_dots
 from revpref.support.errors import SolverError
 from revpref.support.options import Whole, about

@@ -8,8 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit
 
-from revpref.functions import Function
-from revpref.functions.base import convex_form
+from revpref.functions.base import Function, convex_form
 from revpref.functions.conjugate import ComplementIndex, PriceIndex, cheapness
 from revpref.learners import ridge_model
 from revpref.learners.ridge_model import RidgeModel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from revpref.observations import Observations
+from revpref.observations.record import Observations
 from revpref.support.arrays import Array, levelled, row_dots
 
 _LEAST_SLOPE_SHARE = 0.2

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from revpref.agents import Agent, Consumer
+from revpref.agents.base import Agent
+from revpref.agents.consumer import Consumer
 from revpref.functions.recovered import TasteMix
 from revpref.learners.base import BuiltInLearner, check_learnable
-from revpref.observations import Observations
+from revpref.learners.taste_posterior import learn_tastes
 from revpref.observations.budgets import spent
+from revpref.observations.record import Observations
 from revpref.support.arrays import Array
 from revpref.support.blas import one_blas_thread
 
@@ -65,8 +67,6 @@ def pooled_consumers(groups: Mapping[str, Observations], *, pool: bool = True) -
 
 
 def _twins(groups: list[Observations], pool: bool) -> list[Agent]:
-    from revpref.learners.taste_posterior import learn_tastes  # numba is slow to import.
-
     budgets = [spent(seen) for seen in groups]
     bought = np.any([seen.choices.any(axis=0) for seen in groups], axis=0)
     if bought.sum() > 1:

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from revpref.domains import Box, Domain, Flows, network_of
-from revpref.domains.base import labels_in, same_domain
+from revpref.domains.base import Domain, labels_in, same_domain
+from revpref.domains.flows import Flows, network_of
+from revpref.domains.polyhedra import Box
 from revpref.observations.covariates import Covariates, checked_covariates, joined, named
 from revpref.observations.masks import masked
 from revpref.support.arrays import Array, vector

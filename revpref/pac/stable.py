@@ -7,11 +7,10 @@ from typing import Annotated
 
 import numpy as np
 
-from revpref.domains import region_of
-from revpref.learners import Regularized
+from revpref.domains.base import region_of
 from revpref.learners.base import check_fits
-from revpref.learners.regularized import Problem
-from revpref.observations import Observations, domain_of
+from revpref.learners.regularized import Problem, Regularized
+from revpref.observations.record import Observations, domain_of
 from revpref.pac.sizes import Draw, Trials, check_draw
 from revpref.support.arrays import Array, Seed
 from revpref.support.blas import one_blas_thread

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from revpref.agents.kinds import slopes_of
-from revpref.learners import Piecewise
-from revpref.learners.piecewise import Hinge, labelled_pieces
-from revpref.observations import Observations
+from revpref.learners.piecewise import Hinge, Piecewise, labelled_pieces
+from revpref.observations.record import Observations
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, LearningError
 

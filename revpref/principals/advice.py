@@ -4,10 +4,10 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from revpref.agents import Agent
+from revpref.agents.base import Agent
 from revpref.agents.residual import Residual
 from revpref.learners.base import check_fits
-from revpref.observations import Observations
+from revpref.observations.record import Observations
 from revpref.observations.rivals import at_rival_prices, rival_prices
 from revpref.principals.limits import PriceBox
 from revpref.principals.planner import Game

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from revpref.agents import Agent, model_of
+from revpref.agents.base import Agent, model_of
 from revpref.numerics.polyhedra import Polyhedron
-from revpref.observations import Observations, for_goods
+from revpref.observations.record import Observations, for_goods
 from revpref.principals.limits import PriceBox, price_box
 from revpref.principals.objective import Objective
 from revpref.principals.regret import Regret, regret_of

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from revpref.observations import Observations
+from revpref.observations.record import Observations
 from revpref.principals.advice import check_adviser, twin_for
 from revpref.principals.base import Design
 from revpref.principals.best_prices import best_prices

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from revpref.agents import Agent, model_of
+from revpref.agents.base import Agent, model_of
 from revpref.agents.traffic_model import Traffic
-from revpref.domains import Hull
+from revpref.domains.hull import Hull
 from revpref.principals.climbing import Best, climb
 from revpref.principals.limits import PriceBox
 from revpref.principals.tolls import best_tolls

@@ -8,10 +8,10 @@ from typing import Annotated, cast
 
 import numpy as np
 
-from revpref.domains import region_of
+from revpref.domains.base import region_of
 from revpref.domains.polyhedra import clipped
 from revpref.numerics.polyhedra import Polyhedron
-from revpref.observations import Observations, domain_of
+from revpref.observations.record import Observations, domain_of
 from revpref.principals.base import Design, Principal
 from revpref.principals.limits import High, Low, Only, PriceBox, price_box
 from revpref.principals.planner import Game, Planner

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from revpref.agents import Agent, model_of
+from revpref.agents.base import Agent, model_of
 from revpref.principals.advice import fading, twin_for
 from revpref.principals.best_prices import best_prices
 from revpref.principals.limits import PriceBox

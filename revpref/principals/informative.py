@@ -7,8 +7,8 @@ from typing import Annotated
 import numpy as np
 from scipy.optimize import nnls
 
-from revpref.agents import Agent
-from revpref.observations import Observations
+from revpref.agents.base import Agent
+from revpref.observations.record import Observations
 from revpref.principals.advice import Adviser, check_adviser, twin_for
 from revpref.principals.base import Design
 from revpref.principals.limits import High, Low, Only, PriceBox, price_box

@@ -7,7 +7,7 @@ import numpy as np
 
 from revpref.agents.kind import Kind
 from revpref.agents.kinds import KINDS
-from revpref.observations import Observations
+from revpref.observations.record import Observations
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError
 from revpref.support.labels import per_good

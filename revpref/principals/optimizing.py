@@ -9,7 +9,7 @@ from typing import Annotated
 import numpy as np
 
 from revpref.learners.base import estimates_mean
-from revpref.observations import Observations
+from revpref.observations.record import Observations
 from revpref.principals.advice import Adviser, check_adviser, strayed, twin_for
 from revpref.principals.base import Design
 from revpref.principals.best_prices import best_prices

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from revpref.observations import Observations, part_of
+from revpref.observations.record import Observations, part_of
 from revpref.principals.base import Design, Principal
 from revpref.principals.limits import High, Low, Only, PriceBox, price_box
 from revpref.principals.objective import Costs, Objective, Rewards, StockInTotal, StockPerRound

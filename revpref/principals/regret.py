@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from revpref.agents import Agent, model_of
-from revpref.agents.base import agent_in_round
+from revpref.agents.base import Agent, agent_in_round, model_of
 from revpref.agents.residual import Residual
 from revpref.principals.best_prices import best_nearby, best_prices
 from revpref.principals.climbing import Best

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from revpref.agents import Agent, goods_of, model_of
+from revpref.agents.base import Agent, goods_of, model_of
 from revpref.agents.residual import Residual
 from revpref.principals.best_prices import best_prices
 from revpref.principals.climbing import Best

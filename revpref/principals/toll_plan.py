@@ -9,6 +9,7 @@ from revpref.principals.advice import strayed
 from revpref.principals.best_prices import best_prices
 from revpref.principals.limits import PriceBox
 from revpref.principals.planner import Game
+from revpref.principals.sure_tolls import propose
 from revpref.support.arrays import Array
 from revpref.support.errors import warn
 from revpref.traffic.evidence import count_units
@@ -25,8 +26,6 @@ def next_tolls(learner: Any, game: Game, box: PriceBox, jitter: float, count: in
         return strayed(
             best_prices(twin, np.zeros(box.dimension), box, rng, hints).prices, box, jitter, game, count, rng
         )
-    from revpref.principals.sure_tolls import propose  # numba is slow to import.
-
     # Its own stream, so that weighing the doubt leaves the tolls as they were where there is none.
     doubts = rng.spawn(1)[0]
     last = game.rounds is not None and count == game.left

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from revpref.agents.traffic_model import Traffic
+from revpref.domains.network import Network
 from revpref.numerics.convex import Convex
 from revpref.principals.climbing import Best, climb
 from revpref.principals.limits import PriceBox
 from revpref.support.arrays import Array
-
-if TYPE_CHECKING:
-    from revpref.domains.network import Network
-    from revpref.traffic.equilibrium import Solved
+from revpref.traffic.equilibrium import Solved, solve
+from revpref.traffic.sensitivity import response_root
 
 _AT_CEILING = 1e-8
 _SEARCH_GAP = 1e-8
@@ -27,8 +24,6 @@ def externality(cost: Convex, flows: Array) -> Array:
 
 def time_saved_per_toll(network: Network, cost: Convex, solved: Solved, shipper: bool) -> Array:
     """Return how fast total travel time falls as each link's toll rises."""
-    from revpref.traffic.sensitivity import response_root
-
     root = response_root(network.roads, solved.paths, cost.link_hessian(solved.flows))
     social_costs = cost.convex_gradient(solved.flows[None])[0] + (0 if shipper else externality(cost, solved.flows))
     return root @ (root.T @ social_costs)
@@ -36,8 +31,6 @@ def time_saved_per_toll(network: Network, cost: Convex, solved: Solved, shipper:
 
 def best_tolls(traffic: Traffic, box: PriceBox, hints: Array | None) -> Best:
     """Marginal-cost tolls reach the system optimum. Where the limits forbid them, climb from nearby."""
-    from revpref.traffic.equilibrium import solve
-
     agent, domain, cost, none = traffic.agent, traffic.network, traffic.form(), np.zeros(box.dimension)
     shipper, latest = agent.behaviour == "shipper", traffic.equilibrium(none)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from revpref.io.market import Group
+from revpref.io.sales import Group
 from revpref.report.budget_plots import budget_picture, index_picture
 from revpref.report.drawing import COLOURS, house_style, panels, png
 from revpref.report.page import Section, page

@@ -12,8 +12,9 @@ from revpref.fitting.budget_indices import random_choices
 from revpref.fitting.budgets import STRICT, WEAK, components, cost_ratios, violating_rounds
 from revpref.functions.piecewise import Tangents
 from revpref.functions.recovered import TasteMix
-from revpref.io.market import Group
-from revpref.learners import Afriat, Utility
+from revpref.io.sales import Group
+from revpref.learners.afriat import Afriat
+from revpref.learners.utility import Utility
 from revpref.report.drawing import COLOURS, house_style, panels, png
 from revpref.support.arrays import Array
 

@@ -9,7 +9,7 @@ import pandas as pd
 from revpref.agents.demand_twin import DemandTwin
 from revpref.analysis.availability import offered
 from revpref.analysis.holdouts import Holdout
-from revpref.observations import covariates_of
+from revpref.observations.record import covariates_of
 from revpref.report.drawing import COLOURS, house_style, log_axis, panels, png, shared_legend
 
 MOST_GOODS = 24

@@ -10,7 +10,7 @@ from revpref.agents.demand_twin import DemandTwin
 from revpref.analysis.holdouts import Holdout
 from revpref.analysis.outlook import CAVEAT, PERSISTENT, SLOW
 from revpref.io.cells import listed
-from revpref.observations import on_sale
+from revpref.observations.record import on_sale
 from revpref.report.demand_plots import MOST_GOODS, elasticity_picture, fit_picture
 from revpref.report.drawing import COLOURS, house_style, log_axis, panels, png
 from revpref.report.page import Section, page, percent

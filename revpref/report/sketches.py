@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from revpref.agents import Agent, goods_of
-from revpref.domains import Flows, network_of
-from revpref.observations import Observations, seen_cells
+from revpref.agents.base import Agent, goods_of
+from revpref.domains.flows import Flows, network_of
+from revpref.observations.record import Observations, seen_cells
 
 _POINTS = 60
 

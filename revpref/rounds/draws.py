@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from revpref.agents import Agent, model_of
+from revpref.agents.base import Agent, model_of
 from revpref.numerics.polyhedra import BoxRegion
-from revpref.observations import Observations
+from revpref.observations.record import Observations
 from revpref.principals.base import Design, Principal, design_for
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from revpref.observations import Observations, by_round, unchecked
+from revpref.observations.record import Observations, by_round, unchecked
 from revpref.support.arrays import Array
 
 _COPIED_ROUNDS = 256

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from revpref.agents import Agent, model_of
-from revpref.agents.base import agent_in_round
-from revpref.observations import Observations, seen_cells, unchecked
+from revpref.agents.base import Agent, agent_in_round, model_of
+from revpref.observations.record import Observations, seen_cells, unchecked
 from revpref.principals.base import Principal, design_for
 from revpref.principals.planner import GAME, Game, Planner
 from revpref.rounds.draws import probe

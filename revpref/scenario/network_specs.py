@@ -8,9 +8,8 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from revpref.agents import RoutingAgent
 from revpref.agents.noise import Noise
-from revpref.agents.routing import ROUTING, Behaviour, Gap, Weight, traffic_of
+from revpref.agents.routing import ROUTING, Behaviour, Gap, RoutingAgent, Weight, traffic_of
 from revpref.io import networks
 from revpref.io.roads import routing_agent
 from revpref.io.tntp import Rows

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from revpref.agents import Agent
+from revpref.agents.base import Agent
 from revpref.functions import Function
-from revpref.observations import Observations, by_round, unchecked
+from revpref.observations.record import Observations, by_round, unchecked
 
 
 def packed(seen: Observations) -> dict[str, str]:

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from revpref.agents import Agent, model_of
-from revpref.agents.base import agent_in_round
+from revpref.agents.base import Agent, agent_in_round, model_of
 from revpref.agents.subclasses import is_built_in, overrides
 from revpref.support.arrays import Array, show
 

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from revpref.agents import Agent, Market, goods_of, model_of
-from revpref.domains import Flows
-from revpref.io.market import read_prices
+from revpref.agents.base import Agent, goods_of, model_of
+from revpref.agents.market import Market
+from revpref.domains.flows import Flows
+from revpref.io.price_tables import read_prices
 from revpref.learners import Latency, Learner
 from revpref.learners.base import check_fits
-from revpref.observations import part_of
+from revpref.observations.record import part_of
 from revpref.principals import ExploreThenCommit, Fixed, Informative, Optimizing, Principal
 from revpref.principals.base import design_for
 from revpref.principals.limits import price_box

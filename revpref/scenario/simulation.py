@@ -4,8 +4,8 @@ import threading
 import warnings
 from collections.abc import Generator, Iterator
 
-from revpref.agents import model_of
-from revpref.domains import Flows
+from revpref.agents.base import model_of
+from revpref.domains.flows import Flows
 from revpref.io.csv_text import csv_lines
 from revpref.report.sketches import sketch
 from revpref.scenario.played import Played, observation_rows

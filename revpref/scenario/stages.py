@@ -7,10 +7,10 @@ from typing import Any, cast
 
 import numpy as np
 
-from revpref.agents import Agent, goods_of
+from revpref.agents.base import Agent, goods_of
 from revpref.agents.kinds import KINDS
 from revpref.learners import Learner
-from revpref.observations import Observations
+from revpref.observations.record import Observations
 from revpref.principals import Principal
 from revpref.principals.base import Design
 from revpref.principals.limits import PriceBox, price_box

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from revpref import pac
-from revpref.agents import Agent, model_of
+from revpref.agents.base import Agent, model_of
 from revpref.functions import PiecewiseLinear
 from revpref.functions.base import convex_form
 from revpref.learners import Learner, Piecewise, Regularized, Separable
 from revpref.numerics.polyhedra import BoxRegion
-from revpref.observations import Observations
+from revpref.observations.record import Observations
 from revpref.pac.sizes import miss_rate_bound
 from revpref.principals import Principal, Probe, Random
-from revpref.rounds import design_of
+from revpref.rounds.draws import design_of
 from revpref.scenario.settings import Checks, Scoring
 from revpref.support.errors import InputError
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from revpref.agents import Agent, model_of
+from revpref.agents.base import Agent, model_of
 from revpref.agents.consumer import ConsumerModel
-from revpref.observations import Observations
+from revpref.observations.record import Observations
 from revpref.support.arrays import Array, row_dots, show
 from revpref.support.errors import SolverError
 from revpref.testing.properties import Trial, Violation, check_cycles, rounds_shown

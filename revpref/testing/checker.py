@@ -9,9 +9,11 @@ import hypothesis
 import numpy as np
 from hypothesis import strategies as st
 
-from revpref.agents import Agent, Market, Population, model_of
+from revpref.agents.base import Agent, model_of
 from revpref.agents.consumer import ConsumerModel
-from revpref.observations import Observations
+from revpref.agents.market import Market
+from revpref.agents.population import Population
+from revpref.observations.record import Observations
 from revpref.support.arrays import Array, show
 from revpref.support.errors import InputError
 from revpref.support.labels import per_good

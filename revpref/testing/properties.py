@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from revpref.agents import Agent, model_of
+from revpref.agents.base import Agent, model_of
 from revpref.agents.kinds import KINDS
 from revpref.agents.model import FEASIBLE
 from revpref.agents.traffic_model import Traffic
 from revpref.numerics.polyhedra import BoxRegion, Polyhedron
 from revpref.numerics.regions import HullRegion
 from revpref.numerics.response import best_choices
-from revpref.observations import Observations
+from revpref.observations.record import Observations
 from revpref.support.arrays import Array, row_dots, show
 from revpref.support.errors import InputError, SolverError, UnboundedError
 

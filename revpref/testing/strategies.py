@@ -8,11 +8,15 @@ import numpy as np
 from hypothesis import strategies as st
 
 from revpref import functions
-from revpref.agents import Agent, Buyer, Consumer, ContractAgent, RoutingAgent
+from revpref.agents.base import Agent
+from revpref.agents.buyer import Buyer
+from revpref.agents.consumer import Consumer
+from revpref.agents.contract import ContractAgent
 from revpref.agents.kinds import KINDS
-from revpref.domains import Box, Polytope, Simplex
+from revpref.agents.routing import RoutingAgent
+from revpref.domains.polyhedra import Box, Polytope, Simplex
 from revpref.functions.base import shapes_of
-from revpref.observations import Observations
+from revpref.observations.record import Observations
 from revpref.support.arrays import Array, vector
 from revpref.support.errors import InputError, suggest
 from revpref.support.options import Shape

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from revpref.agents import Agent, model_of
+from revpref.agents.base import Agent, model_of
 from revpref.agents.model import FEASIBLE
 from revpref.functions.custom import Custom
 from revpref.numerics.polyhedra import Polyhedron, SimplexRegion

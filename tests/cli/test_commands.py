@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import revpref as rp
 from revpref.cli import app
-from revpref.io.market import Layout
+from revpref.io.sales import Layout
 from tests.support import ROOT
 
 AGENT = """

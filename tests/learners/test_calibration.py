@@ -6,7 +6,7 @@ import pytest
 from scipy.optimize import brentq
 
 import revpref as rp
-from revpref.domains import network_of
+from revpref.domains.flows import network_of
 from revpref.learners import Latency, calibration, latency_fits
 from revpref.traffic.variants import Variants
 from tests.support import rms
