@@ -8,7 +8,7 @@ from scipy.optimize import least_squares, lsq_linear
 
 import revpref as rp
 from revpref.learners.ridge_model import RidgeModel
-from revpref.numerics.least_squares import Damping, Trial, bounded_step
+from revpref.numerics.least_squares import Damping, TrialStep, bounded_step
 from revpref.numerics.response import BlackBox
 from revpref.support.blas import one_blas_thread
 
@@ -40,7 +40,7 @@ def descents(rng, name, rounds, goods, steps=20):
     def ours(theta):
         def attempt(level):
             moved = theta - np.linalg.solve(gram + level * np.mean(np.diag(gram)) * np.eye(len(gram)), errors @ flat)
-            return Trial(moved, errors @ errors - np.sum(residuals(moved) ** 2))
+            return TrialStep(moved, errors @ errors - np.sum(residuals(moved) ** 2))
 
         damping = Damping(1e-4)
         for _ in range(steps):

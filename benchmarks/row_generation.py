@@ -9,7 +9,7 @@ from scipy import optimize, sparse
 
 import revpref as rp
 from revpref.fitting.nearest import standardized
-from revpref.fitting.planes import Arcs, Planes, Units
+from revpref.fitting.planes import Arcs, PlaneGraph, Units
 from revpref.fitting.pyomo_margin import MarginModel
 from revpref.numerics.modelled import ModelSolver
 
@@ -20,7 +20,7 @@ def all_pairs(count):
 
 def margin_by_pyomo(x, p):
     units = Units.of(x, p)
-    planes = Planes(units.x(x), units.p(p), np.arange(len(x)))
+    planes = PlaneGraph(units.x(x), units.p(p), np.arange(len(x)))
     model = MarginModel(planes, ModelSolver("highs"))
     model.add(Arcs(*np.nonzero(np.arange(len(x))[:, None] != planes.owners)))
     return model.solve()[1] * units.scale

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from revpref.fitting import repairs
-from revpref.fitting.budget_indices import Panel
+from revpref.fitting.budget_indices import BudgetPanel
 from revpref.io.sales import Group, Stack
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, suggest
@@ -54,7 +54,7 @@ def quick_indices(groups: Sequence[Group], indices: Sequence[str]) -> dict[str, 
         starts = np.cumsum([0] + [len(group.rounds) for group in groups])
     if not prices.all():
         prices = np.where((prices == 0) & (choices == 0), np.inf, prices)
-    panel = Panel(np.ascontiguousarray(prices), np.ascontiguousarray(choices), starts)
+    panel = BudgetPanel(np.ascontiguousarray(prices), np.ascontiguousarray(choices), starts)
     passes, ccei, _ = panel.measure("garp").T
     found = {"garp": passes > 0, "ccei": ccei}
     if {"warp", "sarp", "violations"} & set(indices):

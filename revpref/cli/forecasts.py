@@ -54,9 +54,9 @@ def predict(
 ) -> None:
     """Predict demand and the change in consumer surplus, with intervals and model-free bounds."""
     from revpref import analysis
-    from revpref.cli.twin_inputs import Inputs
+    from revpref.cli.twin_inputs import TwinInputs
 
-    inputs = Inputs(model, observations, decimal, encoding, consumers=True)
+    inputs = TwinInputs(model, observations, decimal, encoding, consumers=True)
     table = analysis.predict(
         inputs.twins,
         inputs.sheet(prices),
@@ -101,9 +101,9 @@ def elasticities(
 ) -> None:
     """Show how much each good's sales answer each price, with intervals."""
     from revpref import analysis
-    from revpref.cli.twin_inputs import Inputs
+    from revpref.cli.twin_inputs import TwinInputs
 
-    inputs = Inputs(model, observations, decimal, encoding)
+    inputs = TwinInputs(model, observations, decimal, encoding)
     given = {"baseline": inputs.per_good("--baseline", baseline), "covariates": inputs.covariates(covariates)}
     table = analysis.elasticities(inputs.twins, confidence=confidence, observations=inputs.seen, **given)
     inputs.show_reading()
@@ -139,10 +139,10 @@ def price(
 ) -> None:
     """Find the most profitable prices under your rules, and what they would gain."""
     from revpref import analysis
-    from revpref.cli.twin_inputs import Inputs
+    from revpref.cli.twin_inputs import TwinInputs
     from revpref.report.price_page import price_changes, price_page, price_verdict
 
-    inputs = Inputs(model, observations, decimal, encoding)
+    inputs = TwinInputs(model, observations, decimal, encoding)
     texts = {"costs": costs, "low": low, "high": high, "baseline": baseline}
     texts |= {"min_margin": min_margin, "max_change": max_change}
     given = {name: inputs.per_good(f"--{name.replace('_', '-')}", text) for name, text in texts.items()}
@@ -180,10 +180,10 @@ def tax(
 ) -> None:
     """Find a tax's revenue, its cost to buyers, and the deadweight loss."""
     from revpref import analysis
-    from revpref.cli.twin_inputs import Inputs
+    from revpref.cli.twin_inputs import TwinInputs
     from revpref.report.price_page import totals
 
-    inputs = Inputs(model, observations, decimal, encoding)
+    inputs = TwinInputs(model, observations, decimal, encoding)
     table = analysis.tax(
         inputs.twins,
         inputs.per_good("--rates", rates),

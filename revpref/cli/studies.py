@@ -105,7 +105,7 @@ def _already(folder: "Folder") -> str:
 def _say_what_lies_ahead(study: "Study", out: Path, overwrite: bool) -> None:
     from revpref.scenario.caveats import doubts_about_agents
     from revpref.scenario.folder import Folder
-    from revpref.scenario.store import Store
+    from revpref.scenario.store import PartStore
 
     print(
         f"{study.file.name} is valid. Ahead: {study.runs:,} runs ({study.combinations:,} combinations x "
@@ -120,7 +120,7 @@ def _say_what_lies_ahead(study: "Study", out: Path, overwrite: bool) -> None:
     if overwrite:
         return
     try:
-        with closing(Store(out)) as store:
+        with closing(PartStore(out)) as store:
             if (folder := Folder(out, study, store)).complete or folder.finished:
                 print(_already(folder))
     except InputError as refusal:

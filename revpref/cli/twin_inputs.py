@@ -24,7 +24,7 @@ from revpref.support.files import write_text
 _MOST_NOTES = 5
 
 
-class Inputs:
+class TwinInputs:
     def __init__(
         self, model: Path, observations: Path | None, decimal: Any, encoding: str | None, consumers: bool = False
     ) -> None:

@@ -125,7 +125,7 @@ def money_pump(prices: Array, choices: Array) -> float:
 
 
 @dataclass(frozen=True)
-class Panel:
+class BudgetPanel:
     """Every group's rounds, one group after another. Group g has the rows ``starts[g]:starts[g + 1]``."""
 
     prices: Array
@@ -170,5 +170,5 @@ def random_choosers(prices: Array, choices: Array, draws: int, rng: np.random.Ge
     step, found = max(1, _AMOUNTS_AT_ONCE // prices.size), []
     for size in np.diff(np.r_[0:draws:step, draws]):
         chosen = random_choices(prices, choices, size, rng).reshape(-1, prices.shape[1])
-        found.append(Panel(np.tile(prices, (size, 1)), chosen, np.arange(size + 1) * len(prices)).measure(index))
+        found.append(BudgetPanel(np.tile(prices, (size, 1)), chosen, np.arange(size + 1) * len(prices)).measure(index))
     return np.vstack(found)

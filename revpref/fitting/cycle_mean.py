@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from revpref.fitting import howard
-from revpref.fitting.planes import Arcs, Planes, Units, rounding_error
+from revpref.fitting.planes import Arcs, PlaneGraph, Units, rounding_error
 from revpref.fitting.scan import MOST_ROWS_IN_NUMPY
 from revpref.fitting.table_search import search_table
 from revpref.support.arrays import Array
@@ -32,7 +32,7 @@ class Solution:
 class CycleSearch(Protocol):
     """A solved search: the worst cycle in the direction of its arcs, and the lowest offsets that it allows."""
 
-    planes: Planes
+    planes: PlaneGraph
 
     @property
     def cycle(self) -> Array: ...
@@ -49,7 +49,7 @@ class CycleSearch(Protocol):
 class SparseSearch:
     """Finds the worst cycle, with the lowest offsets that it allows (or, ``backward``, the highest)."""
 
-    def __init__(self, planes: Planes, cycle: Array, weights: Array, *, backward: bool = False) -> None:
+    def __init__(self, planes: PlaneGraph, cycle: Array, weights: Array, *, backward: bool = False) -> None:
         self.planes, self.backward = planes, backward
         if backward:
             cycle, weights = cycle[::-1], np.roll(weights, -1)[::-1]
@@ -110,7 +110,7 @@ class SparseSearch:
                 return total
 
 
-def worst_cycle(planes: Planes, status: Status = SILENT, start: tuple[Arcs, Arcs] | None = None) -> CycleSearch:
+def worst_cycle(planes: PlaneGraph, status: Status = SILENT, start: tuple[Arcs, Arcs] | None = None) -> CycleSearch:
     """Solve LP (8). ``start`` is a cycle believed worst, in order, and the arcs known to matter."""
     status("Finding the worst cycle")
     if len(planes.x) <= MOST_ROWS_IN_NUMPY:
@@ -153,4 +153,4 @@ def reordered_margins(x: Array, p: Array, orders: Array) -> Array:
         return np.full(len(orders), np.inf)
     if len(x) <= _MOST_ROWS_IN_FULL:
         return -units.scale * howard.complete_cycle_means(x, p, orders, rounding_error(x, p))
-    return units.scale * np.array([worst_cycle(Planes(x[order], p, np.arange(len(x)))).margin for order in orders])
+    return units.scale * np.array([worst_cycle(PlaneGraph(x[order], p, np.arange(len(x)))).margin for order in orders])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from revpref.fitting import cycle_mean, pyomo_margin
-from revpref.fitting.planes import Planes, Units
+from revpref.fitting.planes import PlaneGraph, Units
 from revpref.fitting.values import lower_envelope
 from revpref.support.arrays import EPS, Array, row_dots
 from revpref.support.progress import Status
@@ -50,8 +50,8 @@ class Sample:
         self.units = Units.of(x[order], p[order])
         self.repeats = len(self.source) < len(x)
 
-    def planes(self, labels: Array) -> Planes:
-        return Planes(self.units.x(self.x), self.units.p(self.p), labels)
+    def planes(self, labels: Array) -> PlaneGraph:
+        return PlaneGraph(self.units.x(self.x), self.units.p(self.p), labels)
 
     def heights(self, standard_heights: Array) -> Array:
         """Undo the change of units and origin, for every original row."""
@@ -98,7 +98,7 @@ def fit_gradients(x: Array, p: Array, solver: str, tolerance: float, status: Sta
     )
 
 
-def _searcher(solver: str, status: Status) -> Callable[[Planes], cycle_mean.CycleSearch]:
+def _searcher(solver: str, status: Status) -> Callable[[PlaneGraph], cycle_mean.CycleSearch]:
     if solver == "graph":
         return lambda planes: cycle_mean.worst_cycle(planes, status)
     from revpref.numerics.modelled import ModelSolver
@@ -116,7 +116,7 @@ def fit_heights(x: Array, p: Array, heights: Array, tolerance: float) -> Verdict
     away = x[source] - units.x_origin
     level = heights[source] - heights[source[0]] - away @ units.p_origin
     scale = units.scale or 1.0
-    planes = Planes(units.x(x[source]), units.p(p[source]), np.arange(len(source)))
+    planes = PlaneGraph(units.x(x[source]), units.p(p[source]), np.arange(len(source)))
     offsets = (level / scale - planes.heights(np.zeros(len(source))))[planes.first_rows]
     arcs = planes.violated_into(offsets, np.inf, 1)
     tails, rows = source[planes.first_rows[arcs.tails]], source[arcs.rows]
@@ -155,7 +155,7 @@ def fit_customized(
 
     units = Units.of(x, p)
     scale = units.scale or 1.0
-    planes = Planes(units.x(x), units.p(p), np.arange(len(x)))
+    planes = PlaneGraph(units.x(x), units.p(p), np.arange(len(x)))
     base = scale * planes.heights(np.zeros(len(x))) + (x - units.x_origin) @ units.p_origin
     offsets = pyomo_margin.customized(planes, ModelSolver(solver), customize, sign * base, sign * scale, status)
     alone = fit_gradients(x, p, "graph", tolerance, status)

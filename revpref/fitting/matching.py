@@ -50,7 +50,7 @@ def match(x: Any, p: Any, *, shape: Shape = "convex", tolerance: float = 1e-9) -
     for rows in outliers.ordinary_rows(np.hstack([x[best], p])):  # Far-off rows cost the others their digits.
         best[rows] = best[rows][assignment.best_pairing(x[best[rows]], p[rows])]
     cycles = assignment.cycles_of(best)
-    violations = [outliers.Violation.on_cycle(x, p, cycle) for cycle in cycles]
+    violations = [outliers.Breach.on_cycle(x, p, cycle) for cycle in cycles]
     gain = float(sum(violation.size * len(violation.rows) for violation in violations))
     plain = tolerance <= outliers.DEFAULT_TOLERANCE and any(violation.is_plain for violation in violations)
     if plain or gain > tolerance * scale * sum(map(len, cycles)):

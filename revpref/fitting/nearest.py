@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import isotonic_regression
 
-from revpref.fitting.planes import Arcs, Planes
+from revpref.fitting.planes import Arcs, PlaneGraph
 from revpref.numerics.quadratic import minimize_quadratic
 from revpref.support.arrays import Array, row_dots, spread
 from revpref.support.errors import SolverError, warn
@@ -136,7 +136,7 @@ def nearest_gradients(x: Array, p: Array, loss: str, solver: str, status: Status
         return Arcs(codes // count, codes % count)
 
     # Rows at one x may differ in gradient, but share their neighbours.
-    by_site = Planes(problem.x[problem.firsts], problem.p[problem.firsts], np.arange(len(problem.firsts)))
+    by_site = PlaneGraph(problem.x[problem.firsts], problem.p[problem.firsts], np.arange(len(problem.firsts)))
     near, opposite = by_site.neighbours(NEIGHBOURS)
     both, size = near + opposite, len(problem.firsts)
     linked = sparse.csr_array((np.ones(len(both)), (by_site.first_rows[both.tails], both.rows)), (size, size))
@@ -147,7 +147,7 @@ def nearest_gradients(x: Array, p: Array, loss: str, solver: str, status: Status
         pairs += new
         status(f"Finding the nearest gradients: {len(pairs):,} rows")
         heights, gradients = problem.solve(pairs, new)
-        planes = Planes(problem.x, gradients, np.arange(count))
+        planes = PlaneGraph(problem.x, gradients, np.arange(count))
         offsets = (heights - row_dots(problem.x, gradients))[planes.first_rows]
         violated = planes.violated_out_of(offsets, -_VIOLATION, NEW_ROWS) + planes.violated_into(
             offsets, -_VIOLATION, 2

@@ -30,7 +30,7 @@ _MOST_ROWS_MATCHED = 1000
 
 
 @dataclass(frozen=True)
-class Violation:
+class Breach:
     rows: Array
     size: float
     """Per row, in units of x times p."""
@@ -38,7 +38,7 @@ class Violation:
     """The size of the terms that it is made of."""
 
     @classmethod
-    def on_cycle(cls, x: Array, p: Array, rows: Array) -> "Violation":
+    def on_cycle(cls, x: Array, p: Array, rows: Array) -> "Breach":
         x, p = x[rows], p[rows]
         steps, turns = np.roll(x, -1, axis=0) - x, p - np.roll(p, 1, axis=0)
         terms = np.abs(p * steps) + np.abs(x * turns)
@@ -70,7 +70,7 @@ def reviewed(
     return replace(verdict, rationalizable=False, margin=-worst.size, cycle=worst.rows), False
 
 
-def warn_if_doubtful(violation: Violation, x: Array, p: Array | None, values: Array | None) -> bool:
+def warn_if_doubtful(violation: Breach, x: Array, p: Array | None, values: Array | None) -> bool:
     if p is None or values is not None:
         assert values is not None
         typical, whole = float(_deviations(values[:, None])[1][0]), float(values.std())
@@ -86,24 +86,24 @@ def warn_if_doubtful(violation: Violation, x: Array, p: Array | None, values: Ar
     return bool(doubtful)
 
 
-def _breach(violation: Violation) -> str:
+def _breach(violation: Breach) -> str:
     return f"rows {', '.join(map(str, violation.rows[:10]))} (from 0) break the fit by {violation.size:.3g}"
 
 
 def _violations(
     verdict: Verdict, judge: Callable[[Array], Verdict], x: Array, p: Array | None, values: Array | None
-) -> Iterator[Violation]:
+) -> Iterator[Breach]:
     """Yield the worst violation of all rows, then of those left each time the outliers are set aside."""
     subsets = ordinary_rows(np.column_stack([side for side in (x, p, values) if side is not None]))
     for worst in [verdict.cycle, *(rows[judge(rows).cycle] for rows in subsets)]:
         if len(worst) and values is not None:  # Outliers cost the margin its digits, so take it from these rows alone.
-            yield Violation(worst, -judge(worst).margin, _value_entries(x, p, values, worst))
+            yield Breach(worst, -judge(worst).margin, _value_entries(x, p, values, worst))
         elif len(worst) and p is not None:
-            yield Violation.on_cycle(x, p, worst)
+            yield Breach.on_cycle(x, p, worst)
     # Where most entries are huge, none is an outlier. The matching keeps the digits of the others.
     blind = p is not None and _LAST_DIGITS * x.std(axis=0) @ p.std(axis=0) > _PLAIN
     if p is not None and values is None and blind and len(x) <= _MOST_ROWS_MATCHED:
-        yield from (Violation.on_cycle(x, p, cycle) for cycle in cycles_of(best_pairing(x, p)))
+        yield from (Breach.on_cycle(x, p, cycle) for cycle in cycles_of(best_pairing(x, p)))
 
 
 def ordinary_rows(columns: Array) -> Iterator[Array]:

@@ -64,7 +64,7 @@ class Arcs:
         return Arcs(np.r_[self.tails, other.tails], np.r_[self.rows, other.rows])
 
 
-class Planes:
+class PlaneGraph:
     """Rows in standard units, each owned by a plane. Rows with one label share a plane."""
 
     def __init__(self, x: Array, p: Array, labels: Array) -> None:

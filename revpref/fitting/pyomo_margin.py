@@ -9,7 +9,7 @@ from pyomo.common.collections import ComponentSet
 from pyomo.repn import generate_standard_repn
 
 from revpref.fitting import cycle_mean
-from revpref.fitting.planes import Arcs, Planes
+from revpref.fitting.planes import Arcs, PlaneGraph
 from revpref.numerics.modelled import SOLVER_TOLERANCE, ModelSolver, linear_sum
 from revpref.support.arrays import EPS, Array
 from revpref.support.errors import SolverError
@@ -19,7 +19,7 @@ from revpref.support.progress import Status
 class MarginModel:
     """Maximise the margin. In standard units, since solvers drop tiny coefficients and choke on huge ones."""
 
-    def __init__(self, planes: Planes, solver: ModelSolver) -> None:
+    def __init__(self, planes: PlaneGraph, solver: ModelSolver) -> None:
         self.planes, self.solver = planes, solver
         self.model = model = pyo.ConcreteModel()
         model.offset = pyo.Var(range(planes.count))
@@ -66,7 +66,7 @@ def solver_error(offsets: Array) -> float:
     return SOLVER_TOLERANCE * max(1.0, float(np.abs(offsets).max()))
 
 
-def worst_cycle(planes: Planes, solver: ModelSolver, status: Status) -> cycle_mean.CycleSearch:
+def worst_cycle(planes: PlaneGraph, solver: ModelSolver, status: Status) -> cycle_mean.CycleSearch:
     """Solve the LP, then recompute its margin from its cycle, since LP solvers are only exact to 1e-7."""
     program = MarginModel(planes, solver)
     offsets, margin = program.generate_rows(status)
@@ -76,7 +76,7 @@ def worst_cycle(planes: Planes, solver: ModelSolver, status: Status) -> cycle_me
     return search
 
 
-def _tight_cycle(planes: Planes, arcs: Arcs, offsets: Array) -> Arcs:
+def _tight_cycle(planes: PlaneGraph, arcs: Arcs, offsets: Array) -> Arcs:
     """Strip away tight arcs that no tight arc leads into; what remains holds the binding cycle."""
     slacks, heads = planes.slacks(arcs, offsets), planes.owners[arcs.rows]
     tight = np.flatnonzero(slacks <= slacks.min() + 10 * SOLVER_TOLERANCE)
@@ -95,7 +95,7 @@ def _tight_cycle(planes: Planes, arcs: Arcs, offsets: Array) -> Arcs:
 
 
 def customized(
-    planes: Planes, solver: ModelSolver, customize: Callable[[Any], None], base: Array, unit: float, status: Status
+    planes: PlaneGraph, solver: ModelSolver, customize: Callable[[Any], None], base: Array, unit: float, status: Status
 ) -> Array:
     """Return the offsets under a user's additions. Row i's intercept is ``base[i] + unit * offset``."""
     program = MarginModel(planes, solver)
@@ -133,7 +133,7 @@ def _ignores_level(model: Any) -> bool:
     return True
 
 
-def lifted(planes: Planes, offsets: Array, margin: float) -> Array:
+def lifted(planes: PlaneGraph, offsets: Array, margin: float) -> Array:
     """Raise offsets just enough to reach ``margin``, where they miss it by no more than a solver's error."""
     raised = offsets.copy()
     for _ in range(planes.count):

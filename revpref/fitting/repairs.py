@@ -32,7 +32,7 @@ class Repair:
         return bool(self.changes.sum() <= self.least + _SAME_COST * len(self.changes))
 
 
-class _Problem(ABC):
+class _Knot(ABC):
     """Rounds that are all on cycles with one another."""
 
     def __init__(self, ratios: Array) -> None:
@@ -101,7 +101,7 @@ class _Problem(ABC):
         return changes, cover.least_cost, cover.optimal
 
 
-class _Dropping(_Problem):
+class _Dropping(_Knot):
     def arcs_left(self, changes: Array) -> Array:
         return (self.ratios < WEAK) & (changes == 0)[:, None]
 
@@ -116,7 +116,7 @@ class _Dropping(_Problem):
         return changes
 
 
-class _Cutting(_Problem):
+class _Cutting(_Knot):
     """Any cut at all removes a tie, so only strict arcs count. A round with no spending cannot be cut."""
 
     def __init__(self, ratios: Array, free: Array) -> None:

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from revpref.fitting.planes import Planes
+from revpref.fitting.planes import PlaneGraph
 from revpref.support.arrays import Array, in_blocks
 from revpref.support.progress import Status
 
 
-def arc_table(planes: Planes) -> Array:
+def arc_table(planes: PlaneGraph) -> Array:
     """Return the weight of the heaviest arc into each plane (a row) from each other plane (a column)."""
     order = np.argsort(planes.owners, kind="stable")
     owners, columns = planes.owners[order], np.ascontiguousarray(planes.slopes.T)
@@ -28,7 +28,7 @@ def arc_table(planes: Planes) -> Array:
 class TableSearch:
     """Finds the worst cycle, starting from ``cycle``, and the longest paths from it. Each node keeps one arc in."""
 
-    def __init__(self, planes: Planes, table: Array, cycle: Array) -> None:
+    def __init__(self, planes: PlaneGraph, table: Array, cycle: Array) -> None:
         self.planes, self.cycle = planes, cycle
         self._table, self._nodes = table, np.arange(planes.count)
         self._mean, self._least_gain = -np.inf, planes.rounding
@@ -99,7 +99,7 @@ def _cycles(parents: Array, doublings: int) -> list[Array]:
     return cycles
 
 
-def search_table(planes: Planes, cycle: Array | None) -> TableSearch:
+def search_table(planes: PlaneGraph, cycle: Array | None) -> TableSearch:
     """Solve LP (8), from a cycle believed worst or else from the worst pair."""
     table = arc_table(planes)
     if cycle is None:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import linalg
 
 from revpref.learners.counts import Counts
-from revpref.numerics.least_squares import Damping, Trial
+from revpref.numerics.least_squares import Damping, TrialStep
 from revpref.support.arrays import Array
 from revpref.support.progress import Status
 from revpref.traffic.equilibrium import Solved
@@ -43,7 +43,7 @@ SMALL_LINKS = 300
 
 
 @dataclass(frozen=True, eq=False)
-class _Local:
+class _LocalFlows:
     """The weighted squared error at a noise of 1, with half its gradient and Gauss-Newton curvature."""
 
     error: float
@@ -53,7 +53,7 @@ class _Local:
     weights: list[Array]
 
 
-class Calibration:
+class CountFit:
     """``prior.spreads`` of the constant terms are estimated along the way, unless the prior is pooled."""
 
     def __init__(self, variants: Variants, prior: Prior, counts: Counts, noise: float | None, status: Status) -> None:
@@ -115,7 +115,7 @@ class Calibration:
             if small and self.noise > 0.9 * before:
                 break
 
-    def _attempt(self, here: _Local, damping: float) -> Trial[tuple[Array, list[Solved]]]:
+    def _attempt(self, here: _LocalFlows, damping: float) -> TrialStep[tuple[Array, list[Solved]]]:
         factor = self.prior.factor(here.information, self.noise**-2, damping)
         step = self._step(factor, here)
         moved = self.parameters + np.clip(relative(step), -3, 3)
@@ -123,12 +123,12 @@ class Calibration:
         solved = self.variants.all(lambda k: self.variants.solve(moved, tolls[k], gap, here.solved[k]), len(tolls))
         error = sum(np.sum(here.weights[k] * self.counts.errors(k, one.flows) ** 2) for k, one in enumerate(solved))
         gain = self._loss(self.parameters, here.error) - self._loss(moved, error)
-        return Trial((moved, solved), gain)
+        return TrialStep((moved, solved), gain)
 
     def _loss(self, parameters: Array, error: float) -> float:
         return float(error / self.noise**2 + parameters @ self.prior.pull(parameters)) / 2
 
-    def _step(self, factor: Array, here: _Local) -> Array:
+    def _step(self, factor: Array, here: _LocalFlows) -> Array:
         gradient = here.gradient / self.noise**2 + self.prior.pull(self.parameters)
         return -linalg.cho_solve((factor, False), gradient, check_finite=False)
 
@@ -136,7 +136,7 @@ class Calibration:
     def _gap(self) -> float:
         return float(np.clip(1e-2 * self.noise**2, 1e-10, 1e-5))
 
-    def _linearised(self, offsets: Array) -> _Local:
+    def _linearised(self, offsets: Array) -> _LocalFlows:
         """Linearise each group of rounds at its own offset from the parameters, or on average at several."""
         variants, counts, groups = self.variants, self.counts, len(self.counts.tolls)
         copies = len(offsets) // groups
@@ -158,7 +158,7 @@ class Calibration:
         solved, weights, errors, slopes = map(list, zip(*parts))
         self.solved, self.steps, error = solved[::copies], self.steps + 1, sum(errors) / copies
         self.status(f"Calibrating: step {self.steps}, counts off by {np.sqrt(error / counts.cells):.2%}")
-        return _Local(error, np.sum(slopes, axis=0) / copies, information, self.solved, weights[::copies])
+        return _LocalFlows(error, np.sum(slopes, axis=0) / copies, information, self.solved, weights[::copies])
 
     def _reweigh_times(self, factor: Array) -> None:
         """Count the parameters that the data fix, and from those estimate the free-flow times' error (MacKay 1992)."""

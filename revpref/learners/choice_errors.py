@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.optimize import nnls
 
-from revpref.learners.surplus_model import SurplusModel
+from revpref.learners.surplus_model import SurplusParameters
 from revpref.learners.training import NormalEquations, blocks
 from revpref.numerics.conjugate import Constraints, Response, pass_through, respond
 from revpref.support.arrays import Array
@@ -34,7 +34,7 @@ class ChoiceErrors:
     decorrelation: Array
     informative: float
     _start: Array | None = None
-    _latest: tuple[SurplusModel, Response] | None = field(default=None, init=False)
+    _latest: tuple[SurplusParameters, Response] | None = field(default=None, init=False)
 
     @classmethod
     def of(cls, z: Array, choices: Array, constraints: Constraints, spreads: Array, *, sampled: bool) -> ChoiceErrors:
@@ -46,7 +46,7 @@ class ChoiceErrors:
         parts = {name: getattr(self, name)[chosen] for name in ("z", "choices", "deviations")}
         return replace(self, **parts, informative=self.informative * len(chosen) / len(self.z), _start=None)
 
-    def response(self, model: SurplusModel, **limits: int) -> Response:
+    def response(self, model: SurplusParameters, **limits: int) -> Response:
         if self._latest is None or self._latest[0] is not model:
             parts = []
             for block in blocks(len(self.z), len(self.constraints.limits) ** 2 + len(model.parameters)):
@@ -57,18 +57,18 @@ class ChoiceErrors:
             self._latest = model, Response(*map(np.concatenate, zip(*parts)))
         return self._latest[1]
 
-    def _residuals(self, model: SurplusModel) -> Array:
+    def _residuals(self, model: SurplusParameters) -> Array:
         return (self.choices - self.response(model).choices) / self.deviations @ self.decorrelation
 
-    def relative_residual(self, model: SurplusModel) -> float:
+    def relative_residual(self, model: SurplusParameters) -> float:
         return float(np.sqrt(np.mean(((self.choices - self.response(model).choices) / self.spreads) ** 2)))
 
-    def squared_error(self, model: SurplusModel) -> float:
+    def squared_error(self, model: SurplusParameters) -> float:
         with np.errstate(all="ignore"):  # A trial step may be wild, and is then given up soon.
             self.response(model, steps=_TRIAL_STEPS)
             return float(np.sum(self._residuals(model) ** 2))
 
-    def normal_equations(self, model: SurplusModel) -> NormalEquations:
+    def normal_equations(self, model: SurplusParameters) -> NormalEquations:
         residuals, (_, virtual, multipliers) = self._residuals(model), self.response(model)
         self._start, size = multipliers, len(model.parameters)
         gram, moment = np.zeros((size, size)), np.zeros(size)
@@ -83,7 +83,7 @@ class ChoiceErrors:
             moment += flat @ residuals[block].T.ravel()
         return NormalEquations(gram, moment, float(np.sum(residuals**2)), self.informative)
 
-    def reweighed(self, model: SurplusModel) -> ChoiceErrors:
+    def reweighed(self, model: SurplusParameters) -> ChoiceErrors:
         """Estimate the noise from the model's errors. Sampled outcomes get the multinomial's weights."""
         means, _, multipliers = self.response(model)
         errors, (count, d) = self.choices - means, means.shape

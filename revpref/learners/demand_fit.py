@@ -12,7 +12,7 @@ from scipy import linalg
 
 from revpref.functions.demand_system import LEVEL, LOYALTY, STEEPNESS, Demands, DemandSystem
 from revpref.learners.demand_panel import Panel, Store
-from revpref.numerics.least_squares import Damping, Trial, bounded_step
+from revpref.numerics.least_squares import Damping, TrialStep, bounded_step
 from revpref.support.arrays import Array
 from revpref.support.errors import SolverError
 
@@ -162,7 +162,7 @@ class Regression:
 
     def _attempt(
         self, curvature: Array, gradient: Array, blocks: list[Block], loss: float, damping: float
-    ) -> Trial[Point]:
+    ) -> TrialStep[Point]:
         inverses = [np.linalg.inv(block.own + damping * np.eye(len(block.own))) for block in blocks]
         curvature, gradient = _eliminated(curvature, gradient, blocks, inverses)
         rows = np.linalg.cholesky(curvature).T
@@ -174,7 +174,7 @@ class Regression:
             for offsets, block, inverse in zip(self.point.offsets, blocks, inverses)
         ]
         point = Point(self.point.shared + step, offsets)
-        return Trial(point, loss - self._loss(point))
+        return TrialStep(point, loss - self._loss(point))
 
     def _reweigh(self) -> None:
         """Measure the noise, its tails and its drift, and how much the stores repeat one another."""

@@ -11,7 +11,7 @@ from scipy.sparse.linalg import splu
 from revpref.domains.network import Network
 from revpref.learners.latency_centring import centring_shift
 from revpref.learners.latency_priors import busiest_flows, toll_unit
-from revpref.numerics.least_squares import Damping, Trial, bounded_step
+from revpref.numerics.least_squares import Damping, TrialStep, bounded_step
 from revpref.observations.record import Observations
 from revpref.support.arrays import Array
 from revpref.support.compiled import on_all_cores
@@ -27,7 +27,7 @@ _EXACT = 1e-8
 
 
 @dataclass(frozen=True)
-class _Local:
+class _LocalGaps:
     """A loss at some weights; ``expand`` returns its gradient g and a J with J'J its curvature."""
 
     loss: float
@@ -75,7 +75,7 @@ class _Traffic:
             return weights, misfit
         return (np.maximum(moved, floor), moved_misfit) if moved_misfit <= 10 * _EXACT else (weights, misfit)
 
-    def regret(self, weights: Array) -> _Local:
+    def regret(self, weights: Array) -> _LocalGaps:
         """How far the observed flows are from minimising the trial potential: convex in the weights."""
         function = self.function(weights)
         flows, size = self.equilibria(function), self.counts.sum() / self.counts.shape[1]
@@ -89,9 +89,9 @@ class _Traffic:
             rows = [self.responsiveness(function, flows[k], paths[k])[1] for k in rounds]
             return changes[rounds].sum(axis=0) / size, np.vstack([np.zeros(len(weights)), *rows]) / np.sqrt(size)
 
-        return _Local(float(regrets[rounds].sum() / size), expand)
+        return _LocalGaps(float(regrets[rounds].sum() / size), expand)
 
-    def misfit(self, weights: Array) -> _Local:
+    def misfit(self, weights: Array) -> _LocalGaps:
         """The squared relative error of the predicted counts, which noise does not bias."""
         function = self.function(weights)
         flows, unit = self.equilibria(function), np.sqrt(len(self.tolls)) * self.typical
@@ -105,7 +105,7 @@ class _Traffic:
                 rows.append(np.linalg.qr(root / unit[:, None], mode="r") @ mix)
             return gradient, np.vstack(rows)
 
-        return _Local(float(np.sum(errors**2) / 2), expand)
+        return _LocalGaps(float(np.sum(errors**2) / 2), expand)
 
 
 def _conserving(domain: Network, counts: Array, typical: Array) -> Array:
@@ -118,7 +118,7 @@ def _conserving(domain: Network, counts: Array, typical: Array) -> Array:
 
 
 def _attempt(
-    measure: Callable[[Array], _Local],
+    measure: Callable[[Array], _LocalGaps],
     weights: Array,
     floor: Array,
     used: Array,
@@ -126,15 +126,15 @@ def _attempt(
     gradient: Array,
     rows: Array,
     damping: float,
-) -> Trial[tuple[Array, _Local]]:
+) -> TrialStep[tuple[Array, _LocalGaps]]:
     step = np.zeros(len(weights))
     step[used] = bounded_step(gradient[used], rows[:, used], damping, (weights - floor)[used])
     there = measure(moved := np.maximum(weights + step, floor))
-    return Trial((moved, there), loss - there.loss, float(-gradient @ step - np.sum((rows @ step) ** 2) / 2))
+    return TrialStep((moved, there), loss - there.loss, float(-gradient @ step - np.sum((rows @ step) ** 2) / 2))
 
 
 def _descend(
-    measure: Callable[[Array], _Local], weights: Array, floor: Array, used: Array, steps: int, status: Status
+    measure: Callable[[Array], _LocalGaps], weights: Array, floor: Array, used: Array, steps: int, status: Status
 ) -> tuple[Array, float]:
     """Damped Newton steps on the ``used`` weights, which stay above their floor."""
     here, damping, history = measure(weights), Damping(1e-2, rise=5, tries=10, good_share=0.6), []

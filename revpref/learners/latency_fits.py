@@ -8,7 +8,7 @@ from revpref.agents.latency_twin import LatencyTwin
 from revpref.agents.routing import Behaviour, RoutingAgent
 from revpref.domains.flows import Flows, network_of
 from revpref.learners import latency_priors as priors
-from revpref.learners.calibration import LEAST_NOISE, SMALL_LINKS, TIME_SPREAD, Calibration
+from revpref.learners.calibration import LEAST_NOISE, SMALL_LINKS, TIME_SPREAD, CountFit
 from revpref.learners.counts import Counts
 from revpref.learners.gap_descent import least_gap
 from revpref.learners.latency_exact import exact_fit
@@ -44,7 +44,7 @@ def from_plan(
         np.where(np.arange(centre.powers.shape[1]), np.maximum(centre.powers, 0.5) * spread, TIME_SPREAD), demand_spread
     )
     with Status() as status:
-        fit = Calibration(Variants(network_of(domain), centre, demand_spread > 0), prior, Counts(seen), noise, status)
+        fit = CountFit(Variants(network_of(domain), centre, demand_spread > 0), prior, Counts(seen), noise, status)
         if domain.dimension > SMALL_LINKS and _are_exact(seen, demand_spread, noise):
             delays = _PLAN_RATE * prior.spreads * centre.coefficients * (centre.powers > 0)
             fit.finish(
@@ -56,7 +56,7 @@ def from_plan(
     return _calibrated_twin(seen, fit, plan.behaviour, plan.gap, planned)
 
 
-def _warn_if_far_from_plan(fit: Calibration) -> None:
+def _warn_if_far_from_plan(fit: CountFit) -> None:
     moved = np.sum((fit.parameters / fit.prior.deviations(len(fit.parameters))) ** 2)
     if moved > _SURPRISING_SPREADS**2 * max(fit.fitted, 3):
         warn(
@@ -77,12 +77,12 @@ def from_nothing(
         if not _are_exact(seen, demand_spread, noise):
             centre = priors.vague_latencies(seen, mixed, 0.3, 0.3, 0.03)
             prior = Prior(np.where(centre.powers, 1.0, 0.5), demand_spread, pooled=True)
-            fit = Calibration(Variants(network, centre, demand_spread > 0), prior, counts, noise, status)
+            fit = CountFit(Variants(network, centre, demand_spread > 0), prior, counts, noise, status)
             fit.run()
             return _calibrated_twin(seen, fit, behaviour)
         if domain.dimension > SMALL_LINKS:
             centre = _first_fit(seen, _vague_start(seen, powers[[0, -1]]), _vague_start(seen, mixed), status)
-            fit = Calibration(Variants(network, centre), _loose(centre), counts, None, status)
+            fit = CountFit(Variants(network, centre), _loose(centre), counts, None, status)
             fit.finish(centre)
             return _calibrated_twin(seen, fit, behaviour)
         latencies, residual = exact_fit(seen, network, powers, status)
@@ -131,7 +131,7 @@ def _evidence(counts: Counts, flows: list[Array], noise: float, prior: Prior) ->
 
 
 def _calibrated_twin(
-    seen: Observations, fit: Calibration, behaviour: Behaviour, gap: float | None = None, planned: Flows | None = None
+    seen: Observations, fit: CountFit, behaviour: Behaviour, gap: float | None = None, planned: Flows | None = None
 ) -> LatencyTwin:
     domain, variants, counts = cast("Flows", seen.domain), fit.variants, fit.counts
     positions = domain.positions or (planned and planned.positions)

@@ -41,7 +41,7 @@ class Frame:
 
 
 @dataclass(frozen=True)
-class SurplusModel:
+class SurplusParameters:
     """``index`` is empty, or holds logarithms: each good's level, each good's rate, a common rate, and the power.
 
     At zero, they make demand for each good fall with the square of its own price alone. For ``complements``, the
@@ -54,16 +54,16 @@ class SurplusModel:
     complements: bool = False
 
     @classmethod
-    def price_index(cls, frame: Frame, *, complements: bool = False) -> SurplusModel:
+    def price_index(cls, frame: Frame, *, complements: bool = False) -> SurplusParameters:
         d, none = len(frame.base), np.zeros(0, int)
         linear = replace(RidgeModel.quadratic(d), bends=np.zeros(0), bend_places=(none, none))
         return cls(frame, linear, np.zeros(2 * d + 2), complements)
 
     @classmethod
-    def quadratic(cls, frame: Frame) -> SurplusModel:
+    def quadratic(cls, frame: Frame) -> SurplusParameters:
         return cls(frame, replace(RidgeModel.quadratic(len(frame.base)), linear=frame.levels), np.zeros(0))
 
-    def with_both(self) -> SurplusModel:
+    def with_both(self) -> SurplusParameters:
         """Add a faint quadratic to a price index, or a faint index to a quadratic."""
         d, ridges, faint = len(self.frame.base), self.ridges, 0.2
         if len(self.index):
@@ -72,13 +72,13 @@ class SurplusModel:
         rest = replace(
             ridges, bends=np.sqrt(1 - faint) * ridges.bends, linear=ridges.linear - faint * self.frame.levels
         )
-        return SurplusModel(self.frame, rest, np.r_[np.full(d, np.log(faint)), np.zeros(d + 2)])
+        return SurplusParameters(self.frame, rest, np.r_[np.full(d, np.log(faint)), np.zeros(d + 2)])
 
     @property
     def parameters(self) -> Array:
         return np.concatenate([self.ridges.parameters, self.index])
 
-    def with_parameters(self, flat: Array) -> SurplusModel:
+    def with_parameters(self, flat: Array) -> SurplusParameters:
         split = len(flat) - len(self.index)
         index = np.clip(flat[split:], -_WIDEST_LOG, _WIDEST_LOG)
         return replace(self, ridges=self.ridges.with_parameters(flat[:split]), index=index)

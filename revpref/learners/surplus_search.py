@@ -8,10 +8,10 @@ import numpy as np
 from revpref.learners import ridge_model as ridge
 from revpref.learners import surplus_model as index
 from revpref.learners.choice_errors import ChoiceErrors
-from revpref.learners.surplus_model import Frame, SurplusModel
+from revpref.learners.surplus_model import Frame, SurplusParameters
 from revpref.learners.training import Schedule, Trained, train
 
-Fit = Trained[SurplusModel]
+Fit = Trained[SurplusParameters]
 _RISK = attrgetter("risk")
 
 _SEARCH_ENTRIES = 40_000
@@ -48,9 +48,9 @@ def _train(data: ChoiceErrors, start: Fit, steps: int) -> Fit:
 
 
 def _started(data: ChoiceErrors, frame: Frame) -> tuple[ChoiceErrors, Fit]:
-    starts = [SurplusModel.price_index(frame), SurplusModel.quadratic(frame)]
+    starts = [SurplusParameters.price_index(frame), SurplusParameters.quadratic(frame)]
     if len(frame.base) > 1 and frame.logarithmic.all():
-        starts.append(SurplusModel.price_index(frame, complements=True))
+        starts.append(SurplusParameters.price_index(frame, complements=True))
     fits = sorted((_train(data, Trained(model, _PRECISIONS, 0.3), 4) for model in starts), key=_RISK)
     data = data.reweighed(fits[0].model)
     best = min((_train(data, replace(fit, noise=1.0), 12) for fit in fits[:2]), key=_RISK)
@@ -81,7 +81,7 @@ def _grown(data: ChoiceErrors, best: Fit, rng: np.random.Generator) -> Fit:
     return best
 
 
-def _richer(model: SurplusModel, stage: int, data: ChoiceErrors, rng: np.random.Generator) -> SurplusModel:
+def _richer(model: SurplusParameters, stage: int, data: ChoiceErrors, rng: np.random.Generator) -> SurplusParameters:
     if stage == 0:
         return model.with_both()
     ridges, (means, z, _), d = model.ridges, data.response(model), data.z.shape[1]

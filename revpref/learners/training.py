@@ -10,7 +10,7 @@ from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, lapack
 
-from revpref.numerics.least_squares import Damping, Trial
+from revpref.numerics.least_squares import Damping, TrialStep
 from revpref.support.arrays import Array
 
 _BLOCK_ENTRIES = 2_000_000
@@ -105,7 +105,7 @@ def train(data: Data, start: Trained[M], steps: int, schedule: Schedule) -> Trai
     return Trained(model, precisions, noise, risk, freedom)
 
 
-def _attempt(data: Data, model: M, local: NormalEquations, prior: Array, reach: float, damping: float) -> Trial[M]:
+def _attempt(data: Data, model: M, local: NormalEquations, prior: Array, reach: float, damping: float) -> TrialStep[M]:
     theta, gram = model.parameters, local.gram
     system = cho_factor(gram + np.diag(prior + damping * reach + _ROUNDING * np.diag(gram)), check_finite=False)
     move = cho_solve(system, local.moment - prior * theta, check_finite=False)
@@ -113,4 +113,4 @@ def _attempt(data: Data, model: M, local: NormalEquations, prior: Array, reach: 
         turn = cho_solve(system, local.bend(move), check_finite=False)
         move = move + turn if np.linalg.norm(turn) < np.linalg.norm(move) / 2 else move
     moved = model.with_parameters(theta + move)
-    return Trial(moved, local.error + prior @ theta**2 - data.squared_error(moved) - prior @ (theta + move) ** 2)
+    return TrialStep(moved, local.error + prior @ theta**2 - data.squared_error(moved) - prior @ (theta + move) ** 2)

@@ -20,7 +20,7 @@ _MOST_GUESSES = 12
 
 
 @dataclass(frozen=True)
-class Trial(Generic[Point]):
+class TrialStep(Generic[Point]):
     """Where a step leads, how far the loss fell, and how far the linear model promised that it would."""
 
     point: Point
@@ -39,7 +39,7 @@ class Damping:
     good_share: float = 0.0
     """A step is good if it gains more than this share of what it promised."""
 
-    def step(self, attempt: Callable[[float], Trial[Point]]) -> Trial[Point] | None:
+    def step(self, attempt: Callable[[float], TrialStep[Point]]) -> TrialStep[Point] | None:
         """Call ``attempt`` with more and more damping. Return the first trial that gains, or None."""
         for _ in range(self.tries):
             try:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import Bounds, OptimizeResult
 
 from revpref.fitting import fit
-from revpref.optimize.oracle import GRADIENT_NOISE, WINDOW, Ending, Oracle, Point, Stop, stacked
+from revpref.optimize.oracle import GRADIENT_NOISE, WINDOW, Ending, Evaluation, Oracle, Stop, stacked
 from revpref.optimize.smcf import smcf
 from revpref.optimize.stabilized import AtAKink, stabilized
 from revpref.support import limits
@@ -94,7 +94,7 @@ def minimize(
     rows = np.flatnonzero([np.abs(slope).max() < _STEEPEST_FITTED for slope in gradients if doubtful])[: 10 * WINDOW]
     if len(rows) and not fit(x[rows], gradients[rows], tolerance=GRADIENT_NOISE, progress=False).rationalizable:
         ending, message = Ending.NOT_CONVEX, "The gradients contradict convexity: no convex function fits them."
-    result = _described(oracle.best or Point(start, np.full(len(start), np.nan), np.nan))
+    result = _described(oracle.best or Evaluation(start, np.full(len(start), np.nan), np.nan))
     result.update(success=ending == Ending.CONVERGED, status=int(ending), message=message, nit=max(oracle.steps - 1, 0))
     result.update(
         njev=oracle.calls,
@@ -170,7 +170,7 @@ def scipy_method(
     return minimize(lambda x: jac(x, *args), x0, lambda x: fun(x, *args), **options)
 
 
-def _described(point: Point) -> OptimizeResult:
+def _described(point: Evaluation) -> OptimizeResult:
     return OptimizeResult(x=point.x.copy(), fun=point.value, jac=point.gradient.copy())
 
 

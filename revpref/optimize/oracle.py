@@ -35,7 +35,7 @@ class Stop(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class Point:
+class Evaluation:
     x: Array
     gradient: Array
     value: float
@@ -49,11 +49,11 @@ class Oracle:
     lower: Array
     upper: Array
     max_calls: int
-    callback: Callable[[Point], Any] | None
+    callback: Callable[[Evaluation], Any] | None
 
     def __post_init__(self) -> None:
-        self.history: list[Point] = []
-        self.best: Point | None = None
+        self.history: list[Evaluation] = []
+        self.best: Evaluation | None = None
         self.calls = self.steps = 0
 
     def residual(self, x: Array, gradient: Array) -> float:
@@ -61,7 +61,7 @@ class Oracle:
         held = ((x <= self.lower) & (gradient > 0)) | ((x >= self.upper) & (gradient < 0))
         return float(np.abs(np.where(held, 0.0, gradient)).max())
 
-    def __call__(self, x: Array) -> Point:
+    def __call__(self, x: Array) -> Evaluation:
         if self.calls >= self.max_calls:
             raise Stop(
                 Ending.OUT_OF_CALLS, f"The stopping rule was not met in {self.calls} gradient calls. Raise max_calls."
@@ -78,12 +78,12 @@ class Oracle:
                 f"The gradient or value is NaN or infinite at {show(x)}. Set bounds that avoid it.",
                 ~np.isfinite(gradient),
             )
-        point = Point(x, gradient, value)
+        point = Evaluation(x, gradient, value)
         self.history.append(point)
         self._check_convexity(point)
         return point
 
-    def accept(self, point: Point) -> None:
+    def accept(self, point: Evaluation) -> None:
         self.best = point
         self.steps += 1
         if self.callback is not None:
@@ -92,7 +92,7 @@ class Oracle:
             except StopIteration:
                 raise Stop(Ending.CALLBACK, "The callback stopped the search.") from None
 
-    def _check_convexity(self, new: Point) -> None:
+    def _check_convexity(self, new: Evaluation) -> None:
         x, gradients, values = stacked(self.history[-WINDOW:])
         steps = new.x - x
         size = np.abs(gradients) + np.abs(new.gradient)
@@ -123,7 +123,7 @@ def _answer(name: str, function: Any, x: Array, size: int) -> Array:
         raise InputError(f"must return {size} number{'s' * (size > 1)}, not {answer!r:.60}", name) from None
 
 
-def stacked(points: list[Point]) -> tuple[Array, Array, Array]:
+def stacked(points: list[Evaluation]) -> tuple[Array, Array, Array]:
     return (
         np.array([p.x for p in points]),
         np.array([p.gradient for p in points]),

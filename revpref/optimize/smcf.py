@@ -4,7 +4,7 @@ import numpy as np
 
 from revpref.fitting import fit
 from revpref.numerics.linear import LinearProgram
-from revpref.optimize.oracle import WINDOW, Ending, Oracle, Point, Stop, stacked
+from revpref.optimize.oracle import WINDOW, Ending, Evaluation, Oracle, Stop, stacked
 from revpref.support.arrays import Array, row_dots, show
 
 _RANDOM_STARTS = 10
@@ -15,7 +15,7 @@ def smcf(oracle: Oracle, x0: Array, tol: float, radius: float, rng: np.random.Ge
     lower = np.where(np.isfinite(oracle.lower), oracle.lower, x0 - radius)
     upper = np.where(np.isfinite(oracle.upper), oracle.upper, x0 + radius)
 
-    def merit(point: Point) -> float:
+    def merit(point: Evaluation) -> float:
         return oracle.residual(point.x, point.gradient) if np.isnan(point.value) else point.value
 
     def visit(x: Array) -> None:

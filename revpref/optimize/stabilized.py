@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import nnls
 
-from revpref.optimize.oracle import WINDOW, Ending, Oracle, Point, Stop, stacked
+from revpref.optimize.oracle import WINDOW, Ending, Evaluation, Oracle, Stop, stacked
 from revpref.support.arrays import Array, row_dots
 
 _MOST_BAD_POINTS = 30
@@ -70,7 +70,7 @@ def _proximal_step(root: Array, gradients: Array, gaps: Array, below: Array, abo
     return _Step(turned, mix, promise)
 
 
-def _gaps(centre: Point, x: Array, gradients: Array, values: Array) -> tuple[Array, Array]:
+def _gaps(centre: Evaluation, x: Array, gradients: Array, values: Array) -> tuple[Array, Array]:
     """Return how far each plane passes under the centre, and the most that convexity allows that to be."""
     most = np.maximum(row_dots(gradients - centre.gradient, x - centre.x), 0)
     if np.isnan(centre.value):
@@ -86,7 +86,7 @@ class _Search:
         self.oracle, self.x0, self.tol = oracle, x0, tol
         oracle.accept(centre := oracle(x0))
         self.centre, self.stride = centre, 1.0
-        self.others: list[Point] = []
+        self.others: list[Evaluation] = []
         self.misses: deque[bool] = deque(maxlen=12)
         self.certified = self.restarts = self.bad_points = self.streak = 0
         self.diverging = False
@@ -101,7 +101,7 @@ class _Search:
         )
         self.kinked = self.scaled = False
 
-    def _flat(self, point: Point) -> bool:
+    def _flat(self, point: Evaluation) -> bool:
         return self.oracle.residual(point.x, point.gradient) <= self.tol
 
     def run(self) -> None:
@@ -167,7 +167,7 @@ class _Search:
         self.stride = max(10 * self.stride, _LEAST_RESTART * np.abs(self.centre.x).max())
         self._reset_metric()
 
-    def _adapt(self, step: _Step, trial: Point, success: bool, fall: float, residual: float, gap: float) -> None:
+    def _adapt(self, step: _Step, trial: Evaluation, success: bool, fall: float, residual: float, gap: float) -> None:
         self.misses.append(not success)
         self.streak = max(self.streak, 0) + 1 if success else min(self.streak, 0) - 1
         self.kinked = sum(self.misses) >= 5 or (self.kinked and any(self.misses))
@@ -184,7 +184,7 @@ class _Search:
         ):
             self.root = self.root * np.sqrt(2)
 
-    def _remember(self, step: _Step, trial: Point, success: bool) -> None:
+    def _remember(self, step: _Step, trial: Evaluation, success: bool) -> None:
         binding = {point for point, weight in zip([self.centre, *self.others], step.mix) if weight > 0}
         newest = self.centre if success else trial
         # The planes that bind move to the front, so the window drops those longest out of use.

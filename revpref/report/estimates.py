@@ -17,7 +17,7 @@ NEGLIGIBLE = 1e-12
 _OPENING_SHARE = 0.1
 
 
-class Estimate(NamedTuple):
+class Mean(NamedTuple):
     value: Any
     lower: Any
     upper: Any
@@ -26,7 +26,7 @@ class Estimate(NamedTuple):
 class Rate(NamedTuple):
     """The line log(mean) = intercept + slope.value * log(round), fitted over ``rounds``."""
 
-    slope: Estimate
+    slope: Mean
     intercept: float
     rounds: Array
 
@@ -36,12 +36,12 @@ def by_replication(rows: pd.DataFrame, column: str = "value") -> pd.DataFrame:
     return rows.groupby(["replication", "round"])[column].mean().unstack("round")
 
 
-def _around(value: Any, error: Any, count: Any, confidence: float) -> Estimate:
+def _around(value: Any, error: Any, count: Any, confidence: float) -> Mean:
     half = stdtrit(np.where(count > 1, count - 1, np.nan), (1 + confidence) / 2) * error
-    return Estimate(value, value - half, value + half)
+    return Mean(value, value - half, value + half)
 
 
-def mean_of(values: pd.DataFrame | pd.Series, confidence: float) -> Estimate:
+def mean_of(values: pd.DataFrame | pd.Series, confidence: float) -> Mean:
     """Return the mean of each column with Student's interval."""
     with np.errstate(invalid="ignore"):  # An infinite score has a mean, but no spread.
         return _around(values.mean(), values.sem(), values.count(), confidence)

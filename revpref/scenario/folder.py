@@ -15,7 +15,7 @@ from revpref.io.result_files import COLUMNS, read_rows, table_digests, write_man
 from revpref.report.study_page import write_study_report
 from revpref.scenario.growth import FIRST_RELEASE_RUNS, OUR_FILES, SKETCHES, change_since, refuse_loss, whole_manifest
 from revpref.scenario.results import Failure, Part, Task
-from revpref.scenario.store import Store
+from revpref.scenario.store import PartStore
 from revpref.scenario.study import Study
 from revpref.support.errors import InputError
 from revpref.support.files import replacing, write_text
@@ -35,7 +35,7 @@ def versions() -> dict[str, str]:
 class Folder:
     """Making one only reads. Earlier tables stay as they are, and can be opened, until ``join`` replaces them."""
 
-    def __init__(self, path: Path, study: Study, store: Store) -> None:
+    def __init__(self, path: Path, study: Study, store: PartStore) -> None:
         self.path, self.study, self.store = path, study, store
         self.failures: dict[int, Failure] = {}
         self.unrepeatable: set[int] = set()
@@ -136,7 +136,7 @@ def _add_sketch(sketches: list[dict[str, Any]], sketch: dict[str, Any]) -> None:
             panel["twins"] |= more["twins"]
 
 
-def clear(path: Path, store: Store) -> None:
+def clear(path: Path, store: PartStore) -> None:
     """Discard what a study wrote. The manifest goes last, so that a kill leaves a folder known to be a study's."""
     shutil.rmtree(path / FIRST_RELEASE_RUNS, ignore_errors=True)
     store.discard()

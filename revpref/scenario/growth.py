@@ -7,7 +7,7 @@ from revpref.io.digests import DamagedError, read_json
 from revpref.io.result_files import check_tables, read_manifest
 from revpref.report.study_page import PLOTS
 from revpref.scenario.inputs import Inputs
-from revpref.scenario.store import Store
+from revpref.scenario.store import PartStore
 from revpref.scenario.study import Study
 from revpref.support.errors import InputError
 
@@ -44,7 +44,7 @@ def change_since(manifest: dict[str, Any], study: Study) -> str | None:
     return min(others, default=None)
 
 
-def refuse_loss(path: Path, study: Study, store: Store) -> None:
+def refuse_loss(path: Path, study: Study, store: PartStore) -> None:
     """Refuse a folder that holds results which ``study`` would not give again."""
     stored = store.keys()
     try:

@@ -35,11 +35,11 @@ def execute(
 ) -> dict[str, Any]:
     """Compute the parts that ``out`` lacks and return the manifest. ``advance`` hears how many runs are done."""
     from revpref.scenario.folder import Folder, clear, refuse_to_replace_inputs, write_report
-    from revpref.scenario.store import Store
+    from revpref.scenario.store import PartStore
     from revpref.scenario.workers import outcomes
 
     refuse_to_replace_inputs(out, study)
-    with locked(out), closing(Store(out)) as store:
+    with locked(out), closing(PartStore(out)) as store:
         if overwrite:
             clear(out, store)
         folder = Folder(out, study, store)

@@ -19,7 +19,7 @@ _PRAGMAS = ("locking_mode = EXCLUSIVE", "journal_mode = WAL", "synchronous = NOR
 _SLICE_BYTES = 1 << 28  # SQLite takes at most 1 GB in a cell.
 
 
-class Store:
+class PartStore:
     """The file is made only once there is a part to keep. A damaged part, or file, counts as missing."""
 
     def __init__(self, folder: Path) -> None:

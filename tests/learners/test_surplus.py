@@ -8,7 +8,7 @@ from scipy.special import softmax
 import revpref as rp
 from revpref import functions as f
 from revpref.learners import FCF, Regularized, Separable, Smooth, Surplus
-from revpref.learners.surplus_model import Frame, SurplusModel
+from revpref.learners.surplus_model import Frame, SurplusParameters
 from revpref.principals import Random
 from tests.support import rms
 
@@ -108,7 +108,7 @@ def test_one_good_with_linear_demand(rounds, noise, most):
 @pytest.mark.parametrize("complements", [False, True])
 def test_derivatives_match_differences(complements, rng):
     frame = Frame.of(np.full(3, 2.0), np.zeros(3), np.ones(3), np.array([3, 4, 2 if complements else np.nan]))
-    model = SurplusModel.price_index(frame, complements=complements).with_both()
+    model = SurplusParameters.price_index(frame, complements=complements).with_both()
     theta, z = model.parameters + 0.3 * rng.normal(size=len(model.parameters)), rng.uniform(-1, 1, (5, 3))
     model = model.with_parameters(theta)
     moved = [

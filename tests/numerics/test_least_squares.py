@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import lsq_linear, rosen
 
-from revpref.numerics.least_squares import Damping, Trial, bounded_step
+from revpref.numerics.least_squares import Damping, TrialStep, bounded_step
 from revpref.support.errors import SolverError
 
 
@@ -21,7 +21,7 @@ def test_damping_descends_rosenbrocks_valley_past_steps_that_fail():
         step = bounded_step(residuals @ rows, rows, level, np.full(2, np.inf))
         if np.linalg.norm(step) > 1:
             raise SolverError("too far")
-        return Trial(x + step, rosen(x) - rosen(x + step))
+        return TrialStep(x + step, rosen(x) - rosen(x + step))
 
     x, damping = np.array([-1.2, 1.0]), Damping(1e-4)
     while trial := damping.step(attempt):

@@ -29,7 +29,7 @@ _TO_BOUNDARY = 0.995
 _ROW_DAMPING = 1e-18  # Keeps Newton's system regular where constraints repeat.
 
 
-class _Problem:
+class _StandardForm:
     """Variables are the goods that can move, then a slack per inequality; ``rows @ v = levels``."""
 
     def __init__(self, function: Convex, domain: Polyhedron) -> None:
@@ -84,7 +84,7 @@ class _State:
 
 def minimize(function: Convex, domain: Polyhedron, slopes: Array) -> Array:
     """Return the minimisers over a bounded domain, with NaN rows where none could be confirmed."""
-    problem = _Problem(function, domain)
+    problem = _StandardForm(function, domain)
     v = np.tile(problem.start, (len(slopes), 1))
     if not problem.goods:
         return problem.points(v)
@@ -112,7 +112,7 @@ def minimize(function: Convex, domain: Polyhedron, slopes: Array) -> Array:
     return choices
 
 
-def _force_sizes(problem: _Problem, state: _State, gradient: Array) -> Array:
+def _force_sizes(problem: _StandardForm, state: _State, gradient: Array) -> Array:
     """Return the size of the terms that must cancel in each variable's optimality condition."""
     sizes = np.abs(gradient) + np.abs(state.slopes) + np.abs(state.row_prices) @ np.abs(problem.rows)
     if slacks := sizes.shape[1] - problem.goods:
@@ -121,7 +121,7 @@ def _force_sizes(problem: _Problem, state: _State, gradient: Array) -> Array:
     return sizes
 
 
-def _judge(problem: _Problem, state: _State, gradient: Array, hessian: Array, error: Array) -> tuple[Array, Array]:
+def _judge(problem: _StandardForm, state: _State, gradient: Array, hessian: Array, error: Array) -> tuple[Array, Array]:
     """Test the Karush-Kuhn-Tucker conditions; also return the points with binding bounds made exact."""
     gaps = problem.gaps(state.v)
     at_lower, at_upper = np.moveaxis(gaps <= 4 * problem.floors, 1, 0)
@@ -142,7 +142,7 @@ def _judge(problem: _Problem, state: _State, gradient: Array, hessian: Array, er
     return np.all(balanced & trusted, axis=1) & feasible.all(axis=1), corner
 
 
-def _step(problem: _Problem, state: _State, gradient: Array, hessian: Array, error: Array) -> None:
+def _step(problem: _StandardForm, state: _State, gradient: Array, hessian: Array, error: Array) -> None:
     gaps, prices = problem.gaps(state.v), state.bound_prices
     targets = np.maximum(state.barrier[:, None, None], prices * problem.floors)
     push = targets / gaps
@@ -191,7 +191,7 @@ def _step(problem: _Problem, state: _State, gradient: Array, hessian: Array, err
 
 
 def _newton(
-    problem: _Problem, state: _State, hessian: Array, stiffness: Array, force: Array, sizes: Array
+    problem: _StandardForm, state: _State, hessian: Array, stiffness: Array, force: Array, sizes: Array
 ) -> tuple[Array, Array]:
     count, width = force.shape
     diagonal = np.einsum("nkk->nk", hessian)
