@@ -10,7 +10,7 @@ import numpy as np
 
 import revpref as rp
 from revpref import functions, learners, principals
-from revpref.functions.base import shapes_of
+from revpref.core.functions.base import shapes_of
 
 FAMILIES = [getattr(functions, name) for name in functions.__all__ if name != "Function"]
 

@@ -15,7 +15,7 @@ from scipy.special import expit
 
 import revpref as rp
 from revpref import analysis, functions, learners
-from revpref.learners.utility import pooled_consumers
+from revpref.core.learners.utility import pooled_consumers
 
 
 def lab_table():

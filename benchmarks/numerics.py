@@ -7,7 +7,7 @@ from scipy.differentiate import jacobian
 from scipy.optimize import least_squares, lsq_linear
 
 import revpref as rp
-from revpref.learners.ridge_model import RidgeModel
+from revpref.core.learners.ridge_model import RidgeModel
 from revpref.numerics.least_squares import Damping, TrialStep, bounded_step
 from revpref.numerics.response import BlackBox
 from revpref.support.blas import one_blas_thread

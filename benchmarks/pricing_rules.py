@@ -7,9 +7,9 @@ import numpy as np
 
 import revpref as rp
 from revpref import functions
+from revpref.core.principals.rounds import Seat, play_together
 from revpref.learners import Surplus
 from revpref.principals import Bandit, ExploreThenCommit, Informative, Optimizing, Random, TwoLevel
-from revpref.rounds.loop import Seat, play_together
 
 TUNING_SEEDS, SEEDS = range(100, 103), range(8)
 

@@ -6,9 +6,9 @@ from scipy import optimize
 
 import revpref as rp
 from revpref import functions, learners
-from revpref.agents.base import model_of
+from revpref.core.agents.base import model_of
+from revpref.core.principals.base import design_of
 from revpref.principals import Optimizing
-from revpref.rounds.draws import design_of
 
 
 def nelder_mead(principal, agent, rounds):

@@ -7,20 +7,18 @@ from revpref.support.version import __version__
 
 if TYPE_CHECKING:
     from revpref import analysis, functions, learners, optimize, pac, principals, testing
-    from revpref.agents.base import Agent
-    from revpref.agents.buyer import Buyer
     from revpref.agents.consumer import Consumer
-    from revpref.agents.contract import ContractAgent
-    from revpref.agents.drifting import Drifting
-    from revpref.agents.market import Market
-    from revpref.agents.population import Population
     from revpref.agents.routing import RoutingAgent
+    from revpref.core.agents.base import Agent
+    from revpref.core.agents.derived import Drifting
+    from revpref.core.agents.mixtures import Market, Population
+    from revpref.core.agents.quasilinear import Buyer, ContractAgent
+    from revpref.core.domains import Box, Polytope, Simplex
+    from revpref.core.observations import Observations
     from revpref.domains.flows import Flows
-    from revpref.domains.polyhedra import Box, Polytope, Simplex
     from revpref.fitting import Fit, Matching, fit, match
     from revpref.io.results import Results
     from revpref.io.storage import load, save
-    from revpref.observations.record import Observations
     from revpref.scenario.running import run
     from revpref.support.errors import RevprefError, RevprefWarning, SolverError
 
@@ -32,20 +30,18 @@ __all__ = [
 ]  # fmt: skip
 
 _HOMES = {
-    "agents.base": ("Agent",),
-    "agents.buyer": ("Buyer",),
+    "core.agents.base": ("Agent",),
+    "core.agents.quasilinear": ("Buyer", "ContractAgent"),
     "agents.consumer": ("Consumer",),
-    "agents.contract": ("ContractAgent",),
-    "agents.drifting": ("Drifting",),
-    "agents.market": ("Market",),
-    "agents.population": ("Population",),
+    "core.agents.derived": ("Drifting",),
+    "core.agents.mixtures": ("Market", "Population"),
     "agents.routing": ("RoutingAgent",),
-    "domains.polyhedra": ("Box", "Polytope", "Simplex"),
     "domains.flows": ("Flows",),
+    "core.domains": ("Box", "Polytope", "Simplex"),
     "fitting": ("Fit", "Matching", "fit", "match"),
     "io.results": ("Results",),
     "io.storage": ("load", "save"),
-    "observations.record": ("Observations",),
+    "core.observations": ("Observations",),
     "scenario.running": ("run",),
     "support.errors": ("RevprefError", "RevprefWarning", "SolverError"),
 }

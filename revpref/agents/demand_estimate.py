@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from revpref.functions.demand_system import LEVEL, Demands, DemandSystem, Situations
-from revpref.functions.surplus import LogitSurplus
-from revpref.observations.covariates import Covariates
-from revpref.observations.terms import Term, columns
+from revpref.core.covariates import Covariates, Term, columns
+from revpref.core.functions.demand_system import LEVEL, Demands, DemandSystem, Situations
+from revpref.core.functions.surplus import LogitSurplus
 from revpref.support.arrays import Array, numbers
 
 NORMAL_SCORES = np.linspace(-4, 4, 17)

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from revpref.agents.buyer import Buyer
 from revpref.agents.demand_estimate import Estimate
-from revpref.agents.model import Model
-from revpref.agents.surplus import SurplusModel
-from revpref.domains.polyhedra import Box
-from revpref.functions.surplus import LogitSurplus
+from revpref.core.agents.base import Model
+from revpref.core.agents.mixtures import SurplusModel
+from revpref.core.agents.quasilinear import Buyer
+from revpref.core.covariates import Covariates, cells_of, is_text, named
+from revpref.core.domains import Box
+from revpref.core.functions.surplus import LogitSurplus
+from revpref.core.observations import Observations, covariates_of
 from revpref.numerics.convex import Convex
 from revpref.numerics.polyhedra import BoxRegion
 from revpref.numerics.response import refuse_unbounded
-from revpref.observations.covariates import Covariates, cells_of, is_text, named
-from revpref.observations.record import Observations, covariates_of
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, suggest, warn
 from revpref.support.labels import in_order

@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import cached_property
 from typing import Any
 
-from revpref.agents.base import configure
 from revpref.agents.routing import Behaviour, RoutingAgent
+from revpref.core.agents.base import configure
 from revpref.domains.flows import Flows, network_of
 from revpref.support.errors import InputError
 from revpref.traffic.evidence import Evidence

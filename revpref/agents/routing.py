@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from revpref.agents.base import Agent, configure, model_of
-from revpref.agents.kind import Kind
-from revpref.agents.model import Model
 from revpref.agents.traffic_model import Links, Traffic
-from revpref.domains.base import Domain
+from revpref.core.agents.base import Agent, Model, configure, model_of
+from revpref.core.agents.kind import Kind
+from revpref.core.domains import Domain
+from revpref.core.functions.base import Function
 from revpref.domains.flows import Flows
-from revpref.functions.base import Function
 from revpref.support.arrays import Array, row_dots
 from revpref.support.errors import InputError
 from revpref.support.files import PathLike

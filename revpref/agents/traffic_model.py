@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from revpref.agents.kind import Kind
-from revpref.agents.model import Model
+from revpref.core.agents.base import Model
+from revpref.core.agents.kind import Kind
+from revpref.core.functions.base import Function
+from revpref.core.observations import Observations
 from revpref.domains.flows import network_of
 from revpref.domains.network import Network
-from revpref.functions.base import Function
 from revpref.numerics.convex import Convex
-from revpref.observations.record import Observations
 from revpref.support.arrays import Array
 from revpref.support.compiled import on_all_cores
 from revpref.support.errors import InputError, warn

@@ -43,10 +43,10 @@ def audit(
     overwrite: Overwrite = False,
 ) -> None:
     """Test market data for rationality: quasi-linear slack, GARP, CCEI and other indices."""
-    from revpref.analysis import auditing
-    from revpref.analysis.consumers import warn_of_budgets
-    from revpref.analysis.groups import sales_of
-    from revpref.analysis.indices import chosen_indices, index_columns
+    from revpref.answers import auditing
+    from revpref.answers.consumers import warn_of_budgets
+    from revpref.answers.groups import sales_of
+    from revpref.answers.indices import chosen_indices, index_columns
     from revpref.io.csv_text import frame_text
     from revpref.report.audit_page import audit_page, audit_verdict, named_group, notes_on
     from revpref.support.options import check

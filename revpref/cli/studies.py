@@ -184,7 +184,7 @@ def check(
     seed: Annotated[int, typer.Option(min=0, help="Seeds the search.")] = 0,
 ) -> None:
     """Property-test an agent's rationality. Exit status 1 comes with a counterexample."""
-    from revpref.agents.base import model_of
+    from revpref.core.agents.base import model_of
     from revpref.scenario.components import instance_of
     from revpref.scenario.inputs import Inputs
     from revpref.testing import check_agent

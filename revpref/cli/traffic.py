@@ -47,7 +47,7 @@ def calibrate(
 ) -> None:
     """Calibrate a traffic model to counts, score it on held-out counters, and save it."""
     from revpref import analysis
-    from revpref.analysis.traffic_fit import network_and_reading
+    from revpref.answers.traffic_fit import network_and_reading
     from revpref.io.storage import to_json
     from revpref.report import traffic_pages
     from revpref.support.options import check

@@ -5,19 +5,19 @@ from typing import Any
 
 import pandas as pd
 
-from revpref.agents.base import goods_of
-from revpref.agents.buyer import Buyer
 from revpref.agents.consumer import Consumer
 from revpref.agents.demand_twin import DemandTwin
-from revpref.analysis.groups import sales_of
+from revpref.answers.groups import sales_of
 from revpref.cli.studies import numbers_in
+from revpref.core.agents.base import goods_of
+from revpref.core.agents.quasilinear import Buyer
+from revpref.core.observations import covariates_of
 from revpref.io.cells import counted, folded, listed
 from revpref.io.csv_text import frame_text
 from revpref.io.folders import refuse_overwrite, writing
 from revpref.io.plans import Sheet
 from revpref.io.storage import load
 from revpref.io.twin_folders import read_twins
-from revpref.observations.record import covariates_of
 from revpref.support.errors import InputError, suggest
 from revpref.support.files import write_text
 

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from revpref.domains.base import Domain, region_of
+from revpref.core.domains import Domain, region_of
 from revpref.domains.network import Network
 from revpref.support import limits
 from revpref.support.arrays import vector

@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from revpref.core.functions.base import sign_of
+from revpref.core.functions.piecewise import Tangents
 from revpref.fitting import first_order, nearest, outliers
 from revpref.fitting.results import Fit
-from revpref.functions.base import sign_of
-from revpref.functions.piecewise import Tangents
 from revpref.support.arrays import Array, table, vector
 from revpref.support.errors import InputError
 from revpref.support.labels import check_same_rows, in_order, labels_of

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from revpref.core.functions.base import sign_of
 from revpref.fitting import assignment, outliers
 from revpref.fitting.front import check_tolerance, checked_rows
 from revpref.fitting.planes import Units
 from revpref.fitting.results import Matching
-from revpref.functions.base import sign_of
 from revpref.support import limits
 from revpref.support.options import Shape
 

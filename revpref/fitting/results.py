@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from revpref.functions.base import Function
+from revpref.core.functions.base import Function
 from revpref.support.arrays import Array
 from revpref.support.notebook import facts_table
 

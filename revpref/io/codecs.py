@@ -7,30 +7,24 @@ from typing import Any
 import numpy as np
 
 from revpref import functions
-from revpref.agents.base import Agent, configure
-from revpref.agents.buyer import BUYER, Buyer
 from revpref.agents.consumer import Consumer
-from revpref.agents.contract import ContractAgent
 from revpref.agents.demand_estimate import Estimate
 from revpref.agents.demand_twin import DemandTwin, Source
-from revpref.agents.drifting import Drifting
 from revpref.agents.latency_twin import LatencyTwin
-from revpref.agents.market import Market
-from revpref.agents.population import Population
 from revpref.agents.routing import ROUTING, RoutingAgent
+from revpref.core.agents.base import Agent, configure
+from revpref.core.agents.derived import Drifting
+from revpref.core.agents.mixtures import Market, Population
+from revpref.core.agents.quasilinear import BUYER, Buyer, ContractAgent
+from revpref.core.covariates import Covariates, Term
+from revpref.core.domains import Box, Hull, Polytope, Simplex
+from revpref.core.functions.demand_system import DemandSystem
+from revpref.core.functions.learned import ComplementIndex, Conjugate, PriceIndex, Ridges, Splines
+from revpref.core.functions.piecewise import Tangents
+from revpref.core.functions.recovered import TasteMix
+from revpref.core.functions.surplus import LogitSurplus
+from revpref.core.observations import Observations
 from revpref.domains.flows import Flows
-from revpref.domains.hull import Hull
-from revpref.domains.polyhedra import Box, Polytope, Simplex
-from revpref.functions.conjugate import ComplementIndex, Conjugate, PriceIndex
-from revpref.functions.demand_system import DemandSystem
-from revpref.functions.piecewise import Tangents
-from revpref.functions.recovered import TasteMix
-from revpref.functions.ridges import Ridges
-from revpref.functions.splines import Splines
-from revpref.functions.surplus import LogitSurplus
-from revpref.observations.covariates import Covariates
-from revpref.observations.record import Observations
-from revpref.observations.terms import Term
 from revpref.support.errors import InputError
 from revpref.traffic.evidence import Evidence
 from revpref.traffic.latencies import Beckmann

@@ -5,11 +5,11 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
+from revpref.core.observations import Observations
 from revpref.domains.flows import Flows, network_of
 from revpref.io.cells import counted, folded
 from revpref.io.link_tables import HEAD, TAIL, has, node_pairs, numbers_or_blanks
 from revpref.io.tables import Decimal, Table, read_table
-from revpref.observations.record import Observations
 from revpref.support import limits
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, suggest, warn

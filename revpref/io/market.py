@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from revpref.agents.demand_twin import Source
+from revpref.core.covariates import Covariates, is_text
 from revpref.io import totals
 from revpref.io.account import account
 from revpref.io.cells import folded
@@ -20,7 +21,6 @@ from revpref.io.rounds import read_rounds
 from revpref.io.sales import Group, Layout, Sales, Stack, usable_rounds
 from revpref.io.tables import Numbers, Table, read_table
 from revpref.io.times import clock
-from revpref.observations.covariates import Covariates, is_text
 from revpref.support import limits
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, warn

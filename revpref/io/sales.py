@@ -8,8 +8,8 @@ from typing import Any, Literal, TypeGuard
 import numpy as np
 
 from revpref.agents.demand_twin import Source
-from revpref.observations.covariates import Covariates
-from revpref.observations.record import Observations
+from revpref.core.covariates import Covariates
+from revpref.core.observations import Observations
 from revpref.support.arrays import Array
 
 

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from revpref import functions
-from revpref.agents.base import Agent
+from revpref.core.agents.base import Agent
+from revpref.core.observations import Observations
 from revpref.io.codecs import decoded, encoded
 from revpref.io.csv_text import frame_text
 from revpref.io.digests import FORMAT, DamagedError, fails_digest, read_json, with_digest
 from revpref.io.result_files import COLUMNS, table_digests, write_manifest
 from revpref.io.results import Results, read_results
-from revpref.observations.record import Observations
 from revpref.support.errors import InputError, RevprefError
 from revpref.support.files import PathLike, write_text
 

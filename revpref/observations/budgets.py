@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from revpref.observations.record import Observations, on_sale
+from revpref.core.observations import Observations, on_sale
 from revpref.support.arrays import Array, row_dots, show, vector
 from revpref.support.errors import InputError
 

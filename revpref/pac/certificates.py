@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from revpref.agents.base import Agent, goods_of, model_of
-from revpref.domains.base import region_of
-from revpref.observations.record import Observations, domain_of, for_goods
+from revpref.core.agents.base import Agent, goods_of, model_of
+from revpref.core.domains import region_of
+from revpref.core.observations import Observations, domain_of, for_goods
 from revpref.pac.scoring import Confidence, Epsilon, miss_rate_upper, root_mean_square
 from revpref.support.errors import InputError
 from revpref.support.options import check

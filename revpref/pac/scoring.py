@@ -10,11 +10,11 @@ import numpy as np
 from scipy.optimize import nnls
 from scipy.special import betaincinv
 
-from revpref.agents.base import Agent, goods_of, model_of
-from revpref.domains.base import region_of
-from revpref.functions.piecewise import PiecewiseLinear
+from revpref.core.agents.base import Agent, goods_of, model_of
+from revpref.core.domains import region_of
+from revpref.core.functions.piecewise import PiecewiseLinear
+from revpref.core.observations import Observations, for_goods
 from revpref.numerics.polyhedra import Polyhedron
-from revpref.observations.record import Observations, for_goods
 from revpref.pac.directions import direction_errors
 from revpref.support.arrays import Array, row_dots
 from revpref.support.errors import InputError

@@ -11,9 +11,9 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import bdtr
 
-from revpref.agents.base import Agent
-from revpref.learners.base import Learner
-from revpref.observations.record import Observations
+from revpref.core.agents.base import Agent
+from revpref.core.learners.base import Learner
+from revpref.core.observations import Observations
 from revpref.pac.scoring import Confidence, Epsilon, TestSet, test_set_of
 from revpref.support.arrays import Seed
 from revpref.support.errors import InputError, LearningError

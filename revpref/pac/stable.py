@@ -7,10 +7,10 @@ from typing import Annotated
 
 import numpy as np
 
-from revpref.domains.base import region_of
-from revpref.learners.base import check_fits
-from revpref.learners.regularized import Problem, Regularized
-from revpref.observations.record import Observations, domain_of
+from revpref.core.domains import region_of
+from revpref.core.learners.base import check_fits
+from revpref.core.learners.regularized import Problem, Regularized
+from revpref.core.observations import Observations, domain_of
 from revpref.pac.sizes import Draw, Trials, check_draw
 from revpref.support.arrays import Array, Seed
 from revpref.support.blas import one_blas_thread

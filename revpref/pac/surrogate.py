@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from revpref.agents.kinds import slopes_of
-from revpref.learners.piecewise import Hinge, Piecewise, labelled_pieces
-from revpref.observations.record import Observations
+from revpref.core.agents.kinds import slopes_of
+from revpref.core.learners.planes import Hinge, Piecewise, labelled_pieces
+from revpref.core.observations import Observations
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, LearningError
 

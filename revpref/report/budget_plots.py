@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from revpref.analysis.indices import budgets_of, hard_indices, quick_indices
+from revpref.answers.indices import budgets_of, hard_indices, quick_indices
+from revpref.core.functions.piecewise import Tangents
+from revpref.core.functions.recovered import TasteMix
+from revpref.core.learners.afriat import Afriat
+from revpref.core.learners.utility import Utility
 from revpref.fitting.budget_indices import random_choices
 from revpref.fitting.budgets import STRICT, WEAK, components, cost_ratios, violating_rounds
-from revpref.functions.piecewise import Tangents
-from revpref.functions.recovered import TasteMix
 from revpref.io.sales import Group
-from revpref.learners.afriat import Afriat
-from revpref.learners.utility import Utility
 from revpref.report.drawing import COLOURS, house_style, panels, png
 from revpref.support.arrays import Array
 

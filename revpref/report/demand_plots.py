@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from revpref.agents.demand_twin import DemandTwin
-from revpref.analysis.availability import offered
-from revpref.analysis.holdouts import Holdout
-from revpref.observations.record import covariates_of
+from revpref.answers.availability import offered
+from revpref.answers.holdouts import Holdout
+from revpref.core.observations import covariates_of
 from revpref.report.drawing import COLOURS, house_style, log_axis, panels, png, shared_legend
 
 MOST_GOODS = 24

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from revpref.agents.demand_twin import DemandTwin
-from revpref.analysis.holdouts import Holdout
-from revpref.analysis.outlook import CAVEAT, PERSISTENT, SLOW
+from revpref.answers.holdouts import Holdout
+from revpref.answers.outlook import CAVEAT, PERSISTENT, SLOW
+from revpref.core.observations import on_sale
 from revpref.io.cells import listed
-from revpref.observations.record import on_sale
 from revpref.report.demand_plots import MOST_GOODS, elasticity_picture, fit_picture
 from revpref.report.drawing import COLOURS, house_style, log_axis, panels, png
 from revpref.report.page import Section, page, percent

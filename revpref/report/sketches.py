@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from revpref.agents.base import Agent, goods_of
+from revpref.core.agents.base import Agent, goods_of
+from revpref.core.observations import Observations, seen_cells
 from revpref.domains.flows import Flows, network_of
-from revpref.observations.record import Observations, seen_cells
 
 _POINTS = 60
 

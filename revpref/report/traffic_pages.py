@@ -4,8 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-from revpref.analysis.traffic import Forecast
-from revpref.analysis.traffic_fit import Calibration
+from revpref.answers.traffic import Forecast
+from revpref.answers.traffic_fit import Calibration
 from revpref.report.drawing import COLOURS, house_style, panels, png
 from revpref.report.page import Section, page
 

@@ -6,13 +6,10 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from revpref.agents.base import Agent
-from revpref.agents.buyer import Buyer
 from revpref.agents.consumer import Budget, Consumer
-from revpref.agents.contract import ContractAgent, Outcomes, outcome_names
-from revpref.agents.noise import Noise
-from revpref.domains.base import Domain
-from revpref.domains.polyhedra import Box, Simplex
+from revpref.core.agents.base import Agent, Noise
+from revpref.core.agents.quasilinear import Buyer, ContractAgent, Outcomes, outcome_names
+from revpref.core.domains import Box, Domain, Simplex
 from revpref.scenario.components import DOMAINS, FUNCTIONS, Context, built, instance_of, require, split_type
 from revpref.support import limits
 from revpref.support.arrays import vector

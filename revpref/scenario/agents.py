@@ -7,10 +7,10 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from revpref.agents.base import Agent, model_of
-from revpref.agents.drifting import At, Drifting, Rate, Shift
-from revpref.agents.population import Population, shares
 from revpref.agents.routing import RoutingAgent
+from revpref.core.agents.base import Agent, model_of
+from revpref.core.agents.derived import At, Drifting, Rate, Shift
+from revpref.core.agents.mixtures import Population, shares
 from revpref.scenario.agent_specs import buyer, consumer, contract, with_draws
 from revpref.scenario.components import Context, instance_of, require, split_type
 from revpref.scenario.network_specs import plan, routing

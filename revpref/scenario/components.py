@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from revpref import functions, learners, principals
-from revpref.domains.polyhedra import Box, Polytope, Simplex
+from revpref.core.domains import Box, Polytope, Simplex
 from revpref.scenario.inputs import Inputs
 from revpref.support.errors import InputError, RevprefError, UnknownKey, explain, nearest, suggest
 from revpref.support.options import under, validated

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from revpref.agents.noise import Noise
 from revpref.agents.routing import ROUTING, Behaviour, Gap, RoutingAgent, Weight, traffic_of
+from revpref.core.agents.base import Noise
 from revpref.io import networks
 from revpref.io.roads import routing_agent
 from revpref.io.tntp import Rows

@@ -7,17 +7,15 @@ from functools import cached_property
 
 import numpy as np
 
-from revpref.agents.base import Agent, agent_in_round, model_of
-from revpref.agents.residual import Residual
-from revpref.observations.record import Observations, part_of
-from revpref.observations.rivals import at_rival_prices, rival_prices
+from revpref.core.agents.base import Agent, agent_in_round, model_of
+from revpref.core.agents.derived import Residual
+from revpref.core.observations import Observations, part_of
+from revpref.core.prices import PriceBox
+from revpref.core.principals.advice import at_rival_prices, rival_prices
+from revpref.core.principals.regret import Rival, regret_of, rivalry_scores
+from revpref.core.principals.rounds import Seat, play_together, test_draws, uniform_draws
 from revpref.pac.scoring import TestSet
 from revpref.principals import Principal
-from revpref.principals.limits import PriceBox
-from revpref.principals.regret import regret_of
-from revpref.principals.rivalry import Rival, rivalry_scores
-from revpref.rounds.draws import test_draws, uniform_draws
-from revpref.rounds.loop import Seat, play_together
 from revpref.scenario import theory_checks
 from revpref.scenario.replay import memory_of
 from revpref.scenario.screening import SCREENED_PRICES, custom_parts, doubts

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from revpref.agents.base import Agent
+from revpref.core.agents.base import Agent
+from revpref.core.observations import Observations, by_round, unchecked
 from revpref.functions import Function
-from revpref.observations.record import Observations, by_round, unchecked
 
 
 def packed(seen: Observations) -> dict[str, str]:

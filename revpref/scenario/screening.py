@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from revpref.agents.base import Agent, agent_in_round, model_of
-from revpref.agents.subclasses import is_built_in, overrides
+from revpref.core.agents.base import Agent, agent_in_round, model_of
+from revpref.core.agents.subclasses import is_built_in, overrides
 from revpref.support.arrays import Array, show
 
 SCREENED_PRICES = 3
@@ -46,7 +46,7 @@ def _unrepeatable(agent: Agent, prices: Array) -> str | None:
 
 
 def _doubt(agent: Agent, prices: Array) -> str | None:
-    from revpref.testing.properties import Trial, Violation  # Hypothesis is slow to import.
+    from revpref.checks.properties import Trial, Violation  # Hypothesis is slow to import.
 
     try:
         Trial(agent, prices, _TOLERANCE).run(cycles=False)

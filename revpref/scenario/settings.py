@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
+from revpref.core.principals.payoffs import Rewards, StockInTotal, StockPerRound
 from revpref.pac.scoring import Confidence, Epsilon
 from revpref.pac.sizes import MissRate, Trials
-from revpref.principals.objective import Rewards, StockInTotal, StockPerRound
 from revpref.support.options import Numbers, Whole, about
 
 Components = dict[str, Any]

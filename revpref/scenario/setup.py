@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from revpref.agents.base import Agent, goods_of, model_of
-from revpref.agents.market import Market
+from revpref.core.agents.base import Agent, goods_of, model_of
+from revpref.core.agents.mixtures import Market
+from revpref.core.learners.base import check_fits
+from revpref.core.observations import part_of
+from revpref.core.prices import price_box
+from revpref.core.principals.base import design_for
 from revpref.domains.flows import Flows
 from revpref.io.price_tables import read_prices
 from revpref.learners import Latency, Learner
-from revpref.learners.base import check_fits
-from revpref.observations.record import part_of
 from revpref.principals import ExploreThenCommit, Fixed, Informative, Optimizing, Principal
-from revpref.principals.base import design_for
-from revpref.principals.limits import price_box
 from revpref.scenario import theory_checks
 from revpref.scenario.agents import Company, made_of, make_agent
 from revpref.scenario.components import LEARNERS, PRINCIPALS, built, require, split_type

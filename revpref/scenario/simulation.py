@@ -4,7 +4,7 @@ import threading
 import warnings
 from collections.abc import Generator, Iterator
 
-from revpref.agents.base import model_of
+from revpref.core.agents.base import model_of
 from revpref.domains.flows import Flows
 from revpref.io.csv_text import csv_lines
 from revpref.report.sketches import sketch

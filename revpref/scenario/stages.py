@@ -7,14 +7,14 @@ from typing import Any, cast
 
 import numpy as np
 
-from revpref.agents.base import Agent, goods_of
-from revpref.agents.kinds import KINDS
+from revpref.core.agents.base import Agent, goods_of
+from revpref.core.agents.kinds import KINDS
+from revpref.core.observations import Observations
+from revpref.core.prices import PriceBox, price_box
+from revpref.core.principals.payoffs import Objective
+from revpref.core.principals.rounds import Design
 from revpref.learners import Learner
-from revpref.observations.record import Observations
 from revpref.principals import Principal
-from revpref.principals.base import Design
-from revpref.principals.limits import PriceBox, price_box
-from revpref.principals.objective import Objective
 from revpref.scenario.settings import principal_wiring
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, suggest, warn

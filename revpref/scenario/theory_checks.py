@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from revpref import pac
-from revpref.agents.base import Agent, model_of
+from revpref.core.agents.base import Agent, model_of
+from revpref.core.functions.base import convex_form
+from revpref.core.observations import Observations
+from revpref.core.principals.base import design_of
 from revpref.functions import PiecewiseLinear
-from revpref.functions.base import convex_form
 from revpref.learners import Learner, Piecewise, Regularized, Separable
 from revpref.numerics.polyhedra import BoxRegion
-from revpref.observations.record import Observations
 from revpref.pac.sizes import miss_rate_bound
 from revpref.principals import Principal, Probe, Random
-from revpref.rounds.draws import design_of
 from revpref.scenario.settings import Checks, Scoring
 from revpref.support.errors import InputError
 

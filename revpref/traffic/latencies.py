@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from revpref.functions.base import OwnForm
+from revpref.core.functions.base import OwnForm
 from revpref.support.arrays import Array, table, vector
 from revpref.support.errors import InputError
 from revpref.support.options import Numbers

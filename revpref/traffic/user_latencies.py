@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.integrate import quad
 
-from revpref.functions.base import OwnForm
+from revpref.core.functions.base import OwnForm
 from revpref.numerics.regions import Region
 from revpref.support.arrays import Array
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import revpref as rp
-from revpref.domains.base import region_of
+from revpref.core.domains import region_of
 
 
 def test_a_polytope_finds_its_bounds_and_equalities(rng):

@@ -4,7 +4,7 @@ from scipy.optimize import approx_fprime
 
 import revpref as rp
 from revpref import functions as f
-from revpref.functions.base import convex_form, shapes_of
+from revpref.core.functions.base import convex_form, shapes_of
 
 FAMILIES = [getattr(f, name) for name in f.__all__ if name != "Function"]
 

@@ -6,8 +6,9 @@ import pytest
 from scipy.optimize import brentq
 
 import revpref as rp
+from revpref.core.learners import calibration, latency_fits
 from revpref.domains.flows import network_of
-from revpref.learners import Latency, calibration, latency_fits
+from revpref.learners import Latency
 from revpref.traffic.variants import Variants
 from tests.support import rms
 
@@ -152,8 +153,8 @@ def test_a_principal_that_cannot_show_a_gain_ends_on_no_tolls():
 
 def test_a_principal_opens_a_route_that_no_one_has_used():
     """The bypass draws traffic only at a toll above 2.6."""
-    from revpref.principals.limits import price_box
-    from revpref.principals.toll_plan import most_telling
+    from revpref.core.prices import price_box
+    from revpref.core.principals.toll_plan import most_telling
 
     links = [("a", "b", {"free_flow_time": 1, "capacity": 10}), ("a", "b", {"latency": 6})]
     city = rp.RoutingAgent(links, {("a", "b"): 20})

@@ -5,8 +5,8 @@ import pytest
 
 import revpref as rp
 from revpref import functions as f
+from revpref.core.learners.utility import pooled_consumers
 from revpref.learners import Afriat, Utility
-from revpref.learners.utility import pooled_consumers
 from tests.fitting.test_budgets import passes
 
 both = pytest.mark.parametrize("learner", [Afriat(), Utility()])

@@ -5,8 +5,8 @@ from scipy.optimize import Bounds, minimize
 
 import revpref as rp
 from revpref import functions as f
+from revpref.core.learners.regularized import Problem
 from revpref.learners import FCF, Demand, Latency, Piecewise, Regularized, Separable, Smooth
-from revpref.learners.regularized import Problem
 from revpref.principals import Probe, Random
 from tests.support import convex_sample, rms
 

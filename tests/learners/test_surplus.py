@@ -7,8 +7,8 @@ from scipy.special import softmax
 
 import revpref as rp
 from revpref import functions as f
+from revpref.core.learners.surplus_model import Frame, SurplusParameters
 from revpref.learners import FCF, Regularized, Separable, Smooth, Surplus
-from revpref.learners.surplus_model import Frame, SurplusParameters
 from revpref.principals import Random
 from tests.support import rms
 

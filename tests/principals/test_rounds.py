@@ -5,11 +5,11 @@ import pytest
 
 import revpref as rp
 from revpref import functions as f
+from revpref.core.prices import PriceBox
+from revpref.core.principals.regret import Rival, rivalry_scores
+from revpref.core.principals.rounds import Seat, play_together
 from revpref.learners import FCF, Surplus
 from revpref.principals import Bandit, ExploreThenCommit, Fixed, Informative, Optimizing, Principal, Random, TwoLevel
-from revpref.principals.limits import PriceBox
-from revpref.principals.rivalry import Rival, rivalry_scores
-from revpref.rounds.loop import Seat, play_together
 
 SHOPPER = rp.Buyer(f.Log([9, 4]), rp.Box([0, 0], [20, 20]), goods=["coffee", "tea"])
 SLOPES, INTERCEPTS = np.array([[1.5, -0.5], [-0.5, 1.5]]), np.array([7.0, 6.0])

@@ -4,8 +4,8 @@ from hypothesis import given, settings
 
 import revpref as rp
 from revpref import testing
-from revpref.agents.kinds import slopes_of
-from revpref.functions.base import shapes_of
+from revpref.core.agents.kinds import slopes_of
+from revpref.core.functions.base import shapes_of
 from tests.support import karp_margin
 
 WEIGHTS = np.array([6.0, 4.0])

@@ -1,0 +1,104 @@
+"""Prices, costs and assortments as users give them. Whatever has labels is matched to the goods by name."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from revpref.agents.demand_twin import Source
+from revpref.core.observations import Observations, on_sale
+from revpref.io.cells import folded, number
+from revpref.io.plans import Sheet
+from revpref.support.arrays import Array, table, vector
+from revpref.support.errors import InputError, suggest
+from revpref.support.labels import in_order, numbered
+
+
+def position(name: str, label: Any, goods: tuple[str, ...]) -> int:
+    """Find a good by its name, in any letter case, or by a column's name such as p_tea."""
+    if str(label) in goods:
+        return goods.index(str(label))
+    names = [*map(folded, goods)]
+    for prefix in ("", "p_", "price_", "cost_"):
+        if names.count(bare := folded(label).removeprefix(prefix)) == 1:
+            return names.index(bare)
+    raise InputError(f'there is no good "{label}". {suggest(label, goods)}', name)
+
+
+def sheet_of(given: Any) -> Sheet | None:
+    """Return a DataFrame or a file as a sheet, and None for anything else."""
+    if isinstance(given, pd.DataFrame | str) or hasattr(given, "__fspath__"):
+        return Sheet(given)
+    return given if isinstance(given, Sheet) else None
+
+
+def per_good(
+    name: str, given: Any, goods: tuple[str, ...], defaults: Array | None = None, origin: Source | None = None
+) -> Array:
+    """Return a number per good. Labelled input may leave out a good whose default is not NaN."""
+    defaults = np.full(len(goods), np.nan) if defaults is None else defaults
+    if given is None:
+        return defaults
+    if (sheet := sheet_of(given)) and not (isinstance(given, str) and np.isfinite(number(given, "."))):
+        prefix = {"costs": "cost", "rates": "rate"}.get(name, "p")
+        if len(rows := sheet.plan(goods, origin or Source(), (prefix,)).numbers(prefix, defaults)) != 1:
+            raise InputError(f"has {len(rows)} rows or rounds, but takes one. Keep the one you mean.", name)
+        return _complete(name, rows[0], goods)
+    if not hasattr(given, "keys"):
+        return vector(name, given, len(goods))
+    places, found = [position(name, label, goods) for label, _ in given.items()], defaults.copy()
+    if len(set(places)) < len(places):
+        raise InputError("names a good twice. Keep one.", name)
+    if places:
+        found[places] = vector(name, [value for _, value in given.items()])
+    return _complete(name, found, goods)
+
+
+def _complete(name: str, found: Array, goods: tuple[str, ...]) -> Array:
+    if np.isnan(found).any():
+        raise InputError(f'add the good "{goods[np.isnan(found).argmax()]}"', name)
+    return found
+
+
+def assortment(available: Any, goods: tuple[str, ...]) -> Array:
+    """Return which goods are on sale, from their names or from marks: one row, or a row per case."""
+    if available is None:
+        return np.ones((1, len(goods)), bool)
+    names = [available] if isinstance(available, str) else available
+    if isinstance(names, list | tuple | set | pd.Index) and all(isinstance(name, str) for name in names):
+        return np.isin(np.arange(len(goods)), [position("available", name, goods) for name in names])[None]
+    if hasattr(available, "keys") and not isinstance(available, pd.DataFrame):
+        available = [per_good("available", available, goods, np.ones(len(goods)))]
+    marks = table("available", in_order("available", available, goods), len(goods))
+    if not np.isin(marks, (0, 1)).all():
+        raise InputError("must hold the names of goods, or True or False for each", "available")
+    return marks.astype(bool)
+
+
+def price_rows(prices: Any, goods: tuple[str, ...], available: Any = None, origin: Source | None = None) -> Array:
+    """Return a row per case, with an infinite price for each good that is not on sale."""
+    on_offer = assortment(available, goods)
+    defaults = np.where(on_offer.any(axis=0), np.nan, 0.0)
+    if sheet := sheet_of(prices):
+        rows = sheet.plan(goods, origin or Source()).numbers("p", defaults)
+        rows[np.isnan(rows)] = np.inf  # As in the sales, a good with no row is not on sale.
+    elif isinstance(prices, dict) or (isinstance(prices, pd.Series) and prices.index.inferred_type == "string"):
+        rows = per_good("prices", prices, goods, defaults)[None]
+    else:
+        rows = table("prices", in_order("prices", prices, goods), len(goods))
+    if len(on_offer) not in (1, len(rows)):
+        raise InputError(f"has {len(on_offer)} rows, and prices {len(rows)}; give one, or as many", "available")
+    return np.where(on_offer, rows, np.inf)
+
+
+def aligned(seen: Observations, goods: tuple[str, ...]) -> Observations:
+    """Return the observations with their columns in a twin's order. Goods that were only numbered take names."""
+    own, unnamed = seen.goods or (), numbered(len(goods))
+    if len(own) != len(goods):
+        raise InputError(f"has {len(own)} goods, and the twin {len(goods)}", "observations")
+    if set(own) != set(goods) and unnamed in (own, goods):
+        order, goods = list(range(len(goods))), own if goods == unnamed else goods
+    else:
+        order = [position("observations", good, own) for good in goods]
+    prices, choices, available = (part[:, order] for part in (seen.prices, seen.choices, on_sale(seen)))
+    return Observations(prices=prices, choices=choices, available=available, kind=seen.kind, goods=goods)

@@ -1,0 +1,86 @@
+"""The regression that a careful analyst would try: the twin's information, with its settings tuned likewise."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from revpref.agents.demand_estimate import Estimate
+from revpref.core.observations import Observations, covariates_of, on_sale
+from revpref.support.arrays import Array
+
+_HALF_LIVES = (0.15, 0.3, 0.6, np.inf)
+_RIDGES = (1e-4, 3e-3, 3e-2, 0.3)
+"""On the other goods' terms, for weights that add up to 1."""
+_OWN_RIDGE = 1e-6
+_VALIDATION = 0.2
+
+
+def tuned_regression(
+    stores: Sequence[Observations], estimates: Sequence[Estimate], times: Sequence[Array], start: float
+) -> list[Array]:
+    """Predict each store's rounds from ``start`` on by those before, with the settings that best predict their end.
+
+    Each good's log sales are regressed on store effects, all log prices, which goods were on sale, and the twin's
+    terms. Recent rounds count for more, and a ridge shrinks the terms of the other goods.
+    """
+    data = _Design(stores, estimates, times)
+    dates = np.unique(data.times[data.times < start])
+    middle = dates[min(int((1 - _VALIDATION) * len(dates)), len(dates) - 1)]
+    checked = (data.times >= middle) & (data.times < start)
+    errors = {}
+    for half_life in _HALF_LIVES:
+        for ridge, predicted in zip(_RIDGES, data.predict(middle, half_life, _RIDGES)):
+            errors[half_life, ridge] = np.abs(predicted - data.sales)[checked].sum()
+    half_life, ridge = min(errors, key=errors.__getitem__)
+    predicted = data.predict(start, half_life, [ridge])[0]
+    return [predicted[(data.store == k) & (data.times >= start)][:, goods] for k, goods in enumerate(data.places)]
+
+
+class _Design:
+    """All stores' rounds below one another, with a column of sales for each good that any of them has."""
+
+    def __init__(self, stores: Sequence[Observations], estimates: Sequence[Estimate], times: Sequence[Array]) -> None:
+        names = list(dict.fromkeys(itertools.chain(*(seen.goods or () for seen in stores))))
+        self.places = [np.array([names.index(good) for good in seen.goods or ()]) for seen in stores]
+        self.times, self.store = np.concatenate(times), np.repeat(np.arange(len(stores)), [*map(len, stores)])
+        diverts, shape = estimates[0].system.diverts, (len(self.times), len(names))
+        own, common = np.zeros((*shape, 2 + diverts.sum())), np.zeros((shape[0], np.sum(~diverts)))
+        self.sales, self.available = np.zeros(shape), np.zeros(shape, bool)
+        for k, (seen, estimate, goods) in enumerate(zip(stores, estimates, self.places)):
+            rows, available = np.flatnonzero(self.store == k)[:, None], on_sale(seen)
+            self.sales[rows, goods], self.available[rows, goods] = seen.choices, available
+            logs = np.ma.log(np.ma.array(seen.prices, mask=~available))
+            own[rows, goods, 0], own[rows, goods, 1] = (logs - logs.mean(axis=0)).filled(0.0), ~available
+            terms = estimate.columns(covariates_of(seen), len(seen))
+            own[rows, goods[estimate.bought], 2:] = terms[:, :, diverts] * available[:, estimate.bought, None]
+            common[rows[:, 0]] = terms[:, 0, ~diverts]
+        columns = np.c_[own.reshape(shape[0], -1), common]
+        owners = np.r_[np.arange(shape[1]).repeat(own.shape[2]), np.full(common.shape[1], -1)]
+        self.columns, self.owners = columns[:, columns.any(axis=0)], owners[columns.any(axis=0)]
+
+    def predict(self, start: float, half_life: float, ridges: Sequence[float]) -> Array:
+        """Return predictions for every round under each ridge. Logs force it to skip rounds without sales."""
+        past = self.times < start
+        recency = past * 0.5 ** (np.maximum(start - self.times, 0) / max(start - self.times.min(), 1) / half_life)
+        found, sold = np.zeros((len(ridges), *self.sales.shape)), (self.sales > 0) & past[:, None]
+        alike: dict[bytes, list[int]] = {}
+        for good in np.flatnonzero(sold.any(axis=0)).tolist():
+            alike.setdefault(sold[:, good].tobytes(), []).append(good)
+        for goods in alike.values():
+            weights = recency * sold[:, goods[0]] / (recency @ sold[:, goods[0]])
+            logs = np.log(np.where(sold[:, goods], self.sales[:, goods], 1.0))
+            totals = np.bincount(self.store, weights)
+            levels = self._by_store(logs, weights, totals)
+            columns = self.columns - self._by_store(self.columns, weights, totals)
+            gram, pulls = columns.T @ (weights[:, None] * columns), columns.T @ (weights[:, None] * (logs - levels))
+            for (k, ridge), (place, good) in itertools.product(enumerate(ridges), enumerate(goods)):
+                penalty = np.where(np.isin(self.owners, (good, -1)), _OWN_RIDGE, ridge)
+                logged = levels[:, place] + columns @ np.linalg.solve(gram + np.diag(penalty), pulls[:, place])
+                found[k, :, good] = np.exp(np.minimum(logged, 700)) * (totals[self.store] > 0)
+        return found * self.available
+
+    def _by_store(self, cells: Array, weights: Array, totals: Array) -> Array:
+        """Return each row's store's weighted means."""
+        sums = np.add.reduceat(weights[:, None] * cells, np.flatnonzero(np.diff(self.store, prepend=-1)))
+        return (sums / np.where(totals > 0, totals, 1.0)[:, None])[self.store]

@@ -1,0 +1,276 @@
+"""Questions to a routing twin: the flows at new tolls, the best tolls, and where to count next."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+
+from revpref.agents.latency_twin import LatencyTwin
+from revpref.agents.routing import RoutingAgent, traffic_of
+from revpref.core.prices import price_box
+from revpref.core.principals.sure_tolls import propose
+from revpref.core.principals.tolls import best_tolls
+from revpref.domains.flows import Flows, network_of
+from revpref.io.counts import read_tolls
+from revpref.io.tables import Decimal
+from revpref.support.arrays import Array, Seed
+from revpref.support.errors import InputError, warn
+from revpref.support.labels import per_good
+from revpref.support.options import Real, Whole, about, check
+from revpref.traffic.evidence import count_units
+from revpref.traffic.links import link_mask
+
+Confidence = Annotated[Real, about("The probability that each interval should hold.", gt=0, lt=1)]
+Draws = Annotated[Whole, about("How many plausible models the intervals come from.", ge=20, le=10_000)]
+_IDENTIFIED = 0.5
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Forecast:
+    """The traffic at one set of tolls. Only a twin from ``Latency`` has intervals; another agent's are NaN.
+
+    Attributes
+    ----------
+    links : DataFrame
+        Per ``link``: its ``toll``, its ``flow`` with ``lower`` and ``upper`` bounds, the ``change`` from no tolls and
+        the travel ``time``. ``counted`` marks the counters. ``identified`` is true where the data have at least halved
+        the uncertainty about the link's time; the other links are left open, and rest mainly on the prior.
+    totals : DataFrame
+        The ``estimate``, ``lower`` and ``upper`` bound of ``travel_time``, of its ``saving`` as a share of that
+        without tolls, and of toll ``revenue``.
+    note : str
+        Why no tolls were chosen, or how a file of tolls was read.
+    domain : Flows
+        The network.
+
+    Examples
+    --------
+    >>> city = rp.RoutingAgent([("a", "b", {"latency": [1, 1]}), ("a", "b", {"latency": [2, 1]})], {("a", "b"): 3})
+    >>> float(rp.analysis.flows(city).totals.loc["travel_time", "estimate"].round(6))
+    9.0
+    """
+
+    links: pd.DataFrame = field(repr=False)
+    totals: pd.DataFrame
+    note: str = ""
+    domain: Flows = field(repr=False)
+
+    def plot(self) -> Any:
+        """Map the flows and counters and, if there are tolls, those and the change that they make.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> city = rp.RoutingAgent([("a", "b", {"latency": 1})], {("a", "b"): 3})
+        >>> rp.analysis.flows(city).plot().savefig("map.png")
+        """
+        from revpref.report.traffic_map import RoadMap, draw_maps
+
+        flows, tolls, changes, counted = (self.links[name].to_numpy() for name in ("flow", "toll", "change", "counted"))
+        roads = RoadMap(
+            links=self.domain.links,
+            positions=network_of(self.domain).places,
+            flows=flows,
+            tolls=tolls,
+            changes=changes,
+            counted=counted,
+        )
+        return draw_maps([roads])
+
+
+def flows(
+    twin: RoutingAgent,
+    tolls: Any = 0.0,
+    *,
+    confidence: Confidence = 0.9,
+    draws: Draws = 100,
+    seed: Seed = 0,
+    decimal: Decimal = None,
+    encoding: str | None = None,
+) -> Forecast:
+    """Forecast the flows and the total travel time at some tolls, with intervals.
+
+    Parameters
+    ----------
+    twin : RoutingAgent
+        A twin from ``calibrate`` or ``Latency``, or any routing agent.
+    tolls : float, array_like, mapping, DataFrame or path
+        A toll per link, or one for all; ``{link: toll}``; or a table of ``link`` (or ``from`` and ``to``) and ``toll``.
+        Links that are not named have none.
+    confidence : float
+        The probability that each interval should hold.
+    draws, seed : int
+        The intervals come from the equilibria of this many plausible models, drawn with this seed.
+    decimal, encoding : str, optional
+        A file's decimal mark if it leaves that open, and its encoding if that is not UTF-8.
+
+    Returns
+    -------
+    Forecast
+
+    Examples
+    --------
+    >>> city = rp.RoutingAgent([("a", "b", {"latency": [1, 1]}), ("a", "b", {"latency": [2, 1]})], {("a", "b"): 3})
+    >>> rp.analysis.flows(city, {"a->b": 1}).links["change"].round(6).tolist()
+    [-0.5, 0.5]
+    """
+    check(flows, locals())
+    domain, note = _network(twin), ""
+    if isinstance(tolls, Mapping) or (isinstance(tolls, pd.Series) and not pd.api.types.is_integer_dtype(tolls.index)):
+        names = ["->".join(map(str, link)) if isinstance(link, tuple) else link for link, _ in tolls.items()]
+        table = pd.DataFrame({"link": names, "toll": [toll for _, toll in tolls.items()]})
+        tolls = read_tolls(table, domain, None, None)[0]
+    elif isinstance(tolls, pd.DataFrame | str) or hasattr(tolls, "__fspath__"):
+        tolls, note = read_tolls(tolls, domain, decimal, encoding)
+    tolls = per_good("tolls", tolls, traffic_of(twin).goods)
+    return replace(_forecast(twin, tolls, confidence, draws, np.random.default_rng(seed)), note=note)
+
+
+def tolls(
+    twin: RoutingAgent,
+    *,
+    high: Any,
+    low: Any = 0.0,
+    only: Sequence[str | Sequence[str]] | None = None,
+    confidence: Confidence = 0.9,
+    draws: Draws = 100,
+    seed: Seed = 0,
+) -> Forecast:
+    """Find the tolls that minimise total travel time. Choose none, and warn, if the data cannot show a gain.
+
+    Parameters
+    ----------
+    twin : RoutingAgent
+        A twin from ``calibrate`` or ``Latency``, or any routing agent, which is then taken as certain.
+    high, low : float or array_like
+        The limits of the tolls: one number, or one per entry of ``only``.
+    only : list, optional
+        The links to toll, by name. Those in an inner list share one toll, as a cordon's do.
+    confidence : float
+        Tolls are chosen only if an interval of this probability puts their saving above 0.
+    draws, seed : int
+        The intervals come from the equilibria of this many plausible models, drawn with this seed.
+
+    Returns
+    -------
+    Forecast
+        The traffic at the chosen tolls. Unless they reach the system optimum, they are the best local ones found.
+
+    Examples
+    --------
+    >>> city = rp.RoutingAgent([("a", "b", {"latency": [1, 1]}), ("a", "b", {"latency": [2, 1]})], {("a", "b"): 3})
+    >>> rp.analysis.tolls(city, high=3, only=["a->b"]).links["toll"].round(3).tolist()
+    [0.5, 0.0]
+    """
+    check(tolls, locals())
+    _network(twin)
+    box, note = price_box(low, high, [only] if isinstance(only, str) else only, traffic_of(twin).goods), ""
+    if isinstance(twin, LatencyTwin):
+        judges = twin.posterior.draws(draws, rng := np.random.default_rng(seed))
+        proposal = propose(twin, box, None, judges, confidence, rng)
+        chosen = proposal.tolls if proposal.is_shown else proposal.fallback
+        if not proposal.is_shown:
+            warn(note := f"The choice is {proposal.fallback_name}: {proposal.doubt}.")
+    else:
+        chosen = best_tolls(traffic_of(twin), box, None).prices
+    return replace(_forecast(twin, chosen, confidence, draws, np.random.default_rng(seed)), note=note)
+
+
+def counters(
+    twin: RoutingAgent,
+    *,
+    count: Annotated[Whole, about("How many counters to place.", ge=1)] = 5,
+    draws: Draws = 200,
+    seed: Seed = 0,
+) -> pd.DataFrame:
+    """Suggest where the next counters would most reduce the uncertainty about all the flows.
+
+    Each is chosen given those before it, and is assumed to be read in as many rounds as the twin has seen.
+
+    Parameters
+    ----------
+    twin : RoutingAgent
+        A twin from ``calibrate`` or ``Latency``.
+    count : int
+        The most counters to place.
+    draws, seed : int
+        The uncertainty is that among this many plausible models, drawn with this seed.
+
+    Returns
+    -------
+    DataFrame
+        Best first: the ``link``, its mean ``flow``, that flow's standard ``deviation``, and the share of the variance
+        of all flows that is ``removed`` by this counter and those before it.
+
+    Examples
+    --------
+    >>> links = [(a, b, {"latency": [1, 1]}) for a, b in ("ab", "ab", "bc", "bc")]
+    >>> plan = rp.RoutingAgent(links, {("a", "c"): 4}, counted=["a->b"])
+    >>> twin = rp.learners.Latency(prior=plan, noise=0.01).learn(plan.observe([[0, 0, 0, 0]]))
+    >>> rp.analysis.counters(twin, count=1)["link"][0][:4]
+    'b->c'
+    """
+    check(counters, locals())
+    if not isinstance(twin, LatencyTwin):
+        raise InputError("only a twin from Latency or calibrate knows what its counts leave open", "twin")
+    evidence, uncounted = twin.evidence, ~twin.evidence.counted
+    usual, strays = twin.posterior.strays(draws if uncounted.any() else 2, np.random.default_rng(seed))
+    errors = evidence.noise * count_units(usual, usual.mean()) / np.sqrt(evidence.rounds)
+    deviations, total, rows = np.linalg.norm(strays, axis=0), np.sum(strays**2), []
+    for _ in range(min(count, int(uncounted.sum()))):
+        # The flows' covariance is strays' strays. Counting a link takes one rank from it, as in a Kalman filter.
+        variances = np.sum(strays**2, axis=0) + errors**2
+        gains = np.sum(strays * (strays @ strays.T @ strays), axis=0) / variances * uncounted
+        if gains.max() <= 1e-6 * total:
+            break
+        link = int(np.argmax(gains))
+        own, uncounted[link] = strays[:, link], False
+        strays = strays - np.outer(own, own @ strays) / (variances[link] + errors[link] * np.sqrt(variances[link]))
+        rows.append((traffic_of(twin).goods[link], usual[link], deviations[link], 1 - np.sum(strays**2) / total))
+    return pd.DataFrame(rows, columns=["link", "flow", "deviation", "removed"])
+
+
+def _network(twin: Any) -> Flows:
+    if not isinstance(twin, RoutingAgent) or not isinstance(domain := getattr(twin, "domain", None), Flows):
+        raise InputError(f"should be a routing agent on a network, not {twin!r:.60}", "twin")
+    return domain
+
+
+def _forecast(twin: RoutingAgent, tolls: Array, confidence: float, draws: int, rng: np.random.Generator) -> Forecast:
+    traffic, (flows, untolled) = traffic_of(twin), twin.respond([tolls, 0 * tolls])
+
+    def totals(flows: Array, time: Any, time_before: Any) -> Array:
+        return np.array([time, 1 - time / np.maximum(time_before, 1e-300), flows @ tolls]).T
+
+    def interval(estimate: Array, drawn: Array | None) -> dict[str, Any]:
+        if drawn is None:
+            return {"lower": np.nan, "upper": np.nan}
+        lower, upper = np.quantile(drawn, [(1 - confidence) / 2, (1 + confidence) / 2], axis=0)
+        return {"lower": np.minimum(lower, estimate), "upper": np.maximum(upper, estimate)}
+
+    drawn_flows = drawn_totals = None
+    counted = np.zeros(len(tolls), bool) if twin.counted is None else link_mask("counted", twin.counted, traffic.goods)
+    identified = np.ones(len(tolls), bool)
+    if isinstance(twin, LatencyTwin):
+        models, shipper = twin.posterior.draws(draws, rng), twin.behaviour == "shipper"
+        drawn_flows, times = twin.posterior.outcomes(models, tolls, shipper)
+        before = twin.posterior.outcomes(models, 0 * tolls, shipper)[1] if tolls.any() else times
+        drawn_totals, counted = totals(drawn_flows, times, before), twin.evidence.counted
+        identified = twin.posterior.doubt_left(flows) <= _IDENTIFIED
+    estimates = totals(flows, twin.total_latency(flows), twin.total_latency(untolled))
+    links = {"link": traffic.goods, "toll": tolls, "flow": flows} | interval(flows, drawn_flows)
+    time = twin.travel_times(flows) if traffic.has_link_times else np.nan
+    return Forecast(
+        links=pd.DataFrame(
+            links | {"change": flows - untolled, "time": time, "counted": counted, "identified": identified}
+        ),
+        totals=pd.DataFrame(
+            {"estimate": estimates} | interval(estimates, drawn_totals), ["travel_time", "saving", "revenue"]
+        ),
+        domain=_network(twin),
+    )

@@ -1,0 +1,231 @@
+"""From a planner's files and traffic counts to a calibrated twin."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Annotated, Any, cast
+
+import numpy as np
+import pandas as pd
+
+from revpref.agents.routing import Gap, RoutingAgent, Weight, traffic_of
+from revpref.core.learners.latency import Latency
+from revpref.core.observations import Observations, seen_cells
+from revpref.domains.flows import Flows
+from revpref.io import networks
+from revpref.io.cells import counted
+from revpref.io.counts import Source, read_counts
+from revpref.io.roads import routing_agent
+from revpref.io.tables import Decimal
+from revpref.support.arrays import Array, Seed
+from revpref.support.errors import InputError
+from revpref.support.files import PathLike
+from revpref.support.options import Real, about, check
+
+GOOD_GEH = 5.0
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Calibration:
+    """A calibrated twin, and how well it fits counters that it did not see.
+
+    The GEH statistic of a modelled hourly flow m and a count c is sqrt(2 (m - c)^2 / (m + c)). Modellers usually ask
+    that it be below 5 for 85% of the counts.
+
+    Attributes
+    ----------
+    twin : RoutingAgent
+        Calibrated to all the counters.
+    fit : DataFrame
+        A row each for the plan and the twin, on the held-out and the fitted counters: the share of counts with
+        ``geh_below_5``, their ``mean_geh``, the ``relative_error`` (absolute errors over counts, both summed) and the
+        ``relative_rmse``. The twin in these rows saw the fitted counters only.
+    counters : DataFrame
+        Per counter: whether it was ``held_out``, its mean ``count``, the mean flow by the ``plan`` and by that
+        ``twin``, and the twin's mean ``geh`` and ``relative_error``.
+    reading : tuple of str
+        How the counts were understood.
+
+    Examples
+    --------
+    >>> plan = rp.RoutingAgent([("a", "b", {"latency": [1, 1]}), ("a", "b", {"latency": [2, 1]})], {("a", "b"): 3})
+    >>> rp.analysis.calibrate(plan, pd.DataFrame({"link": ["a->b"], "count": [2]})).fit["model"].tolist()
+    ['plan', 'twin']
+    """
+
+    twin: RoutingAgent
+    fit: pd.DataFrame
+    counters: pd.DataFrame = field(repr=False)
+    reading: tuple[str, ...] = field(repr=False)
+
+
+def read_network(
+    network: PathLike,
+    trips: PathLike,
+    *,
+    nodes: PathLike | None = None,
+    zones: Iterable[Any] = (),
+    toll_weight: Weight = 0.0,
+    distance_weight: Weight = 0.0,
+    gap: Gap = 1e-10,
+    encoding: str | None = None,
+) -> RoutingAgent:
+    """Read a planner's model from files. All node names become text.
+
+    Parameters
+    ----------
+    network : path
+        Links in TNTP, GraphML, GMNS or a plain table.
+    trips : path
+        A TNTP file, a table of origin, destination and trips, or a matrix with a row per origin.
+    nodes : path, optional
+        Positions for the map, and for GMNS each zone's node. A ``node.csv`` beside GMNS links is the default.
+    zones : iterable, optional
+        More nodes that no path passes through.
+    toll_weight, distance_weight : float
+        What a unit of a TNTP file's toll column, and of its length column, adds to a link's cost.
+    gap : float
+        The relative gap that every equilibrium must reach.
+    encoding : str, optional
+        How the tables are encoded, if not in UTF-8.
+
+    Returns
+    -------
+    RoutingAgent
+
+    Examples
+    --------
+    >>> pd.DataFrame({"from": ["a"], "to": ["b"], "latency": [5]}).to_csv("links.csv", index=False)
+    >>> pd.DataFrame({"origin": ["a"], "destination": ["b"], "trips": [3]}).to_csv("trips.csv", index=False)
+    >>> rp.analysis.read_network("links.csv", "trips.csv").domain
+    Flows(1 links, 1 origin-destination pairs)
+    """
+    check(read_network, locals())
+    weights = {"toll_weight": toll_weight, "distance_weight": distance_weight}
+    return network_and_reading(Path(network), Path(trips), nodes, zones, weights, gap, encoding)[0]
+
+
+def network_and_reading(
+    network: Path,
+    trips: Path,
+    nodes: PathLike | None,
+    zones: Iterable[Any],
+    weights: dict[str, float],
+    gap: float,
+    encoding: str | None,
+) -> tuple[RoutingAgent, list[str]]:
+    def beside(name: str) -> Path | None:
+        return path if (path := network.with_name(name)).is_file() else None
+
+    links, demand = networks.read_links(network, beside("config.csv"), encoding), networks.read_demand(trips, encoding)
+    nodes = nodes or (beside("node.csv") if links.ids else None)
+    places = networks.read_nodes(Path(nodes), encoding) if nodes else networks.Nodes()
+
+    def make(edges: list[Any], amounts: list[Any], barred: tuple[str, ...]) -> RoutingAgent:
+        return RoutingAgent(edges, amounts, zones=barred, gap=gap)
+
+    plan = routing_agent(make, links, demand, places, zones=zones, **weights)
+    domain = cast("Flows", plan.domain)
+    added, total = domain.dimension - len(links.rows), sum(trip[2] for trip in domain.demand)
+    back = f", of which {added:,} are the way back of a two-way link" if added else ""
+    reading = [
+        " ".join([f"Read {network}: {counted(domain.dimension, 'link')}{back}.", *links.notes]),
+        f"Read {trips}: {total:,.6g} trips between {counted(len(domain.demand), 'pair')} of different nodes.",
+    ]
+    return plan, reading + (
+        [f"Read {nodes}: the positions of {counted(len(places.positions), 'node')}."] if nodes else []
+    )
+
+
+def calibrate(
+    plan: RoutingAgent,
+    counts: Source | Observations,
+    *,
+    holdout: Annotated[Real, about("The share of counters to score on.", ge=0, lt=1)] = 0.2,
+    spread: float = 0.25,
+    demand_spread: float = 0.0,
+    noise: float | None = None,
+    seed: Seed = 0,
+    decimal: Decimal = None,
+    encoding: str | None = None,
+) -> Calibration:
+    """Calibrate a planner's model to traffic counts, and score it on counters that it did not see.
+
+    Parameters
+    ----------
+    plan : RoutingAgent
+        The planner's model, such as ``read_network`` returns.
+    counts : path, DataFrame or Observations
+        A row per link and round, with the columns ``link`` (or ``from`` and ``to``), ``count`` and, where needed,
+        ``toll`` and ``round``. A link with no row has no toll and no count.
+    holdout : float
+        The share of the counters, drawn at random, to score on. The twin is then calibrated again, to all of them.
+    spread, demand_spread, noise : float
+        As in ``rp.learners.Latency``: the relative errors of the plan's capacities, of its trips and of a count.
+    seed : int
+        Seeds the choice of counters to hold out.
+    decimal, encoding : str, optional
+        The file's decimal mark if it leaves that open, and its encoding if that is not UTF-8.
+
+    Returns
+    -------
+    Calibration
+
+    Examples
+    --------
+    >>> plan = rp.RoutingAgent([("a", "b", {"latency": [1, 1]}), ("a", "b", {"latency": [2, 1]})], {("a", "b"): 3})
+    >>> counts = pd.DataFrame({"round": [1, 2, 3], "link": "a->b", "count": [1.79, 1.8, 1.81]})
+    >>> rp.analysis.calibrate(plan, counts).twin.respond([0, 0]).round(1)
+    array([1.8, 1.2])
+    """
+    check(calibrate, locals())
+    learner = Latency(prior=plan, spread=spread, demand_spread=demand_spread, noise=noise)
+    if plan is None:
+        raise InputError("give the planner's model, such as rp.analysis.read_network returns", "plan")
+    assert isinstance(plan.domain, Flows)
+    seen, reading = (
+        (counts, "") if isinstance(counts, Observations) else read_counts(counts, plan.domain, decimal, encoding)
+    )
+    cells = seen_cells(seen)
+    links = np.flatnonzero(cells.any(axis=0))
+    out = np.zeros(cells.shape[1], bool)
+    out[np.random.default_rng(seed).permutation(links)[: min(int(np.ceil(holdout * len(links))), len(links) - 1)]] = (
+        True
+    )
+    twin = learner.learn(seen)
+    tested = learner.learn(replace(seen, counted=cells & ~out)) if out.any() else twin
+    assert isinstance(twin, RoutingAgent)
+    tolls, rows = np.unique(seen.prices, axis=0, return_inverse=True)
+    names, frame = list(seen.goods or ()), pd.DataFrame(tolls, columns=seen.goods)
+    planned = pd.DataFrame(plan.respond(frame), columns=traffic_of(plan).goods)[names].to_numpy()
+    modelled = {"plan": planned[rows.ravel()], "twin": tested.respond(tolls)[rows.ravel()]}
+    parts = {"held out": cells & out, "fitted": cells & ~out}
+    fit = [
+        {"counters": part, "model": model, "links": int(mask.any(axis=0).sum())} | _fit(flows[mask], seen.choices[mask])
+        for part, mask in parts.items()
+        for model, flows in modelled.items()
+        if mask.any()
+    ]
+
+    def means(values: Array) -> Array:
+        return np.mean(values[:, links], axis=0, where=cells[:, links])
+
+    counters = pd.DataFrame({"link": np.array(names)[links], "held_out": out[links], "count": means(seen.choices)})
+    counters = counters.assign(**{model: means(flows) for model, flows in modelled.items()})
+    counters["geh"] = means(geh(modelled["twin"], seen.choices))
+    counters["relative_error"] = means(abs(modelled["twin"] - seen.choices)) / counters["count"].replace(0, np.nan)
+    return Calibration(twin=twin, fit=pd.DataFrame(fit), counters=counters, reading=(reading,) * bool(reading))
+
+
+def geh(modelled: Array, counts: Array) -> Array:
+    return np.abs(modelled - counts) * np.sqrt(2 / np.maximum(modelled + counts, 1e-12))
+
+
+def _fit(modelled: Array, counts: Array) -> dict[str, float]:
+    statistics, errors, mean = geh(modelled, counts), modelled - counts, counts.mean() or np.nan
+    return {
+        "geh_below_5": float(np.mean(statistics < GOOD_GEH)),
+        "mean_geh": float(statistics.mean()),
+        "relative_error": float(np.abs(errors).mean() / mean),
+        "relative_rmse": float(np.sqrt(np.mean(errors**2)) / mean),
+    }

@@ -1,0 +1,1 @@
+"""Property tests of rationality, which ``revpref.testing`` makes public."""

@@ -1,0 +1,209 @@
+"""Running the properties under Hypothesis, and reporting the smallest failure."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import hypothesis
+import numpy as np
+from hypothesis import strategies as st
+
+from revpref.agents.consumer import ConsumerModel
+from revpref.checks.budget_properties import BudgetTrial, check_compensated_paths
+from revpref.checks.properties import Trial, Violation, check_curvature, check_cycles, price_lines, suspects
+from revpref.checks.strategies import prices
+from revpref.core.agents.base import Agent, model_of
+from revpref.core.agents.mixtures import Market, Population
+from revpref.core.observations import Observations
+from revpref.support.arrays import Array, show
+from revpref.support.errors import InputError
+from revpref.support.labels import per_good
+from revpref.support.options import Real, Whole, about, check
+
+_MOST_SHRINKS = 150
+_LEAST_TWIST = 0.005
+
+
+def assert_rationalizable(observations: Observations, *, tolerance: float = 1e-9) -> None:
+    """Raise AssertionError, showing a worst cycle, unless a rational agent could have chosen so.
+
+    Parameters
+    ----------
+    observations
+        Rounds of any kind of agent. A consumer's must pass GARP, and any other's be cyclically monotone.
+    tolerance
+        The share of spending that a cycle may lose to rounding.
+
+    Returns
+    -------
+    None
+        It returns only if the rounds are rational.
+
+    Examples
+    --------
+    >>> rp.testing.assert_rationalizable(rp.Observations(prices=[4, 6], choices=[6, 4], kind="buyer"))
+    """
+    __tracebackhide__ = True
+    check_cycles(observations, tolerance)
+
+
+def _loops(agent: Agent, lower: Array, upper: Array) -> st.SearchStrategy[Array]:
+    """Draw prices round an ellipse. A slight rotation in demand shows only on a long, smooth cycle."""
+    goods = agent.domain.dimension
+
+    def loop(seed: int) -> Array:
+        rng = np.random.default_rng(seed)
+        radius, angles = rng.choice([0.5, 0.25, 0.05]), np.linspace(0, 2 * np.pi, 24, endpoint=False)
+        phases = (
+            rng.permutation(goods) * np.pi / goods + rng.uniform(0, 0.2, goods) + np.pi * rng.integers(2, size=goods)
+        )
+        shares = rng.uniform(radius, 1 - radius, goods) + radius * np.cos(angles[:, None] + phases)
+        return lower + (upper - lower) * np.round(shares, 3)
+
+    return st.integers(0, 2**32 - 1).map(loop)
+
+
+def _twisted_loops(agent: Agent, lower: Array, upper: Array, rng: np.random.Generator) -> Iterator[Array]:
+    """Yield loops of prices in the plane where cross-price effects are least symmetric, fine enough to show it."""
+    goods = agent.domain.dimension
+    for radius in (0.3, 0.1, 0.1, 0.1):
+        centre = lower + (upper - lower) * rng.uniform(radius, 1 - radius, goods)
+        axes = np.diag(radius * (upper - lower))[rng.permutation(goods)[:50]]
+        ahead, behind = agent.respond(centre + axes / 10), agent.respond(centre - axes / 10)
+        effects = model_of(agent).kind.slopes(axes) @ (ahead - behind).T
+        bends, turns = effects + effects.T, effects - effects.T
+        levels, directions = np.linalg.eigh(bends)
+        if not np.isfinite(levels).all() or levels.max() <= 0:
+            continue
+        whitening = directions / np.sqrt(np.maximum(levels, 1e-4 * levels.max()))
+        plane, twists, _ = np.linalg.svd(whitening.T @ turns @ whitening)
+        if twists[0] > _LEAST_TWIST:  # A polygon of n corners shows a twist above tan(pi / n).
+            angles = np.linspace(0, 2 * np.pi, 4 + int(2 * np.pi / twists[0]), endpoint=False)
+            shares = np.column_stack([np.cos(angles), np.sin(angles)]) @ (whitening @ plane[:, :2]).T
+            yield centre + shares / np.abs(shares).max() @ axes
+
+
+def check_agent(
+    agent: Agent,
+    *,
+    low: Any = 1.0,
+    high: Any = 3.0,
+    examples: Annotated[Whole, about("How many lists of prices to try.", ge=1)] = 25,
+    tolerance: Annotated[Real, about("The share of spending that an answer may lose to rounding.", gt=0)] = 1e-7,
+    seed: Annotated[Whole, about("Seeds the search.", ge=0)] = 0,
+) -> None:
+    """Test that ``agent`` behaves rationally at prices from ``low`` to ``high``.
+
+    Checks shapes, feasibility, repeatability, inputs left unchanged, curvature, a supplied gradient and optimality.
+    A consumer must also spend its budget, ignore a change of currency and pass GARP; other kinds must obey the law
+    of demand and cyclic monotonicity. Random prices are followed by a dense sweep of each price, and of each amount.
+
+    Parameters
+    ----------
+    agent
+        An agent of any kind. A market or population is checked member by member.
+    low, high
+        The range of prices: one number, or one per good.
+    examples
+        How many lists of random prices to try.
+    tolerance
+        The share of spending that an answer may lose to rounding.
+    seed
+        Seeds the search.
+
+    Returns
+    -------
+    None
+        It returns only if every check passes, and otherwise raises AssertionError with a shrunk counterexample.
+
+    Examples
+    --------
+    >>> rp.testing.check_agent(rp.Consumer(rp.functions.CobbDouglas([0.4, 0.6])), examples=3)
+    """
+    __tracebackhide__ = True
+    check(check_agent, locals())
+    if not isinstance(agent, Agent):
+        raise InputError(
+            f"check_agent takes an instance of Buyer, Consumer, ContractAgent or RoutingAgent, not {agent!r:.60}"
+        )
+    if type(agent) in (Market, Population):  # A member's fault is easier to read than its trace in the sum.
+        for member in model_of(agent).members:
+            check_agent(member, low=low, high=high, examples=examples, tolerance=tolerance, seed=seed)
+        return
+    low, high = (per_good(name, side, model_of(agent).labels) for name, side in (("low", low), ("high", high)))
+    lists = st.lists(prices(model_of(agent).domain.dimension, low=low, high=high), min_size=1, max_size=4).map(np.array)
+    for strategy, count in ((lists, examples), (_loops(agent, low, high), 1 + examples // 8)):
+        if failure := _smallest_failure(agent, strategy, count, tolerance, seed):
+            raise failure
+    try:
+        _sweep(agent, low, high, tolerance, np.random.default_rng(seed))
+    except Violation as error:
+        raise AssertionError(f"{type(agent).__name__}: {error}") from None
+
+
+def _sweep(agent: Agent, low: Array, high: Array, tolerance: float, rng: np.random.Generator) -> None:
+    """Look closely at what the user wrote. A response that revpref solves for is as sound as the function."""
+    model = model_of(agent)
+    if isinstance(model, ConsumerModel):
+        if model.own("respond"):
+            check_compensated_paths(agent, low, high, tolerance, rng)
+        return
+    if not model.has_function:  # With a function, a rotation already fails optimality.
+        for loop in _twisted_loops(agent, low, high, rng):
+            check_cycles(Observations(prices=loop, choices=agent.respond(loop), kind=agent.kind), tolerance)
+    check_curvature(agent, agent.respond((low + high) / 2), tolerance, rng)
+    for line in price_lines(agent, low, high, rng) if model.own("respond") else ():
+        for rows in suspects(agent, line, tolerance):
+            Trial(agent, rows, tolerance).run()
+
+
+def _smallest_failure(agent: Agent, strategy: Any, examples: int, tolerance: float, seed: int) -> Exception | None:
+    failures: list[tuple[Array, Exception]] = []
+    attempts = 0
+
+    def attempt(rows: Array) -> Exception | None:
+        try:
+            (BudgetTrial if isinstance(model_of(agent), ConsumerModel) else Trial)(agent, rows, tolerance).run()
+        except Exception as error:
+            failures.append((rows, error))
+            return error
+        return None
+
+    @hypothesis.seed(seed)
+    @hypothesis.settings(
+        max_examples=examples,
+        database=None,
+        deadline=None,
+        phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
+        report_multiple_bugs=False,
+        suppress_health_check=list(hypothesis.HealthCheck),
+        verbosity=hypothesis.Verbosity.quiet,
+    )
+    @hypothesis.given(strategy)
+    def rational(rows: Array) -> None:
+        nonlocal attempts
+        attempts += bool(failures)
+        if attempts > (_MOST_SHRINKS if len(rows) <= 4 else 0):
+            raise _Enough
+        assert attempt(rows) is None
+
+    try:
+        rational()
+    except (Exception, _Enough):  # Hypothesis also objects to an agent that fails only sometimes.
+        if not failures:
+            raise
+    if not failures:
+        return None
+    rows, error = min(reversed(failures), key=lambda failure: (len(failure[0]), failure[0].sum()))
+    for row in reversed(range(len(rows))):  # A loop shrinks by losing its rounds.
+        if len(rows) > 1 and (simpler := attempt(fewer := np.delete(rows, row, axis=0))):
+            rows, error = fewer, simpler
+    if isinstance(error, Violation):
+        return AssertionError(f"{type(agent).__name__}: {error}")
+    error.add_note(f"at prices {', '.join(map(show, rows))}")
+    return error
+
+
+class _Enough(BaseException):
+    """Ends Hypothesis's shrinking, which can take minutes on a slow agent."""

@@ -1,0 +1,1 @@
+"""What every agent does, the kinds that need no subject of their own, and agents made of others."""

@@ -1,0 +1,14 @@
+"""Every kind of agent, by the name that agents and observations carry."""
+
+from revpref.agents.consumer import CONSUMER
+from revpref.agents.routing import ROUTING
+from revpref.core.agents.quasilinear import BUYER, CONTRACT
+from revpref.core.observations import Observations
+from revpref.support.arrays import Array
+
+KINDS = {kind.name: kind for kind in (BUYER, ROUTING, CONTRACT, CONSUMER)}
+
+
+def slopes_of(seen: Observations) -> Array:
+    """Return the slopes s at which each choice minimised f(x) - s.x."""
+    return KINDS[seen.kind].slopes(seen.prices)

@@ -1,0 +1,1 @@
+"""Convex and concave functions with exact gradients."""

@@ -1,0 +1,168 @@
+"""The family that ``Demand`` fits: a ``LogitSurplus`` for every value of the covariates, and its derivatives.
+
+With r the price over its reference less 1, a good with steepness E sells
+
+    base * (E * exp(appeal - E * r) / D + m * exp(-E * ratio * r)) / (E + m)
+
+to switchers and to loyal buyers. D is the logit's denominator, which is 1 at the reference prices, and m sets the
+loyal share. A good with E near 0 ignores its price, and leaves the others' substitution as it is.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from revpref.core.functions.surplus import LogitSurplus
+from revpref.support.arrays import Array
+
+LEVEL, STEEPNESS, LOYALTY, RATIO, PLAIN = range(5)
+"""Each good's first parameters, and their number. Effects of covariates follow, and then contents of baskets."""
+_LOYALTY, _RATIO = 1.2, 0.375
+"""The values of m and of the ratio when their parameters, which are logs, are 0."""
+
+
+@dataclass(frozen=True)
+class Situations:
+    """Rounds as the model sees them. ``terms`` holds the standardised covariates, by round, good and term."""
+
+    prices: Array
+    available: Array
+    terms: Array
+
+
+@dataclass(frozen=True)
+class Derivatives:
+    """The Jacobian of sales: a block per good, plus a term of low rank per round, through which goods interact.
+
+    Good i's sales in round t have the slopes ``own[t, i]`` by its own parameters, plus ``loadings[t, i] @ links[t]``
+    by all of them.
+    """
+
+    own: Array
+    loadings: Array
+    links: Array
+
+    def scores(self, pulls: Array) -> Array:
+        """Return, for each round, ``pulls`` times its Jacobian."""
+        scores = np.einsum("tc,tcp->tp", np.einsum("ti,tic->tc", pulls, self.loadings), self.links)
+        scores[:, : self.own[0].size] += (pulls[:, :, None] * self.own).reshape(len(pulls), -1)
+        return scores
+
+    def gram(self, weights: Array) -> Array:
+        """Return the weighted product of the Jacobian with itself, without forming it."""
+        (rounds, goods, width), count = self.own.shape, self.links.shape[-1]
+        weighted = weights[:, :, None] * self.loadings
+        half = np.einsum("tce,tep->tcp", weighted.transpose(0, 2, 1) @ self.loadings / 2, self.links)
+        half[:, :, : goods * width] += np.einsum("tic,tik->tcik", weighted, self.own).reshape(rounds, -1, goods * width)
+        gram = half.reshape(-1, count).T @ self.links.reshape(-1, count)
+        gram += gram.T
+        places = np.arange(goods * width).reshape(goods, width)
+        blocks = (weights[:, :, None] * self.own).transpose(1, 2, 0) @ self.own.transpose(1, 0, 2)
+        gram[places[:, :, None], places[:, None, :]] += blocks
+        return gram
+
+
+class DemandSystem:
+    """Parameters are a row per good, then minus the log of the share of switchers who buy nothing, then basket sizes.
+
+    Every term moves a good's base. One that ``diverts`` also moves its appeal, which takes sales from the others.
+    ``baskets`` marks the goods of each group of complements.
+    """
+
+    def __init__(self, price: Any, quantity: Any, diverts: Any, baskets: Any) -> None:
+        self.price, self.quantity = np.array(price, float), np.array(quantity, float)
+        self.diverts, self.baskets = np.array(diverts, bool), np.array(baskets, bool).reshape(-1, len(self.price))
+        self.goods = len(self.price)
+        self.effects = slice(PLAIN, PLAIN + len(self.diverts))
+        self.appeals = slice(self.effects.stop, self.effects.stop + int(self.diverts.sum()))
+        self.contents = slice(self.appeals.stop, self.appeals.stop + len(self.baskets))
+        self.width = self.contents.stop
+        self.count = self.goods * self.width + 1 + len(self.baskets)
+
+    def part(self, goods: Array) -> tuple["DemandSystem", Array]:
+        """Return the system of a store that has only some goods, and the places of its parameters among these."""
+        whole = self.baskets[:, goods].sum(axis=1) == self.baskets.sum(axis=1)
+        own = (goods[:, None] * self.width + np.arange(self.width)).ravel()
+        system = DemandSystem(
+            self.price[goods], self.quantity[goods], self.diverts, self.baskets[:, goods] & whole[:, None]
+        )
+        return system, np.r_[own, self.goods * self.width : self.count]
+
+    def rows(self, theta: Array) -> Array:
+        """Return a view of the goods' own parameters."""
+        return theta[: self.goods * self.width].reshape(self.goods, self.width)
+
+    def surplus(self, theta: Array, terms: Array) -> LogitSurplus:
+        """Return the surplus under one round's ``terms``."""
+        at = Demands(self, theta, Situations(self.price[None], np.ones((1, self.goods), bool), terms[None]))
+        inside, decay = -np.expm1(-at.reach), at.steepness * at.ratio
+        appeal = np.log(inside * at.mix[0]) + at.reach + at.appeal[0] + at.steepness
+        baskets = np.c_[at.contents / self.price, np.log(at.basket_values[0]) + at.contents.sum(axis=1)]
+        return LogitSurplus(
+            at.shoppers.sum() / inside,
+            appeal,
+            at.steepness / self.price,
+            np.log(at.loyal[0]) + decay,
+            decay / self.price,
+            baskets[self.baskets.any(axis=1)],
+        )
+
+
+class Demands:
+    """The ``sales`` of a system in some rounds, with the parts that their derivatives need."""
+
+    def __init__(self, system: DemandSystem, theta: Array, rounds: Situations) -> None:
+        self.system, self.rounds, own = system, rounds, system.rows(theta)
+        self.reach, sizes = theta[own.size], theta[own.size + 1 :]
+        self.steepness, self.ratio = own[:, STEEPNESS], _RATIO * np.exp(own[:, RATIO])
+        self.loyalty = _LOYALTY * np.exp(own[:, LOYALTY])
+        self.rise = np.where(rounds.available, rounds.prices / system.price - 1, 0.0)
+        # Not einsum, which can read unset memory when there are no terms.
+        level = own[:, LEVEL] + np.sum(rounds.terms * own[:, system.effects], axis=2)
+        self.appeal = np.sum(rounds.terms[:, :, system.diverts] * own[:, system.appeals], axis=2)
+
+        base = system.quantity * np.exp(level) / (self.steepness + self.loyalty)
+        self.shoppers = base * system.price
+        self.mix = self.shoppers / self.shoppers.sum(axis=1, keepdims=True)
+        draw = np.exp(self.appeal - self.steepness * self.rise) * rounds.available
+        idle = np.exp(-self.reach)
+        self.drawn = np.sum(self.mix * draw, axis=1, keepdims=True)
+        self.denominator = idle + (1 - idle) * self.drawn
+        self.shares = (1 - idle) * self.mix * draw / self.denominator
+        self.switching = base * self.steepness * draw / self.denominator
+        self.loyal = base * self.loyalty * np.exp(-self.steepness * self.ratio * self.rise) * rounds.available
+
+        self.contents = np.exp(own[:, system.contents].T) * system.baskets
+        self.members = system.baskets / np.maximum(system.baskets.sum(axis=1, keepdims=True), 1)
+        logs = sizes + (level + np.log(system.quantity * system.price)) @ self.members.T - self.rise @ self.contents.T
+        self.basket_values = np.exp(logs) * ~(~rounds.available @ system.baskets.T)
+        self.sales = self.switching + self.loyal + self.basket_values @ (self.contents / system.price)
+
+    def derivatives(self) -> Derivatives:
+        system, switching, loyal, rise = self.system, self.switching, self.loyal, self.rise
+        terms, both, total = self.rounds.terms, switching + loyal, self.steepness + self.loyalty
+        together = self.basket_values[:, None, :] * (self.contents / system.price).T
+        own = np.empty((*rise.shape, system.width))
+        own[:, :, LEVEL] = both
+        own[:, :, STEEPNESS] = switching / self.steepness - both / total - (switching + loyal * self.ratio) * rise
+        own[:, :, LOYALTY] = loyal - both * self.loyalty / total
+        own[:, :, RATIO] = -loyal * self.steepness * self.ratio * rise
+        own[:, :, system.effects] = both[:, :, None] * terms
+        own[:, :, system.appeals] = switching[:, :, None] * terms[:, :, system.diverts]
+        own[:, :, system.contents] = together
+
+        # The first link is the log of the logit's denominator, and the others are the logs of the baskets' values.
+        links = np.zeros((len(rise), 1 + len(system.baskets), system.count))
+        by_good = links[:, :, : own[0].size].reshape(*links.shape[:2], *own.shape[1:])
+        crowding = self.shares - self.mix * self.shares.sum(axis=1, keepdims=True)
+        by_good[:, 0, :, LEVEL], by_good[:, 1:, :, LEVEL] = crowding, self.members
+        by_good[:, 0, :, STEEPNESS] = -crowding / total - self.shares * rise
+        by_good[:, 0, :, LOYALTY] = -crowding * self.loyalty / total
+        by_good[..., system.effects] = by_good[..., LEVEL, None] * terms[:, None]
+        by_good[:, 0, :, system.appeals] = self.shares[:, :, None] * terms[:, :, system.diverts]
+        links[:, 0, own[0].size] = (np.exp(-self.reach) * (self.drawn - 1) / self.denominator)[:, 0]
+        for basket, contents in enumerate(self.contents):
+            by_good[:, 1 + basket, :, system.contents.start + basket] = -rise * contents
+            links[:, 1 + basket, own[0].size + 1 + basket] = 1.0
+        return Derivatives(own, np.concatenate([-switching[:, :, None], together], axis=2), links)

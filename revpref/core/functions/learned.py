@@ -1,0 +1,238 @@
+"""The functions that general learners build, each convex by construction: ridges, splines and conjugates."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.integrate import cumulative_trapezoid
+from scipy.special import expit, softmax
+
+from revpref.core.functions.base import Function, OwnForm, convex_form, diagonals, outers, positive, sign_of
+from revpref.numerics.conjugate import ConjugateForm, Sum
+from revpref.numerics.planes import mixture_covariance
+from revpref.support.arrays import Array, in_blocks, numbers, row_dots, table, vector
+from revpref.support.errors import InputError
+from revpref.support.options import Numbers, Shape
+
+_LEAST_PRICE_SHARE = 1e-3
+_STEEPEST = 12.0
+"""Below that share of its usual price, a function of a price goes on as a parabola; so does exp above this."""
+
+
+class Ridges(OwnForm):
+    """With z = (x - origin) / unit, the convex one of this function and its negative is
+
+    linear.z + |root' z|^2 / 2 + sum_k amplitudes[k] softplus(ridges[k].(z, 1)) + height logsumexp(planes (z, 1)).
+    """
+
+    def __init__(
+        self,
+        origin: Numbers,
+        unit: Numbers,
+        linear: Numbers,
+        root: Numbers,
+        ridges: Numbers,
+        amplitudes: Numbers,
+        planes: Numbers,
+        height: float,
+        *,
+        shape: Shape = "convex",
+    ) -> None:
+        sign_of(shape)
+        self.origin = vector("origin", origin)
+        self.shape, self.dimension = shape, len(self.origin)
+        self.unit, self.linear = (vector("unit", unit, self.dimension), vector("linear", linear, self.dimension))
+        self.root = table("root", root)
+        self.ridges = numbers("ridges", ridges).reshape(-1, self.dimension + 1)
+        self.amplitudes = numbers("amplitudes", amplitudes).reshape(len(self.ridges))
+        self.planes, self.height = table("planes", planes, self.dimension + 1), float(height)
+        if min(self.amplitudes.min(initial=0), self.height) < 0:
+            raise InputError("amplitudes and height must be 0 or more")
+
+    def __repr__(self) -> str:
+        return f"Ridges({self.shape}, {len(self.ridges)} ridges, {len(self.planes)} soft planes)"
+
+    def _lifted(self, x: Array) -> Array:
+        return np.column_stack([(x - self.origin) / self.unit, np.ones(len(x))])
+
+    def convex_value(self, x: Array) -> Array:
+        def values(z: Array) -> Array:
+            turned = z[:, :-1] @ self.root
+            bends = np.logaddexp(0, z @ self.ridges.T) @ self.amplitudes + row_dots(turned, turned) / 2
+            return z[:, :-1] @ self.linear + bends + self.height * np.logaddexp.reduce(z @ self.planes.T, axis=1)
+
+        return in_blocks(values, len(self.ridges) + len(self.planes), self._lifted(x))
+
+    def convex_gradient(self, x: Array) -> Array:
+        def gradients(z: Array) -> Array:
+            bends = (expit(z @ self.ridges.T) * self.amplitudes) @ self.ridges[:, :-1] + z[
+                :, :-1
+            ] @ self.root @ self.root.T
+            return self.linear + bends + self.height * softmax(z @ self.planes.T, axis=1) @ self.planes[:, :-1]
+
+        return in_blocks(gradients, len(self.ridges) + len(self.planes), self._lifted(x)) / self.unit
+
+    def convex_hessian(self, x: Array) -> Array:
+        z, slopes = self._lifted(x), self.ridges[:, :-1]
+        levels = z @ self.ridges.T
+        bends = ((expit(levels) * expit(-levels) * self.amplitudes)[:, None, :] * slopes.T) @ slopes
+        bends += self.height * mixture_covariance(softmax(z @ self.planes.T, axis=1), self.planes[:, :-1])
+        return (bends + self.root @ self.root.T) / np.outer(self.unit, self.unit)
+
+
+class Splines(OwnForm):
+    """Per good, the convex form's derivative passes through ``slopes`` at ``knots`` and is level outside."""
+
+    separable = True
+
+    def __init__(self, knots: Any, slopes: Any, *, shape: Shape = "convex") -> None:
+        sign_of(shape)
+        self.knots = [vector("knots", row) for row in knots]
+        self.slopes = [vector("slopes", row, len(places)) for row, places in zip(slopes, self.knots, strict=True)]
+        if any(np.any(np.diff(row) < 0) for row in self.knots + self.slopes):
+            raise InputError("knots and slopes must not decrease")
+        self.shape, self.dimension = shape, len(self.knots)
+
+    def __repr__(self) -> str:
+        return f"Splines({self.shape}, {sum(map(len, self.knots))} knots)"
+
+    def convex_gradient(self, x: Array) -> Array:
+        return np.column_stack([np.interp(*good) for good in zip(x.T, self.knots, self.slopes)])
+
+    def convex_value(self, x: Array) -> Array:
+        total = np.zeros(len(x))
+        for amounts, here, knots, slopes in zip(x.T, self.convex_gradient(x).T, self.knots, self.slopes):
+            last = np.maximum(np.searchsorted(knots, amounts, side="right") - 1, 0)
+            areas = cumulative_trapezoid(slopes, knots, initial=0)
+            total += areas[last] + (amounts - knots[last]) * (slopes[last] + here) / 2
+        return total
+
+    def convex_hessian(self, x: Array) -> Array:
+        bends = [
+            np.r_[0, np.diff(slopes) / np.diff(knots), 0][np.searchsorted(knots, amounts, side="right")]
+            for amounts, knots, slopes in zip(x.T, self.knots, self.slopes)
+        ]
+        return diagonals(np.column_stack(bends))
+
+    def closed_form(self, slopes: Array, lower: Array, upper: Array) -> Array:
+        wanted = [np.interp(*good, left=-np.inf, right=np.inf) for good in zip(slopes.T, self.slopes, self.knots)]
+        return np.clip(np.column_stack(wanted), lower, upper)
+
+
+def cheapness(s: Array, unit: Array, logarithmic: Array) -> tuple[Array, Array, Array]:
+    """Return ``PriceIndex``'s t, and its first and second derivatives in u."""
+    relative = np.where(logarithmic, np.maximum(1 - s / unit, _LEAST_PRICE_SHARE), 1.0)
+    rest, bends = s / unit - (1 - relative), logarithmic / relative**2
+    return rest / relative + bends * rest**2 / 2 - np.log(relative), 1 / relative + bends * rest, bends
+
+
+class PriceIndex(OwnForm):
+    """size * (sum_i exp(offsets[i] + rates[i] * t[i])) ** power / power, which is convex in the slopes s.
+
+    With u = s / unit, t is u, or -log(1 - u) for the ``logarithmic`` goods. If s is how far the price is below the
+    unit, that is minus the log of the relative price, and this is the surplus of a CES buyer of substitutes.
+    Without logarithms, a power near 0 gives the logit's.
+    """
+
+    shape = "convex"
+
+    def __init__(
+        self, unit: Numbers, logarithmic: Numbers, offsets: Numbers, rates: Numbers, power: float, size: float
+    ) -> None:
+        self.unit = positive("unit", unit)
+        self.dimension = d = len(self.unit)
+        self.logarithmic = vector("logarithmic", logarithmic, d) != 0
+        self.offsets, self.rates = vector("offsets", offsets, d), positive("rates", rates, d)
+        self.power, self.size = positive("power and size", [power, size]).tolist()
+
+    def _parts(self, s: Array) -> tuple[Array, Array, Array, Array]:
+        """Return the two derivatives of t in u, each good's share of the sum, and the logarithm of the sum."""
+        t, speeds, bends = cheapness(s, self.unit, self.logarithmic)
+        levels = self.offsets + self.rates * t
+        top = levels.max(axis=1, keepdims=True)
+        terms = np.exp(levels - top)
+        total = terms.sum(axis=1, keepdims=True)
+        return speeds, bends, terms / total, top + np.log(total)
+
+    def _exponential(self, index: Array) -> tuple[Array, Array]:
+        return self.size * np.exp(np.minimum(self.power * index, _STEEPEST)), np.maximum(
+            self.power * index - _STEEPEST, 0
+        )
+
+    def convex_value(self, x: Array) -> Array:
+        height, beyond = self._exponential(self._parts(x)[3][:, 0])
+        return height * (1 + beyond + beyond**2 / 2) / self.power
+
+    def convex_gradient(self, x: Array) -> Array:
+        speeds, _, shares, index = self._parts(x)
+        height, beyond = self._exponential(index)
+        return height * (1 + beyond) * shares * speeds * (self.rates / self.unit)
+
+    def convex_hessian(self, x: Array) -> Array:
+        speeds, bends, shares, index = self._parts(x)
+        height, beyond = self._exponential(index)
+        pulls = shares * speeds * self.rates / self.unit
+        own = diagonals(height * (1 + beyond) * shares * self.rates * (self.rates * speeds**2 + bends) / self.unit**2)
+        return own + (height * (self.power - 1 - beyond))[:, :, None] * outers(pulls)
+
+
+class ComplementIndex(OwnForm):
+    """size * (sum_i weights[i] * q[i] ** rates[i]) ** -power / power, where q = 1 - s / unit is the relative price.
+
+    With rates up to 1, this is the surplus of a CES buyer of complements; at 1, of one who buys fixed bundles.
+    """
+
+    shape = "convex"
+
+    def __init__(self, unit: Numbers, weights: Numbers, rates: Numbers, power: float, size: float) -> None:
+        self.unit = positive("unit", unit)
+        self.dimension = d = len(self.unit)
+        self.weights, self.rates = positive("weights", weights, d, zero=True), positive("rates", rates, d)
+        self.power, self.size = positive("power and size", [power, size]).tolist()
+        if self.rates.max() > 1:
+            raise InputError("must be at most 1", "rates")
+
+    def _parts(self, s: Array) -> tuple[Array, Array, Array, Array, Array]:
+        """Return the sum's first and second derivatives in each price, then the outer function and its two."""
+        relative = np.maximum(1 - s / self.unit, _LEAST_PRICE_SHARE)
+        below, terms = relative - (1 - s / self.unit), self.weights * relative**self.rates
+        rises = terms * self.rates / relative
+        own = rises * (1 - self.rates) / relative
+        total = np.sum(terms - rises * below - own * below**2 / 2, axis=1, keepdims=True)
+        held = np.maximum(total, max(_LEAST_PRICE_SHARE, np.exp(-_STEEPEST / self.power)))
+        fall, beyond = self.size * held ** (-self.power - 1), held - total
+        bend = fall * (self.power + 1) / held
+        value = fall * (held / self.power + beyond) + bend * beyond**2 / 2
+        return (rises + own * below) / self.unit, own / self.unit**2, value, fall + bend * beyond, bend
+
+    def convex_value(self, x: Array) -> Array:
+        return self._parts(x)[2][:, 0]
+
+    def convex_gradient(self, x: Array) -> Array:
+        rises, _, _, fall, _ = self._parts(x)
+        return fall * rises
+
+    def convex_hessian(self, x: Array) -> Array:
+        rises, own, _, fall, bend = self._parts(x)
+        return diagonals(fall * own) + bend[:, :, None] * outers(rises)
+
+
+class Conjugate(OwnForm, ConjugateForm):
+    """The value or cost of an agent whose surplus is ``scale`` times the sum of ``terms``.
+
+    The terms are convex functions of (s - origin) / unit, where s is what the agent is paid: minus a buyer's prices.
+    """
+
+    def __init__(
+        self, origin: Numbers, unit: Numbers, scale: float, terms: Sequence[Function], *, shape: Shape = "convex"
+    ) -> None:
+        sign_of(shape)
+        self.origin = vector("origin", origin)
+        self.shape, self.dimension, self.terms = shape, len(self.origin), tuple(terms)
+        self.unit, self.scale = positive("unit", unit, self.dimension), float(positive("scale", scale)[0])
+        if {(term.shape, term.dimension) for term in self.terms} != {("convex", self.dimension)}:
+            raise InputError(f"must be convex functions of {self.dimension} goods", "terms")
+        self.surplus = Sum([convex_form(term) for term in self.terms])
+
+    def __repr__(self) -> str:
+        return f"Conjugate({self.shape}, of a surplus function of {self.dimension} prices)"

@@ -1,0 +1,171 @@
+"""Families for consumers: subsistence needs, and disappointment aversion."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Annotated, Any
+
+import numpy as np
+
+from revpref.core.functions.aggregators import CobbDouglas, Scale
+from revpref.core.functions.base import Form, Function, convex_form, positive
+from revpref.numerics.convex import KINK_TOLERANCE, Convex
+from revpref.numerics.tastes import certainty_equivalents
+from revpref.support.arrays import Array, vector
+from revpref.support.errors import InputError
+from revpref.support.labels import in_order, labels_of
+from revpref.support.options import Numbers, Real, Shape, about, check
+
+_ALMOST_ZERO = 1e-100
+_MOST_TIES_IN_FULL = 10
+
+
+class StoneGeary(Function):
+    """Concave: scale * the product of (quantity - subsistence) ** exponent.
+
+    A consumer first buys the subsistence amounts, and splits the rest of the budget in proportion to the exponents.
+
+    Parameters
+    ----------
+    exponents
+        A positive exponent per good, adding up to at most 1.
+    subsistence
+        The least amount of each good. A negative one makes a luxury, which small budgets do without.
+    scale
+        A factor on the whole function.
+
+    Returns
+    -------
+    StoneGeary
+        The function. Below subsistence its value is minus infinity.
+
+    Examples
+    --------
+    >>> utility = rp.functions.StoneGeary([0.5, 0.5], subsistence=[2, 0])
+    >>> rp.Consumer(utility, budget=10).respond([1, 1]).round(6).tolist()
+    [6.0, 4.0]
+    """
+
+    _shapes = ("concave",)
+
+    def __init__(
+        self,
+        exponents: Annotated[Numbers, about("A positive exponent per good, adding up to at most 1.")],
+        subsistence: Annotated[Numbers, about("The least amount of each good; negative for a luxury.")],
+        scale: Scale = 1.0,
+    ) -> None:
+        above = CobbDouglas(exponents, scale)
+        self.exponents, self.scale, self._labels = above.exponents, above.scale, labels_of(exponents, subsistence)
+        self.shape, self.dimension = "concave", above.dimension
+        self.subsistence = vector(
+            "subsistence", in_order("subsistence", subsistence, self._labels or ()), self.dimension
+        )
+
+    @classmethod
+    def _draw(cls, dimension: int, rng: np.random.Generator, shape: Shape, given: dict[str, Any]) -> dict[str, Any]:
+        above = CobbDouglas.random(dimension, seed=rng)
+        # Drawn subsistence is negative, so that every bundle has a value and every budget is enough.
+        drawn = {"exponents": above.exponents, "subsistence": rng.uniform(-1, -0.1, dimension)}
+        return drawn if "exponents" in given else drawn | {"scale": above.scale}
+
+    def _form(self) -> Convex:
+        return _StoneGeary(self)
+
+
+class _StoneGeary(Form[StoneGeary]):
+    def __init__(self, family: StoneGeary) -> None:
+        super().__init__(family)
+        self.above, self.needs = convex_form(CobbDouglas(family.exponents, family.scale)), family.subsistence
+        self.least = float(self.needs.min())
+
+    def convex_value(self, x: Array) -> Array:
+        values = self.above.convex_value(np.maximum(x - self.needs, 0))
+        return np.where((x >= self.needs).all(axis=1), values, np.inf)
+
+    def convex_gradient(self, x: Array) -> Array:
+        return self.above.convex_gradient(x - self.needs)
+
+    def convex_hessian(self, x: Array) -> Array:
+        return self.above.convex_hessian(x - self.needs)
+
+    def closed_form(self, slopes: Array, lower: Array, upper: Array) -> Array:
+        return self.needs + self.above.closed_form(slopes, lower - self.needs, upper - self.needs)
+
+
+class DisappointmentAversion(Function):
+    """Concave: the certainty equivalent of a payoff per state, in Gul's model with constant relative risk aversion.
+
+    States that pay less than the certainty equivalent weigh ``1 + disappointment`` times their probability. So the
+    function has a kink where payoffs are equal, and a consumer insures fully at a range of prices.
+
+    Parameters
+    ----------
+    probabilities
+        The probability of each state. They add up to 1.
+    risk_aversion
+        The coefficient of relative risk aversion. Its inverse is the elasticity of substitution.
+    disappointment
+        The extra weight on disappointing states. With 0, this is expected utility.
+
+    Returns
+    -------
+    DisappointmentAversion
+        The function.
+
+    Examples
+    --------
+    >>> utility = rp.functions.DisappointmentAversion([0.5, 0.5], risk_aversion=1, disappointment=0.5)
+    >>> rp.Consumer(utility, budget=12).respond([[1, 1.4], [1, 2]]).round(6).tolist()
+    [[5.0, 5.0], [4.8, 3.6]]
+    """
+
+    _shapes = ("concave",)
+
+    def __init__(
+        self,
+        probabilities: Annotated[Numbers, about("The probability of each state.")],
+        risk_aversion: Annotated[Real, about("The coefficient of relative risk aversion.", gt=0)],
+        disappointment: Annotated[Real, about("The extra weight on states that disappoint.", ge=0)] = 0.0,
+    ) -> None:
+        check(DisappointmentAversion, locals())
+        self.probabilities, self._labels = positive("probabilities", probabilities), labels_of(probabilities)
+        if abs(self.probabilities.sum() - 1) > 1e-9:
+            raise InputError(f"add up to {self.probabilities.sum():g}, and should add up to 1", "probabilities")
+        self.risk_aversion, self.disappointment = float(risk_aversion), float(disappointment)
+        self.shape, self.dimension = "concave", len(self.probabilities)
+
+    @classmethod
+    def _draw(cls, dimension: int, rng: np.random.Generator, shape: Shape, given: dict[str, Any]) -> dict[str, Any]:
+        equal = np.full(dimension, 1 / dimension)
+        return {"probabilities": equal, "risk_aversion": rng.uniform(0.3, 2), "disappointment": rng.uniform(0, 0.6)}
+
+    def _form(self) -> Convex:
+        return _DisappointmentAversion(self)
+
+
+class _DisappointmentAversion(Form[DisappointmentAversion]):
+    least, kinked = 0.0, True
+
+    def _levels(self, x: Array) -> tuple[Array, Array]:
+        family = self.family
+        return certainty_equivalents(x, family.probabilities, 1 - family.risk_aversion, family.disappointment)
+
+    def convex_value(self, x: Array) -> Array:
+        return -self._levels(x)[0]
+
+    def convex_gradient(self, x: Array) -> Array:
+        levels, weights = self._levels(x := np.maximum(x, _ALMOST_ZERO))
+        return -weights * (levels[:, None] / x) ** self.family.risk_aversion
+
+    def subgradients(self, x: Array) -> Array | None:
+        """A state that pays the certainty equivalent may count as disappointing or not."""
+        level = self._levels(x[None])[0][0]
+        tied = np.abs(x - level) <= KINK_TOLERANCE * level
+        if not (count := tied.sum()) or not self.family.disappointment:
+            return None
+        in_full = count <= _MOST_TIES_IN_FULL
+        counted = list(itertools.product((0, 1), repeat=count)) if in_full else np.r_[np.eye(count), 1 - np.eye(count)]
+        below = np.tile(x < level, (len(counted), 1))
+        below[:, tied] = counted
+        weights = self.family.probabilities * (1 + self.family.disappointment * below)
+        return -weights / weights.sum(axis=1, keepdims=True) * (level / x) ** self.family.risk_aversion

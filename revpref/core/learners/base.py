@@ -1,0 +1,207 @@
+"""What every learner is, and what they share in making a twin and checking it against plain regression."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from revpref.core.agents.base import Agent
+from revpref.core.agents.kinds import KINDS, slopes_of
+from revpref.core.domains import Domain, clipped, region_of
+from revpref.core.functions.base import Function
+from revpref.core.observations import Observations, domain_of
+from revpref.numerics.polyhedra import Polyhedron
+from revpref.support import limits
+from revpref.support.arrays import Array, levelled, row_dots, spread
+from revpref.support.blas import one_blas_thread
+from revpref.support.errors import InputError, LearningError, SolverError, warn
+from revpref.support.options import Configured, Shape
+
+_MASKS = {
+    "available": ("some goods were not on sale", "Use Demand, or leave those rounds out."),
+    "counted": ("some choices were not seen", "For traffic, use Latency. As a rival, give sees: all."),
+}
+CLOSE_FIT = 0.25
+"""A fit of the prices with a smaller relative residual is not flattened much, wherever the noise is."""
+_LEAST_EXPLAINED = 0.01
+_FEWEST_ROUNDS, _MOST_ROUNDS = 30, 500
+_ROUNDS_PER_TERM = 4
+_CLEAR_T = 2.0
+_CLEAR_SHARE = 0.1
+"""The twin's extra squared error must exceed this share of what the regression explains."""
+
+
+class Learner(ABC):
+    """Turns observations into a twin. A subclass writes ``learn``.
+
+    Examples
+    --------
+    >>> class Recent(rp.learners.Learner):
+    ...     def learn(self, observations):
+    ...         return rp.learners.FCF().learn(observations[-2:])
+    >>> seen = rp.Observations(prices=[[1], [2], [3]], choices=[[5], [3], [2]], kind="buyer")
+    >>> Recent().learn(seen).respond([1])
+    array([3.])
+    """
+
+    @abstractmethod
+    def learn(self, observations: Observations) -> Agent:
+        """Learn an agent that imitates the observed one.
+
+        Parameters
+        ----------
+        observations : Observations
+            Posted prices, and the choices made at them.
+
+        Returns
+        -------
+        Agent
+            The twin, of the observed kind. A built-in learner puts what it measured in ``twin.diagnostics``.
+
+        Examples
+        --------
+        >>> seen = rp.Observations(prices=[[1], [2], [3]], choices=[[6], [4], [2]], kind="buyer")
+        >>> rp.learners.Separable().learn(seen).respond([2.5])
+        array([3.])
+        """
+
+
+class BuiltInLearner(Configured, Learner):
+    _kinds: tuple[str, ...] = ("buyer", "contract")
+    _parametric = False
+    _estimates_mean = False
+    _masks: tuple[str, ...] = ()
+    """Which of ``available``, ``counted`` and ``covariates`` it honours."""
+
+    def learn(self, observations: Observations) -> Agent:
+        self._check_learnable(observations)
+        with one_blas_thread():
+            twin = self._learn(observations)
+        twin.goods = observations.goods
+        twin.diagnostics = {name: float(value) for name, value in twin.diagnostics.items()}
+        return twin
+
+    def _check_learnable(self, observations: Observations) -> None:
+        if not isinstance(observations, Observations):
+            raise InputError(f"learn takes rp.Observations, not {type(observations).__name__}")
+        self._check_fits(observations.kind, observations.prices.shape[1])
+        self._need_rounds(observations, 1)
+        for mask, (meaning, remedy) in _MASKS.items():
+            if getattr(observations, mask) is not None and mask not in self._masks:
+                raise InputError(f"{type(self).__name__} cannot learn from rounds in which {meaning}. {remedy}", mask)
+        if observations.covariates and "covariates" not in self._masks:
+            warn(f"{type(self).__name__} ignores covariates ({', '.join(observations.covariates)}). Demand uses them.")
+        if observations.available is None and observations.counted is None and not KINDS[observations.kind].ordinal:
+            _warn_if_perverse(observations)
+
+    @abstractmethod
+    def _learn(self, seen: Observations) -> Agent: ...
+
+    def _check_fits(self, kind: str, goods: int) -> None:
+        """Refuse an agent that this learner cannot learn."""
+        if kind not in self._kinds:
+            raise InputError(
+                f"{type(self).__name__} learns {' and '.join(self._kinds)} agents, not {kind} agents. "
+                f"Use {KINDS[kind].learners}."
+            )
+        if self._parametric:
+            limits.LEARNED_GOODS.check(goods)
+
+    def _need_rounds(self, seen: Observations, least: int) -> None:
+        need_rounds(self, seen, least)
+
+
+def need_rounds(learner: Learner, seen: Observations, least: int) -> None:
+    if len(seen) < least:
+        raise LearningError(
+            f"too few observations: {type(learner).__name__} needs at least {least} here, and has {len(seen)}."
+        )
+
+
+def check_learnable(learner: BuiltInLearner, seen: Observations) -> None:
+    learner._check_learnable(seen)  # noqa: SLF001
+
+
+def check_fits(learner: object, blank: Observations) -> None:
+    """Refuse a built-in learner that cannot learn the observed agent, before any work starts."""
+    if isinstance(learner, BuiltInLearner):
+        learner._check_fits(blank.kind, blank.prices.shape[1])  # noqa: SLF001
+
+
+def estimates_mean(learner: object) -> bool:
+    """Say whether a learner's twin tends to the mean choice when the choices are noisy."""
+    return isinstance(learner, BuiltInLearner) and learner._estimates_mean  # noqa: SLF001
+
+
+def _warn_if_perverse(seen: Observations) -> None:
+    """A rational agent's choices and slopes have a covariance of 0 or more; a t test looks for less."""
+    together = row_dots(seen.choices - seen.choices.mean(axis=0), slopes_of(seen) - slopes_of(seen).mean(axis=0))
+    rounding = 1e-7 * row_dots(np.abs(seen.choices), np.abs(seen.prices)).mean()
+    if len(seen) >= 10 and together.mean() < -5 * together.std() / np.sqrt(len(seen)) - rounding:
+        warn(
+            f"the choices move towards what became less attractive, which no rational {seen.kind} agent's do. "
+            "Check the kind and the prices' sign, and whether prices followed demand."
+        )
+
+
+def shape_of(seen: Observations) -> Shape:
+    return KINDS[seen.kind].shape
+
+
+def polyhedron_of(seen: Observations) -> Polyhedron:
+    if not isinstance(region := region_of(domain_of(seen)), Polyhedron):
+        raise InputError(f"this learner needs a box, simplex or polytope as the domain, not {seen.domain}. Use FCF.")
+    return region
+
+
+def bounded_domain(seen: Observations) -> Domain:
+    """Close any open side of the domain, half the choices' range beyond them, so that responses exist."""
+    region = polyhedron_of(seen)
+    if region.bounded:
+        return domain_of(seen)
+    least, most = seen.choices.min(axis=0), seen.choices.max(axis=0)
+    margin = (most - least) / 2
+    lower = np.where(np.isfinite(region.lower), region.lower, least - margin)
+    upper = np.maximum(np.where(np.isfinite(region.upper), region.upper, most + margin), lower)
+    return clipped(domain_of(seen), lower, upper)
+
+
+def twin_of(kind: str, function: Function, domain: Domain, **diagnostics: float) -> Agent:
+    twin = KINDS[kind].twin(function, domain)
+    twin.diagnostics = diagnostics
+    return twin
+
+
+def warn_if_regression_wins(learner: object, twin: Agent, seen: Observations) -> None:
+    """Compare errors on the observed choices: the twin's, and a polynomial's with each round left out in turn."""
+    every = -(-len(seen) // _MOST_ROUNDS)
+    prices, choices = seen.prices[::every], seen.choices[::every]
+    if len(prices) < max(_FEWEST_ROUNDS, _ROUNDS_PER_TERM * prices.shape[1]):
+        return
+    if np.sum(slopes_of(seen)[::every] * (choices - choices.mean(axis=0))) < 0:
+        return  # No rational twin follows such choices, and they have a warning of their own.
+    unit = spread(choices)
+    try:
+        ours = np.sum(((twin.respond(prices) - choices) / unit) ** 2, axis=1)
+    except SolverError:  # The check is advice, and must not cost the user a twin.
+        return
+    standard = (choices - choices.mean(axis=0)) / unit
+    theirs = min((_left_out_errors(terms, standard) for terms in _polynomials(prices)), key=np.sum)
+    extra, explained = ours - theirs, max(row_dots(standard, standard).mean() - theirs.mean(), _LEAST_EXPLAINED)
+    if extra.mean() > max(_CLEAR_SHARE * explained, _CLEAR_T * extra.std() / np.sqrt(len(extra))):
+        warn(
+            f"{type(learner).__name__}'s twin predicts the observed choices worse than a simple regression on prices "
+            "does. If the choices are noisy, more rounds will not help: use Surplus."
+        )
+
+
+def _polynomials(prices: Array) -> list[Array]:
+    z = levelled(prices)
+    z = np.c_[np.ones(len(z)), (z - z.mean(axis=0)) / spread(z)]
+    first, second = np.triu_indices(z.shape[1])
+    return [z, z[:, first] * z[:, second]] if _ROUNDS_PER_TERM * len(first) <= len(z) else [z]
+
+
+def _left_out_errors(terms: Array, targets: Array) -> Array:
+    solved = np.linalg.solve(terms.T @ terms + 1e-6 * np.eye(terms.shape[1]), terms.T)
+    errors = (targets - terms @ (solved @ targets)) / (1 - row_dots(terms, solved.T))[:, None]
+    return row_dots(errors, errors)

@@ -1,0 +1,153 @@
+"""What a demand fit's errors say: how sure its parameters are, what it misses, and how far a round may stray."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import signal, special
+
+from revpref.agents.demand_estimate import NORMAL_SCORES
+from revpref.core.learners.demand_fit import PRIOR_NOISE, Regression
+from revpref.core.learners.demand_panel import Panel
+from revpref.support.arrays import Array
+
+IDENTIFIED = 0.75
+"""A price moved enough if regression, with no prior, would give its elasticity a standard error below this."""
+_RIDGE = 1e-10
+_MODEL_ROUNDS = 4
+"""The model's own variances count as this many rounds beside those that the errors show."""
+_POOLED_ROUNDS, _NORMAL_CELLS = 10, 50
+"""Likewise for a good's scatter in all stores beside that in one, and for the normal shape beside the observed."""
+_HORIZON = 0.1
+"""Forecast intervals allow for as much drift as there was in this share of the rounds."""
+
+
+@dataclass(frozen=True)
+class PriceEffects:
+    """Each good's errors regressed on all prices and on its own covariates: slopes, and their standard errors."""
+
+    slopes: Array
+    errors: Array
+
+    @classmethod
+    def of(cls, fit: Regression, residuals: list[Array]) -> "PriceEffects":
+        panel = fit.panel
+        moves, goods, cells = panel.moves(), panel.goods, panel.available.sum(axis=0)
+        left = panel.stacked([store.centred(own) for store, own in zip(panel.stores, residuals)])
+        terms = panel.stacked([store.centred(store.rounds.terms) for store in panel.stores])
+        gram, pulls, slopes, variances = (
+            moves.T @ moves,
+            left.T @ moves,
+            np.empty((goods, goods)),
+            np.empty((goods,) * 2),
+        )
+        for good, own in enumerate(terms.transpose(1, 2, 0)):
+            normal = np.block([[gram, (cross := own @ moves).T], [cross, own @ own.T]])
+            inverse = np.linalg.inv(normal + _RIDGE * len(moves) * np.eye(len(normal)))
+            slopes[good], variances[good] = (
+                inverse[:goods] @ np.r_[pulls[good], own @ left[:, good]],
+                inverse.diagonal()[:goods],
+            )
+        noise = np.maximum(
+            np.sum(left**2, axis=0) / np.maximum(cells - 2 - terms.shape[2], 1), (PRIOR_NOISE / cells) ** 2
+        )
+        # A price that moves with its own good's covariate says as little about the other goods.
+        return cls(slopes, np.sqrt(fit.redundancy * noise[:, None] * np.maximum(variances, variances.diagonal())))
+
+    @property
+    def scores(self) -> Array:
+        return self.slopes / self.errors
+
+    @property
+    def misfit(self) -> float:
+        """Return the spread of the cross effects that are left, beyond what noise explains."""
+        cross = (self.errors < IDENTIFIED) & ~np.eye(len(self.slopes), dtype=bool)
+        if not cross.any():
+            return 0.0
+        excess = np.average((self.slopes**2 - self.errors**2)[cross], weights=self.errors[cross] ** -2.0)
+        return float(np.sqrt(max(excess, 0.0)))
+
+
+def persistence(panel: Panel, errors: list[Array]) -> float:
+    """Return the correlation of each round's errors with the next round's."""
+    series = panel.by_date(panel.stacked([store.centred(own) for store, own in zip(panel.stores, errors)]))
+    return float(np.mean(np.sum(series[1:] * series[:-1], axis=0) / np.maximum(np.sum(series**2, axis=0), _RIDGE)))
+
+
+def covariance_roots(fit: Regression, correlation: float) -> Iterator[tuple[Array, Array]]:
+    """Yield a root of the covariance of each store's parameters, and the step that they would take without bounds.
+
+    It is a sandwich whose clusters are dates, so that a shock to all goods or all stores counts once. Bartlett's
+    window, as wide as Andrews' rule makes it, joins neighbouring dates. The prior adds what the data leave open.
+    """
+    panel, prior = fit.panel, fit.redundancy * fit.precision
+    curvature, gradient, blocks = fit.equations(expected=True)
+    inverses = [np.linalg.inv(block.own) for block in blocks]
+    follows = [inverse @ block.cross for inverse, block in zip(inverses, blocks)]
+    dates, priors = len(panel.dates), prior.copy()
+    scores, own_scores = np.zeros((dates, len(prior))), []
+    for k, (store, block) in enumerate(zip(panel.stores, blocks)):
+        curvature -= block.cross.T @ follows[k]
+        priors += follows[k].T @ fit.store_precision(k) @ follows[k]
+        demands = fit.demands(k)
+        rows = demands.derivatives().scores(fit.slopes(k, demands.sales)[1])
+        own_scores.append(rows[:, fit.offset[k]])
+        reduced = -own_scores[k] @ follows[k]
+        reduced[:, fit.places[k]] += rows
+        np.add.at(scores, store.dates, reduced)
+    posterior = np.linalg.inv(curvature)
+    unbounded = -posterior @ np.where(fit.point.shared <= fit.least + _RIDGE, np.maximum(gradient, 0.0), 0.0)
+    influence, open_to_prior = scores @ posterior, posterior @ priors @ posterior
+
+    fitted = (len(prior) - np.sum(posterior * priors)) / panel.goods + 1
+    effective = fit.recency.sum() ** 2 / np.sum(fit.recency**2)
+    inflation, trust = effective / max(effective - fitted, 1.0), effective / (effective + _MODEL_ROUNDS)
+    correlation = min(max(correlation, 0.0), 0.95)
+    window = int(min(1 + 1.15 * (4 * correlation**2 / (1 - correlation**2) ** 2 * dates) ** (1 / 3), 1 + dates / 8))
+    inflation /= 1 - (window - 1) / max(effective, 2 * window)  # A wide window loses variance to the fitted mean.
+    for k, store in enumerate(panel.stores):
+        places, offset, precision = fit.places[k], fit.offset[k], fit.store_precision(k)
+        moved = np.eye(len(prior))[places]  # How the store's parameters follow the shared ones.
+        moved[offset] -= follows[k]
+        rows = influence @ moved.T
+        np.add.at(rows, (store.dates[:, None], offset), own_scores[k] @ inverses[k])
+        rows = signal.oaconvolve(rows, np.full((window, 1), window**-0.5), axes=0) if window > 1 else rows
+        covariance = trust * inflation * rows.T @ rows
+        covariance += moved @ (trust * open_to_prior + (1 - trust) * posterior) @ moved.T
+        shared = -trust * moved @ (posterior @ (follows[k].T @ precision @ inverses[k]))
+        covariance[:, offset] += shared
+        covariance[offset] += shared.T
+        covariance[np.ix_(offset, offset)] += trust * inverses[k] @ precision @ inverses[k] + (1 - trust) * inverses[k]
+        variances, axes = np.linalg.eigh(covariance)
+        yield axes * np.sqrt(np.maximum(variances, 0.0)), moved @ unbounded
+
+
+def scatters(panel: Panel, errors: list[Array], half_life: float | None) -> list[Array]:
+    """Return, by store and good, quantiles of a future round's error.
+
+    An error is taken against the level that was known some rounds before it, so that drift counts too.
+    """
+    dates, recency = len(panel.dates), panel.recency
+    decay, ahead = 0.5 ** (1 / (half_life * dates)) if half_life else 1.0, max(int(_HORIZON * dates), 1)
+    surprises = []
+    for store, own in zip(panel.stores, errors):
+        sums, counts = (signal.lfilter([1], [1, -decay], side, axis=0) for side in (own, 1.0 * store.rounds.available))
+        known = np.zeros(own.shape)
+        known[ahead:] = (sums / (counts + 1))[:-ahead]
+        surprises.append(store.centred(own - known))
+    available, weights = panel.available, [recency[store.dates] / recency.mean() for store in panel.stores]
+    squares = [own @ surprise**2 for own, surprise in zip(weights, surprises)]
+    counts = [own @ store.rounds.available for own, store in zip(weights, panel.stores)]
+    total, cells = (panel.stacked([own[None] for own in side]).sum(axis=0) for side in (squares, counts))
+    overall = (total + (PRIOR_NOISE / np.maximum(cells, 1)) ** 2) / np.maximum(cells - 2 - len(panel.terms), 1)
+    sizes = [
+        np.sqrt((square + _POOLED_ROUNDS * overall[store.goods]) / (count + _POOLED_ROUNDS))
+        for store, square, count in zip(panel.stores, squares, counts)
+    ]
+    standard = panel.stacked([own / size for own, size in zip(surprises, sizes)])[available]
+    standard /= np.sqrt(np.mean(standard**2)) or 1.0
+    observed = np.quantile(standard, special.ndtr(NORMAL_SCORES)) - np.median(standard)
+    shape = (len(standard) * observed + _NORMAL_CELLS * NORMAL_SCORES) / (len(standard) + _NORMAL_CELLS)
+    unseen = special.ndtr(-np.abs(NORMAL_SCORES)) * len(standard) < 2  # The data do not reach these tails.
+    shape = np.sort(np.where(unseen, np.sign(NORMAL_SCORES) * np.maximum(np.abs(shape), np.abs(NORMAL_SCORES)), shape))
+    return [size[:, None] * shape for size in sizes]

@@ -1,0 +1,222 @@
+"""The rounds of one or several stores, in the units and terms that the demand system takes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from revpref.core.covariates import LAST_PRICE, SEASON, TREND, Covariates, Term, alike, columns, is_text
+from revpref.core.functions.demand_system import DemandSystem, Situations
+from revpref.core.observations import Observations, covariates_of, on_sale
+from revpref.support.arrays import Array
+from revpref.support.errors import InputError, warn
+from revpref.support.limits import Limit
+
+_CUSHION = 0.05
+"""Added to quantities, as a share of the typical one, before logs are taken: zero sales are data."""
+_HARMONICS = 3
+_CONSTANT = 1e-9
+_COLLINEAR = 1e-6
+"""A column counts as a mix of others if they leave less than this share of its variance."""
+_CATEGORIES = Limit("categories in one covariate", 60, "Merge rare ones, or give numbers.")
+
+
+@dataclass(frozen=True, eq=False)
+class Store:
+    """One store's rounds, for the goods that are in the fit."""
+
+    bought: Array
+    """Which of its own goods those are."""
+    goods: Array
+    """Their places among the goods of all stores."""
+    rounds: Situations
+    sales: Array
+    typical: Array
+    dates: Array
+    """Each round's place among the rounds of all stores."""
+
+    @cached_property
+    def cushion(self) -> Array:
+        """Where most rounds sell nothing, it grows to the size of a sale, so that zeros do not pass for precision."""
+        sales = np.count_nonzero(self.sales, axis=0)
+        zeros = 1 - sales / self.rounds.available.sum(axis=0)
+        return _CUSHION * self.typical + zeros**2 * self.sales.sum(axis=0) / np.maximum(sales, 1) / 2
+
+    def centred(self, cells: Array) -> Array:
+        """Return a table by round and good less each good's mean, with 0 where it was not on sale."""
+        available = self.rounds.available.reshape(self.sales.shape + (1,) * (cells.ndim - 2))
+        return (cells - np.sum(cells * available, axis=0) / available.sum(axis=0)) * available
+
+
+def typical(columns: Array, available: Array) -> Array:
+    """Return each column's median while on sale, or its mean where that is 0."""
+    cells = np.ma.array(columns, mask=~available)
+    medians = np.ma.median(cells, axis=0).filled(0.0)
+    return np.where(medians > 0, medians, cells.mean(axis=0).filled(0.0))
+
+
+def with_calendar(
+    seen: Observations, times: Array, trend: bool, season: float | None, last_prices: bool
+) -> tuple[Observations, Covariates]:
+    """Add the covariates that are made on request. Also return their values in the next round."""
+    made = Covariates({name: np.r_[times, times[-1] + 1.0] for name, on in ((TREND, trend), (SEASON, season)) if on})
+    if last_prices:
+        usual = typical(seen.prices, on_sale(seen))
+        made[LAST_PRICE] = np.vstack([usual, np.where(on_sale(seen), seen.prices, usual)])
+    if taken := sorted(made.keys() & covariates_of(seen).keys()):
+        raise InputError(f'"{taken[0]}" is also the name of a covariate that was asked for. Rename it.', "covariates")
+    if made:
+        seen = replace(seen, covariates=covariates_of(seen) | made.in_rounds(slice(-1)))
+    return seen, made.in_rounds(slice(-1, None))
+
+
+def usual_values(seen: Observations, names: Sequence[str]) -> Covariates:
+    """Return each covariate's middle value or commonest category, good by good if it has a value per good."""
+
+    def usual(cells: Array) -> float | str:
+        if not is_text(cells):
+            return np.sort(cells)[(len(cells) - 1) // 2]
+        categories, counts = np.unique(cells, return_counts=True)
+        return categories[counts.argmax()]
+
+    found, available = Covariates(), on_sale(seen) | ~on_sale(seen).any(axis=0)
+    for name in names:
+        table = covariates_of(seen)[name]
+        each = usual(table) if table.ndim == 1 else [usual(cells[on]) for cells, on in zip(table.T, available.T)]
+        found[name] = np.array([each])
+    return found
+
+
+class Panel:
+    """Goods are matched across stores by name. One that nobody ever bought stays out, so that it bends nothing."""
+
+    def __init__(
+        self,
+        stores: Sequence[Observations],
+        times: Sequence[Array],
+        half_life: float | None,
+        made: Sequence[str],
+        season: float | None,
+    ) -> None:
+        sold = (good for seen in stores for good in np.compress(seen.choices.any(axis=0), seen.goods or ()))
+        places = {good: place for place, good in enumerate(dict.fromkeys(sold))}
+        self.goods, self.dates = len(places), np.unique(np.concatenate(times))
+        ages = (self.dates[-1] - self.dates) / (np.ptp(self.dates) or 1.0)
+        self.recency = 0.5 ** (ages / half_life) if half_life else np.ones(len(ages))
+        self.stores = []
+        for seen, own in zip(stores, times):
+            bought = np.isin(seen.goods or (), list(places)) & on_sale(seen).any(axis=0)
+            goods = np.array([places[good] for good in np.compress(bought, seen.goods or ())], int)
+            sales, available, dates = seen.choices[:, bought], on_sale(seen)[:, bought], self.dates.searchsorted(own)
+            rounds = Situations(seen.prices[:, bought], available, np.empty((*sales.shape, 0)))
+            self.stores.append(Store(bought, goods, rounds, sales, typical(sales, available), dates))
+
+        self.available = self.stacked([store.rounds.available for store in self.stores]) > 0
+        quantity = typical(self.stacked([store.sales for store in self.stores]), self.available)
+        price = typical(self.stacked([np.abs(store.rounds.prices) for store in self.stores]), self.available)
+        price[price == 0] = (quantity @ price / len(price) or 1.0) / quantity[price == 0]
+        self.price = price
+
+        covariates = [covariates_of(seen).of_goods(store.bought) for seen, store in zip(stores, self.stores)]
+        self.terms = self._informative(self._candidates(covariates, made, season), covariates, made)
+        for place, (store, given) in enumerate(zip(self.stores, covariates)):
+            terms = columns([term.of_goods(store.goods) for term in self.terms], given, store.sales.shape)
+            units = np.where(store.typical > 0, store.typical, quantity[store.goods])
+            rounds = replace(store.rounds, terms=terms * store.rounds.available[:, :, None])
+            self.stores[place] = replace(store, rounds=rounds, typical=units)
+        self.system = DemandSystem(price, quantity, [covariates[0][term.name].ndim == 2 for term in self.terms], [])
+
+    def stacked(self, tables: Sequence[Array]) -> Array:
+        """Put the stores' tables below one another, with 0 for the goods that a store lacks."""
+        found = np.zeros((sum(map(len, tables)), self.goods, *tables[0].shape[2:]))
+        start = 0
+        for store, table in zip(self.stores, tables):
+            found[start : (start := start + len(table)), store.goods] = table
+        return found
+
+    def by_date(self, stacked: Array) -> Array:
+        """Add up the stacked rounds of each date."""
+        sums = np.zeros((len(self.dates), *stacked.shape[1:]))
+        np.add.at(sums, np.concatenate([store.dates for store in self.stores]), stacked)
+        return sums
+
+    def moves(self) -> Array:
+        """Return how far each price is from its store's mean, as a share of the reference price, stacked."""
+        return self.stacked([store.centred(store.rounds.prices) for store in self.stores]) / self.price
+
+    def _candidates(self, covariates: list[Covariates], made: Sequence[str], season: float | None) -> list[Term]:
+        terms = []
+        for name in dict.fromkeys(name for given in covariates for name in given):
+            if not all(name in given and alike(given[name], covariates[0][name]) for given in covariates):
+                raise InputError(f'"{name}" must be given for every store, and be of one kind in all', "covariates")
+            cells = np.concatenate([
+                given[name][store.rounds.available] if given[name].ndim == 2 else given[name]
+                for given, store in zip(covariates, self.stores)
+            ])  # fmt: skip
+            if is_text(cells):
+                _CATEGORIES.check(len(categories := np.unique(cells)), "covariates", name)
+                terms += [Term(name, "category", str(category)) for category in categories]
+            elif name == SEASON and name in made and season:
+                periods = season / np.arange(1, min(_HARMONICS, int(season / 2)) + 1)
+                terms += [Term(name, "cosine", float(period), scale=2.0) for period in periods]
+                terms += [Term(name, "sine", float(period), scale=2.0) for period in periods if period > 2]
+            elif name == LAST_PRICE and name in made:
+                terms.append(Term(name, "number", scale=self.price))
+            else:  # A step from 0 to 1 and two standard deviations of a measurement have effects of like size.
+                scale = np.ptp(cells) if len(np.unique(cells)) <= 2 else 2 * cells.std()
+                scale = scale if np.ptp(cells) > _CONSTANT * np.abs(cells).max() else np.inf
+                terms.append(Term(name, "number", scale=float(scale), span=[float(cells.min()), float(cells.max())]))
+        return terms
+
+    def _informative(self, terms: list[Term], covariates: list[Covariates], made: Sequence[str]) -> list[Term]:
+        """Centre the terms. Leave out each covariate that is constant, or a mix of earlier ones, and say so."""
+        if not terms:
+            return []
+        tables = [
+            columns([term.of_goods(store.goods) for term in terms], given, store.sales.shape)
+            for store, given in zip(self.stores, covariates)
+        ]
+        centres = self.stacked(tables).mean(axis=0, where=self.available[:, :, None])
+        moves = self.stacked([store.centred(table) for store, table in zip(self.stores, tables)])
+        moves[:, :, np.abs(moves).max(axis=(0, 1)) <= _CONSTANT] = 0.0
+        prices = self.moves()
+        flat = moves.reshape(-1, len(terms))
+        gram, kept = flat.T @ flat, np.zeros(len(terms), bool)
+        for name in dict.fromkeys(term.name for term in terms):
+            own = np.array([term.name == name for term in terms])
+            if not moves[:, :, own].any():
+                where = " within any store" * (len(self.stores) > 1)
+                warn(f'the covariate "{name}" never changes{where}, so its effect is unknown and it is left out.')
+            elif twins := _explaining(gram, np.flatnonzero(own), np.flatnonzero(kept)):
+                others = ", ".join(dict.fromkeys(f'"{terms[place].name}"' for place in twins))
+                warn(
+                    f'the covariate "{name}" is collinear with {others}, which gets their joint effect. It is left out.'
+                )
+            else:
+                kept |= own
+                if name not in made and _tracks_a_price(moves[:, :, own], prices):
+                    warn(
+                        f'the covariate "{name}" is collinear with a price, so the data cannot tell their effects '
+                        "apart. That price's elasticities come from the prior and the other goods."
+                    )
+        return [
+            replace(term, centre=centre * np.asarray(term.scale))
+            for term, centre, keep in zip(terms, centres.T, kept)
+            if keep
+        ]
+
+
+def _explaining(gram: Array, own: Array, earlier: Array) -> list[int]:
+    """Return the ``earlier`` columns that make up all of the ``own`` ones, or none if they do not."""
+    if not len(earlier):
+        return []
+    mixes = np.linalg.lstsq(gram[np.ix_(earlier, earlier)], gram[np.ix_(earlier, own)], rcond=1e-10)[0]
+    left = gram[own, own] - np.sum(mixes * gram[np.ix_(earlier, own)], axis=0)
+    return [] if left.sum() > _COLLINEAR * gram[own, own].sum() else earlier[np.abs(mixes).max(axis=1) > 1e-4].tolist()
+
+
+def _tracks_a_price(terms: Array, prices: Array) -> bool:
+    together = np.einsum("tik,ti->ik", terms, prices) ** 2
+    apart = np.sum(terms**2, axis=0) * np.sum(prices**2, axis=0)[:, None]
+    return bool(np.any((together > 0.99 * apart) & (np.abs(prices).max(axis=0) > _CONSTANT)[:, None]))

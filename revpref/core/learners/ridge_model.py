@@ -1,0 +1,167 @@
+"""The parameters of a ``Ridges`` function as one free vector, with the Jacobian of its gradient."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from revpref.core.functions.learned import Ridges
+from revpref.support.arrays import Array
+from revpref.support.options import Shape
+
+_MOST_GOODS_FULLY_COUPLED = 32
+_LOW_RANK = 6
+LINEAR, OWN_BEND, CROSS_BEND, AXIS_SHAPE, AXIS_SIZE, RIDGE_SHAPE, RIDGE_SIZE, PLANE_SHAPE, PLANE_SIZE = range(9)
+"""Groups of parameters that share a prior variance."""
+
+
+@dataclass(frozen=True)
+class RidgeModel:
+    """Sizes are square roots of amplitudes, so that every parameter value gives a convex function.
+
+    ``axes[good]`` holds ridges along that good alone, each as slope, offset and size. ``ridges`` have a row
+    of slopes, offset and size each; ``planes`` a row of slopes and offset, and one size for all.
+    """
+
+    linear: Array
+    bends: Array
+    axes: Array
+    ridges: Array
+    planes: Array
+    plane_size: Array
+    bend_places: tuple[Array, Array] = field(repr=False)
+
+    @classmethod
+    def quadratic(cls, d: int) -> "RidgeModel":
+        places = np.tri(d, dtype=bool)
+        if d > _MOST_GOODS_FULLY_COUPLED:
+            places &= np.eye(d, dtype=bool) | (np.arange(d) < _LOW_RANK)
+        rows, columns = np.nonzero(places)
+        empty = np.zeros((d, 0, 3)), np.zeros((0, d + 2)), np.zeros((0, d + 1)), np.zeros(0)
+        return cls(np.zeros(d), (rows == columns) * 1.0, *empty, (rows, columns))
+
+    @classmethod
+    def soft_maximum(cls, slopes: Array, offsets: Array, softness: float) -> "RidgeModel":
+        """Return softness * logsumexp(planes / softness), with a faint quadratic that can grow."""
+        bowl, planes = cls.quadratic(slopes.shape[1]), np.column_stack([slopes, offsets]) / softness
+        return replace(bowl, bends=0.03 * bowl.bends, planes=planes, plane_size=np.full(1, np.sqrt(softness)))
+
+    @property
+    def _parts(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("linear", "bends", "axes", "ridges", "planes", "plane_size")}
+
+    @property
+    def parameters(self) -> Array:
+        return np.concatenate([part.ravel() for part in self._parts.values()])
+
+    def with_parameters(self, flat: Array) -> "RidgeModel":
+        pieces: Any = np.split(flat, np.cumsum([part.size for part in self._parts.values()])[:-1])
+        return replace(
+            self, **{name: piece.reshape(part.shape) for (name, part), piece in zip(self._parts.items(), pieces)}
+        )
+
+    @property
+    def groups(self) -> Array:
+        d = len(self.linear)
+        return np.concatenate([
+            np.full(d, LINEAR),
+            np.where(self.bend_places[0] == self.bend_places[1], OWN_BEND, CROSS_BEND),
+            np.tile([AXIS_SHAPE, AXIS_SHAPE, AXIS_SIZE], self.axes.size // 3),
+            np.tile([RIDGE_SHAPE] * (d + 1) + [RIDGE_SIZE], len(self.ridges)),
+            np.full(self.planes.size, PLANE_SHAPE),
+            np.full(self.plane_size.size, PLANE_SIZE),
+        ])  # fmt: skip
+
+    @property
+    def _root(self) -> Array:
+        root = np.zeros((len(self.linear), len(self.linear)))
+        root[self.bend_places] = self.bends
+        return root
+
+    def function(self, origin: Array, unit: Array, scale: float, shape: Shape, squares: Array | None = None) -> Ridges:
+        """Return the model in the data's units. Each column c of ``squares`` adds (c.z)^2 / 2 to it."""
+        d = len(self.linear)
+        along = np.repeat(np.eye(d), self.axes.shape[1], axis=0)
+        slopes, offsets, sizes = self.axes.reshape(-1, 3).T
+        ridges = np.vstack([np.column_stack([along * slopes[:, None], offsets]), self.ridges[:, :-1]])
+        amplitudes = scale * np.r_[sizes, self.ridges[:, -1]] ** 2
+        planes = self.planes if len(self.planes) else np.zeros((1, d + 1))
+        height = scale * float(np.sum(self.plane_size**2))
+        linear, root = scale * self.linear, np.sqrt(scale) * self._root
+        root = root if squares is None else np.hstack([root, squares])
+        return Ridges(origin, unit, linear, root, ridges, amplitudes, planes, height, shape=shape)
+
+    def values(self, z: Array) -> Array:
+        return self.function(np.zeros(z.shape[1]), np.ones(z.shape[1]), 1.0, "convex").convex_value(z)
+
+    def gradients(self, z: Array) -> Array:
+        return self.function(np.zeros(z.shape[1]), np.ones(z.shape[1]), 1.0, "convex").convex_gradient(z)
+
+    def jacobian(self, z: Array) -> Array:
+        """Return d gradient[row, good] / d parameter, with shape (parameters, goods, rows)."""
+        count, d = z.shape
+        goods, lifted = np.arange(d), np.vstack([z.T, np.ones(count)])
+        jacobian = np.zeros((len(self.parameters), d, count))
+        blocks = np.split(jacobian, np.cumsum([part.size for part in self._parts.values()])[:-1])
+        linear, bends, axes, ridges, planes, plane_size = (
+            block.reshape(*part.shape, d, count) for block, part in zip(blocks, self._parts.values())
+        )
+        linear[goods, goods] = 1.0
+
+        rows, columns = self.bend_places
+        root = self._root
+        np.multiply(root.T[columns, :, None], lifted[rows, None, :], out=bends)
+        bends[np.arange(len(rows)), rows] += (root.T @ lifted[:d])[columns]
+
+        slope, offset, size = (self.axes[:, :, k, None] for k in range(3))
+        on = expit(slope * lifted[:d, None, :] + offset)
+        turning = size**2 * on * (1 - on) * slope
+        axes[goods, :, 0, goods] = turning * lifted[:d, None, :] + size**2 * on
+        axes[goods, :, 1, goods] = turning
+        axes[goods, :, 2, goods] = 2 * size * on * slope
+
+        slopes, size = self.ridges[:, :d, None], self.ridges[:, -1:]
+        on = expit(self.ridges[:, :-1] @ lifted)
+        np.multiply(((size**2 * on * (1 - on))[:, None, :] * slopes)[:, None], lifted[:, None, :], out=ridges[:, :-1])
+        ridges[:, goods, goods] += (size**2 * on)[:, None, :]
+        ridges[:, -1] = (2 * size * on)[:, None, :] * slopes
+
+        if len(self.planes):
+            shares = softmax(self.planes @ lifted, axis=0)
+            mean, weights = self.planes[:, :d].T @ shares, self.plane_size**2 * shares[:, None, :]
+            np.multiply((weights * (self.planes[:, :d, None] - mean))[:, None], lifted[:, None, :], out=planes)
+            planes[:, goods, goods] += weights
+            plane_size[0] = 2 * self.plane_size * mean
+        return jacobian
+
+    def with_axes(self, z: Array, count: int) -> "RidgeModel":
+        """Add faint ridges along each good, bending in the two tails of its observed range."""
+        tails = 0.5 * 0.3 ** (1 + np.arange(count) // 2)
+        upper = np.arange(count) % 2 == 1
+        knots = np.quantile(z, np.where(upper, 1 - tails, tails), axis=0).T
+        inner = np.quantile(z, np.where(upper, 1 - 3 * tails, 3 * tails), axis=0).T
+        slopes = np.where(upper, 1.0, -1.0) * 2 / np.maximum(np.abs(inner - knots), 0.1)
+        new = np.stack([slopes, -slopes * knots, 0.3 / np.abs(slopes)], axis=2)
+        return replace(self, axes=np.concatenate([self.axes, new], axis=1))
+
+    def with_ridges(self, z: Array, count: int, size: float, rng: np.random.Generator) -> "RidgeModel":
+        slopes = rng.normal(size=(count, z.shape[1])) / np.sqrt(z.shape[1])
+        offsets = -np.sum(slopes * z[rng.integers(len(z), size=count)], axis=1)
+        return replace(self, ridges=np.vstack([self.ridges, np.column_stack([slopes, offsets, np.full(count, size)])]))
+
+    def with_ridges_along(self, z: Array, direction: Array) -> "RidgeModel":
+        """Add two faint ridges, which bend in the two tails of one direction."""
+        slopes = np.outer([1.5, -1.5], direction) / (np.std(z @ direction) or 1.0)
+        offsets = -np.quantile(z @ slopes.T, 0.85, axis=0)
+        return replace(self, ridges=np.vstack([self.ridges, np.column_stack([slopes, offsets, np.full(2, 0.3)])]))
+
+    def with_planes(self, z: Array, count: int, rng: np.random.Generator) -> "RidgeModel":
+        """Start a soft maximum, or split planes that it has, which leaves the function nearly as it is."""
+        noise = rng.normal(size=(count, z.shape[1] + 1)) / np.sqrt(z.shape[1])
+        if not len(self.planes):
+            return replace(self, planes=noise, plane_size=np.full(1, 0.7))
+        use = softmax(z @ self.planes[:, :-1].T + self.planes[:, -1], axis=1).mean(axis=0)
+        new = self.planes[rng.choice(len(use), count, p=use)] + 0.5 * noise
+        new[:, -1] -= 3.0
+        return replace(self, planes=np.vstack([self.planes, new]))

@@ -1,0 +1,217 @@
+"""A smooth convex function fitted to gradients, which picks its own size and regularisation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import numpy as np
+
+from revpref.core.agents.base import Agent
+from revpref.core.agents.kinds import slopes_of
+from revpref.core.learners import ridge_model
+from revpref.core.learners.base import (
+    CLOSE_FIT,
+    BuiltInLearner,
+    bounded_domain,
+    polyhedron_of,
+    shape_of,
+    twin_of,
+    warn_if_regression_wins,
+)
+from revpref.core.learners.ridge_model import RidgeModel
+from revpref.core.learners.training import (
+    NormalEquations,
+    Schedule,
+    Trained,
+    blocks,
+    least_bends,
+    paired_units,
+    train,
+    without_copies,
+)
+from revpref.core.observations import Observations
+from revpref.numerics.polyhedra import Polyhedron
+from revpref.support.arrays import Array, row_dots
+from revpref.support.options import Whole, about
+
+_SEARCH_ENTRIES = 10_000
+"""The size is chosen on at most this many gradient entries; all of them then refine the fit."""
+_ENOUGH_PARAMETERS = 300
+_ENOUGH_RISK = 1e-8
+_SCHEDULE = Schedule((ridge_model.CROSS_BEND, ridge_model.AXIS_SIZE, ridge_model.RIDGE_SHAPE, ridge_model.PLANE_SHAPE))
+_STEPS = 20
+_SMALL = 2_000
+"""Up to this many gradient entries, steps are cheap enough to bend, and to try a second start."""
+_RESTART_PARAMETERS = 200
+
+
+@dataclass(frozen=True)
+class _Data:
+    """Choices and slopes in standard units. Residuals are measured in each good's own spread of slopes."""
+
+    choices: Array
+    z: Array
+    slopes: Array
+    residual_unit: Array
+    slope_unit: Array
+    domain: Polyhedron
+
+    def rows(self, chosen: Array | slice) -> _Data:
+        return replace(self, choices=self.choices[chosen], z=self.z[chosen], slopes=self.slopes[chosen])
+
+    def residuals(self, model: RidgeModel) -> tuple[Array, Array, Array]:
+        """Return residuals less what binding constraints absorb, the rows affected, and their projectors."""
+        pull = (self.slopes - model.gradients(self.z)) / self.residual_unit
+        edge = np.flatnonzero(self.domain.on_boundary(self.choices))
+        projectors = self.domain.face_projectors(self.choices[edge], pull[edge], self.slope_unit)
+        pull[edge] = np.einsum("nij,nj->ni", projectors, pull[edge])
+        return pull, edge, projectors
+
+    def blocks(self, width: int) -> list[_Data]:
+        return [self.rows(block) for block in blocks(len(self.z), width * self.z.shape[1])]
+
+    def squared_error(self, model: RidgeModel) -> float:
+        return sum(float(np.sum(block.residuals(model)[0] ** 2)) for block in self.blocks(self.z.shape[1]))
+
+    def normal_equations(self, model: RidgeModel) -> NormalEquations:
+        size = len(model.parameters)
+        gram, moment, error, informative = np.zeros((size, size)), np.zeros(size), 0.0, float(self.z.size)
+        for block in self.blocks(size):
+            residuals, edge, projectors = block.residuals(model)
+            jacobian = model.jacobian(block.z)
+            jacobian /= self.residual_unit[:, None]
+            if len(edge):
+                jacobian[:, :, edge] = (projectors @ jacobian[:, :, edge].T).T
+                informative -= len(edge) * self.z.shape[1] - np.einsum("nkk->", projectors)
+            flat = jacobian.reshape(size, -1)
+            gram += flat @ flat.T
+            moment += flat @ residuals.T.ravel()
+            error += float(np.sum(residuals**2))
+
+        def bend(move: Array) -> Array:
+            probed = self.residuals(model.with_parameters(model.parameters + 0.1 * move))[0]
+            return flat @ ((probed - residuals).T.ravel() + 0.1 * move @ flat) / 0.1**2
+
+        cheap = self.z.size <= _SMALL and len(block.z) == len(self.z)
+        return NormalEquations(gram, moment, error, informative, bend if cheap else None)
+
+
+def _train(data: _Data, start: Trained[RidgeModel], steps: int) -> Trained[RidgeModel]:
+    return train(data, start, steps, _SCHEDULE)
+
+
+def _first_precisions() -> Array:
+    return np.where(np.arange(9) == ridge_model.LINEAR, 1e-6, 0.1)
+
+
+def _search(data: _Data, rng: np.random.Generator) -> Trained[RidgeModel]:
+    """Grow the model while its estimated risk keeps falling."""
+    z, d = data.z, data.z.shape[1]
+    best = latest = _train(data, Trained(RidgeModel.quadratic(d), _first_precisions(), 1e-2), 12)
+    failures, budget = 0, min(max(_ENOUGH_PARAMETERS, z.size // 20), z.size)
+    for stage in range(6):
+        model = latest.model
+        if best.risk < _ENOUGH_RISK or failures == 2 or (stage > 1 and len(model.parameters) > budget):
+            break
+        if stage == 0:
+            model = model.with_axes(z, 3)
+        else:
+            most = max(2, _ENOUGH_PARAMETERS // (2 * d + 4))
+            model = model.with_planes(z, min(max(len(model.planes), d + 2), most) * 4 // 3, rng)
+            model = model.with_ridges(z, min(max(len(model.ridges), 3), most), min(latest.noise**0.25, 0.5), rng)
+        latest = _train(data, replace(latest, model=model, precisions=np.minimum(latest.precisions, 1.0)), _STEPS)
+        failures = 0 if latest.risk < 0.9 * best.risk or stage == 0 else failures + 1
+        best = latest if latest.risk < best.risk else best
+    if best.risk <= _ENOUGH_RISK:
+        return best
+    best = _train(data, best, 50)
+    rival = _restarted(data, best) if best.risk > 100 * _ENOUGH_RISK and z.size <= _SMALL else best
+    return rival if rival.risk < best.risk / 2 else best
+
+
+def _restarted(data: _Data, best: Trained[RidgeModel]) -> Trained[RidgeModel]:
+    """Start again from a soft maximum of observed planes. Growth can stall where many planes are needed."""
+    z, slopes = data.z, data.slopes
+    count = min(_RESTART_PARAMETERS // (z.shape[1] + 1), len(z) // 2)
+    if count < 4 * z.shape[1]:
+        return best
+    sites, gaps = [int(row_dots(z, slopes).argmax())], np.full(len(z), np.inf)
+    while len(sites) <= count:  # Each next site is the one that the planes so far serve worst.
+        gaps = np.minimum(gaps, row_dots(z - z[sites[-1]], slopes - slopes[sites[-1]]))
+        sites.append(int(gaps.argmax()))
+    if gaps.min() < -1e-9 or gaps.max() < 1e-9:  # Noisy slopes make poor planes.
+        return best
+    sites, trials = sites[:count], []
+    offsets = best.model.values(z[sites]) - row_dots(z[sites], slopes[sites])
+    for softness in gaps.max() * np.array([0.2, 1.0, 5.0]):
+        model = RidgeModel.soft_maximum(slopes[sites], offsets - offsets.mean(), softness)
+        precisions = _first_precisions()
+        precisions[ridge_model.PLANE_SHAPE] = 1 / np.mean(model.planes**2)
+        trials.append(_train(data, Trained(model, precisions, 1e-3), _STEPS))
+    rival = min(trials, key=lambda trial: trial.risk)
+    return _train(data, rival, 60) if rival.risk < 4 * best.risk else best
+
+
+def _valleys(z: Array, bends: Array) -> Array:
+    """Return a column per good that needs a bend: a square that is least along its regression on the others."""
+    steady = bends > 0
+    columns = np.eye(len(bends))[:, steady]
+    if steady.any():
+        columns[~steady] = -np.linalg.lstsq(z[:, ~steady], z[:, steady], rcond=1e-6)[0]
+    return columns * np.sqrt(bends[steady])
+
+
+def smooth_twin(seen: Observations, seed: int) -> Agent:
+    x, slopes = seen.choices, slopes_of(seen)
+    origin, (unit, slope_unit) = x.mean(axis=0), paired_units(x, slopes)
+    scale = float(np.mean(unit * slope_unit))
+    mean_slope = slopes.mean(axis=0)
+    standard = (x - origin) / unit, (slopes - mean_slope) * unit / scale, unit * slope_unit / scale
+    data = _Data(x, *standard, slope_unit, polyhedron_of(seen))
+    rng = np.random.default_rng(seed)
+    searched = max(_SEARCH_ENTRIES // x.shape[1], 200)
+    if len(x) <= searched:
+        best = _search(data, rng)
+    else:
+        best = _train(data, _search(data.rows(rng.permutation(len(x))[:searched]), rng), 5)
+    model = replace(best.model, linear=best.model.linear + mean_slope * unit / scale)
+    residuals = np.vstack([block.residuals(best.model)[0] for block in data.blocks(x.shape[1])])
+    valleys = _valleys(data.z, least_bends(x, slopes, residuals * slope_unit) * unit**2)
+    function = model.function(origin, unit, scale, shape_of(seen), valleys)
+    residual = np.sqrt(np.mean(residuals**2))
+    return twin_of(
+        seen.kind, function, bounded_domain(seen), effective_parameters=best.freedom, relative_residual=residual
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Smooth(BuiltInLearner):
+    """Fits a smooth value or cost to exact choices. It picks its own size and regularisation.
+
+    The function is a quadratic, softplus ridges and a soft maximum of planes, and so has the right shape by
+    construction. Any noise is taken to be in the prices; for noisy choices, use ``Surplus``.
+
+    Parameters
+    ----------
+    seed : int
+        Seeds the starting values.
+
+    Examples
+    --------
+    >>> shopper = rp.Buyer(rp.functions.Log([6, 4]))
+    >>> seen = rp.principals.Random(low=1, high=3).interact(shopper, 30, seed=0)
+    >>> rp.learners.Smooth().learn(seen).respond([2, 2]).round(2)
+    array([2., 1.])
+    """
+
+    seed: Annotated[Whole, about("Seeds the starting values.", ge=0)] = 0
+
+    _parametric = True
+
+    def _learn(self, seen: Observations) -> Agent:
+        self._need_rounds(seen, 3)
+        twin = smooth_twin(without_copies(seen), self.seed)
+        if twin.diagnostics["relative_residual"] > CLOSE_FIT:
+            warn_if_regression_wins(self, twin, seen)
+        return twin

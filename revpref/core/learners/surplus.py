@@ -1,0 +1,189 @@
+"""A convex surplus function of prices, fitted so that its gradient is the mean of noisy choices."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from operator import attrgetter
+from typing import Annotated, cast
+
+import numpy as np
+
+from revpref.core.agents.base import Agent
+from revpref.core.agents.kinds import slopes_of
+from revpref.core.domains import region_of
+from revpref.core.functions.learned import Conjugate
+from revpref.core.learners import ridge_model as ridge
+from revpref.core.learners import surplus_model as index
+from revpref.core.learners.base import BuiltInLearner, bounded_domain, shape_of, twin_of
+from revpref.core.learners.smooth import smooth_twin
+from revpref.core.learners.surplus_model import ChoiceErrors, Frame, SurplusParameters
+from revpref.core.learners.training import Schedule, Trained, paired_units, train, without_copies
+from revpref.core.observations import Observations
+from revpref.numerics.conjugate import Constraints
+from revpref.numerics.polyhedra import Polyhedron, SimplexRegion
+from revpref.support.arrays import row_dots
+from revpref.support.errors import SolverError
+from revpref.support.options import Whole, about
+
+_EXACT, _NEARLY_EXACT = 1e-5, 0.08
+"""Between these relative residuals, the errors may be the model's and not noise."""
+_COMPARED = 500
+Fit = Trained[SurplusParameters]
+_RISK = attrgetter("risk")
+_SEARCH_ENTRIES = 40_000
+"""The size is chosen on at most this many quantities; all of them then refine the fit."""
+_ENOUGH_PARAMETERS = 250
+_NO_RESIDUAL = 1e-6
+_FIRST_PRECISIONS = {
+    ridge.LINEAR: 1e-6, ridge.OWN_BEND: 0.1, ridge.CROSS_BEND: 10, ridge.AXIS_SHAPE: 0.2, ridge.AXIS_SIZE: 5,
+    ridge.RIDGE_SHAPE: 1, ridge.RIDGE_SIZE: 5, ridge.PLANE_SHAPE: 1, ridge.PLANE_SIZE: 1,
+    index.OFFSET: 3, index.LEVEL: 0.5, index.COMMON_RATE: 0.7, index.OWN_RATE: 10, index.POWER: 0.7,
+}  # fmt: skip
+_PRECISIONS = np.array([_FIRST_PRECISIONS[group] for group in sorted(_FIRST_PRECISIONS)], float)
+_ADAPTED = (ridge.CROSS_BEND, ridge.AXIS_SIZE, ridge.RIDGE_SHAPE, ridge.PLANE_SHAPE, index.OFFSET, index.OWN_RATE)
+_FIRM = 100.0
+# Gains are counted in residual variances. A fit's own error is about one for each of its effective parameters.
+_CLEAR_GAIN = 6.0
+_WORTHWHILE_SHARE = 0.3
+_LEAST_STEP, _LEAST_STEP_SHARE = 0.5, 0.03
+_NEW_WEIGHTS_SHARE = 0.05
+"""When the risk falls by this share, the noise is estimated anew."""
+
+
+def _surplus_twin(seen: Observations, seed: int) -> Agent:
+    domain, x, slopes = bounded_domain(seen), seen.choices, slopes_of(seen)
+    region, d = cast(Polyhedron, region_of(domain)), x.shape[1]
+    simplex = isinstance(region, SimplexRegion)
+    choice_unit, slope_unit = (np.full(d, side.mean()) if simplex else side for side in paired_units(x, slopes))
+    # In these units, a good's choices and slopes have one spread, and the surplus has curvature near 1.
+    scale = float(np.mean(choice_unit * slope_unit))
+    origin, unit = slopes.mean(axis=0), np.sqrt(scale * slope_unit / choice_unit)
+    z, y, spreads, size = (slopes - origin) / unit, x * unit / scale, slope_unit / unit, scale / unit
+    paid = np.all(slopes < 0, axis=0) & (not simplex)
+    frame = Frame.of(y.mean(axis=0), region.lower / size, spreads, np.where(paid, -origin / unit, np.nan))
+    sampled = simplex and bool(np.all(x.max(axis=1) == 1))
+    data = ChoiceErrors.of(z, y, Constraints.of(region, size), spreads, sampled=sampled)
+    best = search(data, frame, np.random.default_rng(seed))
+    function = Conjugate(origin, unit, scale, best.model.terms, shape=shape_of(seen))
+    residual = data.relative_residual(best.model)
+    return twin_of(seen.kind, function, domain, effective_parameters=best.freedom, relative_residual=residual)
+
+
+def _monotone(seen: Observations) -> bool:
+    """Say whether every two rounds could be a rational agent's exact choices."""
+    x, slopes = (side - side.mean(axis=0) for side in (seen.choices, slopes_of(seen)))
+    gains = row_dots(x, slopes) - slopes @ x.T
+    return bool((gains + gains.T).min() >= -_EXACT * np.abs(gains).max())
+
+
+def _choice_error(twin: Agent, seen: Observations) -> float:
+    """Estimate the relative error on new rounds from that on some of these, by generalised cross-validation."""
+    some, unit = seen[:: -(-len(seen) // _COMPARED)], paired_units(seen.choices, seen.prices)[0]
+    left = 1 - 2 * twin.diagnostics["effective_parameters"] / seen.choices.size
+    error = np.sqrt(np.mean(((twin.respond(some.prices) - some.choices) / unit) ** 2))
+    return float(error / left) if left > 0 else np.inf
+
+
+@dataclass(frozen=True, kw_only=True)
+class Surplus(BuiltInLearner):
+    """Learns from noisy choices, by fitting a convex function of prices whose gradient is the mean choice.
+
+    The twin is exactly rational and keeps to the domain. Its value or cost is the conjugate of that function.
+
+    Parameters
+    ----------
+    seed : int
+        Seeds the starting values.
+
+    Examples
+    --------
+    >>> shopper = rp.Buyer(rp.functions.Log([6, 4]), noise=0.3)
+    >>> seen = rp.principals.Random(low=1, high=3).interact(shopper, 2000, seed=0)
+    >>> twin = rp.learners.Surplus().learn(seen)
+    >>> twin.respond([2, 2]).round(1), shopper.respond([2, 2])
+    (array([2., 1.]), array([2., 1.]))
+    """
+
+    seed: Annotated[Whole, about("Seeds the starting values.", ge=0)] = 0
+
+    _parametric = True
+    _estimates_mean = True
+
+    def _learn(self, seen: Observations) -> Agent:
+        self._need_rounds(seen, 3)
+        seen = without_copies(seen)
+        twin = _surplus_twin(seen, self.seed)
+        if _EXACT < twin.diagnostics["relative_residual"] < _NEARLY_EXACT and _monotone(
+            seen[:: -(-len(seen) // _COMPARED)]
+        ):
+            # Without noise, a fit of the value or cost itself is as sound, and is sometimes far closer.
+            with suppress(SolverError):
+                rival = smooth_twin(seen, self.seed)
+                if (error := _choice_error(rival, seen)) < _choice_error(twin, seen) / 2:
+                    rival.diagnostics = {**rival.diagnostics, "relative_residual": error}
+                    return rival
+        return twin
+
+
+def search(data: ChoiceErrors, frame: Frame, rng: np.random.Generator) -> Fit:
+    searched = max(_SEARCH_ENTRIES // data.z.shape[1], 500)
+    if len(data.z) <= searched:
+        return _grown(*_started(data, frame), rng)
+    best = _grown(*_started(data.rows(rng.permutation(len(data.z))[:searched]), frame), rng)
+    return _train(data.reweighed(best.model), best, 5)
+
+
+def _train(data: ChoiceErrors, start: Fit, steps: int) -> Fit:
+    small_gain = (_LEAST_STEP + _LEAST_STEP_SHARE * start.freedom) / data.informative
+    return train(data, start, steps, Schedule(_ADAPTED, every=1, patience=2, small_gain=small_gain))
+
+
+def _started(data: ChoiceErrors, frame: Frame) -> tuple[ChoiceErrors, Fit]:
+    starts = [SurplusParameters.price_index(frame), SurplusParameters.quadratic(frame)]
+    if len(frame.base) > 1 and frame.logarithmic.all():
+        starts.append(SurplusParameters.price_index(frame, complements=True))
+    fits = sorted((_train(data, Trained(model, _PRECISIONS, 0.3), 4) for model in starts), key=_RISK)
+    data = data.reweighed(fits[0].model)
+    best = min((_train(data, replace(fit, noise=1.0), 12) for fit in fits[:2]), key=_RISK)
+    data = data.reweighed(best.model)
+    return data, _train(data, best, 3)
+
+
+def _grown(data: ChoiceErrors, best: Fit, rng: np.random.Generator) -> Fit:
+    failures = 0
+    for stage in range(8):
+        if data.relative_residual(best.model) < _NO_RESIDUAL or (stage > 3 and failures >= 2):
+            break
+        model = _richer(best.model, stage, data, rng)
+        if stage > 3 and len(model.parameters) > _ENOUGH_PARAMETERS:
+            break
+        known = np.isin(np.arange(len(_PRECISIONS)), best.model.groups)
+        precisions = np.where(known, np.minimum(best.precisions, _FIRM), _PRECISIONS)
+        if not known[index.OFFSET]:  # The linear term has become the offset, and is not small.
+            precisions[index.OFFSET] /= 10
+        fit = _train(data, replace(best, model=model, precisions=precisions), 15)
+        gain = (1 - fit.risk / best.risk) * data.informative
+        failures = 0 if gain > _CLEAR_GAIN + _WORTHWHILE_SHARE * best.freedom else failures + 1
+        if gain > _CLEAR_GAIN:
+            best = fit
+            if gain > _NEW_WEIGHTS_SHARE * data.informative:
+                data = data.reweighed(best.model)
+                best = _train(data, best, 4)
+    return best
+
+
+def _richer(model: SurplusParameters, stage: int, data: ChoiceErrors, rng: np.random.Generator) -> SurplusParameters:
+    if stage == 0:
+        return model.with_both()
+    ridges, (means, z, _), d = model.ridges, data.response(model), data.z.shape[1]
+    if stage == 1:
+        centred = means - means.mean(axis=0)
+        ridges = ridges.with_ridges_along(z, np.linalg.eigh(centred.T @ centred)[1][:, -1])
+    elif stage == 2:
+        ridges = ridges.with_axes(z, 2)
+    elif stage % 2:
+        ridges = ridges.with_planes(z, max(2, min(d + 1, _ENOUGH_PARAMETERS // (d + 1))), rng)
+    else:
+        ridges = ridges.with_ridges(z, max(3, d // 2), 0.3, rng)
+    return replace(model, ridges=ridges)

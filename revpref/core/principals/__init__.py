@@ -1,0 +1,1 @@
+"""Pricing rules, their payoffs and their regret."""

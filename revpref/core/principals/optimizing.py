@@ -1,0 +1,183 @@
+"""The principal that uses what it learns.
+
+Straying by a from the best price of one good costs h a^2 / 2 a round, where h is the payoff's curvature. Once E has
+been spent so, the price is known well enough to lose about s^2 / (4 E) a round, where s is the noise in a round's
+payoff. The two losses balance if round t spends a multiple of s / sqrt(t). Spending fades to nothing in the last
+round, where no knowledge can pay any more.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+
+from revpref.core.agents.base import Agent, model_of
+from revpref.core.learners.base import estimates_mean
+from revpref.core.observations import Observations
+from revpref.core.prices import PriceBox
+from revpref.core.principals.advice import Adviser, check_adviser, fading, strayed, twin_for
+from revpref.core.principals.base import Seeker
+from revpref.core.principals.payoffs import Objective, best_prices
+from revpref.core.principals.rounds import Design, Game
+from revpref.core.principals.toll_plan import next_tolls
+from revpref.support.arrays import Array
+from revpref.support.errors import InputError, LearningError, warn
+from revpref.support.options import Real, Whole, about
+
+_RELEARN_GROWTH = 1.3
+_DISAPPOINTMENT, _LAST_DISAPPOINTMENT = 0.02, 0.002
+"""The shortfall that makes it relearn at once. The last twin is held to more, since no later one would mend it."""
+_USUAL_JITTER = 0.05
+_SPENDING = 0.6
+"""For all goods together, since a rational twin learns about each from the others too."""
+_WIDEST, _SPAN = 0.3, 0.1
+"""As shares of the price limits: the largest stray, and the span over which the twin is measured or extrapolated."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Optimizing(Seeker):
+    """Explores, relearns as rounds pass, and posts what is best for its twin.
+
+    Facing a buyer it maximises profit, facing a contract agent expected reward less pay, and facing
+    traffic it minimises total travel time.
+
+    Parameters
+    ----------
+    learner : Learner
+        The learner to consult. Under noise, use ``Surplus``.
+    low, high : float or array
+        The limits of the prices: one number, or one per good.
+    only : list, optional
+        Price only these goods or links, and give the rest 0. Those in an inner list share one price.
+    costs : float or array, optional
+        For a buyer, each good's unit cost; 0 if absent.
+    rewards : array, optional
+        For a contract agent, what each outcome is worth.
+    stock_per_round, stock_in_total : float or array, optional
+        The most of each good that can be sold in one round, and in the whole run.
+    explore : int
+        Rounds of random prices before the first twin.
+    jitter : float
+        How far later prices stray from the twin's best, as a share of their range. With ``Surplus``, rivals or
+        a ``memory``, the noise decides how far, and this scales the cost of straying.
+    memory : int, optional
+        Learn from only this many of the latest rounds, to follow drift.
+
+    Examples
+    --------
+    >>> shopper = rp.Buyer(rp.functions.Log([9]))  # The best price at a unit cost of 1 is 3.
+    >>> seller = rp.principals.Optimizing(learner=rp.learners.Surplus(), costs=1, low=1, high=6)
+    >>> seller.interact(shopper, 20, seed=0).prices[-1:].mean(axis=0).round()
+    array([3.])
+    """
+
+    learner: Adviser
+    explore: Annotated[Whole, about("Rounds of random prices before the first twin.", ge=2)] = 15
+    jitter: Annotated[
+        Real, about("Later prices stray by this share of their range, fading to 0 in the last round.", ge=0, le=1)
+    ] = _USUAL_JITTER
+    memory: Annotated[
+        Annotated[Whole, about("", ge=8)] | None,
+        about("Learn from only this many of the latest rounds, to follow drift."),
+    ] = None
+
+    def _as_design(self, blank: Observations) -> Design:
+        check_adviser(self.learner, blank)
+        design = super()._as_design(blank)
+        if self.memory and not (design.objective and design.objective.visible):
+            raise InputError("does not apply to traffic. Remove it.", "memory")
+        return design
+
+    def _plan(self, game: Game, rng: np.random.Generator) -> Iterator[Array]:
+        box, objective = self._aims(game.blank)
+        if game.rounds is not None and game.rounds <= self.explore:
+            warn(f"all {game.rounds} rounds go to exploring, so nothing is optimised. Add rounds, or lower explore.")
+        if game.done < self.explore:
+            yield box.sample(min(self.explore - game.done, game.left), rng)
+        # Under noise or among rivals, one round's payoff says little, so no round is the best and none disappoints.
+        averaging = estimates_mean(self.learner) or game.own is not None or self.memory is not None
+        while True:
+            done, remembered = game.done, min(game.done, self.memory or game.done)
+            count = min(int(np.ceil(remembered * _RELEARN_GROWTH)) - remembered, game.left)
+            try:
+                if not objective.visible:
+                    prices = next_tolls(self.learner, game, box, self.jitter, count, rng)
+                elif averaging:
+                    rows, boldness = slice(-remembered, None), self.jitter / _USUAL_JITTER
+                    prices = noisy_prices(self.learner, game, rows, box, objective, boldness, count, rng)
+                else:
+                    prices = self._near_the_best(game, box, objective, count, rng)
+            except LearningError as error:
+                if done + count == game.rounds:
+                    raise LearningError(f"the principal never got a twin: {error}") from None
+                prices = box.sample(count, rng)
+            trial = max(2, count // 4)
+            yield prices[:trial]
+            allowed = _LAST_DISAPPOINTMENT if done + count == game.rounds else _DISAPPOINTMENT
+            if len(prices) > trial and (averaging or not _disappointed(game, objective, done, allowed)):
+                yield prices[trial:]
+
+    def _near_the_best(
+        self, game: Game, box: PriceBox, objective: Objective, count: int, rng: np.random.Generator
+    ) -> Array:
+        """Learn from the rounds nearest the best-paying one, and trust the twin only there.
+
+        Far-off rounds would dominate the fit where it matters least.
+        """
+        prices, choices = game.latest(game.done)
+        stock, width = objective.pace(game.left, choices), box.upper - box.lower
+        away = (prices - prices[np.argmax(objective.earned(prices, choices, stock))]) / np.maximum(width, 1e-300)
+        order = np.argsort(np.linalg.norm(away, axis=1))
+        twin = twin_for(self.learner, game, np.sort(order[: max(self.explore, game.done * 2 // 3)]))
+        nearest = prices[order[: max(self.explore, game.done // 3)]]
+        trusted = box.clipped(nearest.min(axis=0) - width / 10, nearest.max(axis=0) + width / 10)
+        best = best_prices(twin, objective.terms, trusted, rng, prices[-count:], stock)
+        return strayed(best.prices, box, self.jitter, game, count, rng)
+
+
+def _disappointed(game: Game, objective: Objective, since: int, allowed: float) -> bool:
+    """Say whether a new twin's prices pay clearly less than earlier ones did, so that it is relearned at once."""
+    if not objective.visible:
+        return False
+    earned = objective.earned(*game.latest(game.done))
+    return bool(earned[since:].max() < earned.max() - allowed * abs(earned.max()))
+
+
+def noisy_prices(
+    learner: Any,
+    game: Game,
+    rows: slice,
+    box: PriceBox,
+    objective: Objective,
+    boldness: float,
+    count: int,
+    rng: np.random.Generator,
+) -> Array:
+    """Return prices for the next ``count`` rounds, in pairs on opposite sides of the best."""
+    twin = twin_for(learner, game, rows)
+    prices, choices = game.latest(game.done)
+    stock = objective.pace(game.left, choices)
+    prices, choices = prices[rows], choices[rows]
+    trusted = box.clipped(prices.min(axis=0) - _SPAN * box.widths, prices.max(axis=0) + _SPAN * box.widths)
+    best = best_prices(twin, objective.terms, trusted, rng, prices[-count:].mean(axis=0)[None], stock).prices
+    recent = slice(len(prices) // 2, None)
+    noise = np.std((choices[recent] - twin.respond(prices[recent])) @ (best - objective.terms))
+    curvature = _curvature(twin, objective.terms, best, box)
+    spending = boldness * _SPENDING * noise / np.sqrt(len(prices)) / box.dimension * fading(game, count)
+    reach = np.minimum(np.sqrt(2 * spending / curvature), _WIDEST * box.widths)
+    signs = rng.choice([-1.0, 1.0], ((count + 1) // 2, 1, box.dimension)) * [[1], [-1]]
+    return box.nearest(best + reach * signs.reshape(-1, box.dimension)[:count])
+
+
+def _curvature(twin: Agent, terms: Array, prices: Array, box: PriceBox) -> Array:
+    steps = np.diag(_SPAN * box.widths)
+    middle = np.clip(prices, box.lower + _SPAN * box.widths, box.upper - _SPAN * box.widths)
+    payoffs = model_of(twin).payoffs(terms, box.nearest(np.vstack([middle + steps, middle - steps, middle])))
+    drops = 2 * payoffs[-1] - payoffs[: len(prices)] - payoffs[len(prices) : -1]
+    return (
+        np.maximum(drops, 1e-3 * abs(payoffs[-1]) / len(prices) + 1e-300)
+        / np.where(box.widths > 0, np.diag(steps), 1) ** 2
+    )

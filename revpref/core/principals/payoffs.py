@@ -1,0 +1,173 @@
+"""What a principal is paid for, and the prices that pay best against a given agent."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any, Self
+
+import numpy as np
+from scipy import optimize
+
+from revpref.agents.traffic_model import Traffic
+from revpref.core.agents.base import Agent, model_of
+from revpref.core.agents.kind import Kind
+from revpref.core.agents.kinds import KINDS
+from revpref.core.domains import Hull
+from revpref.core.observations import Observations
+from revpref.core.prices import Best, PriceBox, climb
+from revpref.core.principals.tolls import best_tolls
+from revpref.support.arrays import Array
+from revpref.support.errors import InputError
+from revpref.support.labels import per_good
+from revpref.support.options import Numbers, about
+
+Costs = Annotated[Numbers | None, about("For a buyer: each good's unit cost; 0 if absent.")]
+Rewards = Annotated[Numbers | None, about("For a contract agent: what each outcome is worth.")]
+StockPerRound = Annotated[Numbers | None, about("The most of each good that can be sold in one round.")]
+StockInTotal = Annotated[Numbers | None, about("The most of each good that can be sold in the whole run.")]
+_CANDIDATES, _STARTS, _LEVELS = 256, 4, 33
+_MOST_GOODS_SWEPT = 64
+# The step of differences, as a share of the price limits; a gain that counts, as a share of the payoffs' range.
+_STEP, _GAIN = 1e-5, 1e-7
+Payoff = Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class Objective:
+    """Profit over unit costs, reward less pay, or minus total travel time. Orders beyond the stock earn nothing."""
+
+    kind: Kind
+    terms: Array
+    per_round: Array
+    in_total: Array
+
+    @classmethod
+    def of(
+        cls,
+        blank: Observations,
+        costs: Any = None,
+        rewards: Any = None,
+        stock_per_round: Any = None,
+        stock_in_total: Any = None,
+    ) -> Self:
+        kind, goods = KINDS[blank.kind], blank.goods or ()
+        given = {name: terms for name, terms in (("costs", costs), ("rewards", rewards)) if terms is not None}
+        if stray := given.keys() - {kind.terms}:
+            remedy = f"Give {kind.terms}." if kind.terms else "Remove it."
+            raise InputError(f"does not apply to a {kind.name} agent. {remedy}", min(stray))
+        if kind.terms and not given and kind.default_terms is None:
+            raise InputError(f"give {kind.terms}: what each outcome ({', '.join(goods[:8])}) is worth to the principal")
+        stocks = []
+        for name, stock in (("stock_per_round", stock_per_round), ("stock_in_total", stock_in_total)):
+            if stock is not None and kind.terms != "costs":
+                raise InputError(f"is for sellers, and does not apply to a {kind.name} agent. Remove it.", name)
+            stocks.append(per_good(name, np.inf if stock is None else stock, goods, infinite=True))
+            if stocks[-1].min() < 0:
+                raise InputError("must be 0 or more", name)
+        return cls(kind, per_good(kind.terms or "", given.get(kind.terms or "", 0.0), goods), *stocks)
+
+    @property
+    def visible(self) -> bool:
+        """Whether prices and choices show the payoff. Traffic counts do not."""
+        return self.kind.terms is not None
+
+    def earned(self, prices: Array, choices: Array, stock: Array | float = np.inf) -> Array:
+        earned = self.kind.earned(self.terms, prices, np.minimum(choices, stock))
+        assert earned is not None
+        return earned
+
+    def pace(self, rounds: float, ordered: Array | None = None) -> Array:
+        """Return the stock for each of the remaining ``rounds``, after the orders of earlier ones."""
+        if np.isinf(self.in_total).all():
+            return self.per_round
+        sold = 0.0 if ordered is None else np.minimum(ordered, self.per_round).sum(axis=0)
+        return np.minimum(self.per_round, np.maximum(self.in_total - sold, 0) / rounds)
+
+    def sales(self, ordered: Array) -> Array:
+        """Return what is sold in each round of a whole run."""
+        wanted = np.minimum(ordered, self.per_round)
+        left = self.in_total - (np.cumsum(wanted, axis=0) - wanted)
+        return np.minimum(wanted, np.maximum(left, 0))
+
+
+def best_prices(
+    agent: Agent,
+    terms: Array,
+    box: PriceBox,
+    rng: np.random.Generator,
+    hints: Array | None = None,
+    stock: Array | float = np.inf,
+) -> Best:
+    """Search the box from its most promising points, among them the ``hints``."""
+    if isinstance(model := model_of(agent), Traffic):
+        return best_tolls(model, box, hints)
+    payoff = partial(model.payoffs, terms, stock=stock)
+    candidates = box.sample(_CANDIDATES, rng)
+    candidates[:2] = box.centre, box.nearest(terms)
+    if hints is not None:
+        candidates = np.vstack([candidates, box.nearest(hints)])
+    found = payoff(candidates)
+    best = Best(candidates[np.argmax(found)], float(found.max()), proven=False)
+    if model.kind.terms is None and isinstance(agent.domain, Hull):  # Planes have no derivative to follow.
+        return best
+    ascent = partial(best_nearby, agent, terms, box, stock=stock, size=float(np.ptp(found)))
+    best = max([best, *map(ascent, candidates[np.argsort(-found)[:_STARTS]])], key=lambda one: one.payoff)
+    # A good that is priced out has no slope to climb, so also try each price alone across its range.
+    alone, levels = np.eye(box.dimension, dtype=bool), np.linspace(box.lower, box.upper, _LEVELS)
+    for _ in range(box.dimension if box.dimension <= _MOST_GOODS_SWEPT else 0):
+        trials = box.nearest(np.where(alone, levels[:, None, :], best.prices).reshape(-1, box.dimension))
+        if (gains := payoff(trials) - best.payoff).max() <= _GAIN * np.ptp(found):
+            break
+        best = ascent(trials[np.argmax(gains)])
+    return best
+
+
+def best_nearby(agent: Agent, terms: Array, box: PriceBox, start: Array, *, stock: Array | float, size: float) -> Best:
+    """Climb from ``start`` to a local optimum. ``size`` is a typical difference in payoff."""
+    if isinstance(model := model_of(agent), Traffic):
+        return best_tolls(model, box, start[None])
+    payoff = partial(model.payoffs, terms, stock=stock)
+    best = climb(partial(_with_slope, payoff, box), start, box, size)
+    if np.isinf(stock).all():
+        return best
+    prices = _selling_out(agent, terms, box, best.prices, np.broadcast_to(stock, terms.shape), size or 1.0)
+    return max(best, Best(prices, float(payoff(prices[None])[0]), proven=False), key=lambda one: one.payoff)
+
+
+def _with_slope(compute: Payoff, box: PriceBox, prices: Array) -> tuple[Any, Array]:
+    """Return the value at ``prices``, and central differences with a row per price."""
+    steps = np.diag(_STEP * (box.upper - box.lower))
+    ahead, behind = np.minimum(prices + steps, box.upper), np.maximum(prices - steps, box.lower)
+    values, spans = compute(np.vstack([ahead, behind, prices])), np.diag(ahead - behind)
+    rises = values[: len(prices)] - values[len(prices) : -1]
+    return values[-1], (rises.T / np.where(spans > 0, spans, np.inf)).T
+
+
+def _selling_out(agent: Agent, terms: Array, box: PriceBox, start: Array, stock: Array, size: float) -> Array:
+    """Profit has a kink where demand meets the stock. With sales as variables below both, it is smooth."""
+    goods, width = box.dimension, box.widths
+    sales = np.minimum(agent.respond(start), stock)
+    unit = np.where(sales > 0, sales, sales.max() or 1.0)
+    leading = np.eye(goods)[box.leaders] * width
+
+    def parts(z: Array) -> tuple[Array, Array]:
+        return box.nearest(start + z[:goods] * width), z[goods:] * unit
+
+    def loss(z: Array) -> tuple[float, Array]:
+        prices, sold = parts(z)
+        return -(prices - terms) @ sold / size, -np.r_[sold @ leading, (prices - terms) * unit] / size
+
+    def unsold(z: Array) -> Array:
+        return agent.respond(parts(z)[0]) / unit - z[goods:]
+
+    def unsold_slopes(z: Array) -> Array:
+        return np.hstack([(_with_slope(agent.respond, box, parts(z)[0])[1] / unit).T @ leading, -np.eye(goods)])
+
+    reach = [np.divide(side - start, width, out=np.zeros(goods), where=width > 0) for side in (box.lower, box.upper)]
+    bounds = optimize.Bounds(np.r_[reach[0], np.zeros(goods)], np.r_[reach[1], stock / unit])
+    demand = {"type": "ineq", "fun": unsold, "jac": unsold_slopes}
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # The caller checks the answer.
+        first = np.r_[np.zeros(goods), sales / unit]
+        found = optimize.minimize(loss, first, jac=True, method="SLSQP", bounds=bounds, constraints=demand, tol=1e-12)
+    return parts(found.x)[0] if np.isfinite(found.x).all() else start

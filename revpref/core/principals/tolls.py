@@ -1,0 +1,55 @@
+"""The tolls that minimise total travel time."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from revpref.agents.traffic_model import Traffic
+from revpref.core.prices import Best, PriceBox, climb
+from revpref.domains.network import Network
+from revpref.numerics.convex import Convex
+from revpref.support.arrays import Array
+from revpref.traffic.equilibrium import Solved, solve
+from revpref.traffic.sensitivity import response_root
+
+_AT_CEILING = 1e-8
+_SEARCH_GAP = 1e-8
+
+
+def externality(cost: Convex, flows: Array) -> Array:
+    """Return the delay that one more traveller on each link causes the others."""
+    return cost.link_hessian(flows) @ flows
+
+
+def time_saved_per_toll(network: Network, cost: Convex, solved: Solved, shipper: bool) -> Array:
+    """Return how fast total travel time falls as each link's toll rises."""
+    root = response_root(network.roads, solved.paths, cost.link_hessian(solved.flows))
+    social_costs = cost.convex_gradient(solved.flows[None])[0] + (0 if shipper else externality(cost, solved.flows))
+    return root @ (root.T @ social_costs)
+
+
+def best_tolls(traffic: Traffic, box: PriceBox, hints: Array | None) -> Best:
+    """Marginal-cost tolls reach the system optimum. Where the limits forbid them, climb from nearby."""
+    agent, domain, cost, none = traffic.agent, traffic.network, traffic.form(), np.zeros(box.dimension)
+    shipper, latest = agent.behaviour == "shipper", traffic.equilibrium(none)
+
+    def with_slope(tolls: Array) -> tuple[float, Array]:
+        nonlocal latest  # The search takes short steps, so each equilibrium is a good start for the next.
+        latest = solve(domain, cost, tolls, max(agent.gap, _SEARCH_GAP), latest.paths)
+        flows = agent.respond(tolls) if traffic.own("respond") else latest.flows
+        return -agent.total_latency(flows), time_saved_per_toll(domain, cost, latest, shipper)
+
+    def measured(tolls: Array) -> Best:
+        payoff = float(-agent.total_latency(agent.respond(tolls)))
+        return Best(tolls, payoff, proven=known and payoff >= ceiling - _AT_CEILING * abs(ceiling))
+
+    ideal, known = agent.respond(none), shipper
+    if not known and (social_cost := cost.total_latency()) is not None:
+        ideal, known = solve(domain, social_cost, none, agent.gap).flows, True
+    ceiling = -agent.total_latency(ideal) if known else np.inf
+    best = measured(box.nearest(none if shipper else externality(cost, ideal)))
+    for start in [best.prices, box.nearest(none), *([] if hints is None else box.nearest(hints[-1:]))]:
+        if not best.proven:
+            found = measured(climb(with_slope, start, box, 0.01 * abs(best.payoff)).prices)
+            best = max(best, found, key=lambda one: one.payoff)
+    return best

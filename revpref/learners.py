@@ -1,0 +1,26 @@
+"""Learners: observations in, a twin out. None of them can reach the truth."""
+
+from revpref.core.learners.afriat import Afriat
+from revpref.core.learners.base import Learner
+from revpref.core.learners.demand import Demand
+from revpref.core.learners.latency import Latency
+from revpref.core.learners.planes import FCF, Piecewise
+from revpref.core.learners.regularized import Regularized
+from revpref.core.learners.separable import Separable
+from revpref.core.learners.smooth import Smooth
+from revpref.core.learners.surplus import Surplus
+from revpref.core.learners.utility import Utility
+
+__all__ = [
+    "FCF",
+    "Afriat",
+    "Demand",
+    "Latency",
+    "Learner",
+    "Piecewise",
+    "Regularized",
+    "Separable",
+    "Smooth",
+    "Surplus",
+    "Utility",
+]

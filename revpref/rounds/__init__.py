@@ -1,1 +1,0 @@
-"""The one loop of rounds, which alone holds the true agent."""

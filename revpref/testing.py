@@ -1,0 +1,19 @@
+"""Property tests of rationality: Hypothesis strategies, and a checker for your own agents."""
+
+from revpref.checks.checker import assert_rationalizable, check_agent
+from revpref.checks.strategies import (
+    agents,
+    buyers,
+    consumers,
+    contract_agents,
+    convex_functions,
+    prices,
+    rationalizable_observations,
+    routing_agents,
+    violating_observations,
+)
+
+__all__ = [
+    "agents", "assert_rationalizable", "buyers", "check_agent", "consumers", "contract_agents", "convex_functions",
+    "prices", "rationalizable_observations", "routing_agents", "violating_observations",
+]  # fmt: skip
