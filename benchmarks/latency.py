@@ -26,7 +26,7 @@ def seeds(count):
 
 
 def planned(truth, rng):
-    from revpref.agents.routing import ROUTING
+    from revpref.traffic.agent import ROUTING
     from revpref.traffic.latencies import Beckmann
 
     true = truth.function

@@ -10,9 +10,9 @@ import pandas as pd
 from common import city, data, timed
 
 import revpref as rp
-from revpref.domains.flows import network_of
-from revpref.io import tntp
+from revpref.traffic import tntp
 from revpref.traffic.equilibrium import solve
+from revpref.traffic.network import network_of
 
 OPTIMA = {
     "SiouxFalls": 4231335.28710744,

@@ -8,19 +8,19 @@ from revpref.support.version import __version__
 if TYPE_CHECKING:
     from revpref import analysis, functions, learners, optimize, pac, principals, testing
     from revpref.agents.consumer import Consumer
-    from revpref.agents.routing import RoutingAgent
     from revpref.core.agents.base import Agent
     from revpref.core.agents.derived import Drifting
     from revpref.core.agents.mixtures import Market, Population
     from revpref.core.agents.quasilinear import Buyer, ContractAgent
     from revpref.core.domains import Box, Polytope, Simplex
     from revpref.core.observations import Observations
-    from revpref.domains.flows import Flows
     from revpref.fitting import Fit, Matching, fit, match
     from revpref.io.results import Results
     from revpref.io.storage import load, save
     from revpref.scenario.running import run
     from revpref.support.errors import RevprefError, RevprefWarning, SolverError
+    from revpref.traffic.agent import RoutingAgent
+    from revpref.traffic.network import Flows
 
 __all__ = [
     "Agent", "Box", "Buyer", "Consumer", "ContractAgent", "Drifting", "Fit", "Flows", "Market", "Matching",
@@ -30,18 +30,18 @@ __all__ = [
 ]  # fmt: skip
 
 _HOMES = {
-    "core.agents.base": ("Agent",),
-    "core.agents.quasilinear": ("Buyer", "ContractAgent"),
     "agents.consumer": ("Consumer",),
+    "traffic.agent": ("RoutingAgent",),
+    "core.agents.base": ("Agent",),
     "core.agents.derived": ("Drifting",),
     "core.agents.mixtures": ("Market", "Population"),
-    "agents.routing": ("RoutingAgent",),
-    "domains.flows": ("Flows",),
+    "core.agents.quasilinear": ("Buyer", "ContractAgent"),
     "core.domains": ("Box", "Polytope", "Simplex"),
+    "core.observations": ("Observations",),
+    "traffic.network": ("Flows",),
     "fitting": ("Fit", "Matching", "fit", "match"),
     "io.results": ("Results",),
     "io.storage": ("load", "save"),
-    "core.observations": ("Observations",),
     "scenario.running": ("run",),
     "support.errors": ("RevprefError", "RevprefWarning", "SolverError"),
 }

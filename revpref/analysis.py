@@ -13,9 +13,9 @@ from revpref.answers.groups import read
 from revpref.answers.holdouts import holdout
 from revpref.answers.pricing import price
 from revpref.answers.taxes import tax
-from revpref.answers.traffic import counters, flows, tolls
-from revpref.answers.traffic_fit import calibrate, read_network
 from revpref.answers.twins import learn
+from revpref.traffic.calibration import calibrate, read_network
+from revpref.traffic.forecasts import counters, flows, tolls
 
 __all__ = [
     "audit", "bounds", "budget_bounds", "calibrate", "counters", "elasticities", "flows", "garp", "holdout", "learn",

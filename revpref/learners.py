@@ -3,13 +3,13 @@
 from revpref.core.learners.afriat import Afriat
 from revpref.core.learners.base import Learner
 from revpref.core.learners.demand import Demand
-from revpref.core.learners.latency import Latency
 from revpref.core.learners.planes import FCF, Piecewise
 from revpref.core.learners.regularized import Regularized
 from revpref.core.learners.separable import Separable
 from revpref.core.learners.smooth import Smooth
 from revpref.core.learners.surplus import Surplus
 from revpref.core.learners.utility import Utility
+from revpref.traffic.learner import Latency
 
 __all__ = [
     "FCF",

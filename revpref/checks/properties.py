@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from revpref.agents.traffic_model import Traffic
 from revpref.core.agents.base import FEASIBLE, Agent, model_of
 from revpref.core.agents.kinds import KINDS
 from revpref.core.functions.base import Custom
@@ -16,6 +15,7 @@ from revpref.numerics.regions import HullRegion
 from revpref.numerics.response import best_choices
 from revpref.support.arrays import Array, row_dots, show
 from revpref.support.errors import InputError, SolverError, UnboundedError
+from revpref.traffic.agent import Traffic
 
 _STEPS, _MOST_GOODS = 200, 50
 _LINK_STEPS, _MOST_LINKS = 40, 3

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 from revpref import functions
 from revpref.agents.consumer import Consumer
-from revpref.agents.routing import RoutingAgent
 from revpref.core.agents.base import Agent
 from revpref.core.agents.kinds import KINDS
 from revpref.core.agents.quasilinear import Buyer, ContractAgent
@@ -19,6 +18,7 @@ from revpref.core.observations import Observations
 from revpref.support.arrays import Array, vector
 from revpref.support.errors import InputError, suggest
 from revpref.support.options import Shape
+from revpref.traffic.agent import RoutingAgent
 
 _GRID = 1000
 _SEEDS = st.integers(0, 2**32 - 1)

@@ -47,10 +47,10 @@ def calibrate(
 ) -> None:
     """Calibrate a traffic model to counts, score it on held-out counters, and save it."""
     from revpref import analysis
-    from revpref.answers.traffic_fit import network_and_reading
     from revpref.io.storage import to_json
-    from revpref.report import traffic_pages
     from revpref.support.options import check
+    from revpref.traffic import report
+    from revpref.traffic.calibration import network_and_reading
 
     names = ["twin.json", "fit.csv", "counters.csv", "next_counters.csv", *_FORECAST_FILES]
     out = _free(out or Path("results") / f"{counts.stem}-calibrate", names, overwrite, network, trips, counts, nodes)
@@ -63,11 +63,8 @@ def calibrate(
     found = analysis.calibrate(plan, counts, holdout=holdout, seed=seed, **spreads, **_layout(decimal, encoding))
     print(*found.reading, sep="\n")
     forecast = analysis.flows(found.twin, confidence=confidence, draws=draws, seed=seed)
-    advice, picture = (
-        analysis.counters(found.twin, count=count, draws=draws, seed=seed),
-        traffic_pages.map_picture(forecast),
-    )
-    page = traffic_pages.fit_page(found, forecast, picture, advice, [*reading, *found.reading], confidence)
+    advice, picture = (analysis.counters(found.twin, count=count, draws=draws, seed=seed), report.map_picture(forecast))
+    page = report.fit_page(found, forecast, picture, advice, [*reading, *found.reading], confidence)
     tables = {"fit.csv": found.fit, "counters.csv": found.counters, "next_counters.csv": advice}
     with writing(out, names, overwrite):
         write_text(out / "twin.json", to_json(found.twin))
@@ -75,7 +72,7 @@ def calibrate(
     show_table(found.fit)
     if len(advice):
         show_table(advice, "Where to count next")
-    print(traffic_pages.fit_verdict(found), traffic_pages.forecast_verdict(forecast, confidence), sep="\n")
+    print(report.fit_verdict(found), report.forecast_verdict(forecast, confidence), sep="\n")
     print(f"The twin is {out / 'twin.json'}. Open {out / 'report.html'}")
 
 
@@ -152,9 +149,9 @@ def _free(out: Path, names: list[str], overwrite: bool, *sources: Path | None) -
 
 
 def _twin(path: Path) -> tuple[Any, str]:
-    from revpref.agents.routing import RoutingAgent
-    from revpref.domains.flows import Flows
     from revpref.io.storage import load
+    from revpref.traffic.agent import RoutingAgent
+    from revpref.traffic.network import Flows
 
     twin = load(path := path / "twin.json" if path.is_dir() else path)
     if not isinstance(twin, RoutingAgent) or not isinstance(twin.domain, Flows):
@@ -177,11 +174,11 @@ def _write(out: Path, forecast: Any, picture: bytes, page: str, tables: dict[str
 def _report(
     question: str, forecast: Any, reading: list[str], confidence: float, out: Path, overwrite: bool, doubt: str = ""
 ) -> None:
-    from revpref.report import traffic_pages
+    from revpref.traffic import report
 
-    reading, picture = [line for line in reading if line], traffic_pages.map_picture(forecast)
-    verdict = traffic_pages.forecast_verdict(forecast, confidence)
-    page = traffic_pages.forecast_page(question, forecast, picture, reading, f"{doubt} {verdict}".strip())
+    reading, picture = [line for line in reading if line], report.map_picture(forecast)
+    verdict = report.forecast_verdict(forecast, confidence)
+    page = report.forecast_page(question, forecast, picture, reading, f"{doubt} {verdict}".strip())
     with writing(out, _FORECAST_FILES, overwrite):
         _write(out, forecast, picture, page, {})
     print(*reading, sep="\n")

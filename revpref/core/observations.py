@@ -7,10 +7,10 @@ import numpy as np
 
 from revpref.core.covariates import Covariates, checked_covariates, joined, named
 from revpref.core.domains import Box, Domain, labels_in, same_domain
-from revpref.domains.flows import Flows, network_of
 from revpref.support.arrays import Array, numbers, table, vector
 from revpref.support.errors import InputError, suggest
 from revpref.support.labels import check_same_order, check_same_rows, in_order, labels_of, numbered, positions
+from revpref.traffic.network import Flows, network_of
 
 KIND_NAMES = ("buyer", "routing", "contract", "consumer")
 

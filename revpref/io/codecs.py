@@ -10,8 +10,6 @@ from revpref import functions
 from revpref.agents.consumer import Consumer
 from revpref.agents.demand_estimate import Estimate
 from revpref.agents.demand_twin import DemandTwin, Source
-from revpref.agents.latency_twin import LatencyTwin
-from revpref.agents.routing import ROUTING, RoutingAgent
 from revpref.core.agents.base import Agent, configure
 from revpref.core.agents.derived import Drifting
 from revpref.core.agents.mixtures import Market, Population
@@ -24,10 +22,12 @@ from revpref.core.functions.piecewise import Tangents
 from revpref.core.functions.recovered import TasteMix
 from revpref.core.functions.surplus import LogitSurplus
 from revpref.core.observations import Observations
-from revpref.domains.flows import Flows
 from revpref.support.errors import InputError
-from revpref.traffic.evidence import Evidence
+from revpref.traffic.agent import ROUTING, RoutingAgent
 from revpref.traffic.latencies import Beckmann
+from revpref.traffic.network import Flows
+from revpref.traffic.posterior import Evidence
+from revpref.traffic.twin import LatencyTwin
 
 
 @dataclass(frozen=True)

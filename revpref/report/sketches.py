@@ -6,7 +6,7 @@ import numpy as np
 
 from revpref.core.agents.base import Agent, goods_of
 from revpref.core.observations import Observations, seen_cells
-from revpref.domains.flows import Flows, network_of
+from revpref.traffic.network import Flows, network_of
 
 _POINTS = 60
 

@@ -13,9 +13,9 @@ from revpref.report.drawing import house_style, png
 from revpref.report.estimates import TWIN_ERRORS, summarized
 from revpref.report.page import Section, page
 from revpref.report.summary import RIVALS_PRICES, figure_text, summary_tables
-from revpref.report.traffic_map import sketched_maps
 from revpref.report.verdicts import verdict
 from revpref.support.files import replacing, write_text
+from revpref.traffic.maps import sketched_maps
 
 _CONFIDENCE = 0.95
 _BANDS = (

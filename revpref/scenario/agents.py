@@ -7,16 +7,16 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from revpref.agents.routing import RoutingAgent
 from revpref.core.agents.base import Agent, model_of
 from revpref.core.agents.derived import At, Drifting, Rate, Shift
 from revpref.core.agents.mixtures import Population, shares
 from revpref.scenario.agent_specs import buyer, consumer, contract, with_draws
 from revpref.scenario.components import Context, instance_of, require, split_type
-from revpref.scenario.network_specs import plan, routing
 from revpref.support import limits
 from revpref.support.errors import InputError, suggest
 from revpref.support.options import Numbers, Whole, about, under, validated
+from revpref.traffic.agent import RoutingAgent
+from revpref.traffic.scenario import plan, routing
 
 Member = str | dict[str, Any]
 

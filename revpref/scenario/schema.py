@@ -8,9 +8,9 @@ from typing import Any
 from revpref.scenario.agent_specs import drawn_range, piece_count
 from revpref.scenario.agents import AGENTS
 from revpref.scenario.components import DOMAINS, FUNCTIONS, LEARNERS, PRINCIPALS
-from revpref.scenario.network_specs import grid
 from revpref.scenario.settings import Checks, Scoring, Settings, learner_wiring, principal_wiring
 from revpref.support.options import options_model
+from revpref.traffic.scenario import grid
 
 _FAMILIES = {"agent": AGENTS, "function": FUNCTIONS, "domain": DOMAINS, "principal": PRINCIPALS, "learner": LEARNERS}
 _BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}

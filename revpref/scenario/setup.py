@@ -12,7 +12,6 @@ from revpref.core.learners.base import check_fits
 from revpref.core.observations import part_of
 from revpref.core.prices import price_box
 from revpref.core.principals.base import design_for
-from revpref.domains.flows import Flows
 from revpref.io.price_tables import read_prices
 from revpref.learners import Latency, Learner
 from revpref.principals import ExploreThenCommit, Fixed, Informative, Optimizing, Principal
@@ -26,6 +25,7 @@ from revpref.scenario.stages import Stage, World, aims, ownership, taken_wiring,
 from revpref.support import limits
 from revpref.support.errors import InputError, UnknownKey, nearest, suggest
 from revpref.support.options import options_model, under, validated
+from revpref.traffic.network import Flows
 
 
 class Setup:

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Generator, Iterator
 
 from revpref.core.agents.base import model_of
-from revpref.domains.flows import Flows
 from revpref.io.csv_text import csv_lines
 from revpref.report.sketches import sketch
 from revpref.scenario.played import Played, observation_rows
@@ -16,6 +15,7 @@ from revpref.scenario.stages import Stage, World
 from revpref.scenario.study import Study
 from revpref.support.blas import one_blas_thread
 from revpref.support.errors import InputError, Key, RevprefWarning, explain
+from revpref.traffic.network import Flows
 
 # Warning filters and BLAS limits belong to the process, and a Dask worker may have several threads.
 _ONE_RUN_AT_A_TIME = threading.Lock()

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg, sparse
 
-from revpref.domains.shortest_paths import Roads
 from revpref.support.arrays import Array
 from revpref.support.compiled import kernel
 from revpref.traffic import paths as steps
+from revpref.traffic.paths import Roads
 
 IN_USE = 1e-9
 """The share of its pair's trips from which a route counts as used."""

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import revpref as rp
-from revpref.io.networks import read_nodes
+from revpref.traffic.network_files import read_nodes
 
 NET = """\
 <NUMBER OF ZONES> 2

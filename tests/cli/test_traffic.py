@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import revpref as rp
-from revpref.io.counts import read_counts
+from revpref.traffic.counts import read_counts
 
 LINKS = "from,to,free_flow_time,capacity\na,b,4,800\na,c,3,1000\nc,b,2,1000\n"
 TRIPS = "origin,destination,trips\na,b,3000\n"

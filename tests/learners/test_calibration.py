@@ -6,10 +6,9 @@ import pytest
 from scipy.optimize import brentq
 
 import revpref as rp
-from revpref.core.learners import calibration, latency_fits
-from revpref.domains.flows import network_of
 from revpref.learners import Latency
-from revpref.traffic.variants import Variants
+from revpref.traffic.network import network_of
+from revpref.traffic.posterior import Variants
 from tests.support import rms
 
 TIMES = {"wn": 10, "ne": 11, "ws": 12, "se": 10, "wc": 4, "ce": 4, "nc": 3, "cs": 3}
@@ -82,8 +81,8 @@ def test_an_interval_matches_the_closed_form_where_the_counts_decide():
 @pytest.mark.parametrize("large", [False, True])
 def test_exact_counts_give_exact_flows(large, monkeypatch):
     if large:
-        monkeypatch.setattr(latency_fits, "SMALL_LINKS", 0)
-        monkeypatch.setattr(calibration, "SMALL_LINKS", 0)
+        monkeypatch.setattr("revpref.traffic.learner.SMALL_LINKS", 0)
+        monkeypatch.setattr("revpref.traffic.count_fit.SMALL_LINKS", 0)
     opening = np.eye(8)[[2]] * 6  # Only such a toll sends anyone from w to e by both c and s.
     seen = town().observe(np.vstack([TOLLS[:11], opening, 1.5 * opening]))
     assert error(Latency(prior=town(ERRORS)).learn(seen)) < (2e-3 if large else 1e-4)
@@ -154,7 +153,7 @@ def test_a_principal_that_cannot_show_a_gain_ends_on_no_tolls():
 def test_a_principal_opens_a_route_that_no_one_has_used():
     """The bypass draws traffic only at a toll above 2.6."""
     from revpref.core.prices import price_box
-    from revpref.core.principals.toll_plan import most_telling
+    from revpref.traffic.twin import most_telling
 
     links = [("a", "b", {"free_flow_time": 1, "capacity": 10}), ("a", "b", {"latency": 6})]
     city = rp.RoutingAgent(links, {("a", "b"): 20})

@@ -1,10 +1,10 @@
 """Every kind of agent, by the name that agents and observations carry."""
 
 from revpref.agents.consumer import CONSUMER
-from revpref.agents.routing import ROUTING
 from revpref.core.agents.quasilinear import BUYER, CONTRACT
 from revpref.core.observations import Observations
 from revpref.support.arrays import Array
+from revpref.traffic.agent import ROUTING
 
 KINDS = {kind.name: kind for kind in (BUYER, ROUTING, CONTRACT, CONSUMER)}
 

@@ -15,13 +15,13 @@ from revpref.core.agents.derived import Composite
 from revpref.core.agents.quasilinear import Buyer
 from revpref.core.domains import Box, same_domain
 from revpref.core.observations import Observations
-from revpref.domains.flows import Flows
 from revpref.numerics.black_box import BlackBox
 from revpref.numerics.convex import Convex
 from revpref.numerics.polyhedra import BoxRegion
 from revpref.numerics.response import best_choices
 from revpref.support.arrays import Array, row_dots, show, vector
 from revpref.support.errors import InputError
+from revpref.traffic.network import Flows
 
 _FEASIBLE = 1e-9
 _DEPENDENT = 1e-9

@@ -22,10 +22,10 @@ from revpref.core.principals.advice import Adviser, check_adviser, fading, stray
 from revpref.core.principals.base import Seeker
 from revpref.core.principals.payoffs import Objective, best_prices
 from revpref.core.principals.rounds import Design, Game
-from revpref.core.principals.toll_plan import next_tolls
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, LearningError, warn
 from revpref.support.options import Real, Whole, about
+from revpref.traffic.twin import next_tolls
 
 _RELEARN_GROWTH = 1.3
 _DISAPPOINTMENT, _LAST_DISAPPOINTMENT = 0.02, 0.002

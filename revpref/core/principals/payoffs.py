@@ -9,18 +9,18 @@ from typing import Annotated, Any, Self
 import numpy as np
 from scipy import optimize
 
-from revpref.agents.traffic_model import Traffic
 from revpref.core.agents.base import Agent, model_of
 from revpref.core.agents.kind import Kind
 from revpref.core.agents.kinds import KINDS
 from revpref.core.domains import Hull
 from revpref.core.observations import Observations
 from revpref.core.prices import Best, PriceBox, climb
-from revpref.core.principals.tolls import best_tolls
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError
 from revpref.support.labels import per_good
 from revpref.support.options import Numbers, about
+from revpref.traffic.agent import Traffic
+from revpref.traffic.tolls import best_tolls
 
 Costs = Annotated[Numbers | None, about("For a buyer: each good's unit cost; 0 if absent.")]
 Rewards = Annotated[Numbers | None, about("For a contract agent: what each outcome is worth.")]

@@ -8,19 +8,19 @@ from typing import Annotated, Any, cast
 import numpy as np
 import pandas as pd
 
-from revpref.agents.routing import Gap, RoutingAgent, Weight, traffic_of
-from revpref.core.learners.latency import Latency
 from revpref.core.observations import Observations, seen_cells
-from revpref.domains.flows import Flows
-from revpref.io import networks
 from revpref.io.cells import counted
-from revpref.io.counts import Source, read_counts
-from revpref.io.roads import routing_agent
 from revpref.io.tables import Decimal
 from revpref.support.arrays import Array, Seed
 from revpref.support.errors import InputError
 from revpref.support.files import PathLike
 from revpref.support.options import Real, about, check
+from revpref.traffic import network_files
+from revpref.traffic.agent import Gap, RoutingAgent, Weight, traffic_of
+from revpref.traffic.counts import Source, read_counts
+from revpref.traffic.learner import Latency
+from revpref.traffic.network import Flows
+from revpref.traffic.network_files import routing_agent
 
 GOOD_GEH = 5.0
 
@@ -117,9 +117,12 @@ def network_and_reading(
     def beside(name: str) -> Path | None:
         return path if (path := network.with_name(name)).is_file() else None
 
-    links, demand = networks.read_links(network, beside("config.csv"), encoding), networks.read_demand(trips, encoding)
+    links, demand = (
+        network_files.read_links(network, beside("config.csv"), encoding),
+        network_files.read_demand(trips, encoding),
+    )
     nodes = nodes or (beside("node.csv") if links.ids else None)
-    places = networks.read_nodes(Path(nodes), encoding) if nodes else networks.Nodes()
+    places = network_files.read_nodes(Path(nodes), encoding) if nodes else network_files.Nodes()
 
     def make(edges: list[Any], amounts: list[Any], barred: tuple[str, ...]) -> RoutingAgent:
         return RoutingAgent(edges, amounts, zones=barred, gap=gap)

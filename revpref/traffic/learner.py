@@ -1,32 +1,125 @@
-"""The ways from counts to a routing twin: with a plan or without, and from exact counts or noisy ones."""
+"""Learning link latencies from tolls and traffic counts: with a plan or without, and from exact or noisy counts."""
 
-from typing import cast
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Annotated, Any, cast
 
 import numpy as np
 
-from revpref.agents.latency_twin import LatencyTwin
-from revpref.agents.routing import Behaviour, RoutingAgent
-from revpref.core.learners import latency_priors as priors
-from revpref.core.learners.calibration import LEAST_NOISE, SMALL_LINKS, TIME_SPREAD, CountFit
-from revpref.core.learners.counts import Counts
-from revpref.core.learners.gap_descent import least_gap
-from revpref.core.learners.latency_exact import exact_fit
+from revpref.core.agents.base import Agent
+from revpref.core.learners.base import BuiltInLearner
 from revpref.core.observations import Observations
-from revpref.domains.flows import Flows, network_of
 from revpref.support import limits
-from revpref.support.arrays import Array
-from revpref.support.errors import warn
+from revpref.support.arrays import Array, vector
+from revpref.support.errors import InputError, LearningError, warn
+from revpref.support.options import Numbers, Real, about
 from revpref.support.progress import Status
-from revpref.traffic.evidence import Evidence
+from revpref.traffic import priors as priors
+from revpref.traffic.agent import Behaviour, RoutingAgent
+from revpref.traffic.count_fit import LEAST_NOISE, SMALL_LINKS, TIME_SPREAD, CountFit, Counts
+from revpref.traffic.exact_fit import exact_fit, least_gap
 from revpref.traffic.latencies import Beckmann
-from revpref.traffic.variants import Prior, Variants
+from revpref.traffic.network import Flows, network_of
+from revpref.traffic.posterior import Evidence, Prior, Variants
+from revpref.traffic.twin import LatencyTwin
 
+Spread = Annotated[Real, about("With a prior: the relative error expected of its capacities.", gt=0, le=1)]
+DemandSpread = Annotated[
+    Real, about("The relative error expected of each origin's trips. At 0 they are taken as exact.", ge=0, le=1)
+]
+CountNoise = Annotated[
+    Real | None, about("The relative error of a count, if it is known; by default it is estimated.", gt=0, le=1)
+]
 _EXACT_IMBALANCE = 1e-3
 _POOR_GAP, _CLEAR_GAIN = 2e-4, 0.7
 _PLAN_RATE, _VAGUE_RATE = 0.1, 0.01
 _MOST_MIXED_TERMS = 6000
 _POOR_FIT = 0.25
 _SURPRISING_SPREADS = 2.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Latency(BuiltInLearner):
+    """Learns each link's latency from tolls and counts, knowing the network and its trips.
+
+    Counts may be noisy, and need not cover every link. The twin knows its own uncertainty: see
+    ``rp.analysis.flows``.
+
+    Parameters
+    ----------
+    powers : sequence of float
+        Without a prior, each latency is a nonnegative mix of these powers of its flow. 0 and 1 are always among them.
+    behaviour : {"selfish", "shipper"}
+        How the traffic chooses its routes. A prior that is a shipper makes the twin one too.
+    prior : RoutingAgent, optional
+        The planner's model, whose capacities and free-flow times are then calibrated. With it, tolls need not vary.
+    spread : float
+        The relative error expected of the prior's capacities: the standard deviation of their logarithms.
+    demand_spread : float
+        The same for the trips from each origin. At 0 they are taken as exact.
+    noise : float, optional
+        The relative error of a count. By default it is estimated.
+
+    Examples
+    --------
+    >>> def roads(capacity):
+    ...     bridge, tunnel = {"free_flow_time": 4, "capacity": capacity}, {"free_flow_time": 5, "capacity": 10}
+    ...     return rp.RoutingAgent([("a", "b", bridge), ("a", "b", tunnel)], {("a", "b"): 30})
+    >>> seen = roads(12).observe(np.zeros((5, 2)))
+    >>> twin = rp.learners.Latency(prior=roads(8)).learn(seen)
+    >>> np.allclose(twin.respond([0, 0]), seen.choices[0], rtol=1e-3)
+    True
+    """
+
+    powers: Annotated[Numbers, about("The powers of flow to mix. 0 and 1 are always among them.")] = (0, 1, 2, 4)
+    behaviour: Behaviour = "selfish"
+    prior: Annotated[Any, about("The planner's model to calibrate; in a scenario, a routing agent's name.")] = None
+    spread: Spread = 0.25
+    demand_spread: DemandSpread = 0.0
+    noise: CountNoise = None
+
+    _kinds = ("routing",)
+    _masks = ("counted",)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if vector("powers", self.powers).min() < 0 or self._powers.max() > 20:
+            raise InputError("must lie between 0 and 20", "powers")
+        if self.prior is not None:
+            if not (isinstance(self.prior, RoutingAgent) and isinstance(getattr(self.prior, "domain", None), Flows)):
+                raise InputError(f"should be a routing agent on a network, not {self.prior!r:.60}", "prior")
+            if self.behaviour == "shipper" and self.prior.behaviour != "shipper":
+                raise InputError("the plan is of a selfish crowd. Make it a shipper too.", "prior")
+
+    @property
+    def _powers(self) -> Array:
+        return np.union1d([0.0, 1.0], self.powers)
+
+    def _check_fits(self, kind: str, goods: int) -> None:
+        super()._check_fits(kind, goods)
+        if self.prior is None:
+            limits.LATENCY_WEIGHTS.check(goods * len(self._powers))
+        limits.CALIBRATED_FACTORS.check(2 * goods)
+        if self.prior is not None and (planned := self.prior.domain.dimension) != goods:
+            raise InputError(f"the plan is for another network: it has {planned:,} links, not {goods:,}.", "prior")
+
+    def _learn(self, seen: Observations) -> Agent:
+        if not isinstance(seen.domain, Flows):
+            network = "rp.Flows(links, demand)" if self.prior is None else "plan.domain"
+            raise InputError(f"Latency needs the network: give the observations domain={network}.")
+        if np.nanmin(seen.choices) < 0 and (self.prior is not None or seen.counted is not None):
+            raise InputError("a count is below 0. Mark a missing one in counted.", "choices")
+        if not np.nansum(seen.choices) > 0:
+            raise LearningError("every count is 0, so there is nothing to learn from.")
+        if self.prior is not None:
+            return from_plan(seen, self.prior, self.spread, self.demand_spread, self.noise)
+        self._need_rounds(seen, 2)
+        if not np.ptp(seen.prices, axis=0).any():
+            raise LearningError(
+                "the tolls never change, so nothing fixes the scale of the latencies. Vary them, or give a prior."
+            )
+        return from_nothing(seen, self._powers, self.behaviour, self.demand_spread, self.noise)
 
 
 def from_plan(

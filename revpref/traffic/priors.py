@@ -3,12 +3,12 @@
 import numpy as np
 from scipy.optimize import nnls
 
-from revpref.agents.routing import RoutingAgent, traffic_of
 from revpref.core.observations import Observations
-from revpref.domains.flows import Flows, network_of
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, warn
+from revpref.traffic.agent import RoutingAgent, traffic_of
 from revpref.traffic.latencies import Beckmann
+from revpref.traffic.network import Flows, network_of
 
 _STAND_IN_POWERS = np.array([0.0, 1, 2, 4, 8])
 _STAND_IN_TOLERANCE = 0.03

@@ -8,18 +8,18 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from revpref.agents.routing import ROUTING, Behaviour, Gap, RoutingAgent, Weight, traffic_of
 from revpref.core.agents.base import Noise
-from revpref.io import networks
-from revpref.io.roads import routing_agent
-from revpref.io.tntp import Rows
 from revpref.scenario.components import Context, instance_of
 from revpref.support import limits
 from revpref.support.arrays import vector
 from revpref.support.errors import InputError, UnknownKey
 from revpref.support.options import Real, Whole, about, under, validated
+from revpref.traffic import network_files
+from revpref.traffic.agent import ROUTING, Behaviour, Gap, RoutingAgent, Weight, traffic_of
 from revpref.traffic.latencies import Beckmann
 from revpref.traffic.links import LATENCY_KEYS
+from revpref.traffic.network_files import routing_agent
+from revpref.traffic.tntp import Rows
 
 _DEFAULTS = {"zones": (), "behaviour": "selfish", "gap": 1e-10, "noise": 0.0}
 
@@ -81,15 +81,15 @@ def routing(
             links = Rows("", generated)
     with under("trips"):
         if isinstance(trips, str):
-            demand = _read(networks.read_demand, context, trips)
+            demand = _read(network_files.read_demand, context, trips)
         else:
             demand = Rows("", [_inline_trip(trip, k) for k, trip in enumerate(trips)])
 
     with under("positions"):
         if isinstance(positions, str):
-            nodes = _read(networks.read_nodes, context, positions)
+            nodes = _read(network_files.read_nodes, context, positions)
         else:
-            nodes = networks.Nodes({node: vector(node, place, 2) for node, place in (positions or places).items()})
+            nodes = network_files.Nodes({node: vector(node, place, 2) for node, place in (positions or places).items()})
     maker, own = custom or (RoutingAgent, {})
 
     def make(edges: list[Any], amounts: list[Any], barred: tuple[str, ...]) -> RoutingAgent:
@@ -135,8 +135,8 @@ def _read_links(context: Context, name: str) -> Rows:
     """GMNS keeps its units in a config.csv beside the links, which then counts as a part of them."""
     inputs, config = context.inputs, str(Path(name).with_name("config.csv"))
     if config not in inputs.named and not inputs.file(name).with_name("config.csv").is_file():
-        return _read(networks.read_links, context, name)
-    links = _read(networks.read_links, context, name, config)
+        return _read(network_files.read_links, context, name)
+    links = _read(network_files.read_links, context, name, config)
     inputs.sources[name] |= inputs.sources[config]
     return links
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from revpref.agents.traffic_model import Traffic
 from revpref.core.prices import Best, PriceBox, climb
-from revpref.domains.network import Network
 from revpref.numerics.convex import Convex
 from revpref.support.arrays import Array
+from revpref.traffic.agent import Traffic
 from revpref.traffic.equilibrium import Solved, solve
+from revpref.traffic.network import Network
 from revpref.traffic.sensitivity import response_root
 
 _AT_CEILING = 1e-8

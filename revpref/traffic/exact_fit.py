@@ -1,29 +1,44 @@
-"""Latencies from exact counts on every link, with no plan: a nonnegative mix of powers of each flow."""
+"""Latencies from exact counts on every link, with no plan: a nonnegative mix of powers of each flow.
+
+Flows pin down cost differences only between routes that were ever in use together. The rest lie in a polytope,
+and a descent stops on its edge, where an unused route is about to draw traffic. Its middle predicts better.
+
+At the right latencies the counted flows are an equilibrium, so their gap is 0. The gap is convex in the latencies'
+coefficients and needs only shortest paths, not an equilibrium. It is descended a round at a time, by Adam
+(Kingma and Ba 2015).
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import null_space
 from scipy.sparse.linalg import splu
 
-from revpref.core.learners.latency_centring import centring_shift
-from revpref.core.learners.latency_priors import busiest_flows, toll_unit
 from revpref.core.observations import Observations
-from revpref.domains.network import Network
 from revpref.numerics.least_squares import Damping, TrialStep, bounded_step
+from revpref.numerics.linear import LinearProgram
 from revpref.support.arrays import Array
 from revpref.support.compiled import on_all_cores
 from revpref.support.errors import SolverError
 from revpref.support.progress import Status
 from revpref.traffic.equilibrium import solve
 from revpref.traffic.latencies import Beckmann
-from revpref.traffic.paths import Paths
+from revpref.traffic.network import Network
+from revpref.traffic.paths import Paths, detours, grow_tree, shortest_flows
+from revpref.traffic.priors import busiest_flows, toll_unit
 from revpref.traffic.sensitivity import response_root
 
 _GAP = 1e-9
 _EXACT = 1e-8
+_MOST_WORK = 200_000_000
+_IN_USE = 1e-3
+_STEPS, _AVERAGED_STEPS = 5000, 150
+_LAST_RATE = 0.01  # As a share of the first.
+_MOMENTUM, _SQUARES_MEMORY = 0.7, 0.99
 
 
 @dataclass(frozen=True)
@@ -172,3 +187,82 @@ def exact_fit(seen: Observations, network: Network, powers: Array, status: Statu
     if misfit <= _EXACT:
         weights, misfit = traffic.centred(weights, floor, misfit)
     return traffic.function(weights), float(np.sqrt(2 * misfit / network.dimension))
+
+
+def centring_shift(domain: Network, costs: Array, paths: list[Paths], room: Array) -> Array:
+    """Return a change of each link's constant, at least ``-room``, that keeps every round's flows optimal."""
+    roads, count = domain.roads, domain.dimension
+    if len(costs) * len(roads.origins) * count**2 > _MOST_WORK:
+        return np.zeros(count)
+    tied = np.unique(np.vstack([np.zeros(count), *(_shared_cycles(domain, one) for one in paths)]), axis=0)
+    open_directions = null_space(tied, rcond=1e-9)
+    rivals = [_rival_routes(roads, cost, origin, open_directions) for cost in costs for origin in roads.origins]
+    rows, margins = np.vstack([row for row, _ in rivals]), np.concatenate([margin for _, margin in rivals])
+    if not len(rows):
+        return np.zeros(count)
+    order = np.argsort(margins)
+    tightest = order[np.unique(rows[order].round(7) + 0.0, axis=0, return_index=True)[1]]
+    unit = float(costs.mean())
+    lower = np.r_[-margins[tightest], -room] / unit
+    # A direction that no rival route closes off is followed for a quarter of the mean link cost.
+    upper = np.r_[np.full(len(tightest), np.inf), np.full(count, 0.25)]
+    program = LinearProgram(np.vstack([rows[tightest], open_directions]), lower, upper, -np.inf, np.inf)
+    # The mean of the extreme points in many directions stands in for the polytope's centre.
+    directions = np.random.default_rng(0).normal(size=(40, len(tightest))) @ rows[tightest]
+    corners = [program.minimize(direction) for direction in np.vstack([directions, -directions])]
+    return unit * open_directions @ np.mean(corners, axis=0)
+
+
+def _shared_cycles(domain: Network, paths: Paths) -> Array:
+    """Return the differences between routes that one pair uses together."""
+    ends, first, links, signs = detours(paths, domain.dimension)
+    cycles = np.zeros((len(ends), domain.dimension))
+    cycles[np.repeat(np.arange(len(ends)), np.diff(first)), links[: first[-1]]] = signs[: first[-1]]
+    shares = paths.flows / np.repeat(domain.roads.amounts, np.diff(paths.first_path))
+    return cycles[shares[ends].min(axis=1, initial=1) > _IN_USE]
+
+
+def _rival_routes(roads: Any, cost: Array, origin: int, directions: Array) -> tuple[Array, Array]:
+    """For each link off the shortest-path tree, return how the directions move its extra cost, and that cost."""
+    distance, entry = np.empty(len(roads.passable)), np.empty(len(roads.passable), np.int64)
+    grow_tree(roads, cost, origin, distance, entry)
+    along, last = np.zeros((len(entry), directions.shape[1])), entry
+    while (last >= 0).any():
+        along[last >= 0] += directions[last[last >= 0]]
+        last = np.where(last >= 0, entry[roads.tails[last]], -1)
+    usable = np.isfinite(distance[roads.tails]) & (roads.passable[roads.tails] | (roads.tails == origin))
+    usable &= np.isin(np.arange(len(cost)), roads.out_links)  # Not the closed ones.
+    tails, heads = roads.tails[usable], roads.heads[usable]
+    rows = along[tails] + directions[usable] - along[heads]
+    moved = np.abs(rows).max(axis=1, initial=0) > 1e-7
+    return rows[moved], np.maximum(distance[tails] + cost[usable] - distance[heads], 0)[moved]
+
+
+def least_gap(
+    network: Network, seen: Observations, start: Beckmann, rates: Array, status: Status
+) -> tuple[Beckmann, float]:
+    """Return fitted latencies, and their mean relative gap. ``rates`` are each coefficient's first steps."""
+    counts, rng = seen.choices, np.random.default_rng(0)
+    loads = (counts / start.capacities)[..., None] ** start.powers
+    # A link's terms rise together, so each step in a later term is offset in the constant at the mean load.
+    usual = loads.mean(axis=0) * (start.powers > 0) * (rates[:, :1] >= rates / 2)
+    floor = 1e-3 * start.coefficients
+    floor[:, 0] = np.maximum(floor[:, 0], -seen.prices.min(axis=0))
+    weights, quiet = np.maximum(start.coefficients, floor), 1e-3 * counts.mean()
+    drift, squares, total, gaps = np.zeros(floor.shape), np.zeros(floor.shape), np.zeros(floor.shape), []
+    order = np.concatenate([rng.permutation(len(seen)) for _ in range(-(-_STEPS // len(seen)))])[:_STEPS]
+    for step, row in enumerate(order, 1):
+        costs = np.sum(weights * loads[row], axis=1) + seen.prices[row]
+        excess = counts[row] - shortest_flows(network.roads, costs)
+        gradient = excess[:, None] * (loads[row] - usual)
+        drift += (1 - _MOMENTUM) * (gradient - drift)
+        squares += (1 - _SQUARES_MEMORY) * (gradient**2 - squares)
+        size = np.sqrt(squares / (1 - _SQUARES_MEMORY**step)) + quiet
+        moved = np.maximum(weights - rates * _LAST_RATE ** (step / _STEPS) * drift / size, floor)
+        moved[:, 0] = np.maximum(moved[:, 0] - np.sum(usual * (moved - weights), axis=1), floor[:, 0])
+        weights = moved
+        if step > _STEPS - _AVERAGED_STEPS:
+            total += weights
+            gaps.append(excess @ costs / max(counts[row] @ costs, np.finfo(float).tiny))
+        status(f"Learning latencies: step {step:,} of {_STEPS:,}")
+    return Beckmann(total / _AVERAGED_STEPS, start.powers, start.capacities), float(np.mean(gaps))

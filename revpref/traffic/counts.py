@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from revpref.core.observations import Observations
-from revpref.domains.flows import Flows, network_of
 from revpref.io.cells import counted, folded
-from revpref.io.link_tables import HEAD, TAIL, has, node_pairs, numbers_or_blanks
 from revpref.io.tables import Decimal, Table, read_table
 from revpref.support import limits
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, suggest, warn
 from revpref.support.files import PathLike
+from revpref.traffic.network import Flows, network_of
+from revpref.traffic.network_files import HEAD, TAIL, has, node_pairs, numbers_or_blanks
 
 Source: TypeAlias = PathLike | pd.DataFrame
 _LINK, _ID = ("link", "good"), ("link_id",)

@@ -4,10 +4,10 @@ from typing import Any
 
 import pandas as pd
 
-from revpref.answers.traffic import Forecast
-from revpref.answers.traffic_fit import Calibration
 from revpref.report.drawing import COLOURS, house_style, panels, png
 from revpref.report.page import Section, page
+from revpref.traffic.calibration import Calibration
+from revpref.traffic.forecasts import Forecast
 
 _MAP = "Each link is drawn to the right of its direction of travel. Its width and its colour both show the value."
 

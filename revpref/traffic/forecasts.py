@@ -7,20 +7,19 @@ from typing import Annotated, Any
 import numpy as np
 import pandas as pd
 
-from revpref.agents.latency_twin import LatencyTwin
-from revpref.agents.routing import RoutingAgent, traffic_of
 from revpref.core.prices import price_box
-from revpref.core.principals.sure_tolls import propose
-from revpref.core.principals.tolls import best_tolls
-from revpref.domains.flows import Flows, network_of
-from revpref.io.counts import read_tolls
 from revpref.io.tables import Decimal
 from revpref.support.arrays import Array, Seed
 from revpref.support.errors import InputError, warn
 from revpref.support.labels import per_good
 from revpref.support.options import Real, Whole, about, check
-from revpref.traffic.evidence import count_units
+from revpref.traffic.agent import RoutingAgent, traffic_of
+from revpref.traffic.counts import read_tolls
 from revpref.traffic.links import link_mask
+from revpref.traffic.network import Flows, network_of
+from revpref.traffic.posterior import count_units
+from revpref.traffic.tolls import best_tolls
+from revpref.traffic.twin import LatencyTwin, propose
 
 Confidence = Annotated[Real, about("The probability that each interval should hold.", gt=0, lt=1)]
 Draws = Annotated[Whole, about("How many plausible models the intervals come from.", ge=20, le=10_000)]
@@ -69,7 +68,7 @@ class Forecast:
         >>> city = rp.RoutingAgent([("a", "b", {"latency": 1})], {("a", "b"): 3})
         >>> rp.analysis.flows(city).plot().savefig("map.png")
         """
-        from revpref.report.traffic_map import RoadMap, draw_maps
+        from revpref.traffic.maps import RoadMap, draw_maps
 
         flows, tolls, changes, counted = (self.links[name].to_numpy() for name in ("flow", "toll", "change", "counted"))
         roads = RoadMap(
