@@ -15,7 +15,7 @@ from scipy.special import expit
 
 import revpref as rp
 from revpref import analysis, functions, learners
-from revpref.core.learners.utility import pooled_consumers
+from revpref.consumers.utility import pooled_consumers
 
 
 def lab_table():

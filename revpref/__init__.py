@@ -7,7 +7,7 @@ from revpref.support.version import __version__
 
 if TYPE_CHECKING:
     from revpref import analysis, functions, learners, optimize, pac, principals, testing
-    from revpref.agents.consumer import Consumer
+    from revpref.consumers.agent import Consumer
     from revpref.core.agents.base import Agent
     from revpref.core.agents.derived import Drifting
     from revpref.core.agents.mixtures import Market, Population
@@ -30,20 +30,20 @@ __all__ = [
 ]  # fmt: skip
 
 _HOMES = {
-    "agents.consumer": ("Consumer",),
-    "traffic.agent": ("RoutingAgent",),
+    "consumers.agent": ("Consumer",),
     "core.agents.base": ("Agent",),
     "core.agents.derived": ("Drifting",),
     "core.agents.mixtures": ("Market", "Population"),
     "core.agents.quasilinear": ("Buyer", "ContractAgent"),
     "core.domains": ("Box", "Polytope", "Simplex"),
     "core.observations": ("Observations",),
-    "traffic.network": ("Flows",),
     "fitting": ("Fit", "Matching", "fit", "match"),
     "io.results": ("Results",),
     "io.storage": ("load", "save"),
     "scenario.running": ("run",),
     "support.errors": ("RevprefError", "RevprefWarning", "SolverError"),
+    "traffic.agent": ("RoutingAgent",),
+    "traffic.network": ("Flows",),
 }
 
 

@@ -5,8 +5,6 @@ is laid out. A table of results says in ``attrs["reading"]`` how the data were u
 answer from a twin says in ``attrs["notes"]`` what it assumes.
 """
 
-from revpref.answers.auditing import audit, garp
-from revpref.answers.consumers import budget_bounds, money_metric
 from revpref.answers.elasticity import elasticities
 from revpref.answers.forecasts import bounds, predict
 from revpref.answers.groups import read
@@ -14,6 +12,8 @@ from revpref.answers.holdouts import holdout
 from revpref.answers.pricing import price
 from revpref.answers.taxes import tax
 from revpref.answers.twins import learn
+from revpref.consumers.audit import audit, garp
+from revpref.consumers.bounds import budget_bounds, money_metric
 from revpref.traffic.calibration import calibrate, read_network
 from revpref.traffic.forecasts import counters, flows, tolls
 

@@ -1,9 +1,9 @@
 """Convex and concave families with exact gradients."""
 
+from revpref.consumers.families import DisappointmentAversion, StoneGeary
 from revpref.core.functions.aggregators import CES, CobbDouglas, Leontief
 from revpref.core.functions.base import Function
 from revpref.core.functions.piecewise import LogSumExp, PiecewiseLinear
-from revpref.core.functions.preferences import DisappointmentAversion, StoneGeary
 from revpref.core.functions.quadratic import Quadratic
 from revpref.core.functions.separable import Log, Power
 

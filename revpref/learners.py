@@ -1,6 +1,7 @@
 """Learners: observations in, a twin out. None of them can reach the truth."""
 
-from revpref.core.learners.afriat import Afriat
+from revpref.consumers.afriat import Afriat
+from revpref.consumers.utility import Utility
 from revpref.core.learners.base import Learner
 from revpref.core.learners.demand import Demand
 from revpref.core.learners.planes import FCF, Piecewise
@@ -8,7 +9,6 @@ from revpref.core.learners.regularized import Regularized
 from revpref.core.learners.separable import Separable
 from revpref.core.learners.smooth import Smooth
 from revpref.core.learners.surplus import Surplus
-from revpref.core.learners.utility import Utility
 from revpref.traffic.learner import Latency
 
 __all__ = [

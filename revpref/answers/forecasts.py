@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from revpref.agents.consumer import Consumer
 from revpref.agents.demand_twin import DemandTwin, Source
 from revpref.answers.availability import offered
-from revpref.answers.consumer_twins import history_of, predict_consumer, refuse_buyers_options
 from revpref.answers.extrapolation import extrapolated
 from revpref.answers.model_free import Bounds
 from revpref.answers.named import per_good, price_rows, sheet_of
 from revpref.answers.notices import for_each
 from revpref.answers.outlook import Confidence, Outlook, forecast_interval, sales, surplus_changes
+from revpref.consumers.agent import Consumer
+from revpref.consumers.learning import history_of, predict_consumer, refuse_buyers_options
 from revpref.core.agents.base import Agent
 from revpref.core.observations import Observations
 from revpref.support.arrays import Array

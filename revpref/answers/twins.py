@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from revpref.agents.demand_twin import DemandTwin
-from revpref.answers.consumer_twins import are_consumers, learn_consumers, refuse_buyers_options
-from revpref.answers.consumers import warn_of_budgets
 from revpref.answers.groups import Data, KindName, Names, sales_of
 from revpref.answers.notices import Notices
+from revpref.consumers.bounds import warn_of_budgets
+from revpref.consumers.learning import are_consumers, learn_consumers, refuse_buyers_options
 from revpref.core.agents.base import Agent
 from revpref.core.learners.demand import Demand, check_sales, learn_together
 from revpref.core.observations import Observations, covariates_of, on_sale

@@ -9,10 +9,10 @@ import hypothesis
 import numpy as np
 from hypothesis import strategies as st
 
-from revpref.agents.consumer import ConsumerModel
-from revpref.checks.budget_properties import BudgetTrial, check_compensated_paths
 from revpref.checks.properties import Trial, Violation, check_curvature, check_cycles, price_lines, suspects
 from revpref.checks.strategies import prices
+from revpref.consumers.agent import ConsumerModel
+from revpref.consumers.checks import BudgetTrial, check_compensated_paths
 from revpref.core.agents.base import Agent, model_of
 from revpref.core.agents.mixtures import Market, Population
 from revpref.core.observations import Observations

@@ -8,7 +8,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from revpref import functions
-from revpref.agents.consumer import Consumer
+from revpref.consumers.agent import Consumer
 from revpref.core.agents.base import Agent
 from revpref.core.agents.kinds import KINDS
 from revpref.core.agents.quasilinear import Buyer, ContractAgent

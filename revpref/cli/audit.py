@@ -43,16 +43,16 @@ def audit(
     overwrite: Overwrite = False,
 ) -> None:
     """Test market data for rationality: quasi-linear slack, GARP, CCEI and other indices."""
-    from revpref.answers import auditing
-    from revpref.answers.consumers import warn_of_budgets
     from revpref.answers.groups import sales_of
-    from revpref.answers.indices import chosen_indices, index_columns
+    from revpref.consumers import audit
+    from revpref.consumers.audit import chosen_indices, index_columns
+    from revpref.consumers.audit_report import audit_page, audit_verdict, named_group, notes_on
+    from revpref.consumers.bounds import warn_of_budgets
     from revpref.io.csv_text import frame_text
-    from revpref.report.audit_page import audit_page, audit_verdict, named_group, notes_on
     from revpref.support.options import check
 
     layout = market.layout_of(locals())
-    check(auditing.audit, {"draws": draws, "seed": seed, "time_limit": time_limit, "kind": kind})
+    check(audit.audit, {"draws": draws, "seed": seed, "time_limit": time_limit, "kind": kind})
     asked = index_columns(chosen_indices(indices))
     out, names = out or Path("results") / f"{data.stem}-audit", ["audit.csv", "report.html"]
     refuse_overwrite(out, names, overwrite, data)
@@ -60,7 +60,7 @@ def audit(
     shown = None if draw_group is None else named_group(sales.groups, draw_group)
     if kind is None:
         warn_of_budgets(sales.groups)
-    table = auditing.audit_of(sales, by, houtman_maks, draws, seed, indices, time_limit, kind)
+    table = audit.audit_of(sales, by, houtman_maks, draws, seed, indices, time_limit, kind)
     page = audit_page(data.name, table, sales.groups, shown, draws, seed)
     with writing(out, names, overwrite):
         write_text(out / "audit.csv", frame_text(table))

@@ -13,11 +13,11 @@ from revpref.support.files import replacing, write_text
 def learn_from_budgets(
     data: Path, layout: dict[str, Any], pool: bool, share: float, out: Path, overwrite: bool
 ) -> None:
-    from revpref.answers.consumer_twins import hold_out_consumers, learn_consumers, parameters_of
     from revpref.answers.groups import sales_of
+    from revpref.consumers import learning as report
+    from revpref.consumers.learning import hold_out_consumers, learn_consumers, parameters_of
     from revpref.io.csv_text import frame_text
     from revpref.io.twin_folders import write_twins
-    from revpref.report import consumer_page as report
 
     by, names = layout["by"], ["holdout.csv", "holdout.png", "parameters.csv", "report.html", "twin.json", "twins"]
     refuse_overwrite(out, names, overwrite, data)

@@ -50,12 +50,12 @@ def learn(
 ) -> None:
     """Learn a rational demand system, score it on the last rounds, and save it."""
     from revpref.analysis import elasticities
-    from revpref.answers.consumer_twins import refuse_buyers_options
-    from revpref.answers.consumers import warn_of_budgets
     from revpref.answers.groups import sales_of
     from revpref.answers.holdouts import hold_out
     from revpref.answers.outlook import CAVEAT
     from revpref.answers.twins import learn_groups
+    from revpref.consumers.bounds import warn_of_budgets
+    from revpref.consumers.learning import refuse_buyers_options
     from revpref.io.csv_text import frame_text
     from revpref.io.twin_folders import write_twins
     from revpref.learners import Demand

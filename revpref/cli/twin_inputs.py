@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from revpref.agents.consumer import Consumer
 from revpref.agents.demand_twin import DemandTwin
 from revpref.answers.groups import sales_of
 from revpref.cli.studies import numbers_in
+from revpref.consumers.agent import Consumer
 from revpref.core.agents.base import goods_of
 from revpref.core.agents.quasilinear import Buyer
 from revpref.core.observations import covariates_of

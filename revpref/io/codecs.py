@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from revpref import functions
-from revpref.agents.consumer import Consumer
 from revpref.agents.demand_estimate import Estimate
 from revpref.agents.demand_twin import DemandTwin, Source
+from revpref.consumers.agent import Consumer
+from revpref.consumers.tastes import TasteMix
 from revpref.core.agents.base import Agent, configure
 from revpref.core.agents.derived import Drifting
 from revpref.core.agents.mixtures import Market, Population
@@ -19,7 +20,6 @@ from revpref.core.domains import Box, Hull, Polytope, Simplex
 from revpref.core.functions.demand_system import DemandSystem
 from revpref.core.functions.learned import ComplementIndex, Conjugate, PriceIndex, Ridges, Splines
 from revpref.core.functions.piecewise import Tangents
-from revpref.core.functions.recovered import TasteMix
 from revpref.core.functions.surplus import LogitSurplus
 from revpref.core.observations import Observations
 from revpref.support.errors import InputError

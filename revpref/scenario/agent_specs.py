@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from revpref.agents.consumer import Budget, Consumer
+from revpref.consumers.agent import Budget, Consumer
 from revpref.core.agents.base import Agent, Noise
 from revpref.core.agents.quasilinear import Buyer, ContractAgent, Outcomes, outcome_names
 from revpref.core.domains import Box, Domain, Simplex

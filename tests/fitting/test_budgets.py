@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.sparse.csgraph import connected_components
 
-from revpref.fitting import budgets
+from revpref.consumers import garp
 
 
 def small_cases(count, seed=0, lowest_price=0):
@@ -37,28 +37,28 @@ def passes(prices, choices, efficiency=1.0):
 
 def test_garp_ccei_and_the_violating_rounds_follow_the_definition():
     for prices, choices in small_cases(600):
-        garp, ccei = budgets.garp_and_ccei(prices, choices)
+        garp, ccei = garp.garp_and_ccei(prices, choices)
         assert garp == passes(prices, choices)
         assert passes(prices, choices, max(ccei - 1e-9, 0))
         assert ccei == 1 or not passes(prices, choices, ccei + 1e-9)
-        rounds = budgets.violating_rounds(prices, choices)
+        rounds = garp.violating_rounds(prices, choices)
         assert passes(prices[rounds], choices[rounds]) == garp == (len(rounds) == 0)
-        assert garp or budgets.garp_and_ccei(prices[rounds], choices[rounds])[1] == ccei
+        assert garp or garp.garp_and_ccei(prices[rounds], choices[rounds])[1] == ccei
 
 
 def test_a_free_round_reveals_its_choice_at_every_efficiency():
     prices, choices = np.array([[0.0, 0], [1, 1]]), np.array([[1.0, 0], [2, 2]])
-    assert budgets.garp_and_ccei(prices, choices) == (False, 0.25)
+    assert garp.garp_and_ccei(prices, choices) == (False, 0.25)
 
 
 def test_a_bundle_with_a_good_not_on_sale_is_unaffordable():
     prices, choices = np.array([[1, np.inf], [1, 1]]), np.array([[1.0, 0], [0, 2]])
-    assert budgets.garp_and_ccei(prices, choices) == (True, 1)
+    assert garp.garp_and_ccei(prices, choices) == (True, 1)
 
 
 @pytest.mark.parametrize("density", [0.02, 0.04, 0.2])
 def test_components_equal_scipys(density, rng):
     ratios = rng.random((60, 60))
-    ours, theirs = budgets.components(ratios, density), connected_components(ratios < density, connection="strong")[1]
+    ours, theirs = garp.components(ratios, density), connected_components(ratios < density, connection="strong")[1]
     assert np.array_equal(ours[:, None] == ours, theirs[:, None] == theirs)
     assert not ((ratios < density) & (ours[:, None] < ours)).any()

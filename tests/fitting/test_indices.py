@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from revpref.fitting import budget_indices, repairs
-from revpref.fitting.afriat import afriat_numbers
+from revpref.consumers import indices, repairs
+from revpref.consumers.afriat import afriat_numbers
 from tests.fitting.test_budgets import cycles, passes, small_cases
 
 
@@ -15,7 +15,7 @@ def test_counts_harp_and_the_money_pump_equal_brute_force():
         spending = np.diag(costs)
         weak, differ = costs <= spending[:, None], (choices[:, None] != choices).any(axis=2)
         reaches = np.linalg.matrix_power(weak, len(weak))
-        assert budget_indices.violation_counts(prices, choices) == (
+        assert indices.violation_counts(prices, choices) == (
             np.sum(weak & weak.T & differ) / 2,
             np.sum(reaches & reaches.T & differ) / 2,
             np.sum(reaches & (costs < spending[:, None]).T),
@@ -25,18 +25,18 @@ def test_counts_harp_and_the_money_pump_equal_brute_force():
             for tails, heads in cycles(len(costs))
             if weak[tails, heads].all() and spending[tails].any()
         ]
-        assert budget_indices.money_pump(prices, choices) == pytest.approx(max([0, *pumps]), abs=1e-12)
+        assert indices.money_pump(prices, choices) == pytest.approx(max([0, *pumps]), abs=1e-12)
         if spending.all():
             means = [np.prod(costs[cycle] / spending[cycle[0]]) ** (1 / len(cycle[0])) for cycle in cycles(len(costs))]
-            assert budget_indices.harp_efficiency(prices, choices) == pytest.approx(min([1, *means]), abs=1e-12)
+            assert indices.harp_efficiency(prices, choices) == pytest.approx(min([1, *means]), abs=1e-12)
 
 
 def test_homothetic_choices_pass_harp_and_subsistence_fails_it(rng):
     prices, budgets = rng.uniform(1, 3, (300, 3)), rng.uniform(10, 40, (300, 1))
-    assert budget_indices.harp_efficiency(prices, [0.2, 0.3, 0.5] * budgets / prices) == 1
+    assert indices.harp_efficiency(prices, [0.2, 0.3, 0.5] * budgets / prices) == 1
     needy = [3, 0, 0] + [0.2, 0.3, 0.5] * (budgets - 3 * prices[:, :1]) / prices
-    assert budget_indices.harp_efficiency(prices, needy) < 1
-    assert budget_indices.violation_counts(prices, needy) == (0, 0, 0)
+    assert indices.harp_efficiency(prices, needy) < 1
+    assert indices.violation_counts(prices, needy) == (0, 0, 0)
 
 
 def test_repairs_equal_brute_force():

@@ -5,7 +5,7 @@ import pytest
 
 import revpref as rp
 from revpref import functions as f
-from revpref.core.learners.utility import pooled_consumers
+from revpref.consumers.utility import pooled_consumers
 from revpref.learners import Afriat, Utility
 from tests.fitting.test_budgets import passes
 

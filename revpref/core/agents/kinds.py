@@ -1,6 +1,6 @@
 """Every kind of agent, by the name that agents and observations carry."""
 
-from revpref.agents.consumer import CONSUMER
+from revpref.consumers.agent import CONSUMER
 from revpref.core.agents.quasilinear import BUYER, CONTRACT
 from revpref.core.observations import Observations
 from revpref.support.arrays import Array

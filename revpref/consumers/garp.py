@@ -1,18 +1,59 @@
-"""The revealed-preference graph of budget data, GARP, and the critical cost efficiency index (CCEI).
+"""Observations read as budgets: their revealed-preference graph, GARP, and the critical cost efficiency index.
 
 Round i has an arc to round j when bundle j was affordable in round i, and a strict one when it was cheaper than what
 was chosen. GARP forbids a cycle with a strict arc. At efficiency e, only arcs with a cost ratio up to e remain.
 """
 
+from typing import Any
+
 import numpy as np
 
-from revpref.support.arrays import Array
+from revpref.core.observations import Observations, on_sale
+from revpref.support.arrays import Array, row_dots, show, vector
 from revpref.support.compiled import kernel
+from revpref.support.errors import InputError
 
 TIE = 1e-12
 """Two costs are equal when they differ by at most this share."""
 WEAK, STRICT = 1 + TIE, 1 - TIE
 """A cost ratio below the first is an arc, and below the second a strict one."""
+
+
+def budget_prices(seen: Observations) -> Array:
+    """Return the prices, infinite where a good was not on sale. Refuse what no budget could show."""
+    if seen.counted is not None:
+        raise InputError("a budget cannot be known while some choices were not seen", "counted")
+    for name, table in (("prices", seen.prices), ("choices", seen.choices)):
+        if (table < 0).any():
+            row, column = np.argwhere(table < 0)[0]
+            raise InputError(f"row {row}, column {column} is {table[row, column]:g}; a consumer's are 0 or more", name)
+    return np.where(on_sale(seen), seen.prices, np.inf)
+
+
+def spent(seen: Observations) -> Array:
+    """Return each round's budget. Refuse free goods and empty budgets, which no demand can answer."""
+    if (free := budget_prices(seen) == 0).any():
+        row, column = np.argwhere(free)[0]
+        raise InputError(
+            f"row {row}, column {column} is 0, and a consumer would take a free good without limit. Leave the round "
+            "out, or mark the good as not on sale.",
+            "prices",
+        )
+    budgets = row_dots(seen.prices, seen.choices)
+    if not budgets.all():
+        raise InputError(f"row {np.argmin(budgets)} spends nothing, so it has no budget. Leave it out.", "choices")
+    return budgets
+
+
+def checked_budgets(prices: Array, budget: Any) -> Array:
+    """Return a positive budget for each row of positive prices."""
+    if (prices <= 0).any():
+        row = np.argmax((prices <= 0).any(axis=1))
+        raise InputError(f"must be positive, or a budget buys without limit; got {show(prices[row])}", "prices")
+    budgets = vector("budget", budget, len(prices)) if len(prices) else np.zeros(0)
+    if (budgets <= 0).any():
+        raise InputError(f"must be positive, not {budgets.min():g}", "budget")
+    return budgets
 
 
 @kernel

@@ -8,16 +8,22 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from revpref.consumers.families import StoneGeary, demand
+from revpref.consumers.garp import (
+    WEAK,
+    budget_prices,
+    checked_budgets,
+    components,
+    cost_ratios,
+    garp_and_ccei,
+    violating_rounds,
+)
 from revpref.core.agents.base import Agent, Model, configure
 from revpref.core.agents.kind import Kind
 from revpref.core.agents.subclasses import adapt, checked_answer, overrides
 from revpref.core.domains import Box, Domain
 from revpref.core.functions.base import Function
-from revpref.core.functions.demand import demand
-from revpref.core.functions.preferences import StoneGeary
 from revpref.core.observations import Observations
-from revpref.fitting.budgets import WEAK, components, cost_ratios, garp_and_ccei, violating_rounds
-from revpref.observations.budgets import budget_prices, checked_budgets
 from revpref.support.arrays import Array, Seed, row_dots, show, vector
 from revpref.support.errors import InputError, warn
 from revpref.support.labels import labels_of, rows_of

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
-from revpref.numerics.spending import above_subsistence
-from revpref.numerics.tastes import paired_shares
+from revpref.consumers.spending import above_subsistence
+from revpref.consumers.tastes import paired_shares
 from revpref.support.arrays import Array, row_dots
 
 EXACT = 1e-10

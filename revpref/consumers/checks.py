@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from revpref.agents.consumer import ConsumerModel
 from revpref.checks.properties import Trial, Violation, check_cycles, levels_along, price_lines, rounds_shown
+from revpref.consumers.agent import ConsumerModel
 from revpref.core.agents.base import Agent, model_of
 from revpref.core.observations import Observations
 from revpref.support.arrays import Array, row_dots, show

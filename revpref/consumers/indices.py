@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from revpref.fitting.budgets import STRICT, TIE, WEAK, components, cost_ratios, garp_and_ccei
+from revpref.consumers.garp import STRICT, TIE, WEAK, components, cost_ratios, garp_and_ccei
 from revpref.support.arrays import Array
 from revpref.support.compiled import kernel, on_all_cores
 

@@ -1,0 +1,1 @@
+"""Consumers, who spend a budget: their families of utility, tests of rationality, learners and answers."""
