@@ -3,12 +3,12 @@
 from revpref.consumers.afriat import Afriat
 from revpref.consumers.utility import Utility
 from revpref.core.learners.base import Learner
-from revpref.core.learners.demand import Demand
 from revpref.core.learners.planes import FCF, Piecewise
 from revpref.core.learners.regularized import Regularized
 from revpref.core.learners.separable import Separable
 from revpref.core.learners.smooth import Smooth
 from revpref.core.learners.surplus import Surplus
+from revpref.retail.learner import Demand
 from revpref.traffic.learner import Latency
 
 __all__ = [

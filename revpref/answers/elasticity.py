@@ -8,16 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from revpref.agents.demand_estimate import Estimate
-from revpref.agents.demand_twin import DemandTwin
 from revpref.answers.availability import price_range
 from revpref.answers.extrapolation import extrapolated
 from revpref.answers.notices import for_each
 from revpref.answers.outlook import Confidence, Outlook, choked, half_width
 from revpref.core.agents.base import Agent
-from revpref.core.functions.surplus import LogitSurplus
-from revpref.core.learners.demand_panel import typical
 from revpref.core.observations import Observations, on_sale
+from revpref.retail.panel import typical
+from revpref.retail.system import LogitSurplus
+from revpref.retail.twin import DemandTwin, Estimate
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError
 from revpref.support.options import check

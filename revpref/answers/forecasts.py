@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from revpref.agents.demand_twin import DemandTwin, Source
 from revpref.answers.availability import offered
 from revpref.answers.extrapolation import extrapolated
 from revpref.answers.model_free import Bounds
@@ -19,6 +18,7 @@ from revpref.consumers.agent import Consumer
 from revpref.consumers.learning import history_of, predict_consumer, refuse_buyers_options
 from revpref.core.agents.base import Agent
 from revpref.core.observations import Observations
+from revpref.retail.twin import DemandTwin, Source
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, SolverError, warn
 from revpref.support.options import check

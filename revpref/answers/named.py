@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from revpref.agents.demand_twin import Source
 from revpref.core.observations import Observations, on_sale
 from revpref.io.cells import folded, number
 from revpref.io.plans import Sheet
+from revpref.retail.twin import Source
 from revpref.support.arrays import Array, table, vector
 from revpref.support.errors import InputError, suggest
 from revpref.support.labels import in_order, numbered

@@ -7,8 +7,6 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from revpref.agents.demand_estimate import NORMAL_SCORES, Estimate
-from revpref.agents.demand_twin import DemandTwin, Source, assumptions, completed, stated, under
 from revpref.answers.named import aligned, per_good, sheet_of
 from revpref.core.agents.base import Agent, goods_of, model_of
 from revpref.core.agents.quasilinear import Buyer
@@ -16,6 +14,7 @@ from revpref.core.covariates import LAST_PRICE, Covariates, named
 from revpref.core.observations import Observations, on_sale
 from revpref.io.plans import Plan
 from revpref.io.times import clock, rankings
+from revpref.retail.twin import NORMAL_SCORES, DemandTwin, Estimate, Source, assumptions, completed, stated, under
 from revpref.support.arrays import Array, row_dots
 from revpref.support.errors import InputError, warn
 from revpref.support.options import Real, about

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from revpref.agents.demand_estimate import Estimate
 from revpref.answers.elasticity import matrix
 from revpref.answers.price_rules import Rules
-from revpref.core.functions.surplus import LogitSurplus
+from revpref.retail.system import LogitSurplus
+from revpref.retail.twin import Estimate
 from revpref.support.arrays import Array
 
 _PAIRS_OF_DRAWS, _STEPS = 100, 30

@@ -10,7 +10,6 @@ from typing import Annotated, Any
 import numpy as np
 import pandas as pd
 
-from revpref.agents.demand_twin import DemandTwin
 from revpref.answers.availability import price_range
 from revpref.answers.extrapolation import extrapolated
 from revpref.answers.named import assortment, position
@@ -22,6 +21,7 @@ from revpref.core.agents.base import Agent, model_of
 from revpref.core.observations import Observations
 from revpref.core.prices import PriceBox
 from revpref.core.principals.payoffs import best_prices
+from revpref.retail.twin import DemandTwin
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, warn
 from revpref.support.options import Real, about, check

@@ -59,7 +59,7 @@ def learn(
     from revpref.io.csv_text import frame_text
     from revpref.io.twin_folders import write_twins
     from revpref.learners import Demand
-    from revpref.report.learn_page import LearnReport
+    from revpref.retail.report import LearnReport
 
     for flag, share in (("--holdout", holdout), ("--confidence", confidence)):
         if not 0 < share < 1:

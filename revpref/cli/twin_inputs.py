@@ -5,7 +5,6 @@ from typing import Any
 
 import pandas as pd
 
-from revpref.agents.demand_twin import DemandTwin
 from revpref.answers.groups import sales_of
 from revpref.cli.studies import numbers_in
 from revpref.consumers.agent import Consumer
@@ -18,6 +17,7 @@ from revpref.io.folders import refuse_overwrite, writing
 from revpref.io.plans import Sheet
 from revpref.io.storage import load
 from revpref.io.twin_folders import read_twins
+from revpref.retail.twin import DemandTwin
 from revpref.support.errors import InputError, suggest
 from revpref.support.files import write_text
 

@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 
 from revpref import functions
-from revpref.agents.demand_estimate import Estimate
-from revpref.agents.demand_twin import DemandTwin, Source
 from revpref.consumers.agent import Consumer
 from revpref.consumers.tastes import TasteMix
 from revpref.core.agents.base import Agent, configure
@@ -17,11 +15,11 @@ from revpref.core.agents.mixtures import Market, Population
 from revpref.core.agents.quasilinear import BUYER, Buyer, ContractAgent
 from revpref.core.covariates import Covariates, Term
 from revpref.core.domains import Box, Hull, Polytope, Simplex
-from revpref.core.functions.demand_system import DemandSystem
 from revpref.core.functions.learned import ComplementIndex, Conjugate, PriceIndex, Ridges, Splines
 from revpref.core.functions.piecewise import Tangents
-from revpref.core.functions.surplus import LogitSurplus
 from revpref.core.observations import Observations
+from revpref.retail.system import DemandSystem, LogitSurplus
+from revpref.retail.twin import DemandTwin, Estimate, Source
 from revpref.support.errors import InputError
 from revpref.traffic.agent import ROUTING, RoutingAgent
 from revpref.traffic.latencies import Beckmann

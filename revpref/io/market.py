@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from revpref.agents.demand_twin import Source
 from revpref.core.covariates import Covariates, is_text
 from revpref.io import totals
 from revpref.io.account import account
@@ -21,6 +20,7 @@ from revpref.io.rounds import read_rounds
 from revpref.io.sales import Group, Layout, Sales, Stack, usable_rounds
 from revpref.io.tables import Numbers, Table, read_table
 from revpref.io.times import clock
+from revpref.retail.twin import Source
 from revpref.support import limits
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, warn

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from revpref.agents.demand_twin import Source
 from revpref.io.cells import counted, folded, listed
 from revpref.io.extras import columns_per_good, note_blanks, read_extra
 from revpref.io.price_tables import price_spellings, prices_in
 from revpref.io.tables import Decimal, Table, read_table
 from revpref.io.times import rankings
+from revpref.retail.twin import Source
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, suggest
 from revpref.support.files import PathLike

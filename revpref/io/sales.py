@@ -7,9 +7,9 @@ from typing import Any, Literal, TypeGuard
 
 import numpy as np
 
-from revpref.agents.demand_twin import Source
 from revpref.core.covariates import Covariates
 from revpref.core.observations import Observations
+from revpref.retail.twin import Source
 from revpref.support.arrays import Array
 
 

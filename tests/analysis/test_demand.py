@@ -8,9 +8,9 @@ import pytest
 
 import revpref as rp
 from revpref import analysis
-from revpref.core.functions.demand_system import STEEPNESS, Demands, DemandSystem, Situations
 from revpref.core.learners.base import estimates_mean
 from revpref.learners import Demand
+from revpref.retail.system import STEEPNESS, Demands, DemandSystem, Situations
 from tests.support import ROOT
 
 GOODS = ["tea", "jam"]

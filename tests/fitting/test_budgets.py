@@ -37,8 +37,8 @@ def passes(prices, choices, efficiency=1.0):
 
 def test_garp_ccei_and_the_violating_rounds_follow_the_definition():
     for prices, choices in small_cases(600):
-        garp, ccei = garp.garp_and_ccei(prices, choices)
-        assert garp == passes(prices, choices)
+        passes, ccei = garp.garp_and_ccei(prices, choices)
+        assert passes == passes(prices, choices)
         assert passes(prices, choices, max(ccei - 1e-9, 0))
         assert ccei == 1 or not passes(prices, choices, ccei + 1e-9)
         rounds = garp.violating_rounds(prices, choices)

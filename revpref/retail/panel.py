@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from revpref.core.covariates import LAST_PRICE, SEASON, TREND, Covariates, Term, alike, columns, is_text
-from revpref.core.functions.demand_system import DemandSystem, Situations
 from revpref.core.observations import Observations, covariates_of, on_sale
+from revpref.retail.system import DemandSystem, Situations
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, warn
 from revpref.support.limits import Limit

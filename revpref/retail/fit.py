@@ -10,9 +10,9 @@ from functools import partial
 import numpy as np
 from scipy import linalg
 
-from revpref.core.functions.demand_system import LEVEL, LOYALTY, STEEPNESS, Demands, DemandSystem
-from revpref.core.learners.demand_panel import Panel, Store
 from revpref.numerics.least_squares import Damping, TrialStep, bounded_step
+from revpref.retail.panel import Panel, Store
+from revpref.retail.system import LEVEL, LOYALTY, STEEPNESS, Demands, DemandSystem
 from revpref.support.arrays import Array
 from revpref.support.errors import SolverError
 

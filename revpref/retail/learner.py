@@ -8,16 +8,15 @@ from typing import Annotated
 
 import numpy as np
 
-from revpref.agents.demand_estimate import Estimate
-from revpref.agents.demand_twin import DemandTwin
 from revpref.core.agents.base import Agent
 from revpref.core.covariates import Covariates
-from revpref.core.functions.demand_system import LEVEL, Demands, DemandSystem
 from revpref.core.learners.base import BuiltInLearner
-from revpref.core.learners.demand_errors import IDENTIFIED, PriceEffects, covariance_roots, persistence, scatters
-from revpref.core.learners.demand_fit import Regression
-from revpref.core.learners.demand_panel import Panel, usual_values, with_calendar
 from revpref.core.observations import Observations, on_sale
+from revpref.retail.errors import IDENTIFIED, PriceEffects, covariance_roots, persistence, scatters
+from revpref.retail.fit import Regression
+from revpref.retail.panel import Panel, usual_values, with_calendar
+from revpref.retail.system import LEVEL, Demands, DemandSystem
+from revpref.retail.twin import DemandTwin, Estimate
 from revpref.support import limits
 from revpref.support.arrays import Array
 from revpref.support.blas import one_blas_thread

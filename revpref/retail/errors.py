@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import signal, special
 
-from revpref.agents.demand_estimate import NORMAL_SCORES
-from revpref.core.learners.demand_fit import PRIOR_NOISE, Regression
-from revpref.core.learners.demand_panel import Panel
+from revpref.retail.fit import PRIOR_NOISE, Regression
+from revpref.retail.panel import Panel
+from revpref.retail.twin import NORMAL_SCORES
 from revpref.support.arrays import Array
 
 IDENTIFIED = 0.75

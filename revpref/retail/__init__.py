@@ -1,0 +1,1 @@
+"""Stores' sales: the ``Demand`` learner, and its twins with their covariates and intervals."""
