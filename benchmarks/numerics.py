@@ -8,9 +8,9 @@ from scipy.optimize import least_squares, lsq_linear
 
 import revpref as rp
 from revpref.core.learners.ridge_model import RidgeModel
+from revpref.numerics.black_box import BlackBox
 from revpref.numerics.least_squares import Damping, TrialStep, bounded_step
-from revpref.numerics.response import BlackBox
-from revpref.support.blas import one_blas_thread
+from revpref.support.compiled import one_blas_thread
 
 
 def bounded_steps(rng):

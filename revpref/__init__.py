@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from revpref.core.domains import Box, Polytope, Simplex
     from revpref.core.observations import Observations
     from revpref.fitting import Fit, Matching, fit, match
-    from revpref.io.results import Results
-    from revpref.io.storage import load, save
-    from revpref.scenario.running import run
+    from revpref.saving import load, save
+    from revpref.studies.results import Results
+    from revpref.studies.running import run
     from revpref.support.errors import RevprefError, RevprefWarning, SolverError
     from revpref.traffic.agent import RoutingAgent
     from revpref.traffic.network import Flows
@@ -38,9 +38,9 @@ _HOMES = {
     "core.domains": ("Box", "Polytope", "Simplex"),
     "core.observations": ("Observations",),
     "fitting": ("Fit", "Matching", "fit", "match"),
-    "io.results": ("Results",),
-    "io.storage": ("load", "save"),
-    "scenario.running": ("run",),
+    "studies.results": ("Results",),
+    "saving": ("load", "save"),
+    "studies.running": ("run",),
     "support.errors": ("RevprefError", "RevprefWarning", "SolverError"),
     "traffic.agent": ("RoutingAgent",),
     "traffic.network": ("Flows",),

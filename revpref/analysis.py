@@ -5,8 +5,9 @@ is laid out. A table of results says in ``attrs["reading"]`` how the data were u
 answer from a twin says in ``attrs["notes"]`` what it assumes.
 """
 
+from revpref.answers.bounds import bounds
 from revpref.answers.elasticity import elasticities
-from revpref.answers.forecasts import bounds, predict
+from revpref.answers.forecasts import predict
 from revpref.answers.groups import read
 from revpref.answers.holdouts import holdout
 from revpref.answers.pricing import price

@@ -9,8 +9,8 @@ import typer
 
 import revpref as rp
 from revpref.cli import app
-from revpref.io.result_files import COLUMNS
-from revpref.scenario.schema import json_schema
+from revpref.studies.result_files import COLUMNS
+from revpref.studies.schema import json_schema
 from tests.support import ROOT
 
 MODULES = [rp, rp.functions, rp.learners, rp.principals, rp.pac, rp.analysis, rp.optimize, rp.testing]

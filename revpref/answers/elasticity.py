@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from revpref.answers.availability import price_range
-from revpref.answers.extrapolation import extrapolated
 from revpref.answers.notices import for_each
 from revpref.answers.outlook import Confidence, Outlook, choked, half_width
+from revpref.answers.ranges import extrapolated, price_range
 from revpref.core.agents.base import Agent
 from revpref.core.observations import Observations, on_sale
 from revpref.retail.panel import typical

@@ -8,86 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from revpref.answers.availability import offered
-from revpref.answers.extrapolation import extrapolated
-from revpref.answers.model_free import Bounds
+from revpref.answers.bounds import Bounds, _baseline, _bounded
 from revpref.answers.named import per_good, price_rows, sheet_of
 from revpref.answers.notices import for_each
 from revpref.answers.outlook import Confidence, Outlook, forecast_interval, sales, surplus_changes
+from revpref.answers.ranges import extrapolated
 from revpref.consumers.agent import Consumer
 from revpref.consumers.learning import history_of, predict_consumer, refuse_buyers_options
 from revpref.core.agents.base import Agent
 from revpref.core.observations import Observations
-from revpref.retail.twin import DemandTwin, Source
-from revpref.support.arrays import Array
-from revpref.support.errors import InputError, SolverError, warn
+from revpref.retail.twin import DemandTwin
+from revpref.support.errors import InputError, warn
 from revpref.support.options import check
 
 _STRAY = 0.05
 """A prediction may leave its bounds by this share of mean sales without a warning."""
-
-
-def bounds(
-    observations: Observations, prices: Any, *, baseline: Any = None, slack: float | None = None, available: Any = None
-) -> pd.DataFrame:
-    """Return the demand, and the change in surplus, that any quasi-linear buyer who fits the data could show.
-
-    Parameters
-    ----------
-    observations : Observations
-        A buyer's rounds.
-    prices : array, Series, DataFrame or path
-        New prices, a row per case. Labels are matched to the goods by name.
-    baseline : number, array or mapping, optional
-        The prices to measure surplus from. Goods that it leaves out are as in the last observed round.
-    slack : float, optional
-        Money per observed round to forgive; by default the least that the data need.
-    available : list of str, or array of bool, optional
-        The goods on sale at the new prices, by name, or marked per good or per case and good. By default all are.
-
-    Returns
-    -------
-    DataFrame
-        A row per case and good, with lower and upper bounds on ``quantity`` and ``surplus_change``. A bound is
-        infinite where the data set none.
-
-    Examples
-    --------
-    >>> seen = rp.Observations(prices=[4, 6], choices=[6, 4], kind="buyer")
-    >>> rp.analysis.bounds(seen, [5], baseline=4).filter(like="quantity").round(2).to_dict("records")
-    [{'quantity_lower': 4.0, 'quantity_upper': 6.0}]
-    """
-    if not isinstance(observations, Observations):
-        raise InputError(f"should be rp.Observations, not {type(observations).__name__}", "observations")
-    rows, limits = price_rows(prices, observations.goods or (), available), Bounds(observations, slack)
-    return _bounded(limits, observations.goods or (), rows, _baseline(observations, baseline, rows))
-
-
-def _baseline(seen: Observations, given: Any, rows: Array, origin: Source | None = None) -> Array:
-    goods = seen.goods or ()
-    before = per_good("baseline", given, goods, offered(seen)[-1], origin)
-    if (returning := np.isinf(before) & np.isfinite(rows).any(axis=0)).any():
-        warn(
-            f"{goods[returning.argmax()]} was not on sale in the last round, so the change in surplus includes the "
-            "value of its return. To leave that out, give it a baseline price."
-        )
-    return before
-
-
-def _bounded(limits: Bounds, goods: tuple[str, ...], rows: Array, before: Array) -> pd.DataFrame:
-    quantities, surpluses = np.full((2, *rows.shape), np.nan), np.full((2, len(rows)), np.nan)
-    for case, row in enumerate(rows):
-        try:
-            quantities[:, case], surpluses[:, case] = limits.demand(row), limits.surplus_change(before, row)
-        except SolverError as error:  # One case must not cost the others, nor the twin's forecasts.
-            warn(f"case {case + 1} has no bounds: {error}")
-    cases = np.repeat(np.arange(1, len(rows) + 1), len(goods))
-    found = {"case": cases, "good": list(goods) * len(rows), "price": np.where(np.isinf(rows), np.nan, rows).ravel()}
-    found |= {f"quantity_{side}": limit.ravel() for side, limit in zip(("lower", "upper"), quantities)}
-    found |= {
-        f"surplus_change_{side}": limit.repeat(len(goods)) + 0.0 for side, limit in zip(("lower", "upper"), surpluses)
-    }
-    return pd.DataFrame(found)
 
 
 def predict(

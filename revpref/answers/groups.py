@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from revpref.core.observations import Observations
-from revpref.io.market import read_market
-from revpref.io.sales import Group, Layout, Sales
+from revpref.support.display import Status
 from revpref.support.errors import InputError, RevprefError, suggest, warn
 from revpref.support.files import PathLike
 from revpref.support.options import about, check
-from revpref.support.progress import Status
+from revpref.tables.market import read_market
+from revpref.tables.sales import Group, Layout, Sales
 
 Data: TypeAlias = pd.DataFrame | PathLike
 Names: TypeAlias = str | Sequence[str] | None

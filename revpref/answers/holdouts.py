@@ -10,21 +10,21 @@ from typing import Annotated, Any
 import numpy as np
 import pandas as pd
 
-from revpref.answers.availability import offered
 from revpref.answers.groups import Data, KindName, Names, sales_of, tabulate
 from revpref.answers.notices import Notices
 from revpref.answers.outlook import Confidence, forecast_interval
+from revpref.answers.ranges import offered
 from revpref.consumers.bounds import warn_of_budgets
 from revpref.consumers.learning import hold_out_consumers, refuse_buyers_options
 from revpref.core.observations import Observations, covariates_of, on_sale
-from revpref.io.sales import Group, Sales
 from revpref.retail.baselines import baselines, tuned_regression
 from revpref.retail.learner import LEAST_ROUNDS, Demand, learn_together
 from revpref.retail.panel import with_calendar
 from revpref.support.arrays import Array
+from revpref.support.display import Status
 from revpref.support.errors import InputError, LearningError, RevprefError, warn
 from revpref.support.options import Real, Whole, about, check
-from revpref.support.progress import Status
+from revpref.tables.sales import Group, Sales
 
 Share = Annotated[Real, about("The share of rounds to hold out.", gt=0, lt=1)]
 Origins = Annotated[Whole, about("How many times the models learn, each from all the rounds so far.", ge=1, le=1000)]

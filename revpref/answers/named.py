@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from revpref.core.observations import Observations, on_sale
-from revpref.io.cells import folded, number
-from revpref.io.plans import Sheet
-from revpref.retail.twin import Source
 from revpref.support.arrays import Array, table, vector
 from revpref.support.errors import InputError, suggest
-from revpref.support.labels import in_order, numbered
+from revpref.support.labels import folded, in_order, numbered
+from revpref.tables.cells import number
+from revpref.tables.plans import Sheet
+from revpref.tables.sales import Source
 
 
 def position(name: str, label: Any, goods: tuple[str, ...]) -> int:

@@ -11,9 +11,9 @@ import pandas as pd
 
 from revpref.answers.named import sheet_of
 from revpref.core.agents.base import Agent, goods_of
-from revpref.io.cells import counted, folded, listed
 from revpref.support import errors
-from revpref.support.errors import InputError
+from revpref.support.errors import InputError, counted, listed
+from revpref.support.labels import folded
 
 _MOST_ALIKE = 2
 

@@ -12,12 +12,13 @@ from revpref.core.agents.base import Agent, goods_of, model_of
 from revpref.core.agents.quasilinear import Buyer
 from revpref.core.covariates import LAST_PRICE, Covariates, named
 from revpref.core.observations import Observations, on_sale
-from revpref.io.plans import Plan
-from revpref.io.times import clock, rankings
-from revpref.retail.twin import NORMAL_SCORES, DemandTwin, Estimate, Source, assumptions, completed, stated, under
+from revpref.retail.twin import NORMAL_SCORES, DemandTwin, Estimate, assumptions, completed, stated, under
 from revpref.support.arrays import Array, row_dots
 from revpref.support.errors import InputError, warn
 from revpref.support.options import Real, about
+from revpref.tables.calendar import clock, rankings
+from revpref.tables.plans import Plan
+from revpref.tables.sales import Source
 
 Confidence = Annotated[Real, about("How often an interval should hold the truth.", gt=0, lt=1)]
 CAVEAT = (

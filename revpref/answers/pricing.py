@@ -10,13 +10,12 @@ from typing import Annotated, Any
 import numpy as np
 import pandas as pd
 
-from revpref.answers.availability import price_range
-from revpref.answers.extrapolation import extrapolated
 from revpref.answers.named import assortment, position
 from revpref.answers.notices import for_each
 from revpref.answers.outlook import Confidence, Outlook, choked, sales, with_interval
 from revpref.answers.price_intervals import price_interval
 from revpref.answers.price_rules import Rules, best_under_cap, checked_endings, narrowed, with_endings
+from revpref.answers.ranges import extrapolated, price_range
 from revpref.core.agents.base import Agent, model_of
 from revpref.core.observations import Observations
 from revpref.core.prices import PriceBox

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from revpref.answers.extrapolation import extrapolated
 from revpref.answers.notices import for_each
 from revpref.answers.outlook import Confidence, Outlook, half_width, sales, surplus_changes, with_interval
+from revpref.answers.ranges import extrapolated
 from revpref.core.agents.base import Agent
 from revpref.core.observations import Observations
 from revpref.support.arrays import Array

@@ -14,12 +14,12 @@ from revpref.consumers.bounds import warn_of_budgets
 from revpref.consumers.learning import are_consumers, learn_consumers, refuse_buyers_options
 from revpref.core.agents.base import Agent
 from revpref.core.observations import Observations, covariates_of, on_sale
-from revpref.io.sales import Group, Sales
 from revpref.retail.learner import Demand, check_sales, learn_together
 from revpref.retail.twin import DemandTwin
+from revpref.support.display import Status
 from revpref.support.errors import InputError, RevprefError, warn
 from revpref.support.options import check
-from revpref.support.progress import Status
+from revpref.tables.sales import Group, Sales
 
 
 def learn(

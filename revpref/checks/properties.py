@@ -10,9 +10,8 @@ from revpref.core.agents.base import FEASIBLE, Agent, model_of
 from revpref.core.agents.kinds import KINDS
 from revpref.core.functions.base import Custom
 from revpref.core.observations import Observations
-from revpref.numerics.polyhedra import BoxRegion, Polyhedron, SimplexRegion
-from revpref.numerics.regions import HullRegion
-from revpref.numerics.response import best_choices
+from revpref.numerics.regions import BoxRegion, HullRegion, Polyhedron, SimplexRegion
+from revpref.numerics.responses import best_choices
 from revpref.support.arrays import Array, row_dots, show
 from revpref.support.errors import InputError, SolverError, UnboundedError
 from revpref.traffic.agent import Traffic

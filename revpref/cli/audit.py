@@ -7,7 +7,7 @@ import typer
 
 from revpref.cli import market
 from revpref.cli.terminal import FAILED, Overwrite, show_table
-from revpref.io.folders import refuse_overwrite, writing
+from revpref.storage.folders import refuse_overwrite, writing
 from revpref.support.files import write_text
 
 Indices = Annotated[
@@ -48,8 +48,8 @@ def audit(
     from revpref.consumers.audit import chosen_indices, index_columns
     from revpref.consumers.audit_report import audit_page, audit_verdict, named_group, notes_on
     from revpref.consumers.bounds import warn_of_budgets
-    from revpref.io.csv_text import frame_text
     from revpref.support.options import check
+    from revpref.tables.cells import frame_text
 
     layout = market.layout_of(locals())
     check(audit.audit, {"draws": draws, "seed": seed, "time_limit": time_limit, "kind": kind})

@@ -6,7 +6,7 @@ from typing import Any
 import typer
 
 from revpref.cli.terminal import FAILED, show_table
-from revpref.io.folders import refuse_overwrite, writing
+from revpref.storage.folders import refuse_overwrite, writing
 from revpref.support.files import replacing, write_text
 
 
@@ -16,8 +16,8 @@ def learn_from_budgets(
     from revpref.answers.groups import sales_of
     from revpref.consumers import learning as report
     from revpref.consumers.learning import hold_out_consumers, learn_consumers, parameters_of
-    from revpref.io.csv_text import frame_text
-    from revpref.io.twin_folders import write_twins
+    from revpref.storage.folders import write_twins
+    from revpref.tables.cells import frame_text
 
     by, names = layout["by"], ["holdout.csv", "holdout.png", "parameters.csv", "report.html", "twin.json", "twins"]
     refuse_overwrite(out, names, overwrite, data)

@@ -139,8 +139,8 @@ def price(
 ) -> None:
     """Find the most profitable prices under your rules, and what they would gain."""
     from revpref import analysis
+    from revpref.answers.price_report import price_changes, price_page, price_verdict
     from revpref.cli.twin_inputs import TwinInputs
-    from revpref.report.price_page import price_changes, price_page, price_verdict
 
     inputs = TwinInputs(model, observations, decimal, encoding)
     texts = {"costs": costs, "low": low, "high": high, "baseline": baseline}
@@ -180,8 +180,8 @@ def tax(
 ) -> None:
     """Find a tax's revenue, its cost to buyers, and the deadweight loss."""
     from revpref import analysis
+    from revpref.answers.price_report import totals
     from revpref.cli.twin_inputs import TwinInputs
-    from revpref.report.price_page import totals
 
     inputs = TwinInputs(model, observations, decimal, encoding)
     table = analysis.tax(

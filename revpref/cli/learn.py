@@ -9,7 +9,7 @@ from revpref.cli import market
 from revpref.cli.consumers import learn_from_budgets
 from revpref.cli.forecasts import Confidence, names_in
 from revpref.cli.terminal import FAILED, Overwrite, complain, show_table
-from revpref.io.folders import refuse_overwrite, writing
+from revpref.storage.folders import refuse_overwrite, writing
 from revpref.support.errors import InputError
 from revpref.support.files import replacing, write_text
 
@@ -56,10 +56,10 @@ def learn(
     from revpref.answers.twins import learn_groups
     from revpref.consumers.bounds import warn_of_budgets
     from revpref.consumers.learning import refuse_buyers_options
-    from revpref.io.csv_text import frame_text
-    from revpref.io.twin_folders import write_twins
     from revpref.learners import Demand
     from revpref.retail.report import LearnReport
+    from revpref.storage.folders import write_twins
+    from revpref.tables.cells import frame_text
 
     for flag, share in (("--holdout", holdout), ("--confidence", confidence)):
         if not 0 < share < 1:

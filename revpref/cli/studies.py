@@ -13,8 +13,8 @@ from revpref.cli.terminal import BAD_INPUT, FAILED, Overwrite, complain, progres
 from revpref.support.errors import InputError, RevprefError, explain, suggest
 
 if TYPE_CHECKING:
-    from revpref.scenario.folder import Folder
-    from revpref.scenario.study import Study
+    from revpref.studies.folder import Folder
+    from revpref.studies.study import Study
 
 _MOST_NOTES = 10
 _MOST_SCREENED = 20
@@ -23,9 +23,7 @@ _MOST_SCREENED = 20
 def shipped_folder() -> Path:
     """The scenarios are inside an installed package, and beside it in a checkout."""
     package = Path(__file__).parents[1]
-    return next(
-        folder for folder in (package / "scenario" / "shipped", package.parent / "scenarios") if folder.is_dir()
-    )
+    return next(folder for folder in (package / "studies" / "shipped", package.parent / "scenarios") if folder.is_dir())
 
 
 def new(
@@ -61,8 +59,8 @@ def run(
     overwrite: Overwrite = False,
 ) -> None:
     """Run a scenario, computing only what its results folder lacks."""
-    from revpref.scenario.running import execute
-    from revpref.scenario.study import Study
+    from revpref.studies.running import execute
+    from revpref.studies.study import Study
 
     study, out = Study.open(file), out or Path("results") / file.stem
     if dry_run:
@@ -103,9 +101,9 @@ def _already(folder: "Folder") -> str:
 
 
 def _say_what_lies_ahead(study: "Study", out: Path, overwrite: bool) -> None:
-    from revpref.scenario.caveats import doubts_about_agents
-    from revpref.scenario.folder import Folder
-    from revpref.scenario.store import PartStore
+    from revpref.studies.folder import Folder
+    from revpref.studies.parts import PartStore
+    from revpref.studies.study import doubts_about_agents
 
     print(
         f"{study.file.name} is valid. Ahead: {study.runs:,} runs ({study.combinations:,} combinations x "
@@ -128,9 +126,9 @@ def _say_what_lies_ahead(study: "Study", out: Path, overwrite: bool) -> None:
 
 
 def _show_summary(folder: Path, manifest: dict[str, Any]) -> None:
-    from revpref.io.result_files import read_rows
-    from revpref.report.summary import summary_tables
-    from revpref.report.verdicts import verdict
+    from revpref.studies.report import verdict
+    from revpref.studies.result_files import read_rows
+    from revpref.studies.summary import summary_tables
 
     tables = summary_tables(read_rows(folder, "scores", manifest["vary"], compact=True), list(manifest["vary"]))
     print(f"\n{manifest['title']}\n")
@@ -148,10 +146,10 @@ def report(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace earlier PDF and SVG files.")] = False,
 ) -> None:
     """Rebuild a study's report and plots from its stored results, without running anything."""
-    from revpref.io.folders import locked
-    from revpref.io.result_files import check_tables, read_manifest
-    from revpref.report.study_page import PLOTS, VECTOR_FORMATS
-    from revpref.scenario.folder import write_report
+    from revpref.storage.folders import locked
+    from revpref.studies.folder import write_report
+    from revpref.studies.report import PLOTS, VECTOR_FORMATS
+    from revpref.studies.result_files import check_tables, read_manifest
 
     formats = [name for name in figures.lower().replace(",", " ").split() if name != "png"]
     if unknown := [name for name in formats if name not in VECTOR_FORMATS]:
@@ -185,8 +183,8 @@ def check(
 ) -> None:
     """Property-test an agent's rationality. Exit status 1 comes with a counterexample."""
     from revpref.core.agents.base import model_of
-    from revpref.scenario.components import instance_of
-    from revpref.scenario.inputs import Inputs
+    from revpref.studies.components import instance_of
+    from revpref.studies.inputs import Inputs
     from revpref.testing import check_agent
 
     ends = numbers_in("--low", low), numbers_in("--high", high)
@@ -210,6 +208,6 @@ def schema(
     markdown: Annotated[bool, typer.Option("--markdown", help="Print a reference page instead.")] = False,
 ) -> None:
     """Print the JSON Schema of scenario files, for editors."""
-    from revpref.scenario.schema import json_schema, reference_page
+    from revpref.studies.schema import json_schema, reference_page
 
     print(reference_page().rstrip() if markdown else json.dumps(json_schema(), indent=1))

@@ -64,7 +64,7 @@ def show_table(frame: Any, title: str = "") -> None:
     from rich.table import Table
     from rich.text import Text
 
-    from revpref.report.summary import figure_text
+    from revpref.pages.page import figure_text
 
     table = Table(
         title=Text(title) if title else None,

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from revpref.cli.terminal import Overwrite, show_table
-from revpref.io.folders import refuse_overwrite, writing
+from revpref.storage.folders import refuse_overwrite, writing
 from revpref.support.errors import InputError
 from revpref.support.files import replacing, write_text
 
@@ -47,7 +47,7 @@ def calibrate(
 ) -> None:
     """Calibrate a traffic model to counts, score it on held-out counters, and save it."""
     from revpref import analysis
-    from revpref.io.storage import to_json
+    from revpref.storage.documents import to_json
     from revpref.support.options import check
     from revpref.traffic import report
     from revpref.traffic.calibration import network_and_reading
@@ -149,7 +149,7 @@ def _free(out: Path, names: list[str], overwrite: bool, *sources: Path | None) -
 
 
 def _twin(path: Path) -> tuple[Any, str]:
-    from revpref.io.storage import load
+    from revpref.saving import load
     from revpref.traffic.agent import RoutingAgent
     from revpref.traffic.network import Flows
 
@@ -160,7 +160,7 @@ def _twin(path: Path) -> tuple[Any, str]:
 
 
 def _write(out: Path, forecast: Any, picture: bytes, page: str, tables: dict[str, Any]) -> None:
-    from revpref.io.csv_text import frame_text
+    from revpref.tables.cells import frame_text
 
     for name, table in (
         tables | {"flows.csv": forecast.links, "totals.csv": forecast.totals.reset_index(names="total")}

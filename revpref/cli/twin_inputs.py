@@ -11,15 +11,14 @@ from revpref.consumers.agent import Consumer
 from revpref.core.agents.base import goods_of
 from revpref.core.agents.quasilinear import Buyer
 from revpref.core.observations import covariates_of
-from revpref.io.cells import counted, folded, listed
-from revpref.io.csv_text import frame_text
-from revpref.io.folders import refuse_overwrite, writing
-from revpref.io.plans import Sheet
-from revpref.io.storage import load
-from revpref.io.twin_folders import read_twins
 from revpref.retail.twin import DemandTwin
-from revpref.support.errors import InputError, suggest
+from revpref.saving import load
+from revpref.storage.folders import read_twins, refuse_overwrite, writing
+from revpref.support.errors import InputError, counted, listed, suggest
 from revpref.support.files import write_text
+from revpref.support.labels import folded
+from revpref.tables.cells import frame_text
+from revpref.tables.plans import Sheet
 
 _MOST_NOTES = 5
 

@@ -9,16 +9,16 @@ from typing import Annotated, Any, Literal
 import numpy as np
 import pandas as pd
 
-from revpref.answers.availability import concave_fit, with_fees
 from revpref.answers.groups import Data, sales_of, tabulate
+from revpref.answers.ranges import concave_fit, with_fees
 from revpref.consumers import repairs
 from revpref.consumers.garp import garp_and_ccei, violating_rounds
 from revpref.consumers.indices import BudgetPanel, random_choosers
 from revpref.fitting.cycle_mean import reordered_margins
-from revpref.io.sales import Group, Sales, Stack, is_sound_stack
 from revpref.support.arrays import Array, row_dots
 from revpref.support.errors import InputError, suggest, warn
 from revpref.support.options import Real, Whole, about, check
+from revpref.tables.sales import Group, Sales, Stack, is_sound_stack
 
 TimeLimit = Annotated[Real, about("Seconds for each exact index of each group.", gt=0)]
 _COLUMNS = ["observations", "quasilinear", "slack", "slack_share", "garp", "ccei"]

@@ -14,11 +14,11 @@ from revpref.consumers.indices import random_choices
 from revpref.consumers.tastes import TasteMix
 from revpref.consumers.utility import Utility
 from revpref.core.functions.piecewise import Tangents
-from revpref.io.sales import Group
-from revpref.report.drawing import COLOURS, house_style, panels, png
-from revpref.report.page import Section, page
+from revpref.pages.drawing import COLOURS, house_style, panels, png
+from revpref.pages.page import Section, page
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, suggest
+from revpref.tables.sales import Group
 
 _SLACK = (
     "Slack is the least money per round that must be forgiven for one concave value function to explain the "

@@ -13,12 +13,12 @@ import pandas as pd
 
 from revpref.consumers.garp import WEAK, budget_prices, checked_budgets, cost_ratios, garp_and_ccei, spent
 from revpref.core.observations import Observations
-from revpref.io.sales import Group
-from revpref.numerics.linear import Infeasible, LinearProgram
+from revpref.numerics.programs import Infeasible, LinearProgram
 from revpref.support import limits
 from revpref.support.arrays import Array, row_dots
 from revpref.support.errors import InputError, warn
 from revpref.support.labels import per_good, rows_of
+from revpref.tables.sales import Group
 
 _BELOW_CCEI = 1e-6
 _ROUNDING = 1e-9

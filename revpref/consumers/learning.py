@@ -19,11 +19,11 @@ from revpref.consumers.utility import Utility, pooled_consumers
 from revpref.core.agents.base import Agent, goods_of
 from revpref.core.learners.base import check_learnable
 from revpref.core.observations import Observations, for_goods
-from revpref.io.sales import Group, Sales
-from revpref.report.drawing import COLOURS, house_style, log_axis, panels, png
-from revpref.report.page import Section, page
+from revpref.pages.drawing import COLOURS, house_style, log_axis, panels, png
+from revpref.pages.page import Section, page
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, LearningError, warn
+from revpref.tables.sales import Group, Sales
 
 _BUYERS_OPTIONS = dict.fromkeys(["covariates", "costs", "season", "slack", "available"]) | {
     "trend": False, "last_prices": False, "mean": False, "per_good": False, "half_life": 0.3, "origins": 1,

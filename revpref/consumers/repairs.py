@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from revpref.consumers.garp import STRICT, WEAK, components, cost_ratios, efficiency_ratios, free_rounds, shortest_walk
-from revpref.numerics.covering import cheapest_cover
+from revpref.numerics.programs import cheapest_cover
 from revpref.support.arrays import Array
 from revpref.support.errors import SolverError
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from revpref.numerics.black_box import BlackBox
 from revpref.numerics.convex import Convex
-from revpref.numerics.linear import LinearProgram
-from revpref.numerics.polyhedra import Polyhedron, PolytopeRegion, SimplexRegion
-from revpref.numerics.response import best_choices
+from revpref.numerics.programs import LinearProgram
+from revpref.numerics.regions import Polyhedron, PolytopeRegion, SimplexRegion
+from revpref.numerics.responses import best_choices
 from revpref.support.arrays import Array, in_blocks, row_dots, show
 from revpref.support.errors import InputError, SolverError, warn
 

@@ -22,9 +22,8 @@ from revpref.core.agents.base import Agent
 from revpref.core.learners.base import BuiltInLearner, check_learnable
 from revpref.core.observations import Observations
 from revpref.support.arrays import Array
-from revpref.support.blas import one_blas_thread
-from revpref.support.compiled import on_all_cores
-from revpref.support.progress import Status
+from revpref.support.compiled import on_all_cores, one_blas_thread
+from revpref.support.display import Status
 
 _UNWANTED = -60.0
 """The log weight and unit of a good that nobody bought."""

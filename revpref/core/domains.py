@@ -7,9 +7,8 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from revpref.numerics.linear import Infeasible
-from revpref.numerics.polyhedra import BoxRegion, Polyhedron, PolytopeRegion, SimplexRegion
-from revpref.numerics.regions import HullRegion, Region
+from revpref.numerics.programs import Infeasible
+from revpref.numerics.regions import BoxRegion, HullRegion, Polyhedron, PolytopeRegion, Region, SimplexRegion
 from revpref.support import limits as size_limits
 from revpref.support.arrays import Array, numbers, show, table, vector
 from revpref.support.errors import InputError

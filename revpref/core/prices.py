@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from scipy import optimize
 
-from revpref.numerics.polyhedra import BoxRegion
+from revpref.numerics.regions import BoxRegion
 from revpref.support.arrays import Array, show
 from revpref.support.errors import InputError, suggest
 from revpref.support.labels import per_good

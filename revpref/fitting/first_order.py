@@ -8,9 +8,9 @@ import numpy as np
 
 from revpref.fitting import cycle_mean, pyomo_margin
 from revpref.fitting.planes import PlaneGraph, Units
-from revpref.fitting.values import lower_envelope
-from revpref.support.arrays import EPS, Array, row_dots
-from revpref.support.progress import Status
+from revpref.numerics.programs import Infeasible, LinearProgram
+from revpref.support.arrays import EPS, Array, row_dots, spread
+from revpref.support.display import Status
 
 _STRICT_VALUES = 1e-12  # A margin below this share of the values' spread is the LP solver's rounding.
 
@@ -166,3 +166,41 @@ def fit_customized(
     if inexact and verdict.strict_margin < scale * pyomo_margin.solver_error(offsets):
         verdict = replace(verdict, strict_margin=0.0)
     return verdict if alone.rationalizable else replace(verdict, rationalizable=False, cycle=alone.cycle)
+
+
+@dataclass(frozen=True)
+class Envelope:
+    """The highest convex function under the values, and the margin of system (15)."""
+
+    heights: Array
+    gradients: Array
+    margin: float
+    witness: Array
+    """The row that stands highest above a mix of other rows, then those rows."""
+
+
+def lower_envelope(x: Array, values: Array, status: Status) -> Envelope:
+    count, width = x.shape
+    unit, level = spread(x), values - values.mean()
+    points = np.column_stack([(x - x.mean(axis=0)) / unit, np.ones(count)])
+    mixes = LinearProgram(points.T.copy(), 0.0, 0.0, 0.0, np.inf)
+    heights, gradients = values.copy(), np.zeros(x.shape)
+    margin, witness = np.inf, np.zeros(0, int)
+    for row in range(count):
+        status(f"Fitting values: row {row:,} of {count:,}")
+        for k, target in enumerate(points[row]):
+            mixes.bound_row(k, target, target)
+        mix = mixes.minimize(level)
+        heights[row] += min(mix @ (values - values[row]), 0.0)
+        gradients[row] = mixes.duals[:width] / unit
+        if mix[row] > 0:  # The row is on the envelope: see how far above it the others pass.
+            mixes.bound_column(row, 0.0, 0.0)
+            try:
+                mix = mixes.minimize(level)
+            except Infeasible:  # A corner of the data can have any value.
+                continue
+            finally:
+                mixes.bound_column(row, 0.0, np.inf)
+        if (clearance := float(mix @ (values - values[row]))) < margin:
+            margin, witness = clearance, np.r_[row, np.flatnonzero(mix > 1e-12)]
+    return Envelope(heights, gradients, margin, witness)

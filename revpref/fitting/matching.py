@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 
 from revpref.core.functions.base import sign_of
-from revpref.fitting import assignment, outliers
-from revpref.fitting.front import check_tolerance, checked_rows
+from revpref.fitting import outliers
+from revpref.fitting.front import Matching, check_tolerance, checked_rows
 from revpref.fitting.planes import Units
-from revpref.fitting.results import Matching
 from revpref.support import limits
 from revpref.support.options import Shape
 
@@ -46,10 +45,10 @@ def match(x: Any, p: Any, *, shape: Shape = "convex", tolerance: float = 1e-9) -
     check_tolerance(tolerance)
     limits.MATCHING_ROWS.check(len(x))
     p = sign_of(shape) * p
-    scale, best = Units.of(x, p).scale, assignment.best_pairing(x, p)
+    scale, best = Units.of(x, p).scale, outliers.best_pairing(x, p)
     for rows in outliers.ordinary_rows(np.hstack([x[best], p])):  # Far-off rows cost the others their digits.
-        best[rows] = best[rows][assignment.best_pairing(x[best[rows]], p[rows])]
-    cycles = assignment.cycles_of(best)
+        best[rows] = best[rows][outliers.best_pairing(x[best[rows]], p[rows])]
+    cycles = outliers.cycles_of(best)
     violations = [outliers.Breach.on_cycle(x, p, cycle) for cycle in cycles]
     gain = float(sum(violation.size * len(violation.rows) for violation in violations))
     plain = tolerance <= outliers.DEFAULT_TOLERANCE and any(violation.is_plain for violation in violations)

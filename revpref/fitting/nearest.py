@@ -8,10 +8,10 @@ from scipy import sparse
 from scipy.optimize import isotonic_regression
 
 from revpref.fitting.planes import Arcs, PlaneGraph
-from revpref.numerics.quadratic import minimize_quadratic
+from revpref.numerics.programs import minimize_quadratic
 from revpref.support.arrays import Array, row_dots, spread
+from revpref.support.display import Status
 from revpref.support.errors import SolverError, warn
-from revpref.support.progress import Status
 
 # In standard units: a pair that falls short by the first gets a row, and one left short by the second is a failure.
 _VIOLATION, _FAILURE = 1e-10, 1e-6

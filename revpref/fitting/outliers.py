@@ -1,4 +1,4 @@
-"""Violations that are small only beside some huge entry.
+"""The best pairing of gradients with points, and the violations it shows that are small only beside some huge entry.
 
 The tolerance is a share of the spread of all the data, so one huge entry can excuse any violation among the other
 rows. Data that pass are therefore looked at again, with each violation judged by its own rows.
@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
-from revpref.fitting.assignment import best_pairing, cycles_of, from_smallest
 from revpref.fitting.first_order import Verdict
 from revpref.support.arrays import Array, row_dots
+from revpref.support.compiled import kernel
 from revpref.support.errors import warn
 
 DEFAULT_TOLERANCE = 1e-9
@@ -27,6 +28,41 @@ _LAST_DIGITS = 1e-14
 _FAR = 1e4
 """An entry is an outlier at this many typical deviations from its column's median."""
 _MOST_ROWS_MATCHED = 1000
+
+
+@kernel
+def _losses(x: Array, p: Array) -> Array:
+    """Return p_i.(x_i - x_j). Subtracting first keeps a huge entry out of the pairs that it has no part in."""
+    columns, losses = np.ascontiguousarray(x.T), np.zeros((len(x), len(x)))
+    for k in range(x.shape[1]):
+        for i in range(len(x)):
+            slope, own = p[i, k], x[i, k]
+            for j in range(len(x)):
+                losses[i, j] += slope * (own - columns[k, j])
+    return losses
+
+
+def from_smallest(columns: Array) -> Array:
+    """Shift each column by its entry nearest 0: a shift changes no gain, and this one costs no entry its digits."""
+    return columns - columns[np.abs(columns).argmin(axis=0), np.arange(columns.shape[1])]
+
+
+def best_pairing(x: Array, p: Array) -> Array:
+    """Return the permutation that maximises the sum of p_i.x_sigma(i)."""
+    return np.asarray(linear_sum_assignment(_losses(x, from_smallest(p)))[1])
+
+
+def cycles_of(permutation: Array) -> list[Array]:
+    """Return the cycles that move rows, each in its own order."""
+    cycles, pending = [], permutation != np.arange(len(permutation))
+    for start in np.flatnonzero(pending):
+        rows, row = [], start
+        while pending[row]:
+            rows.append(row)
+            pending[row], row = False, permutation[row]
+        if rows:
+            cycles.append(np.array(rows))
+    return cycles
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from revpref.fitting import cycle_mean
 from revpref.fitting.planes import Arcs, PlaneGraph
 from revpref.numerics.modelled import SOLVER_TOLERANCE, ModelSolver, linear_sum
 from revpref.support.arrays import EPS, Array
+from revpref.support.display import Status
 from revpref.support.errors import SolverError
-from revpref.support.progress import Status
 
 
 class MarginModel:

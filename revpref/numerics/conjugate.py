@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from revpref.numerics.convex import Convex
-from revpref.numerics.polyhedra import Polyhedron, SimplexRegion
+from revpref.numerics.regions import Polyhedron, SimplexRegion
 from revpref.support.arrays import Array, in_blocks, row_dots
 from revpref.support.errors import SolverError
 

@@ -10,9 +10,8 @@ import numpy as np
 from scipy.optimize import Bounds, OptimizeResult
 
 from revpref.fitting import fit
+from revpref.optimize.methods import AtAKink, smcf, stabilized
 from revpref.optimize.oracle import GRADIENT_NOISE, WINDOW, Ending, Evaluation, Oracle, Stop, stacked
-from revpref.optimize.smcf import smcf
-from revpref.optimize.stabilized import AtAKink, stabilized
 from revpref.support import limits
 from revpref.support.arrays import Array, Seed, numbers, vector
 from revpref.support.errors import InputError, suggest

@@ -1,4 +1,4 @@
-"""Objective (3) of the paper, measured on what choices can identify."""
+"""Objective (3) of the paper, measured on what choices can identify: against the truth, or on held-out rounds."""
 
 from __future__ import annotations
 
@@ -13,9 +13,8 @@ from scipy.special import betaincinv
 from revpref.core.agents.base import Agent, goods_of, model_of
 from revpref.core.domains import region_of
 from revpref.core.functions.piecewise import PiecewiseLinear
-from revpref.core.observations import Observations, for_goods
-from revpref.numerics.polyhedra import Polyhedron
-from revpref.pac.directions import direction_errors
+from revpref.core.observations import Observations, domain_of, for_goods
+from revpref.numerics.regions import Polyhedron
 from revpref.support.arrays import Array, row_dots
 from revpref.support.errors import InputError
 from revpref.support.labels import check_same_order, rows_of
@@ -219,3 +218,108 @@ def score(
     if not isinstance(agent, Agent):
         raise InputError(f"should be the true agent, not {agent!r:.60}", "agent")
     return test_set_of(agent, test_prices).score(twin, epsilon, confidence)
+
+
+def _directions(vectors: Array) -> Array:
+    """Scale rows to length 1. Infinite entries outweigh all others, and a row of zeros stays as it is."""
+    infinite = np.isinf(vectors)
+    vectors = np.where(infinite.any(axis=-1, keepdims=True), np.sign(vectors) * infinite, vectors)
+    vectors = vectors / np.maximum(np.abs(vectors).max(axis=-1, keepdims=True), np.finfo(float).tiny)
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1.0)
+
+
+def direction_errors(gradients: Array, prices: Array, bought: Array, kinks: dict[Any, Array]) -> Array:
+    """Return the distance between the directions of gradient and price, over the goods bought.
+
+    At a kink it is the distance to the nearest direction that the true subgradients span.
+    """
+    found = _directions(np.where(bought, gradients, 0.0))
+    errors = np.linalg.norm(found - _directions(prices * bought), axis=1)
+    for row, corners in kinks.items():
+        if np.isfinite(errors[row]):
+            cone = _directions(np.where(bought[row], corners, 0.0)).T
+            errors[row] = min(errors[row], np.linalg.norm(found[row] - _directions(cone @ nnls(cone, found[row])[0])))
+    return errors
+
+
+@dataclass(frozen=True, kw_only=True)
+class Certificate:
+    """What held-out rounds show about a twin. ``rp.pac.certify`` returns it.
+
+    Attributes
+    ----------
+    miss_rate
+        The share of held-out rounds in which the twin's gradient misses the price by ``epsilon`` or more.
+    miss_rate_upper
+        With probability ``confidence``, the twin misses a new price at most this often.
+    gradient_rmse, response_rmse
+        The root mean square errors of the twin's gradients and of its predicted choices.
+    draws
+        The number of held-out rounds that identify anything.
+
+    Examples
+    --------
+    >>> buyer = rp.Buyer(rp.functions.Log([6, 4]), rp.Box([0, 0], 10))
+    >>> seen = rp.principals.Random(low=1, high=3).interact(buyer, 300, seed=0)
+    >>> certificate = rp.pac.certify(rp.learners.Separable().learn(seen[:200]), seen[200:])
+    >>> certificate.miss_rate, certificate.draws
+    (0.0, 100)
+    """
+
+    miss_rate: float
+    miss_rate_upper: float
+    gradient_rmse: float
+    response_rmse: float
+    draws: int
+
+
+def certify(
+    twin: Agent, held_out: Observations, *, epsilon: Epsilon = 0.1, confidence: Confidence = 0.95
+) -> Certificate:
+    """Bound how often the twin's gradient misses the price, on independent rounds that it never saw.
+
+    Without the truth, kinks and noise count against the twin, so the bound errs on the safe side.
+
+    Parameters
+    ----------
+    twin
+        The learned agent.
+    held_out
+        Independent observations that played no part in learning it.
+    epsilon
+        A gradient this far from the price, or farther, is a miss.
+    confidence
+        The probability that the bound holds.
+
+    Returns
+    -------
+    Certificate
+        The observed miss rate, its upper bound, and the errors.
+
+    Examples
+    --------
+    >>> buyer = rp.Buyer(rp.functions.Log([6, 4]), rp.Box([0, 0], 10))
+    >>> seen = rp.principals.Random(low=1, high=3).interact(buyer, 300, seed=0)
+    >>> certificate = rp.pac.certify(rp.learners.Separable().learn(seen[:200]), seen[200:])
+    >>> round(certificate.miss_rate_upper, 3)
+    0.03
+    """
+    check(certify, locals())
+    if not isinstance(twin, Agent) or not isinstance(held_out, Observations):
+        raise InputError("certify takes a twin, then held-out rp.Observations")
+    held_out = for_goods(held_out, goods_of(twin))
+    if not len(held_out) or held_out.kind != twin.kind:
+        raise InputError(f"give at least one held-out observation of a {twin.kind} agent")
+    region, choices = region_of(domain_of(held_out)), held_out.choices
+    misses = twin.gradient(choices) - model_of(twin).kind.revealed_gradients(held_out.prices)
+    # On a network, which paths tie is unknown, so these are all cycles of used links: more can only add error.
+    bases = [region.free_directions(choice) for choice in choices]
+    errors = np.array([np.linalg.norm(miss @ basis) for miss, basis in zip(misses, bases) if basis.size])
+    count, trials = int(np.sum(~(errors < epsilon))), len(errors)
+    return Certificate(
+        miss_rate=count / trials if trials else np.nan,
+        miss_rate_upper=miss_rate_upper(count, trials, confidence),
+        gradient_rmse=root_mean_square(errors),
+        response_rmse=root_mean_square(np.linalg.norm(twin.respond(held_out.prices) - choices, axis=1)),
+        draws=trials,
+    )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from revpref.answers.model_free import STEADY
+from revpref.answers.ranges import STEADY
 from revpref.core.learners.planes import FCF
 from revpref.core.observations import Observations, covariates_of, on_sale
 from revpref.retail.twin import Estimate

@@ -19,7 +19,7 @@ from revpref.retail.system import LEVEL, Demands, DemandSystem
 from revpref.retail.twin import DemandTwin, Estimate
 from revpref.support import limits
 from revpref.support.arrays import Array
-from revpref.support.blas import one_blas_thread
+from revpref.support.compiled import one_blas_thread
 from revpref.support.errors import InputError, LearningError, warn
 from revpref.support.limits import Limit
 from revpref.support.options import Real, about

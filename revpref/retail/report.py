@@ -6,15 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from revpref.answers.availability import offered
 from revpref.answers.holdouts import Holdout
 from revpref.answers.outlook import CAVEAT, PERSISTENT, SLOW
+from revpref.answers.ranges import offered
 from revpref.core.observations import covariates_of, on_sale
-from revpref.io.cells import listed
-from revpref.report.demand_plots import MOST_GOODS, _short
-from revpref.report.drawing import COLOURS, house_style, log_axis, panels, png, shared_legend
-from revpref.report.page import Section, page, percent
+from revpref.pages.drawing import COLOURS, MOST_GOODS, house_style, log_axis, panels, png, shared_legend, short_names
+from revpref.pages.page import Section, page, percent
 from revpref.retail.twin import DemandTwin
+from revpref.support.errors import listed
 
 _MOST_POINTS = 20_000
 _SHORTFALL = 0.15
@@ -168,7 +167,7 @@ def fit_picture(tested: Holdout, twins: Mapping[str, DemandTwin], confidence: fl
     ]
     with house_style():
         figure, grid = panels(-(-len(goods) // columns), columns, (10 / columns, 1.8))
-        for axes, good, title in zip(grid.flat, goods, _short(goods)):
+        for axes, good, title in zip(grid.flat, goods, short_names(goods)):
             own = history[history["good"] == good].drop(columns=["good", "round"]).groupby("time").mean()
             own = own.reindex(labels.index)
             axes.plot(own["sold"], ".", markersize=3.5, color="#333333", label="sold", gid="named", zorder=3)
@@ -181,7 +180,7 @@ def fit_picture(tested: Holdout, twins: Mapping[str, DemandTwin], confidence: fl
                 axes.set_ylim(own["sold"].min() / 1.5, own["sold"].max() * 1.5)
                 log_axis(axes, "y")
             axes.set_title(title, loc="left")
-            axes.set_xticks(ticks.index, _short(ticks))
+            axes.set_xticks(ticks.index, short_names(ticks))
         for axes in grid.flat[len(goods) :]:
             axes.remove()
         shared_legend(figure)
@@ -219,7 +218,7 @@ def elasticity_picture(means: pd.DataFrame) -> bytes:
                 color=_GREY if unsure[row, column] else "black",
                 fontsize=8 if len(goods) <= 12 else 5.5,
             )
-        names = _short(goods)
+        names = short_names(goods)
         slant = {"rotation": 40, "ha": "right"} if len(goods) * max(map(len, names)) > 50 else {}
         matrix.set_xticks(places, names, **slant)
         matrix.set(title="% change in sales for a 1% rise in price", xlabel="price of", ylabel="sales of")

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,12 +13,13 @@ from revpref.core.covariates import Covariates, Term, cells_of, columns, is_text
 from revpref.core.domains import Box
 from revpref.core.observations import Observations, covariates_of
 from revpref.numerics.convex import Convex
-from revpref.numerics.polyhedra import BoxRegion
-from revpref.numerics.response import refuse_unbounded
+from revpref.numerics.regions import BoxRegion
+from revpref.numerics.responses import refuse_unbounded
 from revpref.retail.system import LEVEL, Demands, DemandSystem, LogitSurplus, Situations
 from revpref.support.arrays import Array, numbers
 from revpref.support.errors import InputError, suggest, warn
 from revpref.support.labels import in_order
+from revpref.tables.sales import Source
 
 NORMAL_SCORES = np.linspace(-4, 4, 17)
 """The standard normal quantiles at which ``scatter`` is tabulated."""
@@ -119,20 +119,6 @@ class Estimate:
         found, directions = compute(theta), [self.overshoot, *self.root.T]
         moves = np.array([compute(theta + _STEP * direction) - found for direction in directions]) / _STEP
         return moves[0], moves[1:]
-
-
-@dataclass(frozen=True, eq=False)
-class Source:
-    """The columns of the table that a twin was learned from, and its own group, rounds and last costs there."""
-
-    group: str = ""
-    by: str | None = None
-    good: str | None = None
-    round: str | None = None
-    prices: str | None = None
-    cost: str | None = None
-    costs: Any = None
-    rounds: Any = ()
 
 
 class DemandTwin(Buyer):

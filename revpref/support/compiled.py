@@ -1,13 +1,15 @@
-"""Compiled kernels and the threads that run them."""
+"""Compiled kernels, the threads that run them, and keeping linear algebra off those threads."""
 
 import functools
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
 _SETTINGS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
 
 
@@ -59,3 +61,15 @@ def on_all_cores(work: Callable[[Item], Result], items: Sequence[Item]) -> list[
         return list(pool.map(work, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@functools.cache
+def _controller() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  Its BLAS must be loaded to be found.
+
+    return ThreadpoolController()
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """Make sums repeat bit for bit. At our sizes it is also faster: numpy's and scipy's pools fight."""
+    return _controller().limit(limits=1, user_api="blas")

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 Key = tuple[str | int, ...]
 
@@ -135,3 +136,12 @@ def explain(error: BaseException) -> str:
     if isinstance(error, RevprefError):
         return f"{error}{moments}"
     return f"{type(error).__name__}: {error}{moments}\n{''.join(traceback.format_list(frames[-8:]))}".rstrip()
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(names: Any, most: int = 8) -> str:
+    """Join the first few names, for a message."""
+    return ", ".join(f"{name:.40}" for name in names[:most]) + (", ..." if len(names) > most else "")

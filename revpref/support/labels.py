@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -85,3 +86,8 @@ def check_same_rows(**tables: Any) -> None:
         first, rows = labelled[0]
         if not index.equals(rows) and set(index) == set(rows):
             raise InputError(f"{first} and {name} have the same row labels in different orders. Sort both alike.")
+
+
+def folded(name: object) -> str:
+    """Return a name with letter case, spacing and the Unicode form taken out."""
+    return re.sub(r"[\s_]+", "_", unicodedata.normalize("NFKC", str(name)).strip().casefold())

@@ -21,6 +21,7 @@ from revpref.support.errors import InputError, warn
 from revpref.support.files import PathLike
 from revpref.support.labels import per_good
 from revpref.support.options import Real, about, check
+from revpref.traffic import tntp
 from revpref.traffic.equilibrium import Solved, solve
 from revpref.traffic.latencies import Beckmann, UserLatencies
 from revpref.traffic.links import closed_links, edges_of, latencies_of, link_mask, positions_of
@@ -180,8 +181,6 @@ class RoutingAgent(Agent):
         >>> rp.RoutingAgent.from_tntp("net.tntp", "trips.tntp").equilibrium().flows
         array([3.])
         """
-        from revpref.traffic import tntp
-
         check(cls.from_tntp, locals())
         network, demand = tntp.read_network(net), tntp.read_trips(trips)
         with network.blamed("links"), demand.blamed("demand"):

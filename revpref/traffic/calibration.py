@@ -9,12 +9,11 @@ import numpy as np
 import pandas as pd
 
 from revpref.core.observations import Observations, seen_cells
-from revpref.io.cells import counted
-from revpref.io.tables import Decimal
 from revpref.support.arrays import Array, Seed
-from revpref.support.errors import InputError
+from revpref.support.errors import InputError, counted
 from revpref.support.files import PathLike
 from revpref.support.options import Real, about, check
+from revpref.tables.table import Decimal
 from revpref.traffic import network_files
 from revpref.traffic.agent import Gap, RoutingAgent, Weight, traffic_of
 from revpref.traffic.counts import Source, read_counts

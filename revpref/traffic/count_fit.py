@@ -14,7 +14,7 @@ from scipy import linalg
 from revpref.core.observations import Observations, seen_cells
 from revpref.numerics.least_squares import Damping, TrialStep
 from revpref.support.arrays import Array
-from revpref.support.progress import Status
+from revpref.support.display import Status
 from revpref.traffic.equilibrium import Solved
 from revpref.traffic.latencies import Beckmann
 from revpref.traffic.posterior import (

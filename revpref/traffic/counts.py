@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from revpref.core.observations import Observations
-from revpref.io.cells import counted, folded
-from revpref.io.tables import Decimal, Table, read_table
 from revpref.support import limits
 from revpref.support.arrays import Array
-from revpref.support.errors import InputError, suggest, warn
+from revpref.support.errors import InputError, counted, suggest, warn
 from revpref.support.files import PathLike
+from revpref.support.labels import folded
+from revpref.tables.table import Decimal, Table, read_table
 from revpref.traffic.network import Flows, network_of
 from revpref.traffic.network_files import HEAD, TAIL, has, node_pairs, numbers_or_blanks
 

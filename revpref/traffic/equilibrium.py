@@ -14,7 +14,7 @@ from scipy import sparse
 from scipy.optimize import brentq
 
 from revpref.numerics.convex import Convex
-from revpref.numerics.quadratic import minimize_quadratic
+from revpref.numerics.programs import minimize_quadratic
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, SolverError
 from revpref.traffic import paths as steps

@@ -20,11 +20,11 @@ from scipy.sparse.linalg import splu
 
 from revpref.core.observations import Observations
 from revpref.numerics.least_squares import Damping, TrialStep, bounded_step
-from revpref.numerics.linear import LinearProgram
+from revpref.numerics.programs import LinearProgram
 from revpref.support.arrays import Array
 from revpref.support.compiled import on_all_cores
+from revpref.support.display import Status
 from revpref.support.errors import SolverError
-from revpref.support.progress import Status
 from revpref.traffic.equilibrium import solve
 from revpref.traffic.latencies import Beckmann
 from revpref.traffic.network import Network

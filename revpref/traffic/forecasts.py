@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 
 from revpref.core.prices import price_box
-from revpref.io.tables import Decimal
 from revpref.support.arrays import Array, Seed
 from revpref.support.errors import InputError, warn
 from revpref.support.labels import per_good
 from revpref.support.options import Real, Whole, about, check
+from revpref.tables.table import Decimal
 from revpref.traffic.agent import RoutingAgent, traffic_of
 from revpref.traffic.counts import read_tolls
 from revpref.traffic.links import link_mask
+from revpref.traffic.maps import RoadMap, draw_maps
 from revpref.traffic.network import Flows, network_of
 from revpref.traffic.posterior import count_units
 from revpref.traffic.tolls import best_tolls
@@ -68,8 +69,6 @@ class Forecast:
         >>> city = rp.RoutingAgent([("a", "b", {"latency": 1})], {("a", "b"): 3})
         >>> rp.analysis.flows(city).plot().savefig("map.png")
         """
-        from revpref.traffic.maps import RoadMap, draw_maps
-
         flows, tolls, changes, counted = (self.links[name].to_numpy() for name in ("flow", "toll", "change", "counted"))
         roads = RoadMap(
             links=self.domain.links,

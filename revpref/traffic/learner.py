@@ -12,9 +12,9 @@ from revpref.core.learners.base import BuiltInLearner
 from revpref.core.observations import Observations
 from revpref.support import limits
 from revpref.support.arrays import Array, vector
+from revpref.support.display import Status
 from revpref.support.errors import InputError, LearningError, warn
 from revpref.support.options import Numbers, Real, about
-from revpref.support.progress import Status
 from revpref.traffic import priors as priors
 from revpref.traffic.agent import Behaviour, RoutingAgent
 from revpref.traffic.count_fit import LEAST_NOISE, SMALL_LINKS, TIME_SPREAD, CountFit, Counts

@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import shortest_path
 from scipy.spatial.distance import cdist
 
-from revpref.report.drawing import COLOURS, house_style, panels
+from revpref.pages.drawing import COLOURS, house_style, panels
 from revpref.support.arrays import Array
 
 _NAMED_NODES, _LABELLED_LINKS, _ARROWED_LINKS = 40, 12, 30

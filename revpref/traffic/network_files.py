@@ -10,11 +10,11 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from revpref.io.cells import counted, folded
-from revpref.io.tables import Decimal, Table, read_table
 from revpref.support.arrays import Array
-from revpref.support.errors import InputError, suggest, warn
+from revpref.support.errors import InputError, counted, suggest, warn
 from revpref.support.files import read_bytes
+from revpref.support.labels import folded
+from revpref.tables.table import Decimal, Table, read_table
 from revpref.traffic import tntp
 from revpref.traffic.agent import RoutingAgent, traffic_of
 from revpref.traffic.links import tells_direction

@@ -13,8 +13,7 @@ import numpy as np
 from scipy import linalg
 
 from revpref.support.arrays import Array, table
-from revpref.support.blas import one_blas_thread
-from revpref.support.compiled import on_all_cores
+from revpref.support.compiled import on_all_cores, one_blas_thread
 from revpref.support.errors import InputError
 from revpref.traffic.equilibrium import Solved, solve
 from revpref.traffic.latencies import Beckmann

@@ -4,8 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-from revpref.report.drawing import COLOURS, house_style, panels, png
-from revpref.report.page import Section, page
+from revpref.pages.drawing import COLOURS, house_style, panels, png
+from revpref.pages.page import Section, page
 from revpref.traffic.calibration import Calibration
 from revpref.traffic.forecasts import Forecast
 

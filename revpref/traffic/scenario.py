@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from revpref.core.agents.base import Noise
-from revpref.scenario.components import Context, instance_of
+from revpref.studies.components import Context, instance_of
 from revpref.support import limits
 from revpref.support.arrays import vector
 from revpref.support.errors import InputError, UnknownKey

@@ -9,7 +9,7 @@ from scipy.optimize import linprog
 
 import revpref as rp
 from revpref import analysis, testing
-from revpref.answers.model_free import Bounds
+from revpref.answers.bounds import Bounds
 from revpref.retail.system import LogitSurplus
 
 TWO_ROUNDS = rp.Observations(prices=[4, 6], choices=[6, 4], kind="buyer")

@@ -8,7 +8,7 @@ import pytest
 
 import revpref as rp
 from revpref import analysis
-from revpref.io.csv_text import frame_text
+from revpref.tables.cells import frame_text
 
 HEADER = "week,item,price,quantity\n"
 SALES = HEADER + "1,tea,2,10\n1,jam,4,30\n2,tea,3,8\n2,jam,4,24\n3,tea,2,15\n3,jam,5,5\n"

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import revpref as rp
 from revpref.cli import app
-from revpref.io.sales import Layout
+from revpref.tables.sales import Layout
 from tests.support import ROOT
 
 AGENT = """
@@ -115,7 +115,7 @@ def test_a_built_wheel_carries_the_scenarios_and_the_template(here):
     )
     subprocess.run([sys.executable, "-m", "zipfile", "-e", next(here.glob("*.whl")), here], check=True)
     subprocess.run([sys.executable, "-m", "revpref", "new", "pricing"], check=True)
-    assert (here / "revpref/scenario/shipped/pricing.yaml").read_text() == (here / "pricing.yaml").read_text()
+    assert (here / "revpref/studies/shipped/pricing.yaml").read_text() == (here / "pricing.yaml").read_text()
     assert (here / "revpref/report/page.html.jinja").exists()
 
 

@@ -37,13 +37,13 @@ def passes(prices, choices, efficiency=1.0):
 
 def test_garp_ccei_and_the_violating_rounds_follow_the_definition():
     for prices, choices in small_cases(600):
-        passes, ccei = garp.garp_and_ccei(prices, choices)
-        assert passes == passes(prices, choices)
+        verdict, ccei = garp.garp_and_ccei(prices, choices)
+        assert verdict == passes(prices, choices)
         assert passes(prices, choices, max(ccei - 1e-9, 0))
         assert ccei == 1 or not passes(prices, choices, ccei + 1e-9)
         rounds = garp.violating_rounds(prices, choices)
-        assert passes(prices[rounds], choices[rounds]) == garp == (len(rounds) == 0)
-        assert garp or garp.garp_and_ccei(prices[rounds], choices[rounds])[1] == ccei
+        assert passes(prices[rounds], choices[rounds]) == verdict == (len(rounds) == 0)
+        assert verdict or garp.garp_and_ccei(prices[rounds], choices[rounds])[1] == ccei
 
 
 def test_a_free_round_reveals_its_choice_at_every_efficiency():

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 import revpref as rp
-from revpref.numerics.linear import Infeasible, LinearProgram
-from revpref.numerics.quadratic import minimize_quadratic
+from revpref.numerics.programs import Infeasible, LinearProgram, minimize_quadratic
 
 
 def test_a_linear_program_is_resolved_under_new_costs():

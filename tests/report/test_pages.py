@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import revpref as rp
-from revpref.io.csv_text import guarded, unguarded
+from revpref.tables.cells import guarded, unguarded
 from tests.support import ROOT, SCENARIO
 
 MARKUP = "<script>document.title='ran'</script>$x_$"

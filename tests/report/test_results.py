@@ -10,8 +10,8 @@ import pytest
 from scipy import stats
 
 import revpref as rp
-from revpref.report.summary import summary_tables
-from revpref.report.verdicts import verdict
+from revpref.studies.report import verdict
+from revpref.studies.summary import summary_tables
 from tests.support import ROOT, SCENARIO
 
 NOISE, ROUNDS = "agents.shopper.noise", [10, 40, 160]

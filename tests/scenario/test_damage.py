@@ -45,9 +45,9 @@ ANY_DAMAGE = [
 
 
 def test_damaged_results_are_refused_and_a_rerun_repairs_them(write, monkeypatch):
-    monkeypatch.setattr("revpref.scenario.folder.write_study_report", lambda *arguments: None)
+    monkeypatch.setattr("revpref.studies.folder.write_study_report", lambda *arguments: None)
     rp.run(study := write("study.yaml", SCENARIO + "replications: 2"), "out")
-    monkeypatch.setattr("revpref.scenario.workers.simulate", None)  # The repair needs no run.
+    monkeypatch.setattr("revpref.studies.workers.simulate", None)  # The repair needs no run.
     for name, harm in ANY_DAMAGE:
         whole = Path("out", name).read_text()
         write(f"out/{name}", harm(whole))
@@ -63,8 +63,8 @@ def test_damage_shows_in_a_folder_of_the_first_release_too(name, harm, write, mo
     write(f"old/{name}", harm(Path("old", name).read_text()))
     with pytest.raises(rp.RevprefError, match="damaged"):
         rp.load("old")
-    monkeypatch.setattr("revpref.scenario.folder.write_study_report", lambda *arguments: None)
-    monkeypatch.setattr("revpref.scenario.study.__version__", manifest["identity"]["revpref"])
+    monkeypatch.setattr("revpref.studies.folder.write_study_report", lambda *arguments: None)
+    monkeypatch.setattr("revpref.studies.study.__version__", manifest["identity"]["revpref"])
     assert len(rp.run(write("study.yaml", manifest["scenario"]), "old").observations) == 12
 
 

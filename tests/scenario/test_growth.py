@@ -74,7 +74,7 @@ def contents(folder, names=("observations.csv", "scores.csv", "manifest.json")):
 @pytest.fixture
 def pageless(monkeypatch):
     """Drawing takes longer than all else here."""
-    monkeypatch.setattr("revpref.scenario.folder.write_study_report", lambda *arguments: None)
+    monkeypatch.setattr("revpref.studies.folder.write_study_report", lambda *arguments: None)
 
 
 @pytest.fixture
@@ -208,7 +208,7 @@ def test_workers_and_the_pictures_grow_too(write, revpref):
 def test_a_folder_of_the_first_release_is_kept_as_it_is(write, revpref, monkeypatch):
     before = contents(shutil.copytree(ROOT / "tests/format_1/results", "old"))
     manifest = json.loads(before[2])
-    monkeypatch.setattr("revpref.scenario.study.__version__", manifest["identity"]["revpref"])
+    monkeypatch.setattr("revpref.studies.study.__version__", manifest["identity"]["revpref"])
     assert "already" in revpref("run", write("study.yaml", manifest["scenario"]), "--out", "old").stdout
     result = revpref("run", write("study.yaml", manifest["scenario"] + "replications: 2"), "--out", "old")
     assert result.exit_code == 2 and "earlier revpref" in result.stderr

@@ -10,8 +10,8 @@ from pathlib import Path, PureWindowsPath
 import pytest
 
 import revpref as rp
-from revpref.scenario.jobs import job_for, portable
-from revpref.scenario.study import Study
+from revpref.studies.study import Study
+from revpref.studies.workers import job_for, portable
 
 STUDY = """\
 agents: {{a: {{type: buyer, goods: 1, value: {{type: log}}}}}}
@@ -34,7 +34,7 @@ READER = SELLER.format(top="", inside="", price="sum(float(open(name).read()) fo
 
 @pytest.fixture(autouse=True)
 def session(here, monkeypatch):
-    monkeypatch.setattr("revpref.scenario.folder.write_study_report", lambda *arguments: None)
+    monkeypatch.setattr("revpref.studies.folder.write_study_report", lambda *arguments: None)
     monkeypatch.setattr(sys, "dont_write_bytecode", False)
     monkeypatch.syspath_prepend(here)
     yield

@@ -41,12 +41,12 @@ def test_the_summary_and_report_set_play_beside_the_nash_prices(write, revpref):
 
 
 def test_a_world_grows_by_learners_but_changes_with_any_rival(write, monkeypatch):
-    monkeypatch.setattr("revpref.scenario.folder.write_study_report", lambda *arguments: None)
+    monkeypatch.setattr("revpref.studies.folder.write_study_report", lambda *arguments: None)
     rp.run(write("study.yaml", DUOPOLY), "out")
     with pytest.raises(rp.RevprefError, match='the rounds of "left"'):
         rp.run(write("study.yaml", DUOPOLY.replace("[tea], costs: 1", "[tea], costs: 2")), "out")
     fresh = rp.run(write("study.yaml", DUOPOLY + "learners: {paper: {type: fcf}}"))
-    monkeypatch.setattr("revpref.scenario.played.play_together", None)
+    monkeypatch.setattr("revpref.studies.played.play_together", None)
     assert rp.run("study.yaml", "out").scores.equals(fresh.scores)
 
 
@@ -54,7 +54,7 @@ def test_a_world_grows_by_learners_but_changes_with_any_rival(write, monkeypatch
     "agent", ["{type: drifting, of: base, rate: 0.01}", "{type: population, of: [base], members: 2}"]
 )
 def test_an_agent_made_of_others_is_not_played_again_and_changes_with_them(agent, write, monkeypatch):
-    monkeypatch.setattr("revpref.scenario.folder.write_study_report", lambda *arguments: None)
+    monkeypatch.setattr("revpref.studies.folder.write_study_report", lambda *arguments: None)
     text = f"""\
 agents:
   base: {{type: buyer, goods: 2, value: {{type: log}}, max_quantity: 9}}
@@ -67,7 +67,7 @@ score: {{after: 6, test_size: 10}}
     with pytest.raises(rp.RevprefError, match="has changed"):
         rp.run(write("study.yaml", text.replace("max_quantity: 9", "max_quantity: 8")), "out")
     fresh = rp.run(write("study.yaml", text + "learners: {paper: {type: fcf}}"))
-    monkeypatch.setattr("revpref.scenario.played.Played._play", None)
+    monkeypatch.setattr("revpref.studies.played.Played._play", None)
     assert rp.run("study.yaml", "out").scores.equals(fresh.scores)
 
 

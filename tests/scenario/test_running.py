@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import revpref as rp
-from revpref.io.folders import locked
+from revpref.storage.folders import locked
 from tests.support import ROOT, SCENARIO
 
 NOISY = SCENARIO.replace("max_quantity: 10", "max_quantity: 10\n    noise: 0.1") + "replications: 3\n"

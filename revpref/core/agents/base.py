@@ -15,12 +15,11 @@ from revpref.core.domains import Domain, labels_in, region_of
 from revpref.core.functions.base import Custom, Function, convex_form, labels_on, with_shape
 from revpref.core.observations import Observations, checked_names, unchecked
 from revpref.numerics.convex import Convex
-from revpref.numerics.polyhedra import BoxRegion, Polyhedron
-from revpref.numerics.regions import Region
+from revpref.numerics.regions import BoxRegion, Polyhedron, Region
 from revpref.support.arrays import Array, Seed, show
+from revpref.support.display import facts_table
 from revpref.support.errors import InputError, warn
 from revpref.support.labels import Goods, check_same_order, each_row, in_order, rows_of
-from revpref.support.notebook import facts_table
 from revpref.support.options import Real, about, check
 
 FEASIBLE = 1e-7

@@ -13,7 +13,7 @@ from revpref.core.observations import Observations
 from revpref.fitting import fit
 from revpref.numerics.convex import SIGNS, Convex
 from revpref.numerics.regions import Region
-from revpref.numerics.response import best_choices, refuse_unbounded
+from revpref.numerics.responses import best_choices, refuse_unbounded
 from revpref.support.arrays import Array, row_dots
 from revpref.support.options import Shape
 

@@ -17,8 +17,8 @@ from revpref.core.domains import Box, same_domain
 from revpref.core.observations import Observations
 from revpref.numerics.black_box import BlackBox
 from revpref.numerics.convex import Convex
-from revpref.numerics.polyhedra import BoxRegion
-from revpref.numerics.response import best_choices
+from revpref.numerics.regions import BoxRegion
+from revpref.numerics.responses import best_choices
 from revpref.support.arrays import Array, row_dots, show, vector
 from revpref.support.errors import InputError
 from revpref.traffic.network import Flows

@@ -9,7 +9,7 @@ from scipy.special import expit, softmax
 
 from revpref.core.functions.base import Function, OwnForm, convex_form, diagonals, outers, positive, sign_of
 from revpref.numerics.conjugate import ConjugateForm, Sum
-from revpref.numerics.planes import mixture_covariance
+from revpref.numerics.convex import mixture_covariance
 from revpref.support.arrays import Array, in_blocks, numbers, row_dots, table, vector
 from revpref.support.errors import InputError
 from revpref.support.options import Numbers, Shape

@@ -8,8 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from revpref.core.functions.base import Function, sign_of
-from revpref.numerics.convex import Convex
-from revpref.numerics.planes import MaxOfPlanes, Planes, SoftMaxOfPlanes, TangentPlanes
+from revpref.numerics.convex import Convex, MaxOfPlanes, Planes, SoftMaxOfPlanes, TangentPlanes
 from revpref.support import limits
 from revpref.support.arrays import numbers, row_dots, table, vector
 from revpref.support.errors import InputError

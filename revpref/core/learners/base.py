@@ -9,10 +9,10 @@ from revpref.core.agents.kinds import KINDS, slopes_of
 from revpref.core.domains import Domain, clipped, region_of
 from revpref.core.functions.base import Function
 from revpref.core.observations import Observations, domain_of
-from revpref.numerics.polyhedra import Polyhedron
+from revpref.numerics.regions import Polyhedron
 from revpref.support import limits
 from revpref.support.arrays import Array, levelled, row_dots, spread
-from revpref.support.blas import one_blas_thread
+from revpref.support.compiled import one_blas_thread
 from revpref.support.errors import InputError, LearningError, SolverError, warn
 from revpref.support.options import Configured, Shape
 

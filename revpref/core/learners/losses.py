@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize, sparse
 
-from revpref.numerics.polyhedra import BoxRegion, Polyhedron
-from revpref.numerics.quadratic import minimize_quadratic
+from revpref.numerics.programs import minimize_quadratic
+from revpref.numerics.regions import BoxRegion, Polyhedron
 from revpref.support.arrays import Array
 from revpref.support.errors import warn
 from revpref.support.limits import Limit

@@ -16,7 +16,7 @@ from revpref.core.learners.losses import minimize_with_cuts
 from revpref.core.observations import Observations
 from revpref.fitting import fit
 from revpref.fitting.front import check_solver
-from revpref.numerics.polyhedra import Polyhedron
+from revpref.numerics.regions import Polyhedron
 from revpref.support.arrays import Array, row_dots
 from revpref.support.errors import LearningError
 from revpref.support.options import Whole, about

@@ -24,8 +24,8 @@ from revpref.core.learners.base import (
 from revpref.core.learners.losses import GradientLoss, minimize_with_cuts
 from revpref.core.learners.training import without_copies
 from revpref.core.observations import Observations
-from revpref.numerics.polyhedra import Polyhedron
-from revpref.numerics.response import best_choices
+from revpref.numerics.regions import Polyhedron
+from revpref.numerics.responses import best_choices
 from revpref.support.arrays import ROUNDING, Array, in_blocks, levelled, row_dots
 from revpref.support.errors import SolverError, warn
 from revpref.support.options import Real, Shape, Whole, about

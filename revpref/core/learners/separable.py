@@ -23,7 +23,7 @@ from revpref.core.learners.base import (
 from revpref.core.learners.losses import GradientLoss
 from revpref.core.learners.training import least_bends, paired_units, without_copies
 from revpref.core.observations import Observations
-from revpref.numerics.polyhedra import BoxRegion, Polyhedron, SimplexRegion
+from revpref.numerics.regions import BoxRegion, Polyhedron, SimplexRegion
 from revpref.support.arrays import Array, in_blocks
 from revpref.support.errors import warn
 

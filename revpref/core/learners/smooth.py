@@ -31,7 +31,7 @@ from revpref.core.learners.training import (
     without_copies,
 )
 from revpref.core.observations import Observations
-from revpref.numerics.polyhedra import Polyhedron
+from revpref.numerics.regions import Polyhedron
 from revpref.support.arrays import Array, row_dots
 from revpref.support.options import Whole, about
 

@@ -21,7 +21,7 @@ from revpref.core.learners.surplus_model import ChoiceErrors, Frame, SurplusPara
 from revpref.core.learners.training import Schedule, Trained, paired_units, train, without_copies
 from revpref.core.observations import Observations
 from revpref.numerics.conjugate import Constraints
-from revpref.numerics.polyhedra import Polyhedron, SimplexRegion
+from revpref.numerics.regions import Polyhedron, SimplexRegion
 from revpref.support.arrays import row_dots
 from revpref.support.errors import SolverError
 from revpref.support.options import Whole, about

@@ -13,7 +13,7 @@ from revpref.core.observations import Observations, domain_of
 from revpref.core.prices import High, Low, Only, PriceBox, price_box
 from revpref.core.principals.base import Planner, Principal
 from revpref.core.principals.rounds import Design, Game
-from revpref.numerics.polyhedra import Polyhedron
+from revpref.numerics.regions import Polyhedron
 from revpref.support.arrays import Array, show
 from revpref.support.errors import InputError
 from revpref.support.labels import per_good, rows_of

@@ -13,7 +13,7 @@ from revpref.core.agents.base import Agent, agent_in_round, model_of
 from revpref.core.observations import Observations, by_round, part_of, seen_cells, unchecked
 from revpref.core.prices import PriceBox
 from revpref.core.principals.payoffs import Objective
-from revpref.numerics.polyhedra import BoxRegion, Polyhedron
+from revpref.numerics.regions import BoxRegion, Polyhedron
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, during
 from revpref.support.labels import Goods, per_good

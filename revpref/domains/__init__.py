@@ -1,1 +1,0 @@
-"""The public sets that agents choose from."""

@@ -1,1 +1,0 @@
-"""Every reader of users' files, and everything that is stored. A complaint names the file and the line."""

@@ -1,1 +1,0 @@
-"""What is seen of an agent, with its labels."""

@@ -1,0 +1,1 @@
+"""The parts of figures and of self-contained HTML pages."""

@@ -1,0 +1,1 @@
+"""What is stored: codecs, documents with digests, and output folders."""

@@ -1,0 +1,1 @@
+"""Scenario files: reading, running, storing and reporting them."""

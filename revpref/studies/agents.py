@@ -1,0 +1,276 @@
+"""Agents as scenario files describe them, including those made of others."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
+
+import numpy as np
+
+from revpref.consumers.agent import Budget, Consumer
+from revpref.core.agents.base import Agent, Noise, model_of
+from revpref.core.agents.derived import At, Drifting, Rate, Shift
+from revpref.core.agents.mixtures import Population, shares
+from revpref.core.agents.quasilinear import Buyer, ContractAgent, Outcomes, outcome_names
+from revpref.core.domains import Box, Domain, Simplex
+from revpref.studies.components import DOMAINS, FUNCTIONS, Context, built, instance_of, require, split_type
+from revpref.support import limits
+from revpref.support.arrays import vector
+from revpref.support.errors import InputError, suggest, warn
+from revpref.support.options import Numbers, Real, Shape, Whole, about, under, validated
+from revpref.traffic.agent import RoutingAgent
+from revpref.traffic.scenario import plan, routing
+
+Names = list[str] | Annotated[Whole, about("", ge=1, le=10**9)] | None
+Goods = Annotated[Names, about("The goods' names, or how many there are.")]
+DomainSpec = Annotated[dict[str, Any] | None, about("A box, polytope or simplex to choose from.")]
+MaxQuantity = Annotated[Numbers | None, about("The most of each good, from 0 up; shorthand for a box.")]
+_PER_GOOD = ("weights", "exponents", "requirements", "matrix", "linear", "subsistence", "probabilities")
+Member = str | dict[str, Any]
+
+
+def buyer(
+    context: Context,
+    value: Annotated[dict[str, Any], about("A concave function. Parameters left out are drawn from the seed.")],
+    goods: Goods = None,
+    max_quantity: MaxQuantity = None,
+    domain: DomainSpec = None,
+    noise: Noise = 0.0,
+) -> Agent:
+    """Maximises value less spending. With no max_quantity or domain, any nonnegative bundle is allowed."""
+    names = _names(goods, value)
+    region = _domain(context, domain, max_quantity, len(names)) or Box(np.zeros(len(names)), np.inf)
+    with under("value"):
+        function = _function(context, value, len(names), "concave")
+    return Buyer(function, region, goods=names, noise=noise)
+
+
+def consumer(
+    context: Context,
+    utility: Annotated[dict[str, Any], about("A concave function. Parameters left out are drawn from the seed.")],
+    goods: Goods = None,
+    budget: Budget = 1.0,
+    noise: Noise = 0.0,
+) -> Agent:
+    """Spends a budget on the bundle with the highest utility."""
+    names = _names(goods, utility)
+    with under("utility"):
+        function = _function(context, utility, len(names), "concave")
+    return Consumer(function, budget, goods=names, noise=noise)
+
+
+def contract(
+    context: Context,
+    cost: Annotated[dict[str, Any], about("A convex function. Parameters left out are drawn from the seed.")],
+    products: Annotated[Names, about("m names, or m. The agent picks the chances of the 2^m sets of them.")] = None,
+    goods: Goods = None,
+    max_quantity: MaxQuantity = None,
+    domain: DomainSpec = None,
+    noise: Noise = 0.0,
+    outcomes: Outcomes = "mean",
+) -> Agent:
+    """Maximises expected pay less cost. With no max_quantity or domain, it picks probabilities of outcomes."""
+    if products is not None and goods is not None:
+        raise InputError("give products or goods, not both", "goods")
+    if isinstance(products, int):
+        limits.PRODUCTS.check(products, "products")
+    names = _names(goods, cost) if products is None else outcome_names(_names(products, cost))
+    region = _domain(context, domain, max_quantity, len(names)) or Simplex(len(names))
+    with under("cost"):
+        function = _function(context, cost, len(names), "convex")
+    return ContractAgent(function, region, goods=names, noise=noise, outcomes=outcomes)
+
+
+def _names(goods: list[str] | int | None, function: dict[str, Any]) -> list[str]:
+    if goods is None:
+        sizes = [len(function[key]) for key in _PER_GOOD if isinstance(function.get(key), list)]
+        if not sizes:
+            raise InputError('the key "goods" is missing. Add their names, or how many there are.')
+        goods = sizes[0]
+    limits.GOODS.check(count := goods if isinstance(goods, int) else len(goods), "goods")
+    if not count:
+        raise InputError("name at least one", "goods")
+    return [str(k + 1) for k in range(goods)] if isinstance(goods, int) else goods
+
+
+def _domain(context: Context, given: dict[str, Any] | None, max_quantity: Any, goods: int) -> Domain | None:
+    if max_quantity is not None:
+        if given is not None:
+            raise InputError("give max_quantity or domain, not both", "domain")
+        if (upper := vector("max_quantity", max_quantity, goods, infinite=True)).min() < 0:
+            raise InputError("must be 0 or more", "max_quantity")
+        return Box(np.zeros(goods), upper)
+    if given is None:
+        return None
+    with under("domain"):
+        maker, options, custom = split_type(given, DOMAINS, context.inputs)
+        if maker is Simplex:
+            options = {"dimension": goods} | options
+        elif maker is Box:
+            options = validated(Box, {"lower": 0.0} | options)
+            options["lower"] = vector("lower", options["lower"], goods, infinite=True)
+        domain = require(built(maker, options, custom), Domain, "rp.Box, rp.Polytope or rp.Simplex")
+        if domain.dimension != goods:
+            raise InputError(f"has {domain.dimension} goods; give {goods}")
+    return domain
+
+
+def drawn_range(low: Annotated[Real, about("The least to draw.")], high: Annotated[Real, about("The most.")]) -> None:
+    """In place of a function's parameter: draw it uniformly, afresh in each replication."""
+
+
+def drawn(key: str, given: Any, size: Any, rng: np.random.Generator) -> Any:
+    with under(key):
+        ends = validated(drawn_range, given)
+        if ends["low"] > ends["high"]:
+            raise InputError("is below low. Swap them.", "high")
+    return rng.uniform(ends["low"], ends["high"], size)
+
+
+def with_draws(custom: Any, options: dict[str, Any], rng: np.random.Generator) -> dict[str, Any]:
+    """Draw those keys of a user's class that are given as ranges, if its constructor shows that it wants numbers."""
+    parameters, options = inspect.signature(custom).parameters, dict(options)
+    for key, given in options.items():
+        if isinstance(given, Mapping) and given.keys() == {"low", "high"}:
+            wanted = parameters.get(key)
+            default = np.asarray(wanted and wanted.default, object)
+            if wanted and wanted.annotation in (int, "int"):
+                options[key] = round(drawn(key, given, None, rng))
+            elif default.size and all(isinstance(entry, int | float) for entry in default.flat):
+                options[key] = drawn(key, given, default.shape or None, rng)
+            elif wanted and wanted.annotation in (float, "float", float | None, "float | None"):
+                options[key] = drawn(key, given, None, rng)
+            else:
+                warn(
+                    f"{key} is not drawn: {custom.__name__} receives the low and high as a dict. "
+                    "For a draw, annotate the parameter as float, or give it numbers as its default."
+                )
+    return options
+
+
+def piece_count(pieces: Annotated[Whole, about("How many pieces to draw, if slopes are left out.", ge=1)]) -> None:
+    """The extra key of the families made of planes."""
+
+
+def _function(context: Context, given: dict[str, Any], goods: int, shape: Shape) -> Any:
+    family, options, custom = split_type(given, FUNCTIONS, context.inputs)
+    if custom:
+        return instance_of(family, with_draws(family, options, context.rng))
+    planar = family in (FUNCTIONS["piecewise_linear"], FUNCTIONS["log_sum_exp"])
+    extra = validated(piece_count, {"pieces": options.pop("pieces")}) if planar and "pieces" in options else {}
+    for key, value in options.items():
+        if isinstance(value, Mapping):
+            size = (
+                (extra.get("pieces", 2 * goods + 3), goods) if key == "slopes" else goods if key in _PER_GOOD else None
+            )
+            limits.PIECES.check(extra.get("pieces", 0), "pieces")
+            options[key] = drawn(key, value, size, context.rng)
+        elif key in _PER_GOOD and isinstance(value, int | float):
+            options[key] = [value] * goods
+    checked = validated(family, options, partial=True, also=("pieces",) * planar)
+    return family.random(goods, seed=context.rng, shape=shape, **checked, **extra)
+
+
+@dataclass(frozen=True)
+class Company(Context):
+    """A context that also knows the other agents' descriptions."""
+
+    described: dict[str, Any]
+    stream: Callable[..., np.random.Generator]
+    inside: tuple[str, ...]
+    """The names of the agents that are being made, outermost first."""
+
+    def member(self, given: Member, *, afresh: bool = False) -> Agent:
+        """Make an agent as its own entry describes it, or ``afresh``, with new draws."""
+        if not isinstance(given, str):
+            return make_agent(given, self)
+        if given not in self.described:
+            raise InputError(f'there is no agent "{given}". {suggest(given, self.described)}')
+        if given in self.inside:
+            raise InputError(f'"{given}" would be made of itself.')
+        rng = self.rng if afresh else self.stream("agents", given)
+        return make_agent(self.described[given], replace(self, rng=rng, inside=(*self.inside, given)))
+
+
+def population(
+    context: Company,
+    of: Annotated[list[Member] | Member, about("The members: other agents' names, or their descriptions.")],
+    weights: Annotated[Numbers | None, about("How often each is drawn, in proportion; by default equally.")] = None,
+    members: Annotated[Whole, about("Make this many of each, with their ranges drawn afresh.", ge=1)] = 1,
+) -> Agent:
+    """Agents of one kind, of whom one is drawn afresh in each round."""
+    listed = of if isinstance(of, list) else [of]
+    limits.MEMBERS.check(len(listed) * members, "members")
+    agents = []
+    for place, given in enumerate(listed):
+        with under("of", *[place] * isinstance(of, list)):
+            agents += [context.member(given, afresh=members > 1) for _ in range(members)]
+    each = np.repeat(shares(weights, len(listed)), members) if listed else None
+    try:
+        return Population(agents, each)
+    except InputError as error:
+        raise InputError(error.message, "of") from None
+
+
+def drifting(
+    context: Company,
+    of: Annotated[Member, about("The buyer or contract agent as it starts: its name, or its description.")],
+    rate: Rate = 0.0,
+    shift: Shift = 0.0,
+    at: At = None,
+) -> Agent:
+    """An agent whose tastes drift steadily, shift once, or both."""
+    with under("of"):
+        agent = context.member(of)
+    return Drifting(agent, rate=rate, shift=shift, at=at)
+
+
+AGENTS: dict[str, Any] = {
+    "buyer": buyer,
+    "routing": routing,
+    "plan": plan,
+    "contract": contract,
+    "consumer": consumer,
+    "population": population,
+    "drifting": drifting,
+}
+
+
+def make_agent(given: Any, context: Company) -> Agent:
+    maker, options, custom = split_type(given, AGENTS, context.inputs)
+    if not custom:
+        return maker(context, **validated(maker, options))
+    options = with_draws(maker, options, context.rng)
+    if issubclass(maker, RoutingAgent) and "network" in options:
+        return _own_routing_agent(maker, options, context)
+    agent = require(instance_of(maker, options), Agent, "rp.Buyer, rp.Consumer, rp.ContractAgent or rp.RoutingAgent")
+    model = model_of(agent)
+    if not (model.goods and model.has_function) and model.own("respond") is None:
+        model.given_function()
+    return agent
+
+
+def _own_routing_agent(maker: type, options: dict[str, Any], context: Company) -> Agent:
+    own = {key: options.pop(key) for key in list(options) if key not in routing.__annotations__}
+    checked, parameters = validated(routing, options), inspect.signature(maker).parameters
+    # A subclass may have defaults of its own, so a key counts even where it gives the built-in one.
+    given = {key: checked[key] for key in ("behaviour", "gap", "noise") if key in checked}
+    takes_any = any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values())
+    taken = {key: value for key, value in given.items() if takes_any or key in parameters}
+    agent = routing(context, **checked, custom=(maker, own | taken))
+    if ignored := [key for key in given.keys() - taken.keys() if getattr(agent, key) != given[key]]:
+        raise InputError(f"{maker.__name__} sets this itself. Let its constructor take it, or remove it.", min(ignored))
+    return agent
+
+
+def made_of(name: str, described: dict[str, Any]) -> set[str]:
+    """Return the names of an agent and of all those that it is made of."""
+
+    def named(given: Any) -> set[str]:
+        if isinstance(given, list):
+            return set().union(*map(named, given))
+        if isinstance(given, str):
+            return {given} | named(described[given])
+        return named(given["of"]) if str(given["type"]).lower() in ("population", "drifting", "plan") else set()
+
+    return named(name)

@@ -1,0 +1,90 @@
+"""Making a component from its ``type`` and other keys."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from revpref import functions, learners, principals
+from revpref.core.domains import Box, Polytope, Simplex
+from revpref.studies.inputs import Inputs
+from revpref.support.errors import InputError, RevprefError, UnknownKey, explain, nearest, suggest
+from revpref.support.options import under, validated
+
+FUNCTIONS: dict[str, Any] = {
+    "quadratic": functions.Quadratic,
+    "log": functions.Log,
+    "power": functions.Power,
+    "ces": functions.CES,
+    "cobb_douglas": functions.CobbDouglas,
+    "leontief": functions.Leontief,
+    "piecewise_linear": functions.PiecewiseLinear,
+    "log_sum_exp": functions.LogSumExp,
+    "stone_geary": functions.StoneGeary,
+    "disappointment_aversion": functions.DisappointmentAversion,
+}
+DOMAINS: dict[str, Any] = {"box": Box, "polytope": Polytope, "simplex": Simplex}
+PRINCIPALS: dict[str, Any] = {
+    "random": principals.Random,
+    "fixed": principals.Fixed,
+    "probe": principals.Probe,
+    "optimizing": principals.Optimizing,
+    "informative": principals.Informative,
+    "bandit": principals.Bandit,
+    "two_level": principals.TwoLevel,
+    "explore_then_commit": principals.ExploreThenCommit,
+}
+LEARNERS: dict[str, Any] = {name.lower(): getattr(learners, name) for name in learners.__all__ if name != "Learner"}
+
+
+@dataclass(frozen=True)
+class Context:
+    inputs: Inputs
+    rng: np.random.Generator
+
+
+def split_type(given: Any, known: Mapping[str, Any], inputs: Inputs) -> tuple[Any, dict[str, Any], bool]:
+    """Return what ``type`` names, the other keys, and whether it is a user's class."""
+    if not isinstance(given, Mapping):
+        raise InputError(f"should be a set of keys, such as {{type: {next(iter(known))}}}, not {given!r:.40}")
+    if "type" not in given:
+        for key in given:
+            if nearest(key, ["type"]):
+                raise UnknownKey.among(["type"], key)
+        raise InputError(f'the key "type" is missing. {suggest("", known)}')
+    name, options = str(given["type"]), {key: value for key, value in given.items() if key != "type"}
+    with under("type"):
+        if ":" in name:
+            return inputs.custom_class(name), inputs.with_files_noted(options), True
+        if (plain := name.lower().replace("-", "_")) not in known:
+            raise InputError(f'unknown type "{name}". {suggest(name, known)} Your own is file.py:Class.')
+    return known[plain], options, False
+
+
+def instance_of(custom: Any, options: dict[str, Any], *arguments: Any) -> Any:
+    """Call a user's class with a scenario's keys."""
+    parameters = dict(list(inspect.signature(custom).parameters.items())[len(arguments) :])
+    takes_any = any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values())
+    if not takes_any and (unknown := [key for key in options if key not in parameters]):
+        raise UnknownKey.among(parameters, unknown[0])
+    try:
+        return custom(*arguments, **options)
+    except RevprefError:
+        raise
+    except Exception as error:
+        raise InputError(f"creating {custom.__name__} failed with {explain(error)}") from None
+
+
+def built(maker: Callable[..., Any], options: dict[str, Any], custom: bool, *wiring: str) -> Any:
+    """Make a component. ``wiring`` names the keys that the scenario itself reads, for suggestions."""
+    if custom:
+        return instance_of(maker, options)
+    return maker(**validated(maker, options, also=wiring))
+
+
+def require(component: Any, kind: type, duty: str) -> Any:
+    if not isinstance(component, kind):
+        raise InputError(f"{type(component).__name__} must subclass {duty}.", "type")
+    return component

@@ -1,0 +1,141 @@
+"""The manifest and tables in a study's folder, read only if they are whole."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyarrow import csv
+
+from revpref.storage.documents import DamagedError, fails_digest, file_digest, read_json, with_digest
+from revpref.support.errors import InputError
+from revpref.support.files import write_text
+from revpref.tables.cells import unguarded
+
+COLUMNS = {
+    "observations": ["replication", "principal", "round", "good", "price", "quantity"],
+    "scores": ["replication", "principal", "learner", "round", "metric", "value"],
+}
+_NUMBERS = {"replication": "int64", "round": "int64", "price": "float64", "quantity": "float64", "value": "float64"}
+_MANIFEST_KEYS = {
+    "title": str, "status": str, "runs": int, "vary": dict, "failures": list, "notes": dict, "identity": dict,
+    "versions": dict, "scenario": str,
+}  # fmt: skip
+_REPAIR = "Run the study again into the same folder to repair it."
+
+
+def _damaged(path: Path, cause: str) -> DamagedError:
+    return DamagedError(f"{path}: the file is damaged ({cause}). {_REPAIR}")
+
+
+def label(value: Any) -> Any:
+    """Return a value under ``vary`` as the tables show it."""
+    return value if type(value) in (int, float, str) else json.dumps(value)
+
+
+def write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
+    write_text(folder / "manifest.json", json.dumps(with_digest(manifest), indent=2) + "\n")
+
+
+def table_digests(folder: Path) -> dict[str, str]:
+    return {f"{name}.csv": file_digest(folder / f"{name}.csv") for name in COLUMNS}
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    try:
+        manifest = read_json(path := folder / "manifest.json")
+    except DamagedError as error:
+        raise DamagedError(f"{error} {_REPAIR}") from None
+    added = {"digest": str, "tables": dict} if manifest.keys() & {"digest", "tables"} else {}
+    if lacking := [key for key, kind in (_MANIFEST_KEYS | added).items() if not isinstance(manifest.get(key), kind)]:
+        raise _damaged(path, f'it lacks "{lacking[0]}"')
+    if fails_digest(manifest):
+        raise _damaged(path, "its contents do not match its digest")
+    if not all(isinstance(values, list) and values for values in manifest["vary"].values()):
+        raise _damaged(path, '"vary" lacks a list of values')
+    return manifest
+
+
+def check_tables(folder: Path, manifest: dict[str, Any]) -> None:
+    if manifest["status"] not in ("complete", "failed"):
+        raise InputError(f"{folder} holds an unfinished study. Run the same command again to resume it.")
+    for name in COLUMNS:
+        if not (path := folder / f"{name}.csv").is_file():
+            raise DamagedError(f"{path} is missing. {_REPAIR}")
+        if "tables" in manifest and manifest["tables"].get(path.name) != file_digest(path):
+            raise _damaged(path, "it was cut short or edited, and does not match the digest in manifest.json")
+    if "tables" not in manifest:
+        _check_without_digests(folder, manifest)
+
+
+def _check_without_digests(folder: Path, manifest: dict[str, Any]) -> None:
+    """A folder of the first release has only its layout to show that it is whole: every run, in order."""
+    vary, runs = manifest["vary"], manifest["runs"] - len(manifest["failures"])
+    for name in COLUMNS:
+        rows = read_rows(folder, name, vary, compact=True)
+        with (path := folder / f"{name}.csv").open("rb") as stream:
+            stream.seek(-1, 2)
+            if stream.read() != b"\n":
+                raise _damaged(path, "its last line is cut short")
+        numbers = _run_numbers(rows, vary, manifest["runs"])
+        if not _in_order(rows, numbers):
+            raise _damaged(path, "its rows are not in the order in which they were written")
+        found = len(np.unique(numbers))
+        # Whether a run has any scores depends on its learners and principals.
+        sure = name == "observations" or (len(rows) and not any(map(_may_change_what_is_scored, vary)))
+        if sure and found != runs:
+            raise _damaged(path, f"it holds {found:,} of {runs:,} runs")
+        if len(rows) and _ends_early(rows, numbers, manifest):
+            raise _damaged(path, "its last run is cut short")
+
+
+def _may_change_what_is_scored(key: str) -> bool:
+    parts = key.split(".")
+    return parts[0] in ("learners", "principals") and (len(parts) < 3 or parts[2] in ("type", "watches"))
+
+
+def _run_numbers(rows: pd.DataFrame, vary: dict[str, list[Any]], runs: int) -> Any:
+    combination = np.zeros(len(rows))
+    for key, values in vary.items():
+        shown = str if isinstance(rows[key].dtype, pd.CategoricalDtype) else float
+        places = {shown(label(value)): place for place, value in enumerate(values)}
+        combination = combination * len(values) + rows[key].map(places).to_numpy(float)
+    return combination * (runs // math.prod(map(len, vary.values()))) + rows["replication"].to_numpy() - 1
+
+
+def _in_order(rows: pd.DataFrame, numbers: Any) -> bool:
+    series = [numbers, *(rows[key] for key in ("principal", "learner", "good", "metric") if key in rows)]
+    steps = rows["round"].groupby(series, observed=True).diff()
+    return not (np.diff(numbers) < 0).any() and not (steps < 0).any()
+
+
+def _ends_early(rows: pd.DataFrame, numbers: Any, manifest: dict[str, Any]) -> bool:
+    """Say whether the last run stops short of where the replication before it ended."""
+    if "metric" in rows and (rows["metric"] == "gradient_rmse").sum() != (rows["metric"] == "draws").sum():
+        return True  # These open and close the scores that every twin has.
+    if "metric" in rows and manifest["notes"]:
+        return False  # A round may have gone unscored.
+    ends = rows[np.diff(numbers, append=np.inf) != 0].tail(2)
+    differs = ends.nunique() > 1
+    return not differs[list(manifest["vary"])].any() and differs.filter(["principal", "learner", "round", "good"]).any()
+
+
+def read_rows(folder: Path, name: str, vary: dict[str, list[Any]], *, compact: bool = False) -> pd.DataFrame:
+    """Read a table so that names such as NA or 007 stay text, and numbers keep every digit."""
+    path, names = folder / f"{name}.csv", [*vary, *COLUMNS[name]]
+    numeric = {key for key, values in vary.items() if all(type(value) in (int, float) for value in values)}
+    texts = [key for key in names if key not in _NUMBERS and key not in numeric]
+    types = dict.fromkeys(texts, pa.dictionary(pa.int32(), pa.string())) | _NUMBERS
+    try:
+        parsing, converting = csv.ParseOptions(newlines_in_values=True), csv.ConvertOptions(column_types=types)
+        frame = csv.read_csv(path, csv.ReadOptions(use_threads=False), parsing, converting).to_pandas()
+    except (OSError, ValueError) as error:
+        raise _damaged(path, str(error)) from None
+    if list(frame) != names:
+        raise _damaged(path, f"its columns should be {', '.join(names)}")
+    for key in texts:
+        frame[key] = frame[key].cat.rename_categories(unguarded)
+    return frame if compact else frame.astype(dict.fromkeys(texts, str))

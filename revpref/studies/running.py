@@ -1,0 +1,135 @@
+"""Running a study into a folder, computing only what the folder lacks."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated, Any
+
+from revpref.storage.folders import locked
+from revpref.studies.folder import Folder, clear, refuse_to_replace_inputs, versions, write_report
+from revpref.studies.parts import PartStore
+from revpref.studies.results import Results, read_results
+from revpref.studies.study import Study
+from revpref.studies.workers import outcomes
+from revpref.support.display import Status
+from revpref.support.errors import RevprefError, warn
+from revpref.support.files import PathLike
+from revpref.support.options import Whole, about, check
+
+Workers = Annotated[Whole, about("Local processes to run on.", ge=1, le=1024)]
+
+
+def execute(
+    study: Study,
+    out: Path,
+    workers: Workers,
+    scheduler: str | None,
+    overwrite: bool,
+    advance: Callable[[int], None],
+    *,
+    starting: Callable[[Folder], None] = lambda folder: None,
+    report: bool = True,
+) -> dict[str, Any]:
+    """Compute the parts that ``out`` lacks and return the manifest. ``advance`` hears how many runs are done."""
+    refuse_to_replace_inputs(out, study)
+    with locked(out), closing(PartStore(out)) as store:
+        if overwrite:
+            clear(out, store)
+        folder = Folder(out, study, store)
+        _warn_of_doubtful_reuse(folder)
+        starting(folder)
+        if folder.complete and folder.earlier:
+            manifest = folder.earlier
+        else:
+            folder.begin()
+            waiting = folder.waiting()
+            done = study.runs - len(waiting)
+            with closing(outcomes(study, map(folder.task, waiting), min(workers, len(waiting)), scheduler)) as events:
+                for run, found in events:
+                    if found is None:
+                        advance(done := done + 1)
+                    else:
+                        folder.keep(run, found)
+            manifest = folder.join()
+        if report and (folder.complete or manifest["tables"]) and not (out / "report.html").exists():
+            write_report(out, manifest)
+    return manifest
+
+
+def _warn_of_doubtful_reuse(folder: Folder) -> None:
+    if (folder.complete or folder.finished) and (classes := folder.study.inputs.without_file):
+        warn(f"{min(classes)} has no file, so a change to it goes unnoticed. If it changed, use overwrite=True.")
+    if folder.finished and folder.earlier:
+        old = folder.earlier["versions"]
+        if changes := [
+            f"{name} {old.get(name)}, now {new}" for name, new in versions().items() if old.get(name) != new
+        ]:
+            warn(f"the stored results came from {'; '.join(changes)}. A fresh run may differ in its last digits.")
+
+
+def run(
+    scenario: PathLike,
+    out: PathLike | None = None,
+    workers: Workers = 1,
+    *,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+) -> Results:
+    """Run a scenario file.
+
+    Parameters
+    ----------
+    scenario : str or Path
+        The YAML file.
+    out : str or Path, optional
+        The folder that keeps the tables, plots and report. What it already holds is not computed again, so a study
+        that was cut off resumes, and one with more learners, principals, replications or ``vary`` values grows.
+        A folder with results that the scenario would no longer give is refused.
+    workers : int
+        How many local processes to run on. The tables are the same for any number.
+    scheduler : str, optional
+        The address of a Dask scheduler to run on instead.
+    overwrite : bool
+        Whether to discard all that ``out`` holds of an earlier study, and start afresh.
+
+    Returns
+    -------
+    Results
+        The observations and scores. Runs that failed are left out, with a warning.
+
+    Examples
+    --------
+    >>> _ = open("study.yaml", "w").write('''
+    ... agents: {shopper: {type: buyer, goods: [tea], value: {type: log, weights: [6]}}}
+    ... principals: {store: {type: fixed, prices: [1, 2, 3]}}
+    ... rounds: 3
+    ... ''')
+    >>> rp.run("study.yaml").observations["quantity"].round(3).tolist()
+    [5.0, 2.0, 1.0]
+    """
+    check(run, locals())
+    study = Study.open(scenario)
+    with tempfile.TemporaryDirectory(prefix="revpref-") as scratch, Status() as status:
+        folder = Path(scratch if out is None else out)
+        manifest = execute(
+            study,
+            folder,
+            workers,
+            scheduler,
+            overwrite,
+            lambda done: status(f"Run {done:,} of {study.runs:,}"),
+            report=out is not None,
+        )
+        if failures := manifest["failures"]:
+            if len(failures) == study.runs:
+                raise RevprefError(failures[0]["cause"])
+            warn(
+                f"{len(failures)} of {study.runs} runs failed; see manifest['failures']. The first: "
+                f"{failures[0]['cause']}"
+            )
+        for note in manifest["notes"]:
+            warn(note)
+        return read_results(folder)

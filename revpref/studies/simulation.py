@@ -1,0 +1,137 @@
+"""One run: play the rounds, learn at each checkpoint, and score. Only the parts that are missing are computed."""
+
+import threading
+import warnings
+from collections.abc import Generator, Iterator
+from typing import Any
+
+import numpy as np
+
+from revpref.core.agents.base import Agent, goods_of, model_of
+from revpref.core.observations import Observations, seen_cells
+from revpref.studies.parts import Failure, Part, PartName, Task
+from revpref.studies.played import Played, observation_rows, packed, unpacked
+from revpref.studies.setup import Setup, Stage, World
+from revpref.studies.study import Study
+from revpref.support.compiled import one_blas_thread
+from revpref.support.errors import InputError, Key, RevprefWarning, explain
+from revpref.tables.cells import csv_lines
+from revpref.traffic.network import Flows, network_of
+
+# Warning filters and BLAS limits belong to the process, and a Dask worker may have several threads.
+_ONE_RUN_AT_A_TIME = threading.Lock()
+_POINTS = 60
+
+
+class _Run:
+    def __init__(self, study: Study, task: Task, caught: list[warnings.WarningMessage]) -> None:
+        self.study, self.task, self.caught = study, task, caught
+        self.at: Key = ()
+        self.notes: list[str] = []
+
+    def move_to(self, at: Key) -> None:
+        """Keep the warnings so far as notes on the component that was at work, and go on to another."""
+        self.notes += [f"{'.'.join(map(str, self.at))}{': ' * bool(self.at)}{one.message}" for one in self.caught]
+        self.caught.clear()
+        self.at = at
+
+    def taken_notes(self) -> list[str]:
+        self.move_to(self.at)
+        notes, self.notes = list(dict.fromkeys(self.notes)), []
+        return notes
+
+    def parts(self) -> Iterator[Part]:
+        setup = self.study.setup(self.task.run)
+        on_building = self.taken_notes()
+        for world in setup.worlds:
+            for part in self._world(setup, world):
+                part.notes[:0] = on_building
+                yield part
+
+    def _world(self, setup: Setup, world: World) -> Iterator[Part]:
+        names = {stage.name: [name for name in self.task.parts if name.principal == stage.name] for stage in world}
+        if not any(name.key in self.task.missing for own in names.values() for name in own):
+            return
+        blank, stored = model_of(world[0].agent).blank(), self.task.seen
+        if stored.keys() >= names.keys():
+            played = Played(setup, world, self.move_to, [unpacked(stored[name], blank) for name in names])
+        else:
+            played = Played(setup, world, self.move_to)
+            parts = [self._rounds(played, stage, names[stage.name][0]) for stage in world]
+            for stage, part in zip(world, parts):
+                part.seen = packed(played.histories[stage.name]) if played.can_be_restored else None
+            yield from parts
+        for stage in world:
+            if scorings := [name for name in names[stage.name][1:] if name.key in self.task.missing]:
+                yield from self._scorings(played, stage, scorings)
+
+    def _rounds(self, played: Played, stage: Stage, name: PartName) -> Part:
+        start, seen = [name.placeholder, stage.name], played.histories[stage.name]
+        drawn = played.setup.replication == 1 and isinstance(played.agent.domain, Flows)
+        return Part(
+            key=name.key,
+            observations=csv_lines(start, observation_rows(stage, seen)),
+            scores=csv_lines([*start, stage.adviser], played.payoffs(stage)),
+            sketch=sketch(stage.name, played.agent, {}, seen) if drawn else None,
+            notes=self.taken_notes(),
+        )
+
+    def _scorings(self, played: Played, stage: Stage, names: list[PartName]) -> Iterator[Part]:
+        views, on_test_draws = played.views(stage), self.taken_notes()
+        # Any run may become the first as a study grows, so each setting's first replication is drawn.
+        drawn = played.setup.replication == 1 and not isinstance(played.agent.domain, Flows)
+        for name in names:
+            learner = str(name.learner)
+            rows, twin, (known, test_set) = played.scores(stage, learner, views)
+            shown = played.histories[stage.name] if stage.own is None else known
+            yield Part(
+                key=name.key,
+                scores=csv_lines([name.placeholder, stage.name, learner], rows),
+                sketch=sketch(stage.name, test_set.agent, {learner: twin}, shown) if drawn else None,
+                notes=on_test_draws + self.taken_notes(),
+            )
+
+
+def simulate(study: Study, task: Task) -> Generator[Part | Failure, None, None]:
+    """Yield each missing part as it is finished, and stop at the first failure."""
+    with (
+        _ONE_RUN_AT_A_TIME,
+        one_blas_thread(),
+        warnings.catch_warnings(record=True) as caught,
+        study.inputs.importable(),
+    ):
+        warnings.simplefilter("always", RevprefWarning)
+        run = _Run(study, task, caught)
+        try:
+            yield from run.parts()
+        except (Exception, SystemExit) as error:
+            key = run.at or getattr(error, "key", ())
+            where = f"{study.place(key, task.run)}: {'.'.join(map(str, run.at))}{': ' * bool(run.at)}"
+            yield Failure(where + explain(error), bad_input=isinstance(error, InputError))
+
+
+def sketch(principal: str, agent: Agent, twins: dict[str, Agent], seen: Observations) -> dict[str, Any] | None:
+    if isinstance(agent.domain, Flows):
+        flows, untolled = agent.respond([seen.prices[-1], 0 * seen.prices[-1]])
+        return {
+            "picture": "network",
+            "principal": principal,
+            "links": [[str(tail), str(head)] for tail, head in agent.domain.links],
+            "positions": {str(node): list(place) for node, place in network_of(agent.domain).places.items()},
+            "flows": flows.tolist(),
+            "changes": (flows - untolled).tolist(),
+            "counted": seen_cells(seen).any(axis=0).tolist(),
+            "tolls": seen.prices[-1].tolist(),
+        }
+    if agent.domain.dimension > 2 or not twins:
+        return None
+    panels = []
+    for good, name in enumerate(goods_of(agent)):
+        prices = np.tile(np.median(seen.prices, axis=0), (_POINTS, 1))
+        low, high = np.quantile(seen.prices[:, good], [0.01, 0.99])
+        prices[:, good] = np.linspace(low, high, _POINTS)
+        shown = {"good": name, "prices": prices[:, good].tolist(), "truth": agent.respond(prices)[:, good].tolist()}
+        panels.append(
+            shown | {"twins": {learner: twin.respond(prices)[:, good].tolist() for learner, twin in twins.items()}}
+        )
+    return {"picture": "truth_and_twins", "principal": principal, "panels": panels}

@@ -1,0 +1,1 @@
+"""Reading users' tables. A complaint names the file and line."""

@@ -1,0 +1,274 @@
+"""Prices and quantities by round, in wide or long layout, split by consumer or store."""
+
+import fnmatch
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from revpref.core.covariates import Covariates, is_text
+from revpref.support import limits
+from revpref.support.arrays import Array
+from revpref.support.errors import InputError, counted, listed, warn
+from revpref.support.files import PathLike
+from revpref.support.labels import folded
+from revpref.tables.calendar import Rounds, clock, read_rounds
+from revpref.tables.extras import Extra, note_blanks, read_extra
+from revpref.tables.lines import TOTAL, Lines, is_named_total, note_total_rounds, total_good
+from revpref.tables.sales import Group, Layout, Sales, Source, Stack, is_sound_stack, usable_rounds
+from revpref.tables.table import Numbers, Table, read_table
+
+_BLANK = -np.finfo(float).max
+"""Stands for an empty cell, until it is known whether the good was on sale."""
+
+
+def _matching(names: list[str], pattern: str) -> dict[str, tuple[str, int]]:
+    """Map each good's folded name to its name and column. The good is what the wildcards match."""
+    fixed = [k for k, letter in enumerate(pattern) if letter in "*?[]"]
+    before, after = (fixed[0], len(pattern) - fixed[-1] - 1) if fixed else (0, 0)
+    found = {}
+    for column, name in enumerate(names):
+        if fnmatch.fnmatchcase(folded(name), folded(pattern)):
+            good = name[before : len(name) - after] if fixed else "good"
+            found[folded(good)] = good, column
+    return found
+
+
+def read_market(
+    source: PathLike | pd.DataFrame, layout: Layout, covariates: Sequence[str] = (), costs: str | None = None
+) -> Sales:
+    patterns = [
+        layout.prices or ("price" if layout.good else "p_*"),
+        layout.quantities or ("quantity" if layout.good else "q_*"),
+    ]
+    table = read_table(source, lambda names: all(_matching(names, pattern) for pattern in patterns), layout.encoding)
+    if not len(table):
+        raise table.complaint("there are no rows.")
+    goods, columns = (
+        ((), [table.require(name) for name in patterns]) if layout.good else _wide_columns(table, *patterns)
+    )
+    by, good, deflator = (table.require(name) if name else None for name in (layout.by, layout.good, layout.deflator))
+    numbers = _numbers(table, columns, deflator, layout)
+    problems, (prices, quantities) = numbers.problems, np.split(numbers.values[:, : len(columns)], 2, axis=1)
+    owners, names = (np.zeros(len(table), int), np.array([""], object)) if by is None else _owners(table, by)
+    rounds = read_rounds(table, layout.round, good is not None or layout.sum_lines, owners, problems)
+    items = None if good is None else _goods(table, good, problems)
+    order, ends = np.lexsort((rounds.times, owners)), np.cumsum(np.bincount(owners))
+    decimal = layout.decimal or ("," if numbers.mark == "," else None)
+    extras = [read_extra(table, name, goods, decimal, problems, text=None) for name in covariates]
+    for place, extra in enumerate(extras):
+        offered = (prices != 0) | (quantities != 0)
+        note_blanks(table, extra, offered if extra.per_good or items is not None else np.array(True), problems)
+        if items is not None:  # It is per good if it ever differs within a round.
+            lines = pd.DataFrame({"owner": owners, "round": rounds.labels, "value": extra.values[:, 0]})[
+                ~extra.blank[:, 0]
+            ]
+            extras[place] = replace(extra, per_good=bool(lines.drop_duplicates().duplicated(["owner", "round"]).any()))
+    cost = None if costs is None else read_extra(table, costs, goods, decimal, problems, text=False)
+    times = clock(rounds.times)
+    if deflator is not None:  # Groups may have indices with different bases, so each uses its own last one.
+        with np.errstate(all="ignore"):
+            prices = prices / numbers.values[:, -1:] * numbers.values[order[ends - 1], -1][owners, None]
+    if items is None:
+        note_total_rounds(table, quantities, owners, problems)
+        sound = np.delete(np.arange(len(table)), list(problems)) if problems else slice(None)
+        if (total := total_good(goods, prices[sound], quantities[sound])) is not None:
+            raise table.complaint(f"\"{goods[total]}\" adds up the other goods' quantities. Remove a total's columns.")
+    faults = {owners[row]: problems[row] for row in sorted(problems, reverse=True)}
+    labels, times = rounds.labels[order], times[order]
+    prices, quantities = prices.take(order, axis=0), quantities.take(order, axis=0)
+    from_lines, longest = items is not None or layout.sum_lines, np.diff(ends, prepend=0).max()
+    if not rounds.shared and not from_lines:  # The groups are taken to end together.
+        times = np.arange(1.0, len(order) + 1) - ends[owners[order]] + longest
+
+    def completed(group: Group, rows: Array) -> Group:
+        if not from_lines:
+            return _with_extras(group, partial(_cells, rows, len(goods)), extras, cost)
+        group = _from_lines(group, table, rows, items, layout.sum_lines, extras, cost)
+        return group if rounds.shared else replace(group, times=np.arange(1.0 - len(group.rounds), 1.0) + longest)
+
+    groups: Sequence[Group] = Stack(names, np.r_[0, ends], labels, goods, prices, quantities, times, faults)
+    if from_lines or extras or cost:
+        groups = [own if own.problem else completed(own, rows) for own, rows in zip(groups, np.split(order, ends[:-1]))]
+    limits.GROUP_ROUNDS.check(max(usable_rounds(groups), default=0))
+    used = [column for extra in [*extras, cost] if extra for column in extra.columns]
+    left_out = table.left_out([*columns, *used, by, good, deflator, rounds.column, rounds.year_column])
+    reading = account(table, layout, groups, rounds, numbers, left_out, items is not None or not prices.all(), extras)
+    when = None if rounds.column is None else table.names[rounds.column]
+    origin = Source(by=layout.by, good=layout.good, round=when, prices=layout.prices, cost=costs)
+    return Sales(groups, reading, rounds.doubt and f"{table.source}: {rounds.doubt}", origin)
+
+
+def _numbers(table: Table, columns: list[int], deflator: int | None, layout: Layout) -> Numbers:
+    """Read prices, then quantities, then any deflator. A blank is 0 where it can only mean "not on sale"."""
+    count, columns = len(columns) // 2, columns + ([] if deflator is None else [deflator])
+    found = table.parse(columns, layout.decimal, _BLANK)
+    values, prices, quantities = found.values, found.values[:, :count], found.values[:, count : 2 * count]
+    if (blank := values == _BLANK).any():
+        unsold = blank[:, :count] & ((quantities == 0) | (quantities == _BLANK))
+        # A wide row with no number at all is a note, or a round that is still to come.
+        unsold &= bool(layout.good) | ~blank[:, : 2 * count].all(axis=1, keepdims=True)
+        prices[unsold], quantities[unsold] = 0.0, 0.0
+    wrong = values < 0
+    wrong[:, 2 * count :] |= values[:, 2 * count :] == 0
+    if layout.sum_lines:
+        wrong[:, count : 2 * count] = quantities == _BLANK
+    for row, k in np.argwhere(wrong) if wrong.any() else ():
+        fault = f"is {values[row, k]:g}; it must be {'0 or more' if k < 2 * count else 'positive'}."
+        if values[row, k] == _BLANK:
+            fault = "is empty. Correct it, or remove the row."
+        elif count <= k < 2 * count:
+            fault += " To net returns against purchases, give --sum-lines."
+        found.problems.setdefault(row, f'{table.place(row)}: column "{table.names[columns[k]]}" {fault}')
+    values[values == _BLANK] = np.nan
+    if found.open_cell and table.separator != ",":  # Where a point groups thousands, commas do not separate fields.
+        warn(f"{table.source}: {found.describe()}")
+    return found
+
+
+def _owners(table: Table, column: int) -> tuple[Array, Array]:
+    owners, names = table.coded(column)
+    if "" in names:  # Such a row could belong to any group, so no group's result can be trusted.
+        row = np.argmax(names[owners] == "")
+        raise InputError(f'{table.place(row)}: column "{table.names[column]}" is empty. Fill it in.')
+    words = [name for name in names if not name.isdecimal()]
+    table.warn_of_lookalikes(words)
+    if total := next(filter(TOTAL.fullmatch, words), None):
+        warn(f'{table.source}: "{total}" counts as a group of its own. If it adds up the others, remove its rows.')
+    return owners, names
+
+
+def _goods(table: Table, column: int, problems: dict[Any, str]) -> Array:
+    """Return each row's good, spelt as it first is: letter case matters no more than in a header."""
+    codes, distinct = table.coded(column)
+    first: dict[str, str] = {}
+    goods = np.array([first.setdefault(folded(name), name) for name in distinct], object)[codes]
+    for row in np.flatnonzero(goods == ""):
+        problems.setdefault(row, f'{table.place(row)}: column "{table.names[column]}" is empty. Fill it in.')
+    return goods
+
+
+def _wide_columns(table: Table, price_pattern: str, quantity_pattern: str) -> tuple[tuple[str, ...], list[int]]:
+    prices, quantities = _matching(table.names, price_pattern), _matching(table.names, quantity_pattern)
+    for pattern, found, others in ((price_pattern, prices, quantities), (quantity_pattern, quantities, prices)):
+        if not found:
+            raise table.complaint(
+                f'no column matches "{pattern}" among {", ".join(table.names[:12])}. Give --prices and '
+                "--quantities, and for a file with a row per good also --good and --round."
+            )
+        for good, (name, column) in others.items():
+            table.find(table.names[column])
+            if good not in found:
+                raise table.complaint(
+                    f'column "{table.names[column]}" has no partner "{pattern.replace("*", name)}". Add or rename it.'
+                )
+    limits.GOODS.check(len(prices))
+    columns = [column for _, column in prices.values()] + [quantities[good][1] for good in prices]
+    if len(set(columns)) < len(columns):
+        raise table.complaint(f'"{price_pattern}" and "{quantity_pattern}" match the same column. Narrow them.')
+    return tuple(name for name, _ in prices.values()), columns
+
+
+def _from_lines(
+    group: Group, table: Table, rows: Array, items: Array | None, add_up: bool, extras: list[Extra], cost: Extra | None
+) -> Group:
+    """Turn a group's lines into a row per round. Without ``items``, each row holds a line for every good."""
+    if items is None:
+        each = len(group.goods)
+        every_good = np.tile(np.array(group.goods, object), len(rows))
+        lines = Lines.of(table, rows.repeat(each), group.rounds.repeat(each), every_good)
+    else:
+        lines = Lines.of(table, rows, group.rounds, items[rows])
+    try:
+        if not add_up:
+            lines.refuse_repeats()
+        prices, quantities = lines.sales(group.prices.ravel(), group.quantities.ravel())
+    except InputError as error:
+        return replace(group, problem=str(error))
+    if (total := total_good(lines.goods, prices, quantities)) is not None:
+        problem = f'{lines.place(total)}: "{lines.goods[total]}" adds up the other goods\' quantities.'
+        return replace(group, problem=f"{problem} Remove its rows, or every sale counts twice.")
+    lines.warn_of_gaps()
+    times = group.times[~pd.Index(group.rounds).duplicated()]
+
+    def laid_out(extra: Extra) -> Array:
+        shape = len(rows), 1 if items is not None else len(group.goods)
+        return lines.laid_out(*(np.broadcast_to(side[rows], shape).ravel() for side in (extra.values, ~extra.blank)))
+
+    return _with_extras(
+        Group(group.name, lines.rounds, lines.goods, prices, quantities, times=times), laid_out, extras, cost
+    )
+
+
+def _cells(rows: Array, goods: int, extra: Extra) -> Array:
+    values = extra.values[rows] if is_text(extra.values) else np.where(extra.blank[rows], np.nan, extra.values[rows])
+    return np.broadcast_to(values, (len(rows), goods))
+
+
+def _with_extras(group: Group, laid_out: Callable[[Extra], Array], extras: list[Extra], cost: Extra | None) -> Group:
+    """Add the covariates and the last costs, from tables by round and good in which NaN or "" is a blank."""
+    if not extras and cost is None:
+        return group
+    covariates = Covariates()
+    for extra in extras:
+        cells = laid_out(extra)
+        stated = np.argmax(cells != "" if is_text(cells) else ~np.isnan(cells), axis=1)
+        covariates[extra.name] = cells if extra.per_good else cells[np.arange(len(cells)), stated]
+    costs = None if cost is None else pd.DataFrame(laid_out(cost)).ffill().to_numpy()[-1]
+    return replace(group, covariates=covariates, costs=costs)
+
+
+def account(
+    table: Table,
+    layout: Layout,
+    groups: Sequence[Group],
+    rounds: Rounds,
+    numbers: Numbers,
+    left_out: list[str],
+    gaps: bool,
+    covariates: list[Extra],
+) -> list[str]:
+    """Say what was understood, so that a misreading shows before its results are believed."""
+    usable = groups if is_sound_stack(groups) else [group for group in groups if not group.problem]
+    assortments = [groups.goods] if is_sound_stack(groups) else dict.fromkeys(group.goods for group in usable)
+    goods = list(dict.fromkeys(good for names in assortments for good in names))
+    if total := next(filter(is_named_total, goods), None):
+        warn(f'{table.source}: "{total}" counts as a good. If it adds up other goods, remove it.')
+    if not usable:
+        return []
+    fewest, most = (extreme(usable_rounds(usable)) for extreme in (min, max))
+    span = counted(most, "round") if fewest == most else f"{fewest:,} to {most:,} rounds"
+    first, last = rounds.labels[[rounds.times.argmin(), len(table) - 1 - rounds.times[::-1].argmax()]]
+    whose = f' for each of {counted(len(usable), "group")} by "{layout.by}"' if layout.by else ""
+    what = f"{counted(len(goods), 'good')} ({listed(goods)})"
+    lines = [
+        f"Read {table.source}: {what} in {span}{whose}, from {first} to {last}.",
+        rounds.account + (f" But {rounds.doubt}" if rounds.doubt else ""),
+        numbers.describe(),
+    ]
+    if layout.sum_lines:
+        lines.append(f"{counted(len(table), 'line')} are added up by round and good, at the mean price paid.")
+    if covariates:
+        lines.append(f"Covariates: {'; '.join(extra.describe() for extra in covariates)}.")
+    if layout.deflator:
+        lines.append(f'Prices are deflated by "{layout.deflator}" to the money of the last round.')
+    if gaps and (absences := _absences(usable, layout.by)):
+        lines.append(
+            f"Not on sale: {'; '.join(absences[:5])}{f'; and {len(absences) - 5:,} more' * (len(absences) > 5)}."
+        )
+    if len(usable) < len(groups):
+        left_out = [*left_out, f"{counted(len(groups) - len(usable), 'group')} with bad data"]
+    return [*lines, f"Left out: {'; '.join(left_out) or 'nothing'}."]
+
+
+def _absences(groups: Sequence[Group], by: str | None) -> list[str]:
+    found = []
+    for group in groups:
+        absent = ~group.available
+        for good in np.flatnonzero(absent.any(axis=0)):
+            rounds, where = group.rounds[absent[:, good]], f" at {by} {group.name}" if by else ""
+            found.append(f"{group.goods[good]}{where} in {counted(len(rounds), 'round')} ({listed(rounds, 6)})")
+    return found

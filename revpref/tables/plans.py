@@ -1,0 +1,151 @@
+"""Tables about rounds to come: prices, costs or covariates, laid out by column or as the sales were."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from revpref.support.arrays import Array
+from revpref.support.errors import InputError, counted, listed, suggest
+from revpref.support.files import PathLike
+from revpref.support.labels import folded
+from revpref.tables.calendar import rankings
+from revpref.tables.extras import columns_per_good, note_blanks, read_extra
+from revpref.tables.sales import Source
+from revpref.tables.table import Decimal, Table, read_table
+
+
+@dataclass
+class Sheet:
+    """A table that is read once, and then asked for each twin's part."""
+
+    source: PathLike | pd.DataFrame
+    decimal: Decimal = None
+    encoding: str | None = None
+    goods: set[str] = field(default_factory=set)
+    """The folded names of all the twins' goods. One store may lack a good that the table names for another."""
+    reading: dict[str, None] = field(default_factory=dict)
+    """Sentences on how it was understood."""
+    _table: Table | None = None
+
+    def plan(self, goods: tuple[str, ...], origin: Source, names: tuple[str, ...] = ()) -> "Plan":
+        """Return the rows for one twin. ``names`` are the other headings that may be wanted."""
+        if self._table is None:
+            known = [origin.good or "good", "good", *names, *(f"{name}_{good}" for name in names for good in goods)]
+            known += [name for prefix in ("p", "cost") for own in price_spellings(goods, prefix) for name in own]
+            headings = set(map(folded, known))
+            self._table = read_table(
+                self.source, lambda found: any(folded(name) in headings for name in found), self.encoding
+            )
+        table = self._table
+        if origin.group and (by := table.find(origin.by or "group", "group")) is not None:
+            if not (own := table.labels(by) == origin.group).any():
+                raise table.complaint(f'no row has "{origin.group}" in the column "{table.names[by]}". Add its rows.')
+            table = replace(table, columns=[cells[own] for cells in table.columns], lines=table.lines[own])
+        return Plan(self, table, goods, origin)
+
+
+class Plan:
+    """One twin's cases. A long table has a row per case and good, and a wide one a row per case."""
+
+    def __init__(self, sheet: Sheet, table: Table, goods: tuple[str, ...], origin: Source) -> None:
+        self.sheet, self.table, self.goods, self.origin = sheet, table, goods, origin
+        item, when = table.find(origin.good or "good", "good"), table.find(origin.round or "round", "round")
+        self.rounds = None if when is None else table.labels(when)
+        self.lines: Array | None = None
+        """For a long table, the row of each case and good, or -1."""
+        if item is not None:
+            case = table.find("case") if when is None else when
+            self._lay_out(table.labels(item), np.zeros(len(table), str) if case is None else table.labels(case))
+
+    def _lay_out(self, items: Array, labels: Array) -> None:
+        cases, distinct = pd.factorize(labels)
+        found = rankings(np.asarray(distinct, object)) if self.rounds is not None else []
+        order = np.argsort(found[0].keys, kind="stable") if len(found) == 1 else np.arange(len(distinct))
+        places, lines = (
+            {folded(good): k for k, good in enumerate(self.goods)},
+            np.full((len(order), len(self.goods)), -1),
+        )
+        for row, (case, item) in enumerate(zip(cases, items)):
+            if (good := places.get(folded(item))) is None:
+                if folded(item) in self.sheet.goods:
+                    continue
+                raise InputError(f'{self.table.place(row)}: there is no good "{item}". {suggest(item, self.goods)}')
+            if lines[case, good] >= 0:
+                first = self.table.place(lines[case, good])
+                raise InputError(
+                    f'{self.table.place(row)}: "{item}" is also at {first}. Keep one, or label the rounds.'
+                )
+            lines[case, good] = row
+        self.lines, self.rounds = lines[order], None if self.rounds is None else np.asarray(distinct, object)[order]
+
+    def numbers(self, prefix: str, defaults: Array) -> Array:
+        """Return prices, or costs, by case and good. In a wide table, a good whose default is NaN needs a column."""
+        if self.lines is None:
+            rows, reading = prices_in(self.table, self.goods, self.sheet.decimal, prefix, defaults)
+        else:
+            names = {"p": (self.origin.prices or "price", "price"), "cost": (self.origin.cost or "cost", "cost")}
+            column = self.table.require(*names.get(prefix, (prefix,)))
+            rows = np.where(
+                self.lines < 0, defaults, self.table.strict_numbers([column], self.sheet.decimal)[self.lines, 0]
+            )
+            reading = (
+                f'Read {self.table.source}: "{self.table.names[column]}" in {counted(len(rows), "case")}, by good.'
+            )
+        self.sheet.reading[reading] = None
+        return rows
+
+    def covariate(self, name: str, usual: Array) -> Array | None:
+        """Return a covariate in the form of its ``usual`` row, by case, or None if the table lacks it."""
+        table, goods, problems = self.table, self.goods if self.lines is None and usual.ndim == 2 else (), {}  # type: ignore[var-annotated]
+        if table.find(name) is None and all(column is None for column in columns_per_good(table, name, goods)):
+            return None
+        extra = read_extra(table, name, goods, self.sheet.decimal, problems, text=usual.dtype.kind == "U")
+        note_blanks(table, extra, np.array(True), problems)
+        if problems:
+            raise InputError(problems[min(problems)])
+        headings = [table.names[column] for column in extra.columns if column is not None]
+        self.sheet.reading[f'The covariate "{name}" is read from {listed(headings)}.'] = None
+        if self.lines is None:
+            return extra.values[:, 0] if usual.ndim == 1 else np.broadcast_to(extra.values, (len(table), len(goods)))
+        cells = extra.values[self.lines, 0]
+        if usual.ndim == 2:
+            return np.where(self.lines < 0, usual, cells)
+        common = extra.values[self.lines.max(axis=1), 0]
+        if (differs := (cells != common[:, None]) & (self.lines >= 0)).any():
+            place = table.place(self.lines[differs][0])
+            raise InputError(f'{place}: "{name}" differs between goods, but was learned as one value for all of them.')
+        return common
+
+
+def price_spellings(goods: tuple[str, ...], prefix: str) -> list[tuple[str, ...]]:
+    word = "price" if prefix == "p" else prefix
+    return [(f"{prefix}_{good}", f"{good}_{prefix}", f"{word}_{good}", f"{good}_{word}", good) for good in goods]
+
+
+def read_prices(
+    source: PathLike | pd.DataFrame, goods: tuple[str, ...], decimal: Decimal = None, prefix: str = "p"
+) -> Array:
+    """Read a row of prices per round, from columns named p_<good>, <good>_p or <good>."""
+
+    def is_header(names: list[str]) -> bool:
+        present = set(map(folded, names))
+        return all(any(folded(name) in present for name in own) for own in price_spellings(goods, prefix))
+
+    return prices_in(read_table(source, is_header), goods, decimal, prefix, np.full(len(goods), np.nan))[0]
+
+
+def prices_in(
+    table: Table, goods: tuple[str, ...], decimal: Decimal, prefix: str, defaults: Array
+) -> tuple[Array, str]:
+    """Return the rows, and a sentence on how they were read. A good with a default other than NaN needs no column."""
+    spellings = price_spellings(goods, prefix)
+    given = [k for k, own in enumerate(spellings) if np.isnan(defaults[k]) or table.find(*own) is not None]
+    columns = [table.require(*spellings[k]) for k in given or [0]]
+    found = table.parse(columns, decimal)
+    if found.problems:
+        raise InputError(found.problems[min(found.problems)])
+    rows = np.tile(defaults, (len(table), 1))
+    rows[:, given] = found.values
+    read = f"Read {table.source}: {counted(len(table), 'row')} of {listed([table.names[k] for k in columns])}."
+    return rows, f"{read} {found.describe()} Also there: {'; '.join(table.left_out(columns)) or 'nothing'}."

@@ -1,0 +1,143 @@
+"""How a table of sales is laid out, and what is read from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, TypeGuard
+
+import numpy as np
+
+from revpref.core.covariates import Covariates
+from revpref.core.observations import Observations
+from revpref.support.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """The columns of the table that a twin was learned from, and its own group, rounds and last costs there."""
+
+    group: str = ""
+    by: str | None = None
+    good: str | None = None
+    round: str | None = None
+    prices: str | None = None
+    cost: str | None = None
+    costs: Any = None
+    rounds: Any = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    """Where a table keeps what. With ``good`` it is long, a row per round and good; otherwise wide."""
+
+    by: str | None = None
+    """The column that names the consumer or store."""
+    prices: str | None = None
+    """Wide: a pattern whose * is the good, "p_*" by default. Long: a column, "price" by default."""
+    quantities: str | None = None
+    """Likewise: "q_*", or "quantity"."""
+    good: str | None = None
+    round: str | None = None
+    """The column that labels and orders the rounds."""
+    deflator: str | None = None
+    """A price index. Prices are put in the money of the group's last round."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, needed only where the file leaves it open."""
+    encoding: str | None = None
+    """How a text file is encoded, if not in UTF-8."""
+    sum_lines: bool = False
+    """Whether lines of one good in one round are added up, net of returns, at the mean price paid."""
+
+
+@dataclass(frozen=True)
+class Group:
+    """One consumer's or store's rounds in time order, or the ``problem`` that makes them unusable."""
+
+    name: str
+    rounds: Array
+    goods: tuple[str, ...]
+    prices: Array
+    quantities: Array
+    problem: str | None = None
+    times: Array = field(default_factory=lambda: np.zeros(0))
+    """The rounds' numbers, on one calendar for all groups."""
+    covariates: Covariates = field(default_factory=Covariates)
+    costs: Array | None = None
+    """Each good's last stated unit cost, or NaN."""
+
+    @property
+    def available(self) -> Array:
+        """A good with neither a price nor a sale was not on sale."""
+        return (self.prices != 0) | (self.quantities != 0)
+
+    @property
+    def observations(self) -> Observations:
+        return Observations(
+            prices=self.prices,
+            choices=self.quantities,
+            kind="buyer",
+            goods=self.goods,
+            available=self.available,
+            covariates=self.covariates,
+        )
+
+
+@dataclass(frozen=True)
+class Stack(Sequence[Group]):
+    """Groups of the same goods, whose rows follow one another. Group g has the rows ``starts[g]:starts[g + 1]``.
+
+    The groups themselves are made on first use, since for a large panel that costs more than testing GARP.
+    """
+
+    names: Array
+    starts: Array
+    rounds: Array
+    goods: tuple[str, ...]
+    prices: Array
+    quantities: Array
+    times: Array
+    problems: dict[int, str]
+
+    @cached_property
+    def _groups(self) -> list[Group]:
+        parts = enumerate(zip(self.names, map(slice, self.starts[:-1].tolist(), self.starts[1:].tolist())))
+        return [
+            Group(
+                name,
+                self.rounds[own],
+                self.goods,
+                self.prices[own],
+                self.quantities[own],
+                self.problems.get(g),
+                self.times[own],
+            )
+            for g, (name, own) in parts
+        ]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, which: Any) -> Any:
+        return self._groups[which]
+
+
+def is_sound_stack(groups: Sequence[Group]) -> TypeGuard[Stack]:
+    return isinstance(groups, Stack) and not groups.problems
+
+
+def usable_rounds(groups: Sequence[Group]) -> list[int]:
+    """Count the rounds of each group that has no problem."""
+    if is_sound_stack(groups):
+        return list(np.diff(groups.starts).tolist())
+    return [len(group.rounds) for group in groups if not group.problem]
+
+
+@dataclass(frozen=True)
+class Sales:
+    """A table's groups, and the sentences that say how it was understood."""
+
+    groups: Sequence[Group]
+    reading: list[str]
+    order_doubt: str | None
+    """Why the rounds may not be in time order, for those to whom it matters."""
+    source: Source = field(default_factory=Source)
