@@ -18,13 +18,14 @@ from revpref.retail.system import LogitSurplus
 from revpref.retail.twin import DemandTwin, Estimate
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError
-from revpref.support.options import check
+from revpref.support.options import checked
 
 _STEP = 1e-4
 _MOVED = 0.01
 """Without an estimate, a price counts as having moved if its range is above this share of it."""
 
 
+@checked
 def elasticities(
     twin: Agent | Mapping[str, Agent],
     *,
@@ -64,7 +65,6 @@ def elasticities(
     >>> rp.analysis.elasticities(twin)[["good", "price_of", "elasticity", "identified"]].round(1).to_dict("records")
     [{'good': 'tea', 'price_of': 'tea', 'elasticity': -2.0, 'identified': True}]
     """
-    check(elasticities, locals())
     if isinstance(twin, Mapping):
         return for_each(elasticities, locals())
     outlook = Outlook(twin, observations)

@@ -19,12 +19,13 @@ from revpref.core.agents.base import Agent
 from revpref.core.observations import Observations
 from revpref.retail.twin import DemandTwin
 from revpref.support.errors import InputError, warn
-from revpref.support.options import check
+from revpref.support.options import checked
 
 _STRAY = 0.05
 """A prediction may leave its bounds by this share of mean sales without a warning."""
 
 
+@checked
 def predict(
     twin: Agent | Mapping[str, Agent],
     prices: Any,
@@ -71,7 +72,6 @@ def predict(
     >>> rp.analysis.predict(twin, {"jam": 3, "tea": 4})[["good", "quantity"]].round().to_dict("records")
     [{'good': 'tea', 'quantity': 2.0}, {'good': 'jam', 'quantity': 2.0}]
     """
-    check(predict, locals())
     if isinstance(twin, Mapping):
         return for_each(predict, locals())
     if isinstance(twin, Consumer):

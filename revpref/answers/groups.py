@@ -11,7 +11,7 @@ from revpref.core.observations import Observations
 from revpref.support.display import Status
 from revpref.support.errors import InputError, RevprefError, suggest, warn
 from revpref.support.files import PathLike
-from revpref.support.options import about, check
+from revpref.support.options import about, checked
 from revpref.tables.market import read_market
 from revpref.tables.sales import Group, Layout, Sales
 
@@ -40,6 +40,7 @@ def sales_of(
     return sales
 
 
+@checked
 def read(data: Data, *, covariates: Names = None, kind: KindName = None, **layout: Any) -> dict[str, Observations]:
     """Read a table of prices and quantities into each group's observations, in time order.
 
@@ -85,7 +86,6 @@ def read(data: Data, *, covariates: Names = None, kind: KindName = None, **layou
     >>> seen.goods, seen.available.tolist()
     (('tea', 'jam'), [[True, False], [True, True]])
     """
-    check(read, locals())
     groups = sales_of(data, layout, in_time=True, covariates=covariates).groups
     if problem := next((group.problem for group in groups if group.problem), None):
         raise InputError(problem)

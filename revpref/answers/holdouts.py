@@ -23,7 +23,7 @@ from revpref.retail.panel import with_calendar
 from revpref.support.arrays import Array
 from revpref.support.display import Status
 from revpref.support.errors import InputError, LearningError, RevprefError, warn
-from revpref.support.options import Real, Whole, about, check
+from revpref.support.options import Real, Whole, about, checked
 from revpref.tables.sales import Group, Sales
 
 Share = Annotated[Real, about("The share of rounds to hold out.", gt=0, lt=1)]
@@ -158,6 +158,7 @@ def _forecasts(
         yield group, np.arange(len(past), len(seen)), found
 
 
+@checked
 def holdout(
     data: Data,
     *,
@@ -213,7 +214,6 @@ def holdout(
     >>> errors.set_index("model").error.round(1)[["demand", "loglog"]].tolist()
     [0.0, 0.0]
     """
-    check(holdout, locals())
     if kind == "consumer":
         refuse_buyers_options(locals())
         return hold_out_consumers(sales_of(data, layout, in_time=True), layout.get("by"), pool, share)

@@ -23,7 +23,7 @@ from revpref.core.principals.payoffs import best_prices
 from revpref.retail.twin import DemandTwin
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, warn
-from revpref.support.options import Real, about, check
+from revpref.support.options import Real, about, checked
 
 _AT_LIMIT = 1e-9
 _LIMITS = ["not on sale", "fixed", "high", "low"]
@@ -38,6 +38,7 @@ class _NoCosts(float):
 NO_COSTS = _NoCosts()
 
 
+@checked
 def price(
     twin: Agent | Mapping[str, Agent],
     costs: Any = NO_COSTS,
@@ -106,7 +107,6 @@ def price(
     >>> rp.analysis.price(buyer, 1, observations=seen, max_change=0.25, endings=[0.99]).price.tolist()
     [4.99]
     """
-    check(price, locals())
     if isinstance(twin, Mapping):
         return for_each(price, locals())
     outlook = Outlook(twin, observations)

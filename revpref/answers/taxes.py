@@ -15,12 +15,13 @@ from revpref.core.agents.base import Agent
 from revpref.core.observations import Observations
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError
-from revpref.support.options import check
+from revpref.support.options import checked
 
 _NODES = 32
 _ASSUMED = "Buyers pay the whole tax, and sellers' lost margins are not part of the deadweight loss."
 
 
+@checked
 def tax(
     twin: Agent | Mapping[str, Agent],
     rates: Any,
@@ -68,7 +69,6 @@ def tax(
     >>> found[["quantity", "revenue", "surplus_change", "deadweight_loss"]].round(2).to_dict("records")
     [{'quantity': 4.0, 'revenue': 8.0, 'surplus_change': -10.0, 'deadweight_loss': 2.0}]
     """
-    check(tax, locals())
     if isinstance(twin, Mapping):
         return for_each(tax, locals())
     outlook = Outlook(twin, observations)

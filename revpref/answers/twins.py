@@ -18,10 +18,11 @@ from revpref.retail.learner import Demand, check_sales, learn_together
 from revpref.retail.twin import DemandTwin
 from revpref.support.display import Status
 from revpref.support.errors import InputError, RevprefError, warn
-from revpref.support.options import check
+from revpref.support.options import checked
 from revpref.tables.sales import Group, Sales
 
 
+@checked
 def learn(
     data: Data | Mapping[str, Observations],
     *,
@@ -74,7 +75,6 @@ def learn(
     >>> round(twins["2"].given({"deal": 1}).respond([2.5])[0])
     33
     """
-    check(learn, {"kind": kind})
     if kind == "consumer" or (kind is None and are_consumers(data)):
         refuse_buyers_options(locals())
         return learn_consumers(

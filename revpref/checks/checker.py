@@ -19,7 +19,7 @@ from revpref.core.observations import Observations
 from revpref.support.arrays import Array, show
 from revpref.support.errors import InputError
 from revpref.support.labels import per_good
-from revpref.support.options import Real, Whole, about, check
+from revpref.support.options import Real, Whole, about, checked
 
 _MOST_SHRINKS = 150
 _LEAST_TWIST = 0.005
@@ -84,6 +84,7 @@ def _twisted_loops(agent: Agent, lower: Array, upper: Array, rng: np.random.Gene
             yield centre + shares / np.abs(shares).max() @ axes
 
 
+@checked
 def check_agent(
     agent: Agent,
     *,
@@ -122,7 +123,6 @@ def check_agent(
     >>> rp.testing.check_agent(rp.Consumer(rp.functions.CobbDouglas([0.4, 0.6])), examples=3)
     """
     __tracebackhide__ = True
-    check(check_agent, locals())
     if not isinstance(agent, Agent):
         raise InputError(
             f"check_agent takes an instance of Buyer, Consumer, ContractAgent or RoutingAgent, not {agent!r:.60}"

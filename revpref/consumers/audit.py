@@ -17,7 +17,7 @@ from revpref.consumers.indices import BudgetPanel, random_choosers
 from revpref.fitting.cycle_mean import reordered_margins
 from revpref.support.arrays import Array, row_dots
 from revpref.support.errors import InputError, suggest, warn
-from revpref.support.options import Real, Whole, about, check
+from revpref.support.options import Real, Whole, about, checked
 from revpref.tables.sales import Group, Sales, Stack, is_sound_stack
 
 TimeLimit = Annotated[Real, about("Seconds for each exact index of each group.", gt=0)]
@@ -30,6 +30,7 @@ INDICES = ("warp", "sarp", "harp", "varian", "money_pump", "violations", "houtma
 COUNTS = ["warp_violations", "sarp_violations", "garp_violations"]
 
 
+@checked
 def garp(data: Data, *, indices: Any = (), time_limit: TimeLimit = 60.0, **layout: Any) -> pd.DataFrame:
     """Return just each group's GARP verdict and critical cost efficiency index, which is quicker than ``audit``.
 
@@ -53,7 +54,6 @@ def garp(data: Data, *, indices: Any = (), time_limit: TimeLimit = 60.0, **layou
     >>> rp.analysis.garp(sales).round(2).to_dict("records")
     [{'garp': False, 'ccei': 0.8}]
     """
-    check(garp, locals())
     sales, by, names = sales_of(data, layout), layout.get("by"), chosen_indices(indices)
     columns = ["garp", "ccei", *index_columns(names)]
     if bound_columns(names) or by in columns or not is_sound_stack(sales.groups):
@@ -65,6 +65,7 @@ def garp(data: Data, *, indices: Any = (), time_limit: TimeLimit = 60.0, **layou
     return table
 
 
+@checked
 def audit(
     data: Data,
     *,
@@ -116,7 +117,6 @@ def audit(
     >>> rp.analysis.audit(sales)[["slack", "worst_rounds", "garp"]].round(2).to_dict("records")
     [{'slack': 1.0, 'worst_rounds': '1; 2', 'garp': True}]
     """
-    check(audit, locals())
     return audit_of(sales_of(data, layout), layout.get("by"), houtman_maks, draws, seed, indices, time_limit, kind)
 
 

@@ -19,7 +19,7 @@ from revpref.numerics.convex import KINK_TOLERANCE, Convex
 from revpref.support.arrays import Array, row_dots, show, vector
 from revpref.support.errors import InputError, SolverError
 from revpref.support.labels import in_order, labels_of
-from revpref.support.options import Numbers, Real, Shape, about, check
+from revpref.support.options import Numbers, Real, Shape, about, checked
 
 _ALMOST_ZERO = 1e-100
 _MOST_TIES_IN_FULL = 10
@@ -128,13 +128,13 @@ class DisappointmentAversion(Function):
 
     _shapes = ("concave",)
 
+    @checked
     def __init__(
         self,
         probabilities: Annotated[Numbers, about("The probability of each state.")],
         risk_aversion: Annotated[Real, about("The coefficient of relative risk aversion.", gt=0)],
         disappointment: Annotated[Real, about("The extra weight on states that disappoint.", ge=0)] = 0.0,
     ) -> None:
-        check(DisappointmentAversion, locals())
         self.probabilities, self._labels = positive("probabilities", probabilities), labels_of(probabilities)
         if abs(self.probabilities.sum() - 1) > 1e-9:
             raise InputError(f"add up to {self.probabilities.sum():g}, and should add up to 1", "probabilities")

@@ -129,7 +129,7 @@ class Simplex(Domain):
     """
 
     def __init__(self, dimension: Annotated[Whole, about("The number of outcomes.", ge=2)]) -> None:
-        size_limits.GOODS.check(dimension := check(Simplex, locals())["dimension"])
+        size_limits.GOODS.check(dimension := check(Simplex, {"dimension": dimension})["dimension"])
         self._adopt(SimplexRegion(dimension))
 
     def __repr__(self) -> str:

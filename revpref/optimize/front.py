@@ -15,11 +15,12 @@ from revpref.optimize.oracle import GRADIENT_NOISE, WINDOW, Ending, Evaluation, 
 from revpref.support import limits
 from revpref.support.arrays import Array, Seed, numbers, vector
 from revpref.support.errors import InputError, suggest
-from revpref.support.options import Real, Whole, about, check
+from revpref.support.options import Real, Whole, about, checked
 
 _STEEPEST_FITTED = 1e100  # Larger gradients would overflow in the test of convexity.
 
 
+@checked
 def minimize(
     gradient: Callable[[Array], Any],
     x0: Any,
@@ -71,7 +72,6 @@ def minimize(
     >>> found.success, found.x.round(4).tolist()
     (True, [1.0, 2.0])
     """
-    check(minimize, locals())
     start = vector("x0", x0)
     limits.VARIABLES.check(len(start))
     if method == "smcf0" and value is None:

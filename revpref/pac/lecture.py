@@ -17,7 +17,7 @@ from revpref.pac.sizes import Draw, Trials, check_draw
 from revpref.support.arrays import Array, Seed
 from revpref.support.compiled import one_blas_thread
 from revpref.support.errors import InputError, LearningError
-from revpref.support.options import Whole, about, check
+from revpref.support.options import Whole, about, checked
 
 _REPLACEMENTS = 3
 
@@ -69,6 +69,7 @@ class Stability:
     excess_risk_bound: float | None
 
 
+@checked
 def stability(
     learner: Regularized,
     draw: Draw,
@@ -110,7 +111,6 @@ def stability(
     >>> bool(found.stability < found.stability_bound)
     True
     """
-    check(stability, locals())
     check_draw(draw)
     if not isinstance(learner, Regularized):
         raise InputError("the lecture's theorems are about the Regularized learner; no bound holds for others")

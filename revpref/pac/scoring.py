@@ -18,7 +18,7 @@ from revpref.numerics.regions import Polyhedron
 from revpref.support.arrays import Array, row_dots
 from revpref.support.errors import InputError
 from revpref.support.labels import check_same_order, rows_of
-from revpref.support.options import Real, about, check
+from revpref.support.options import Real, about, checked
 
 Epsilon = Annotated[Real, about("A gradient this far from the truth, or farther, is a miss.", gt=0)]
 Confidence = Annotated[Real, about("The probability that a bound holds.", gt=0, lt=1)]
@@ -186,6 +186,7 @@ def test_set_of(agent: Agent, test: Any) -> TestSet:
     return TestSet(agent, prices, model_of(agent).respond(prices))
 
 
+@checked
 def score(
     twin: Agent, agent: Agent, test_prices: Any, *, epsilon: Epsilon = 0.1, confidence: Confidence = 0.95
 ) -> Score:
@@ -214,7 +215,6 @@ def score(
     >>> round(found.gradient_rmse, 6), round(found.response_rmse, 6)
     (0.2, 0.2)
     """
-    check(score, locals())
     if not isinstance(agent, Agent):
         raise InputError(f"should be the true agent, not {agent!r:.60}", "agent")
     return test_set_of(agent, test_prices).score(twin, epsilon, confidence)
@@ -273,6 +273,7 @@ class Certificate:
     draws: int
 
 
+@checked
 def certify(
     twin: Agent, held_out: Observations, *, epsilon: Epsilon = 0.1, confidence: Confidence = 0.95
 ) -> Certificate:
@@ -304,7 +305,6 @@ def certify(
     >>> round(certificate.miss_rate_upper, 3)
     0.03
     """
-    check(certify, locals())
     if not isinstance(twin, Agent) or not isinstance(held_out, Observations):
         raise InputError("certify takes a twin, then held-out rp.Observations")
     held_out = for_goods(held_out, goods_of(twin))

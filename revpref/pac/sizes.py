@@ -17,7 +17,7 @@ from revpref.core.observations import Observations
 from revpref.pac.scoring import Confidence, Epsilon, TestSet, test_set_of
 from revpref.support.arrays import Seed
 from revpref.support.errors import InputError, LearningError
-from revpref.support.options import Real, Whole, about, check
+from revpref.support.options import Real, Whole, about, checked
 
 Draw = Callable[..., Observations]
 """Called as ``draw(rounds, seed=generator)``; returns that many independent rounds."""
@@ -57,6 +57,7 @@ def _size(theorem: str, delta: float, given: dict[str, float]) -> float:
     return 2 * k / rate * (math.log(2 * k / delta) + k**2 / rate * math.log(2 * k**2 / delta))
 
 
+@checked
 def sample_size(
     theorem: Annotated[Theorem, about("Which theorem.")],
     *,
@@ -90,7 +91,6 @@ def sample_size(
     >>> rp.pac.sample_size("piecewise_values", pieces=4, miss_rate=0.1)
     176
     """
-    check(sample_size, locals())
     if confidence is None and theorem.startswith("piecewise"):
         raise InputError("this theorem holds with a probability, not in expectation", "confidence")
     if set(given) != set(_GIVENS[theorem]):
@@ -143,6 +143,7 @@ class NeededSize:
     trials: int
 
 
+@checked
 def needed_size(
     learner: Learner,
     agent: Agent,
@@ -195,7 +196,6 @@ def needed_size(
     >>> 5 < needed.size < 50
     True
     """
-    check(needed_size, locals())
     check_draw(draw)
     rng = np.random.default_rng(seed)
     test_set = test_set_of(agent, draw(test_size, seed=rng))

@@ -98,7 +98,7 @@ class Results:
         >>> row["learner"], row["against"], bool(row["difference_upper"] < 0)
         ('separable', 'paper', True)
         """
-        check(_options, locals())
+        check(_options, {"confidence": confidence, "round": round})
         table = summarized(self.scores, list(self.manifest["vary"]), metrics, against, round, confidence)
         self._warn_of_caveats()
         return table

@@ -17,7 +17,7 @@ from revpref.studies.workers import outcomes
 from revpref.support.display import Status
 from revpref.support.errors import RevprefError, warn
 from revpref.support.files import PathLike
-from revpref.support.options import Whole, about, check
+from revpref.support.options import Whole, about, checked
 
 Workers = Annotated[Whole, about("Local processes to run on.", ge=1, le=1024)]
 
@@ -70,6 +70,7 @@ def _warn_of_doubtful_reuse(folder: Folder) -> None:
             warn(f"the stored results came from {'; '.join(changes)}. A fresh run may differ in its last digits.")
 
 
+@checked
 def run(
     scenario: PathLike,
     out: PathLike | None = None,
@@ -110,7 +111,6 @@ def run(
     >>> rp.run("study.yaml").observations["quantity"].round(3).tolist()
     [5.0, 2.0, 1.0]
     """
-    check(run, locals())
     study = Study.open(scenario)
     with tempfile.TemporaryDirectory(prefix="revpref-") as scratch, Status() as status:
         folder = Path(scratch if out is None else out)

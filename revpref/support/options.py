@@ -13,6 +13,9 @@ from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema
 
 from revpref.support.errors import InputError, UnknownKey
 
+Given = typing.ParamSpec("Given")
+Answer = typing.TypeVar("Answer")
+
 
 def about(description: str, **bounds: Any) -> Any:
     """Describe an option; ``bounds`` are pydantic's ``gt``, ``ge``, ``lt`` and ``le``."""
@@ -90,8 +93,24 @@ def _explained(error: pydantic.ValidationError, model: type[pydantic.BaseModel])
 
 
 def check(declarer: Callable[..., Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Validate the described arguments of a call, passed as ``locals()`` or ``vars(self)``."""
+    """Validate the described arguments of a call, which are ``given`` by name."""
     return validated(declarer, {key: given[key] for key in options_model(declarer).model_fields})
+
+
+def checked(function: Callable[Given, Answer]) -> Callable[Given, Answer]:
+    """Validate a function's described arguments on every call."""
+    signature = inspect.signature(function)
+
+    @functools.wraps(function)
+    def checking(*arguments: Given.args, **options: Given.kwargs) -> Answer:
+        try:
+            given = signature.bind(*arguments, **options).arguments
+        except TypeError:  # Python's own complaint names the function.
+            return function(*arguments, **options)
+        validated(function, {key: given[key] for key in options_model(function).model_fields if key in given})
+        return function(*arguments, **options)
+
+    return checking
 
 
 @contextmanager

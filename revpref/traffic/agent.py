@@ -20,7 +20,7 @@ from revpref.support.compiled import on_all_cores
 from revpref.support.errors import InputError, warn
 from revpref.support.files import PathLike
 from revpref.support.labels import per_good
-from revpref.support.options import Real, about, check
+from revpref.support.options import Real, about, check, checked
 from revpref.traffic import tntp
 from revpref.traffic.equilibrium import Solved, solve
 from revpref.traffic.latencies import Beckmann, UserLatencies
@@ -155,6 +155,7 @@ class RoutingAgent(Agent):
             traffic_of(self).set_counters(counted)
 
     @classmethod
+    @checked
     def from_tntp(
         cls, net: PathLike, trips: PathLike, *, toll_weight: Weight = 0.0, distance_weight: Weight = 0.0, **options: Any
     ) -> Self:
@@ -181,7 +182,6 @@ class RoutingAgent(Agent):
         >>> rp.RoutingAgent.from_tntp("net.tntp", "trips.tntp").equilibrium().flows
         array([3.])
         """
-        check(cls.from_tntp, locals())
         network, demand = tntp.read_network(net), tntp.read_trips(trips)
         with network.blamed("links"), demand.blamed("demand"):
             agent = cls(network.rows, demand.rows, zones=network.zones, **options)

@@ -12,7 +12,7 @@ from revpref.core.observations import Observations, seen_cells
 from revpref.support.arrays import Array, Seed
 from revpref.support.errors import InputError, counted
 from revpref.support.files import PathLike
-from revpref.support.options import Real, about, check
+from revpref.support.options import Real, about, checked
 from revpref.tables.table import Decimal
 from revpref.traffic import network_files
 from revpref.traffic.agent import Gap, RoutingAgent, Weight, traffic_of
@@ -58,6 +58,7 @@ class Calibration:
     reading: tuple[str, ...] = field(repr=False)
 
 
+@checked
 def read_network(
     network: PathLike,
     trips: PathLike,
@@ -99,7 +100,6 @@ def read_network(
     >>> rp.analysis.read_network("links.csv", "trips.csv").domain
     Flows(1 links, 1 origin-destination pairs)
     """
-    check(read_network, locals())
     weights = {"toll_weight": toll_weight, "distance_weight": distance_weight}
     return network_and_reading(Path(network), Path(trips), nodes, zones, weights, gap, encoding)[0]
 
@@ -139,6 +139,7 @@ def network_and_reading(
     )
 
 
+@checked
 def calibrate(
     plan: RoutingAgent,
     counts: Source | Observations,
@@ -180,7 +181,6 @@ def calibrate(
     >>> rp.analysis.calibrate(plan, counts).twin.respond([0, 0]).round(1)
     array([1.8, 1.2])
     """
-    check(calibrate, locals())
     learner = Latency(prior=plan, spread=spread, demand_spread=demand_spread, noise=noise)
     if plan is None:
         raise InputError("give the planner's model, such as rp.analysis.read_network returns", "plan")

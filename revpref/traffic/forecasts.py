@@ -11,7 +11,7 @@ from revpref.core.prices import price_box
 from revpref.support.arrays import Array, Seed
 from revpref.support.errors import InputError, warn
 from revpref.support.labels import per_good
-from revpref.support.options import Real, Whole, about, check
+from revpref.support.options import Real, Whole, about, checked
 from revpref.tables.table import Decimal
 from revpref.traffic.agent import RoutingAgent, traffic_of
 from revpref.traffic.counts import read_tolls
@@ -81,6 +81,7 @@ class Forecast:
         return draw_maps([roads])
 
 
+@checked
 def flows(
     twin: RoutingAgent,
     tolls: Any = 0.0,
@@ -117,7 +118,6 @@ def flows(
     >>> rp.analysis.flows(city, {"a->b": 1}).links["change"].round(6).tolist()
     [-0.5, 0.5]
     """
-    check(flows, locals())
     domain, note = _network(twin), ""
     if isinstance(tolls, Mapping) or (isinstance(tolls, pd.Series) and not pd.api.types.is_integer_dtype(tolls.index)):
         names = ["->".join(map(str, link)) if isinstance(link, tuple) else link for link, _ in tolls.items()]
@@ -129,6 +129,7 @@ def flows(
     return replace(_forecast(twin, tolls, confidence, draws, np.random.default_rng(seed)), note=note)
 
 
+@checked
 def tolls(
     twin: RoutingAgent,
     *,
@@ -165,7 +166,6 @@ def tolls(
     >>> rp.analysis.tolls(city, high=3, only=["a->b"]).links["toll"].round(3).tolist()
     [0.5, 0.0]
     """
-    check(tolls, locals())
     _network(twin)
     box, note = price_box(low, high, [only] if isinstance(only, str) else only, traffic_of(twin).goods), ""
     if isinstance(twin, LatencyTwin):
@@ -179,6 +179,7 @@ def tolls(
     return replace(_forecast(twin, chosen, confidence, draws, np.random.default_rng(seed)), note=note)
 
 
+@checked
 def counters(
     twin: RoutingAgent,
     *,
@@ -213,7 +214,6 @@ def counters(
     >>> rp.analysis.counters(twin, count=1)["link"][0][:4]
     'b->c'
     """
-    check(counters, locals())
     if not isinstance(twin, LatencyTwin):
         raise InputError("only a twin from Latency or calibrate knows what its counts leave open", "twin")
     evidence, uncounted = twin.evidence, ~twin.evidence.counted

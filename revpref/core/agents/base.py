@@ -446,7 +446,7 @@ class Model:
 
 
 def checked_noise(noise: Noise) -> float:
-    return check(checked_noise, locals())["noise"]
+    return check(checked_noise, {"noise": noise})["noise"]
 
 
 def with_noise(choices: Array, noise: float, region: Region, seed: Seed) -> Array:

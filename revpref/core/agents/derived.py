@@ -9,7 +9,7 @@ from revpref.core.domains import Box
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, during
 from revpref.support.labels import per_good
-from revpref.support.options import Numbers, Whole, about, check
+from revpref.support.options import Numbers, Whole, about, checked
 
 Rate = Annotated[Numbers, about("How much each good's marginal value, or marginal cost, rises in every round.")]
 Shift = Annotated[Numbers, about("How much it rises once, in the round given by at.")]
@@ -83,12 +83,14 @@ class Drifting(Tilted):
     array([1., 1., 2., 2.])
     """
 
+    @checked
     def __init__(self, agent: Agent, *, rate: Rate = 0.0, shift: Shift = 0.0, at: At = None) -> None:
         if not isinstance(agent, Agent) or agent.kind not in ("buyer", "contract"):
             raise InputError(
                 "should be a buyer or a contract agent. For others, define in_round in a subclass.", "agent"
             )
-        self.at, goods = check(Drifting, locals())["at"], model_of(agent).labels
+        self.at = None if at is None else int(at)
+        goods = model_of(agent).labels
         self.rate, self.shift = per_good("rate", rate, goods), per_good("shift", shift, goods)
         if self.shift.any() != (at is not None):
             raise InputError("give both shift and at, or neither", "shift" if at is None else "at")

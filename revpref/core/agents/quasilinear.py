@@ -159,7 +159,7 @@ class ContractAgent(Agent):
             domain = Simplex(len(goods) if goods else cost.dimension)  # type: ignore[union-attr]
         configure(self, cost, domain, goods, noise)
         if outcomes is not None:
-            self.outcomes = check(_options, locals())["outcomes"]
+            self.outcomes = check(_options, {"outcomes": outcomes})["outcomes"]
         if _is_sampled(self) and not isinstance(self._as_model().domain, Simplex):
             raise InputError("can be sampled only if the agent chooses probabilities, on a simplex", "outcomes")
 

@@ -12,7 +12,7 @@ from revpref.numerics.convex import KINK_TOLERANCE, Convex
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError
 from revpref.support.labels import labels_of
-from revpref.support.options import Numbers, Real, Shape, about, check
+from revpref.support.options import Numbers, Real, Shape, about, checked
 
 Scale = Annotated[Real, about("A factor on the whole function.", gt=0)]
 Degree = Annotated[Real, about("Returns to scale: doubling every good multiplies by 2 ** degree.", gt=0)]
@@ -71,6 +71,7 @@ class CES(Function):
 
     _shapes = ("concave", "convex")
 
+    @checked
     def __init__(
         self,
         weights: Weights,
@@ -78,7 +79,6 @@ class CES(Function):
         degree: Degree,
         scale: Scale = 1.0,
     ) -> None:
-        check(CES, locals())
         self.weights, self._labels = positive("weights", weights), labels_of(weights)
         self.rho, self.degree, self.scale = float(rho), float(degree), float(scale)
         if rho == 0:
@@ -147,12 +147,12 @@ class CobbDouglas(Function):
 
     _shapes = ("concave",)
 
+    @checked
     def __init__(
         self,
         exponents: Annotated[Numbers, about("A positive exponent per good, adding up to at most 1.")],
         scale: Scale = 1.0,
     ) -> None:
-        check(CobbDouglas, locals())
         self.exponents, self.scale, self._labels = positive("exponents", exponents), float(scale), labels_of(exponents)
         total = float(self.exponents.sum())
         if total > 1 + _SUM_ROUNDING:
@@ -203,13 +203,13 @@ class Leontief(Function):
 
     _shapes = ("concave",)
 
+    @checked
     def __init__(
         self,
         requirements: Annotated[Numbers, about("How much of each good one complete set takes.")],
         degree: Degree = 1.0,
         scale: Scale = 1.0,
     ) -> None:
-        check(Leontief, locals())
         if degree > 1:
             raise InputError("must be at most 1, or the function is not concave", "degree")
         self.requirements, self._labels = positive("requirements", requirements), labels_of(requirements)

@@ -17,7 +17,7 @@ from revpref.support import limits
 from revpref.support.arrays import Array, Seed, show, vector
 from revpref.support.errors import InputError
 from revpref.support.labels import Goods, each_row, numbered
-from revpref.support.options import Shape, Whole, about, check
+from revpref.support.options import Shape, Whole, about, checked
 
 
 def sign_of(shape: str) -> float:
@@ -92,6 +92,7 @@ class Function(ABC):
         return self._evaluate(self._form().convex_gradient, x)
 
     @classmethod
+    @checked
     def random(
         cls,
         dimension: Annotated[Whole, about("The number of goods.", ge=1)],
@@ -124,7 +125,6 @@ class Function(ABC):
         >>> value.dimension, value.shape, value.rho
         (3, 'concave', 0.5)
         """
-        check(cls.random, locals())
         limits.GOODS.check(dimension)
         shape = shape or cls._shapes[0]
         sign_of(shape)

@@ -13,7 +13,7 @@ from revpref.support import limits
 from revpref.support.arrays import numbers, row_dots, table, vector
 from revpref.support.errors import InputError
 from revpref.support.labels import labels_of
-from revpref.support.options import Numbers, Real, Shape, about, check
+from revpref.support.options import Numbers, Real, Shape, about, checked
 
 Slopes = Annotated[Numbers, about("A row of slopes per piece.")]
 Intercepts = Annotated[Numbers, about("Each piece's height at zero.")]
@@ -23,10 +23,10 @@ Curvature = Annotated[Real, about("Adds curvature * |x|^2 / 2, or takes it away 
 class _Planes(Function):
     _mix: type[Planes]
 
+    @checked
     def __init__(
         self, slopes: Slopes, intercepts: Intercepts = 0.0, curvature: Curvature = 0.0, *, shape: Shape = "convex"
     ) -> None:
-        check(_Planes, locals())
         sign = sign_of(shape)
         self.slopes, self._labels = table("slopes", slopes), labels_of(slopes) if np.ndim(slopes) == 2 else None
         if not len(self.slopes):

@@ -14,7 +14,7 @@ from revpref.core.principals.regret import Regret, regret_of
 from revpref.core.principals.rounds import GAME, Design, Game, Seat, play_together, probe
 from revpref.support.arrays import Array, Seed
 from revpref.support.errors import InputError
-from revpref.support.options import Configured, Whole, about, check
+from revpref.support.options import Configured, Whole, about, checked
 
 
 class Principal:
@@ -53,6 +53,7 @@ class Principal:
         """
         raise InputError(f"{type(self).__name__} does not define post(self, history, rng). Define it, or use interact.")
 
+    @checked
     def interact(
         self, agent: Agent, rounds: Annotated[Whole, about("The number of rounds.", ge=1)], *, seed: Seed = None
     ) -> Observations:
@@ -78,7 +79,6 @@ class Principal:
         >>> rp.principals.Random(low=1, high=3).interact(shopper, 20, seed=0)
         Observations(20 rounds of a buyer agent, 2 goods)
         """
-        check(Principal.interact, locals())
         return play(self, agent, rounds, seed)
 
     def regret(
