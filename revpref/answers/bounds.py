@@ -40,14 +40,16 @@ class Bounds:
 
         found = concave_fit(prices, seen.choices, self.available)
         # Treating a price as constant must not rule out a buyer who did answer to its last digits.
-        least, allowance = max(-found.margin, 0.0), 2 * float((high - low) * steady @ seen.choices.max(axis=0))
+        least = max(-found.margin, 0.0)
+        allowance = 2 * float((high - low) * steady @ seen.choices.max(axis=0))
         if slack is not None and not least * (1 - _TYPED_DIGITS) - allowance - 1e-9 * self.money <= slack < np.inf:
             raise InputError(
                 f"must be finite and at least {least:.6g}, the least that makes these data rational", "slack"
             )
         # A hair more than the least keeps rounding from emptying the feasible set.
         self.slack = (max(least, slack or 0.0) + allowance) / self.money * (1 + _LAST_DIGITS) + _LAST_DIGITS
-        self.p, self.x = (prices - self.origin) / self.price_unit, seen.choices * self.price_unit / self.money
+        self.p = (prices - self.origin) / self.price_unit
+        self.x = seen.choices * self.price_unit / self.money
         self.surpluses = (found.intercepts - row_dots(prices, seen.choices)) / self.money
         self._known: dict[bytes, Array] = {}
 
@@ -110,7 +112,8 @@ class Bounds:
             np.inf if np.any(np.isinf(after) & np.isfinite(before)) else 0.0,
             np.inf if np.any(np.isinf(before) & np.isfinite(after)) else 0.0,
         ]
-        least, most = np.r_[-np.inf, np.zeros(2 * len(step))], np.r_[np.inf, _most(before), _most(after)]
+        least = np.r_[-np.inf, np.zeros(2 * len(step))]
+        most = np.r_[np.inf, _most(before), _most(after)]
         lower, upper = np.multiply(_range(_program(rows, limits, least, most), np.eye(len(most))[0]), self.money)
         # A rise never gains and a cut never loses, which the program knows only to its tolerance.
         if np.all(after >= before):
@@ -125,7 +128,9 @@ def _shorten(ceilings: Array, bought: Array, p: Array, available: Array, slack: 
     ``bought`` has a row per good. The ``surpluses`` explain the data, so measured against them no arc is negative.
     """
     goods, count = bought.shape
-    own, through, waiting = np.full(count, -slack), np.empty(count), np.ones(count, np.bool_)
+    own = np.full(count, -slack)
+    through = np.empty(count)
+    waiting = np.ones(count, np.bool_)
     for k in range(goods):
         own += bought[k] * p[:, k]
     for _ in range(count):
@@ -195,7 +200,8 @@ def bounds(
     """
     if not isinstance(observations, Observations):
         raise InputError(f"should be rp.Observations, not {type(observations).__name__}", "observations")
-    rows, limits = price_rows(prices, observations.goods or (), available), Bounds(observations, slack)
+    rows = price_rows(prices, observations.goods or (), available)
+    limits = Bounds(observations, slack)
     return _bounded(limits, observations.goods or (), rows, _baseline(observations, baseline, rows))
 
 
@@ -211,10 +217,12 @@ def _baseline(seen: Observations, given: Any, rows: Array, origin: Source | None
 
 
 def _bounded(limits: Bounds, goods: tuple[str, ...], rows: Array, before: Array) -> pd.DataFrame:
-    quantities, surpluses = np.full((2, *rows.shape), np.nan), np.full((2, len(rows)), np.nan)
+    quantities = np.full((2, *rows.shape), np.nan)
+    surpluses = np.full((2, len(rows)), np.nan)
     for case, row in enumerate(rows):
         try:
-            quantities[:, case], surpluses[:, case] = limits.demand(row), limits.surplus_change(before, row)
+            quantities[:, case] = limits.demand(row)
+            surpluses[:, case] = limits.surplus_change(before, row)
         except SolverError as error:  # One case must not cost the others, nor the twin's forecasts.
             warn(f"case {case + 1} has no bounds: {error}")
     cases = np.repeat(np.arange(1, len(rows) + 1), len(goods))

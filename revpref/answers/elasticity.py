@@ -76,7 +76,8 @@ def elasticities(
         raise InputError("prices must be 0 or more", "baseline")
     if baseline is not None:
         extrapolated(posted[None], seen)
-    prices, sold = choked(posted, seen), np.asarray(listed & seen.choices.any(axis=0))
+    prices = choked(posted, seen)
+    sold = np.asarray(listed & seen.choices.any(axis=0))
     found = matrix(buyer.surplus, prices) if isinstance(buyer, DemandTwin) else _by_differences(buyer, prices)
     found[~sold] = np.nan
     lower, upper = np.full((2, *found.shape), np.nan)
@@ -106,7 +107,8 @@ def _by_differences(buyer: Agent, prices: Array) -> Array:
 def _interval(
     estimate: Estimate, outlook: Outlook, prices: Array, found: Array, confidence: float
 ) -> tuple[Array, Array]:
-    terms, own = estimate.columns(outlook.values, 1)[0], np.eye(len(prices), dtype=bool)
+    terms = estimate.columns(outlook.values, 1)[0]
+    own = np.eye(len(prices), dtype=bool)
     shift, errors = estimate.uncertainty(lambda theta: matrix(estimate.system.surplus(theta, terms), prices))
     shift = np.where(estimate.identified, shift, 0.0)
     reach = half_width(np.concatenate([errors, [estimate.misfit * ~own]]), confidence)

@@ -90,13 +90,13 @@ def predict(
     outlook.expect(covariates, prices, rows)
     found = _bounded(Bounds(seen, slack), outlook.goods, rows, before)
 
-    sold, mean, changes = np.empty(rows.shape), np.empty(rows.shape), np.empty(len(rows))
+    sold = np.empty(rows.shape)
+    mean = np.empty(rows.shape)
+    changes = np.empty(len(rows))
     varies = any(len(table) > 1 for table in outlook.values.values())
     for cases in np.array_split(np.arange(len(rows)), len(rows) if varies else 1):
-        own, average = (
-            outlook.buyer(cases[0], mean=isinstance(twin, DemandTwin) and bool(twin.mean)),
-            outlook.buyer(cases[0]),
-        )
+        own = outlook.buyer(cases[0], mean=isinstance(twin, DemandTwin) and bool(twin.mean))
+        average = outlook.buyer(cases[0])
         sold[cases], mean[cases] = sales(own, rows[cases], seen), sales(average, rows[cases], seen)
         changes[cases] = surplus_changes(average, before, rows[cases], seen)
     found.insert(3, "quantity", sold.ravel())
@@ -105,7 +105,8 @@ def predict(
         _warn_of_strays(found, seen)
     if baseline is not None:
         extrapolated(before[None], seen)
-    found["extrapolated"], found["mean_quantity"] = extrapolated(rows, seen).ravel(), mean.ravel()
+    found["extrapolated"] = extrapolated(rows, seen).ravel()
+    found["mean_quantity"] = mean.ravel()
     ends = np.full((2, *rows.shape), np.nan)
     if estimate is not None:
         ends = forecast_interval(estimate, rows, estimate.columns(outlook.values, len(rows)), confidence)

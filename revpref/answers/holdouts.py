@@ -46,7 +46,8 @@ class HeldOut:
     def errors(self, per_good: bool = False) -> Iterator[dict[str, Any]]:
         goods = self.seen.goods or ()
         for good in np.flatnonzero(self.seen.choices.any(axis=0)) if per_good else [slice(None)]:
-            sold, own = self.seen.choices[:, good], {name: cells[:, good] for name, cells in self.predictions.items()}
+            sold = self.seen.choices[:, good]
+            own = {name: cells[:, good] for name, cells in self.predictions.items()}
             inside = ((own["lower"] <= sold) & (sold <= own["upper"]))[on_sale(self.seen)[:, good]]
             for model in MODELS:
                 misses = (own[model] - sold) / sold.sum()
@@ -82,7 +83,8 @@ def hold_out(sales: Sales, learner: Demand, pool: bool, share: float, origins: i
     """Pooled groups are cut at one date, so that no group's future informs another's forecast."""
     tests: dict[str, HeldOut] = {}
     problems = {group.name: group.problem for group in sales.groups if group.problem}
-    usable, by = [group for group in sales.groups if not group.problem], sales.source.by or "group"
+    usable = [group for group in sales.groups if not group.problem]
+    by = sales.source.by or "group"
     batches = [usable] if pool and usable else [[group] for group in usable]
     with Status() as status, Notices(by) as notices:
         for done, batch in enumerate(batches):
@@ -151,7 +153,8 @@ def _forecasts(
             warn(
                 f"{group.goods[new.argmax()]} is on sale only in the held-out rounds, so every model misses its sales."
             )
-        rows, terms = offered(future), estimate.columns(covariates_of(future), len(future))
+        rows = offered(future)
+        terms = estimate.columns(covariates_of(future), len(future))
         found = {"demand": estimate.sales(estimate.theta(learner.mean), rows, terms), "regression": regression}
         found["lower"], found["upper"] = forecast_interval(estimate, rows, terms, confidence)
         found |= {model: sold * on_sale(future) for model, sold in baselines(past, future).items()}

@@ -46,7 +46,8 @@ def per_good(
         return _complete(name, rows[0], goods)
     if not hasattr(given, "keys"):
         return vector(name, given, len(goods))
-    places, found = [position(name, label, goods) for label, _ in given.items()], defaults.copy()
+    places = [position(name, label, goods) for label, _ in given.items()]
+    found = defaults.copy()
     if len(set(places)) < len(places):
         raise InputError("names a good twice. Keep one.", name)
     if places:

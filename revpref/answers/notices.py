@@ -60,7 +60,8 @@ def for_each(answer: Callable[..., pd.DataFrame], arguments: Mapping[str, Any]) 
 
     The tables are stacked under a ``group`` column, and each message names its group.
     """
-    twins, options = arguments["twin"], {key: given for key, given in arguments.items() if key != "twin"}
+    twins = arguments["twin"]
+    options = {key: given for key, given in arguments.items() if key != "twin"}
     if not twins or not all(isinstance(twin, Agent) for twin in twins.values()):
         raise InputError("should be a twin, or twins by group as rp.analysis.learn returns them", "twin")
     goods = {folded(good) for twin in twins.values() for good in goods_of(twin)}

@@ -44,7 +44,8 @@ class Outlook:
         self.goods = self.seen.goods or ()
         self.estimate = twin.estimate if isinstance(twin, DemandTwin) else None
         self.origin = (twin.source if isinstance(twin, DemandTwin) else None) or Source()
-        self.values, self.notes = Covariates(), [CAVEAT] if isinstance(twin, DemandTwin) else []
+        self.values = Covariates()
+        self.notes = [CAVEAT] if isinstance(twin, DemandTwin) else []
         self.rounds: Array | None = None
 
     def expect(self, covariates: Any, prices: Any = None, rows: Array | None = None, *, quietly: bool = False) -> None:
@@ -57,7 +58,8 @@ class Outlook:
             if covariates is not None:
                 raise InputError("only a twin from Demand or rp.analysis.learn has any", "covariates")
             return
-        usual, values = self.estimate.usual if self.estimate else Covariates(), Covariates()
+        usual = self.estimate.usual if self.estimate else Covariates()
+        values = Covariates()
         for given in (prices, covariates):
             if sheet := sheet_of(given):
                 plan = sheet.plan(self.goods, self.origin, tuple(usual))
@@ -220,10 +222,8 @@ def forecast_interval(estimate: Estimate, rows: Array, terms: Array, confidence:
 
     score = special.ndtri((1 + confidence) / 2)
     low, middle, high = np.transpose([np.interp([-score, 0, score], NORMAL_SCORES, own) for own in estimate.scatter])
-    reach, centre = (
-        half_width(estimate.uncertainty(logs, mean=False)[1], confidence),
-        logs(estimate.parameters) + middle,
-    )
+    reach = half_width(estimate.uncertainty(logs, mean=False)[1], confidence)
+    centre = logs(estimate.parameters) + middle
     ends = np.zeros((2, *rows.shape))
     logged = np.array([centre - np.hypot(middle - low, reach), centre + np.hypot(high - middle, reach)])
     with np.errstate(over="ignore"):

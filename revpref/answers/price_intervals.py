@@ -19,7 +19,8 @@ def price_interval(
     unit = np.where(best > 0, best, np.where(rules.upper > 0, rules.upper, 1.0))
 
     def local(theta: Array) -> Array:
-        fitted, found = estimate.system.surplus(theta, terms), np.zeros((goods, goods + 1))
+        fitted = estimate.system.surplus(theta, terms)
+        found = np.zeros((goods, goods + 1))
         with np.errstate(divide="ignore"):
             logs = np.log(-fitted.convex_gradient(unit[None, own]))
         found[np.ix_(own, np.r_[own, True])] = np.c_[matrix(fitted, unit[own]), logs.T]

@@ -73,10 +73,8 @@ def price_picture(table: pd.DataFrame) -> bytes:
     table = table.dropna(subset="price")
     goods = table["good"].unique()[: 2 * MOST_GOODS]
     table = table[table["good"].isin(goods)]
-    places, sums = (
-        pd.Index(goods).get_indexer(table["good"]),
-        table.groupby("good", sort=False).sum(numeric_only=True, min_count=1),
-    )
+    places = pd.Index(goods).get_indexer(table["good"])
+    sums = table.groupby("good", sort=False).sum(numeric_only=True, min_count=1)
     with house_style():
         figure, ((changes, gains),) = panels(1, 2, (5, 1.2 + 0.28 * len(goods)))
         if len(table) == len(goods):

@@ -36,7 +36,8 @@ class Rules:
             return inside
         pull = self.weights / metric
         reach = np.divide(prices - self.lower, pull, out=np.zeros(prices.shape), where=pull > 0)
-        least, most = np.zeros((len(prices), 1)), np.maximum(reach.max(axis=1, keepdims=True), 0.0)
+        least = np.zeros((len(prices), 1))
+        most = np.maximum(reach.max(axis=1, keepdims=True), 0.0)
         for _ in range(40):
             middle = (least + most) / 2
             over = (np.clip(prices - middle * pull, self.lower, self.upper) @ self.weights > self.cap)[:, None]

@@ -116,7 +116,8 @@ def price(
     if max_index is not None and max_index < _LEAST_INDEX:
         raise InputError(f"is {max_index:g}, but the current prices have the index 1. For +2%, give 1.02.", "max_index")
     listed = marks[0] & ~np.isnan(price_range(seen)[0])
-    costs, current = _costs(outlook, costs, listed), choked(np.where(listed, outlook.current(baseline), np.inf), seen)
+    costs = _costs(outlook, costs, listed)
+    current = choked(np.where(listed, outlook.current(baseline), np.inf), seen)
     held = ~listed
     held[
         [
@@ -141,18 +142,19 @@ def price(
         warn(f"max_index cannot be met within the other rules. These prices have the index {rules.weights @ best:.4g}.")
 
     rows = np.where(listed, [current, best], np.inf)
-    sold, margins, near = sales(buyer, rows, seen), np.array([current, best]) - costs, _AT_LIMIT * (upper - lower)
+    sold = sales(buyer, rows, seen)
+    margins = np.array([current, best]) - costs
+    near = _AT_LIMIT * (upper - lower)
     limit = np.select([~listed, lower == upper, best >= upper - near, best <= lower + near], _LIMITS, "")
     was, now = np.where(listed, rows, np.nan)
     columns = {"good": goods, "cost": costs, "price": now, "quantity": sold[1], "profit": margins[1] * sold[1]}
     columns |= {"at_limit": limit, "extrapolated": extrapolated(rows[1:], seen)[0], "current_price": was}
     columns |= {"change": now / np.where(was == 0, np.nan, was) - 1, "current_quantity": sold[0]}
-    columns["current_profit"], ends = margins[0] * sold[0], np.full((2, len(goods)), np.nan)
+    columns["current_profit"] = margins[0] * sold[0]
+    ends = np.full((2, len(goods)), np.nan)
     if isinstance(buyer, DemandTwin) and (estimate := outlook.estimate):
-        terms, reachable = (
-            estimate.columns(outlook.values, 1)[0],
-            replace(rules, cap=max(rules.cap, float(rules.weights @ lower))),
-        )
+        terms = estimate.columns(outlook.values, 1)[0]
+        reachable = replace(rules, cap=max(rules.cap, float(rules.weights @ lower)))
         ends = price_interval(estimate, terms, buyer.surplus, costs, reachable, smooth, confidence)
     columns |= {"price_lower": np.minimum(ends[0], now), "price_upper": np.maximum(ends[1], now)}
     gains = margins * [[-1], [1]]
@@ -188,13 +190,15 @@ def _limits(
     outlook: Outlook, costs: Array, current: Array, held: Array, low: Any, high: Any, min_margin: Any, max_change: Any
 ) -> tuple[Array, Array]:
     goods, never = outlook.goods, np.full(len(costs), np.inf)
-    lower, upper = outlook.per_good("low", low, -never), outlook.per_good("high", high, never)
+    lower = outlook.per_good("low", low, -never)
+    upper = outlook.per_good("high", high, never)
     least, most = np.nan_to_num(price_range(outlook.seen))
     least, most = np.where(np.isinf(lower), least, lower), np.where(np.isinf(upper), most, upper)
     if (crossed := (least > most) & ~held).any():
         good = crossed.argmax()
         raise InputError(f"{goods[good]} would lie from {least[good]:g} to {most[good]:g}. Give both low and high.")
-    move, margin = outlook.per_good("max_change", max_change, never), outlook.per_good("min_margin", min_margin, -never)
+    move = outlook.per_good("max_change", max_change, never)
+    margin = outlook.per_good("min_margin", min_margin, -never)
     if move.min() < 0:
         raise InputError("is a share of the current price, and must be 0 or more", "max_change")
     if margin.max() >= 1:
@@ -215,7 +219,8 @@ def _limits(
 
 
 def _best(buyer: Agent, costs: Array, rules: Rules, current: Array, seen: Observations) -> Array:
-    box, hints = PriceBox(rules.lower, rules.upper), np.vstack([seen.prices, current])
+    box = PriceBox(rules.lower, rules.upper)
+    hints = np.vstack([seen.prices, current])
     best = best_prices(buyer, costs, box, np.random.default_rng(0), hints).prices
     if not rules.excess(best):
         return best

@@ -99,7 +99,8 @@ def _distances(rows: Array, seen: Observations, widths: Array, least: Array) -> 
     distances = np.zeros(len(rows))
     for assortment in np.unique(np.isfinite(rows), axis=0):
         cases = np.flatnonzero((np.isfinite(rows) == assortment).all(axis=1))
-        rounds, moving = on_sale(seen)[:, assortment].all(axis=1), assortment & (widths > 0)
+        rounds = on_sale(seen)[:, assortment].all(axis=1)
+        moving = assortment & (widths > 0)
         points, targets = (
             (side[:, moving] - least[moving]) / widths[moving] for side in (seen.prices[rounds], rows[cases])
         )

@@ -75,7 +75,8 @@ def tax(
     seen, goods, before = outlook.seen, outlook.goods, outlook.current(baseline)
     if rates is None:
         raise InputError("give the tax as a share of the price, such as 0.1", "rates")
-    rates, listed = outlook.per_good("rates", rates, np.zeros(len(goods))), np.isfinite(before)
+    rates = outlook.per_good("rates", rates, np.zeros(len(goods)))
+    listed = np.isfinite(before)
     levy = np.where(listed, rates if per_unit else rates * np.where(listed, before, 0.0), 0.0)
     if np.any(before + levy < 0):
         raise InputError(f"would make the price of {goods[np.argmin(before + levy)]} negative", "rates")
@@ -84,7 +85,8 @@ def tax(
 
     # Each good's part of the lost surplus is its tax times its mean sales, as all prices rise in a straight line.
     nodes, weights = np.polynomial.legendre.leggauss(_NODES)
-    rows, buyer = before + np.r_[0, (nodes + 1) / 2, 1][:, None] * levy, outlook.buyer()
+    rows = before + np.r_[0, (nodes + 1) / 2, 1][:, None] * levy
+    buyer = outlook.buyer()
     sold, errors = sales(buyer, rows, seen), outlook.sales_errors(rows)
 
     def revenue(path: Array) -> Array:

@@ -140,7 +140,8 @@ def _as_sales(stores: Mapping[str, Observations]) -> Sales:
     longest, groups = max(map(len, stores.values())), []
     for name, seen in stores.items():
         times = np.arange(longest - len(seen), longest) + 1.0
-        rounds, prices = times.astype(int).astype(str).astype(object), np.where(on_sale(seen), seen.prices, 0.0)
+        rounds = times.astype(int).astype(str).astype(object)
+        prices = np.where(on_sale(seen), seen.prices, 0.0)
         groups.append(
             Group(str(name), rounds, seen.goods or (), prices, seen.choices, None, times, covariates_of(seen))
         )

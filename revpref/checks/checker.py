@@ -54,7 +54,8 @@ def _loops(agent: Agent, lower: Array, upper: Array) -> st.SearchStrategy[Array]
 
     def loop(seed: int) -> Array:
         rng = np.random.default_rng(seed)
-        radius, angles = rng.choice([0.5, 0.25, 0.05]), np.linspace(0, 2 * np.pi, 24, endpoint=False)
+        radius = rng.choice([0.5, 0.25, 0.05])
+        angles = np.linspace(0, 2 * np.pi, 24, endpoint=False)
         phases = (
             rng.permutation(goods) * np.pi / goods + rng.uniform(0, 0.2, goods) + np.pi * rng.integers(2, size=goods)
         )
@@ -70,7 +71,8 @@ def _twisted_loops(agent: Agent, lower: Array, upper: Array, rng: np.random.Gene
     for radius in (0.3, 0.1, 0.1, 0.1):
         centre = lower + (upper - lower) * rng.uniform(radius, 1 - radius, goods)
         axes = np.diag(radius * (upper - lower))[rng.permutation(goods)[:50]]
-        ahead, behind = agent.respond(centre + axes / 10), agent.respond(centre - axes / 10)
+        ahead = agent.respond(centre + axes / 10)
+        behind = agent.respond(centre - axes / 10)
         effects = model_of(agent).kind.slopes(axes) @ (ahead - behind).T
         bends, turns = effects + effects.T, effects - effects.T
         levels, directions = np.linalg.eigh(bends)

@@ -301,10 +301,8 @@ def check_curvature(agent: Agent, typical: Array, tolerance: float, rng: np.rand
         way = np.eye(region.dimension)[good] - (middle if isinstance(region, SimplexRegion) else 0)
         if not way[good] or region.lower[good] == region.upper[good]:
             continue
-        sides, reach = (
-            np.array([region.lower[good], region.upper[good]]),
-            2 * (abs(middle[good]) + 1) * np.array([-1, 1]),
-        )
+        sides = np.array([region.lower[good], region.upper[good]])
+        reach = 2 * (abs(middle[good]) + 1) * np.array([-1, 1])
         first, last = np.where(np.isfinite(sides), sides, middle[good] + reach)
         amounts = np.linspace(first, last, _STEPS + 1)
         points = np.clip(middle + np.outer((amounts - middle[good]) / way[good], way), region.lower, region.upper)

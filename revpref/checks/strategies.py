@@ -199,8 +199,10 @@ def consumers(draw: st.DrawFn, goods: int | None = None) -> Consumer:
     >>> find(rp.testing.consumers(2), lambda person: True).kind
     'consumer'
     """
-    goods, family = goods or draw(st.integers(2, 4)), draw(st.sampled_from(_UTILITIES))
-    utility, least = family.random(goods, seed=draw(_SEEDS), shape="concave"), draw(st.integers(1, 10))
+    goods = goods or draw(st.integers(2, 4))
+    family = draw(st.sampled_from(_UTILITIES))
+    utility = family.random(goods, seed=draw(_SEEDS), shape="concave")
+    least = draw(st.integers(1, 10))
     if isinstance(utility, functions.Quadratic):  # Such a consumer is sated somewhere, so keep it well short of there.
         return Consumer(utility, 0.4 * float(np.min(utility.linear / np.abs(utility.matrix).max(axis=1))))
     if isinstance(utility, functions.LogSumExp):  # Its curvature would sate it too.

@@ -54,7 +54,8 @@ def audit(
     layout = market.layout_of(locals())
     check(audit.audit, {"draws": draws, "seed": seed, "time_limit": time_limit, "kind": kind})
     asked = index_columns(chosen_indices(indices))
-    out, names = out or Path("results") / f"{data.stem}-audit", ["audit.csv", "report.html"]
+    out = out or Path("results") / f"{data.stem}-audit"
+    names = ["audit.csv", "report.html"]
     refuse_overwrite(out, names, overwrite, data)
     sales = sales_of(data, layout)
     shown = None if draw_group is None else named_group(sales.groups, draw_group)

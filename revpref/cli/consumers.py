@@ -19,10 +19,12 @@ def learn_from_budgets(
     from revpref.storage.folders import write_twins
     from revpref.tables.cells import frame_text
 
-    by, names = layout["by"], ["holdout.csv", "holdout.png", "parameters.csv", "report.html", "twin.json", "twins"]
+    by = layout["by"]
+    names = ["holdout.csv", "holdout.png", "parameters.csv", "report.html", "twin.json", "twins"]
     refuse_overwrite(out, names, overwrite, data)
     sales = sales_of(data, layout, in_time=True)
-    errors, twins = hold_out_consumers(sales, by, pool, share), learn_consumers(sales.groups, by, pool)
+    errors = hold_out_consumers(sales, by, pool, share)
+    twins = learn_consumers(sales.groups, by, pool)
     parameters = parameters_of(twins, by)
     picture = report.consumer_picture(errors, parameters)
     with writing(out, names, overwrite):

@@ -63,7 +63,8 @@ def calibrate(
     found = analysis.calibrate(plan, counts, holdout=holdout, seed=seed, **spreads, **_layout(decimal, encoding))
     print(*found.reading, sep="\n")
     forecast = analysis.flows(found.twin, confidence=confidence, draws=draws, seed=seed)
-    advice, picture = (analysis.counters(found.twin, count=count, draws=draws, seed=seed), report.map_picture(forecast))
+    advice = analysis.counters(found.twin, count=count, draws=draws, seed=seed)
+    picture = report.map_picture(forecast)
     page = report.fit_page(found, forecast, picture, advice, [*reading, *found.reading], confidence)
     tables = {"fit.csv": found.fit, "counters.csv": found.counters, "next_counters.csv": advice}
     with writing(out, names, overwrite):
@@ -176,7 +177,8 @@ def _report(
 ) -> None:
     from revpref.traffic import report
 
-    reading, picture = [line for line in reading if line], report.map_picture(forecast)
+    reading = [line for line in reading if line]
+    picture = report.map_picture(forecast)
     verdict = report.forecast_verdict(forecast, confidence)
     page = report.forecast_page(question, forecast, picture, reading, f"{doubt} {verdict}".strip())
     with writing(out, _FORECAST_FILES, overwrite):

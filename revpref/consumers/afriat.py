@@ -132,7 +132,8 @@ def _log_real_incomes(prices: Array, choices: Array) -> Array:
 @kernel
 def _worst_breaches(excess: Array, levels: Array, multipliers: Array) -> tuple[Array, Array]:
     """For each round, return the round whose level stands highest over its plane, and by what share of its budget."""
-    rounds, breaches = np.zeros(len(levels), np.int64), np.full(len(levels), -np.inf)
+    rounds = np.zeros(len(levels), np.int64)
+    breaches = np.full(len(levels), -np.inf)
     for i in range(len(levels)):
         for j in range(len(levels)):
             breach = (levels[j] - levels[i] - 1e-13 * abs(levels[j])) / multipliers[i] - excess[i, j]
@@ -194,7 +195,8 @@ def _by_policy_iteration(excess: Array, floors: Array) -> tuple[Array, Array]:
             break
         rounds = np.flatnonzero(rising >= 0)
         mixed = falling[rounds] >= 0
-        saving, dearer = -excess[rounds, rising[rounds]], np.where(mixed, falling[rounds], rounds)
+        saving = -excess[rounds, rising[rounds]]
+        dearer = np.where(mixed, falling[rounds], rounds)
         share = np.divide(saving, saving + excess[rounds, dearer], out=np.zeros(len(rounds)), where=mixed)
         places = np.r_[rounds, rounds], np.r_[dearer, rising[rounds]]
         resting = sparse.csc_array((np.r_[share, 1 - share], places), (count, count))

@@ -54,7 +54,9 @@ def garp(data: Data, *, indices: Any = (), time_limit: TimeLimit = 60.0, **layou
     >>> rp.analysis.garp(sales).round(2).to_dict("records")
     [{'garp': False, 'ccei': 0.8}]
     """
-    sales, by, names = sales_of(data, layout), layout.get("by"), chosen_indices(indices)
+    sales = sales_of(data, layout)
+    by = layout.get("by")
+    names = chosen_indices(indices)
     columns = ["garp", "ccei", *index_columns(names)]
     if bound_columns(names) or by in columns or not is_sound_stack(sales.groups):
         return _with_indices(sales, by, columns, names, time_limit, lambda group: {})
@@ -126,7 +128,8 @@ def audit_of(
     names = chosen_indices([*chosen_indices(indices), *["houtman_maks"] * houtman_maks])
 
     def row(group: Group) -> dict[str, Any]:
-        rng, (prices, choices) = np.random.default_rng([seed, zlib.crc32(group.name.encode())]), budgets_of(group)
+        rng = np.random.default_rng([seed, zlib.crc32(group.name.encode())])
+        prices, choices = budgets_of(group)
         orders = _shuffles(group.available, draws, rng)
         found = {"observations": len(prices), "garp_rounds": "; ".join(group.rounds[violating_rounds(prices, choices)])}
         if draws:
@@ -153,14 +156,16 @@ def _with_indices(
 ) -> pd.DataFrame:
     usable = [group for group in sales.groups if not group.problem]
     quick = pd.DataFrame(quick_indices(usable, indices) if usable else {}).to_dict("records")
-    by_name, bounds = dict(zip((group.name for group in usable), quick)), bound_columns(indices)
+    by_name = dict(zip((group.name for group in usable), quick))
+    bounds = bound_columns(indices)
 
     def row(group: Group) -> Iterator[dict[str, Any]]:
         yield by_name[group.name] | hard_indices(group, indices, seconds) | more(group)
 
     table = tabulate(sales, by, columns + bounds, row)
     for lower, upper in zip(bounds[::2], bounds[1::2]):
-        name, unsettled = lower.removesuffix("_lower"), int(np.sum(table[lower] < table[upper]))
+        name = lower.removesuffix("_lower")
+        unsettled = int(np.sum(table[lower] < table[upper]))
         if unsettled:
             warn(
                 f"{name} reached the time limit of {seconds:g} s for {unsettled:,} of {len(table):,} groups, and is "

@@ -60,12 +60,14 @@ def audit_verdict(table: pd.DataFrame) -> str:
     first, chance = rows.iloc[0], rows["random_ccei"].astype(float).mean()
     ccei = f"{rows['ccei'].mean():.4f}" + (f" ({chance:.4f} for random choosers)" if pd.notna(chance) else "")
     ending = f" {count} left out for bad data; see the problem column." if (count := len(table) - len(rows)) else ""
-    passing, verb = f"{rows['garp'].sum():,} pass GARP", "pass" if first["garp"] else "fail"
+    passing = f"{rows['garp'].sum():,} pass GARP"
+    verb = "pass" if first["garp"] else "fail"
     if "slack" not in rows:
         if len(rows) > 1:
             return f"Of {len(rows):,} consumers, {passing}. The mean CCEI is {ccei}.{ending}"
         return f"The choices {verb} GARP, with a CCEI of {ccei}.{ending}"
-    slack, shuffled = f"{rows['slack_share'].median():.1%} of spending", rows["shuffled_slack_share"].dropna()
+    slack = f"{rows['slack_share'].median():.1%} of spending"
+    shuffled = rows["shuffled_slack_share"].dropna()
     slack += f" ({shuffled.median():.1%} with choices shuffled)" if len(shuffled) else ""
     if len(rows) > 1:
         counts = f"Of {len(rows):,} groups, {rows['quasilinear'].sum():,} are quasi-linear and {passing}."
@@ -132,7 +134,8 @@ def audit_page(
 
 def _chance(groups: Sequence[Group], names: list[str], draws: int, seed: int) -> dict[str, Array]:
     """Return the indices of random choosers on the groups' budgets, but for any that takes too long."""
-    rng, bounded = np.random.default_rng(seed), [group for group in groups if budgets_of(group)[0].all()]
+    rng = np.random.default_rng(seed)
+    bounded = [group for group in groups if budgets_of(group)[0].all()]
     if not (draws and bounded):
         return {}
     picked = [bounded[k] for k in np.resize(rng.permutation(len(bounded)), min(draws * len(bounded), _CHOOSERS))]
@@ -157,7 +160,8 @@ def index_picture(rows: pd.DataFrame, groups: Sequence[Group], draws: int, seed:
         for axes in grid.flat[len(names) :]:
             axes.remove()
         for axes, name in zip(grid.flat, names):
-            seen, random = rows[name].dropna().to_numpy(float), chance.get(name, np.zeros(0))
+            seen = rows[name].dropna().to_numpy(float)
+            random = chance.get(name, np.zeros(0))
             both = np.r_[seen, random]
             whole = name == "houtman_maks" and np.ptp(both) < 60
             bins: Any = np.arange(both.min() - 0.5, both.max() + 1) if whole else np.histogram_bin_edges(both, 25)
@@ -179,7 +183,8 @@ def budget_picture(group: Group) -> bytes:
     reach = np.sum(prices * choices, axis=1, keepdims=True) / prices
     labels = components(ratios := cost_ratios(prices, choices), WEAK)
     breaches = (ratios < STRICT) & (labels[:, None] == labels)
-    involved, worst = breaches.any(axis=0) | breaches.any(axis=1), violating_rounds(prices, choices)
+    involved = breaches.any(axis=0) | breaches.any(axis=1)
+    worst = violating_rounds(prices, choices)
     limits = 1.05 * np.maximum(np.quantile(reach, 0.9, axis=0), choices.max(axis=0))
     with house_style():
         figure, ((lines, curves),) = panels(1, 2, (4.6, 4.2))

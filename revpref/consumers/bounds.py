@@ -37,7 +37,8 @@ class Revealed:
         if not passes:
             warn("these choices fail GARP, so the bounds use each budget cut to their CCEI.")
         self.arcs = cost_ratios(prices, choices) < self.efficiency * WEAK
-        self.choices, self.complete = choices, np.asarray(np.isfinite(prices).all(axis=1))
+        self.choices = choices
+        self.complete = np.asarray(np.isfinite(prices).all(axis=1))
         prices = np.where(np.isfinite(prices), prices, 0.0)
         self.costs = prices / (self.efficiency * row_dots(prices, choices))[:, None]
         """A bundle is within a round's budget where its cost by that row is at most 1."""
@@ -86,7 +87,8 @@ class Revealed:
             return below
         unit = np.maximum(self.choices.max(axis=0), bundle)
         unit[unit == 0] = 1.0
-        rows, count = np.vstack([np.ones(len(below)), (self.choices / unit).T]), len(below)
+        rows = np.vstack([np.ones(len(below)), (self.choices / unit).T])
+        count = len(below)
         mixes = LinearProgram(rows, np.r_[1, 0 * bundle], np.r_[1, bundle / unit], 0.0, np.inf)
         open_rounds = ~below & self.complete & (self.costs @ bundle >= 1)
         for own in np.argsort(self.costs @ bundle):
@@ -106,7 +108,8 @@ class Revealed:
         upper = -support.least(-others * budget / prices)
         cheaper = self.choices @ others < upper
         # A round is at least as good as the budget if it could afford whatever might be chosen there.
-        covers, open_rounds = np.zeros(len(cheaper), bool), self.complete & self.no_better(cheaper)
+        covers = np.zeros(len(cheaper), bool)
+        open_rounds = self.complete & self.no_better(cheaper)
         dearest = self.costs @ (support.minimize(0 * prices) * budget / prices)
         while (open_rounds := open_rounds & ~covers & (dearest <= 1 + _ROUNDING)).any():
             own = np.argmax(np.where(open_rounds, dearest, -np.inf))
@@ -250,5 +253,6 @@ def _has_fixed_outlays(group: Group) -> bool:
 def _spends_a_budget(group: Group) -> bool:
     if len(group.rounds) < _LEAST_ROUNDS or len(group.goods) < 2:
         return False
-    spending, basket = row_dots(group.prices, group.quantities), group.prices @ group.quantities.mean(axis=0)
+    spending = row_dots(group.prices, group.quantities)
+    basket = group.prices @ group.quantities.mean(axis=0)
     return bool(spending.std() < min(_STEADY * spending.mean(), _STEADIER * basket.std()))

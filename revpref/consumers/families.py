@@ -62,7 +62,9 @@ class StoneGeary(Function):
         scale: Scale = 1.0,
     ) -> None:
         above = CobbDouglas(exponents, scale)
-        self.exponents, self.scale, self._labels = above.exponents, above.scale, labels_of(exponents, subsistence)
+        self.exponents = above.exponents
+        self.scale = above.scale
+        self._labels = labels_of(exponents, subsistence)
         self.shape, self.dimension = "concave", above.dimension
         self.subsistence = vector(
             "subsistence", in_order("subsistence", subsistence, self._labels or ()), self.dimension
@@ -82,7 +84,8 @@ class StoneGeary(Function):
 class _StoneGeary(Form[StoneGeary]):
     def __init__(self, family: StoneGeary) -> None:
         super().__init__(family)
-        self.above, self.needs = convex_form(CobbDouglas(family.exponents, family.scale)), family.subsistence
+        self.above = convex_form(CobbDouglas(family.exponents, family.scale))
+        self.needs = family.subsistence
         self.least = float(self.needs.min())
 
     def convex_value(self, x: Array) -> Array:
@@ -135,7 +138,8 @@ class DisappointmentAversion(Function):
         risk_aversion: Annotated[Real, about("The coefficient of relative risk aversion.", gt=0)],
         disappointment: Annotated[Real, about("The extra weight on states that disappoint.", ge=0)] = 0.0,
     ) -> None:
-        self.probabilities, self._labels = positive("probabilities", probabilities), labels_of(probabilities)
+        self.probabilities = positive("probabilities", probabilities)
+        self._labels = labels_of(probabilities)
         if abs(self.probabilities.sum() - 1) > 1e-9:
             raise InputError(f"add up to {self.probabilities.sum():g}, and should add up to 1", "probabilities")
         self.risk_aversion, self.disappointment = float(risk_aversion), float(disappointment)

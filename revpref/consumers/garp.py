@@ -88,7 +88,9 @@ def cost_ratios(prices: Array, choices: Array) -> Array:
 def components(ratios: Array, level: float) -> Array:
     """Label the strongly connected components of the arcs below ``level``. Arcs lead to equal or lower labels."""
     count = len(ratios)
-    labels, found, low = np.full(count, -1), np.full(count, -1), np.empty(count, np.int64)
+    labels = np.full(count, -1)
+    found = np.full(count, -1)
+    low = np.empty(count, np.int64)
     path, waiting, tried = np.empty(count, np.int64), np.empty(count, np.int64), np.zeros(count, np.int64)
     visits = labelled = held = 0
     for root in range(count):

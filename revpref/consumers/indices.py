@@ -57,7 +57,9 @@ def _break_cycles(costs: Array, weights: Array, following: Array, order: Array) 
             last = order[placed]
             total, weight = weights[last] * costs[last, i], weights[last]
             while i != last:
-                total, weight, i = total + weights[i] * costs[i, following[i]], weight + weights[i], following[i]
+                total = total + weights[i] * costs[i, following[i]]
+                weight = weight + weights[i]
+                i = following[i]
             least, following[last] = min(least, total / weight), -1
         placed = end
     return least

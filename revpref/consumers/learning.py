@@ -102,7 +102,8 @@ def hold_out_consumers(sales: Sales, by: str | None, pool: bool, share: float) -
             raise LearningError(f"too few observations: {len(group.rounds)} cannot be split to learn and test on.")
         past, future = pasts[group.name], usable[group.name][splits[group.name] :]
         budgets = spent(future)
-        costs, usual = future.prices / budgets[:, None], past.prices * past.choices / spent(past)[:, None]
+        costs = future.prices / budgets[:, None]
+        usual = past.prices * past.choices / spent(past)[:, None]
         for model, shares in (
             ("utility", costs * twins[group.name].respond(future.prices, budgets)),  # type: ignore[call-arg]
             ("afriat", costs * Afriat().learn(past).respond(future.prices, budgets)),  # type: ignore[call-arg]
@@ -180,7 +181,8 @@ def consumer_verdict(errors: pd.DataFrame) -> str:
 
 
 def consumer_picture(errors: pd.DataFrame, parameters: pd.DataFrame) -> bytes:
-    means, elasticities = mean_errors(errors), np.clip(parameters["substitution"].to_numpy(float), 0.01, 100)
+    means = mean_errors(errors)
+    elasticities = np.clip(parameters["substitution"].to_numpy(float), 0.01, 100)
     with house_style():
         figure, ((bars, spread),) = panels(1, 2, (5, 3.4))
         bars.bar_label(bars.bar(means["model"], means["error"], color=[COLOURS[0], "#BBBBBB", "#BBBBBB"]), fmt="%.3f")

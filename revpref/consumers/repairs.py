@@ -131,7 +131,9 @@ class _Cutting(_Knot):
 
     def completed(self, changes: Array) -> Array:
         """Rank from the bottom, each time taking the round that is cheapest to cut off from those above it."""
-        cuts, waiting, needed = self.cuts.copy(), np.ones(len(changes), bool), self.cuts.max(axis=1)
+        cuts = self.cuts.copy()
+        waiting = np.ones(len(changes), bool)
+        needed = self.cuts.max(axis=1)
         for _ in changes:
             lowest = np.argmin(np.where(waiting, needed - changes, np.inf))
             waiting[lowest] = False
@@ -159,7 +161,8 @@ def houtman_maks(prices: Array, choices: Array, seconds: float = np.inf) -> Repa
 
 def varian(prices: Array, choices: Array, seconds: float = np.inf) -> Repair:
     """Cut the least sum of shares from the budgets. Their mean is Varian's index."""
-    ratios, deadline = efficiency_ratios(prices, choices), time.monotonic() + seconds
+    ratios = efficiency_ratios(prices, choices)
+    deadline = time.monotonic() + seconds
     changes, least, free = np.zeros(len(prices)), 0.0, free_rounds(prices, choices)
     for rounds in _tangles(ratios, STRICT):
         repair = _Cutting(ratios[np.ix_(rounds, rounds)], free[rounds]).solve(deadline)

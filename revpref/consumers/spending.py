@@ -61,7 +61,8 @@ def on_planes(slopes: Array, intercepts: Array, prices: Array, budgets: Array) -
     sizes[sizes == 0] = sizes.max() or 1.0
     level = np.min(intercepts + slopes @ unit / len(unit))
     planes = np.column_stack([-slopes * unit, np.full(len(slopes), np.median(sizes))]) / sizes[:, None]
-    rows, limits = np.vstack([np.r_[np.ones(len(unit)), 0], planes]), np.r_[1, (intercepts - level) / sizes]
+    rows = np.vstack([np.r_[np.ones(len(unit)), 0], planes])
+    limits = np.r_[1, (intercepts - level) / sizes]
     program = LinearProgram(rows, np.r_[1, np.full(len(slopes), -np.inf)], limits, np.r_[0 * unit, -np.inf], np.inf)
     choices = np.empty(prices.shape)
     for row, costs in enumerate(prices * unit / budgets[:, None]):
@@ -159,7 +160,9 @@ def cheapest_logs(
             return np.log(np.where(wealth > 0, wealth, np.nan)) - log_cost(trial)
 
         logs, rows = logs.copy(), np.arange(len(logs))
-        levels, damping, gaps = objective(rows, logs), np.ones(len(logs)), np.zeros(len(logs))
+        levels = objective(rows, logs)
+        damping = np.ones(len(logs))
+        gaps = np.zeros(len(logs))
         for _ in range(_MOST_STEPS):
             held = np.exp(logs[rows]) * amounts[rows]
             held /= (cash[rows] + held.sum(axis=1))[:, None]

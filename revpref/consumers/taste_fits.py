@@ -64,7 +64,8 @@ class Shape:
         own = parameters[:, : self.tastes * (self.goods + 2)].reshape(len(parameters), self.tastes, -1)
         rest = parameters[:, own[0].size :]
         tastes = np.concatenate([own, own[:, :, 2:]], axis=2)
-        tastes[:, :, 0], tastes[:, :, 1] = np.clip(own[:, :, 0], *_LOG_ELASTICITIES), 0.0
+        tastes[:, :, 0] = np.clip(own[:, :, 0], *_LOG_ELASTICITIES)
+        tastes[:, :, 1] = 0.0
         if self.kinked:
             tastes[:, :, 1] = np.exp(np.minimum(rest[:, :1], 10.0))
             tastes[:, :, 2 : 2 + self.goods] += rest[:, None, 1 : 1 + self.goods]
@@ -108,7 +109,8 @@ def fit_tastes(shape: Shape, logs: Array, seen: Array, start: Array, prior: tupl
     """
     (means, deviations), (count, rounds, goods) = prior, logs.shape
     prices, parameters, damping = np.exp(logs), start.copy(), np.full(count, 1e-2)
-    misses, bends = shape.shares(parameters, logs, prices) - seen, np.empty((count, len(means), len(means)))
+    misses = shape.shares(parameters, logs, prices) - seen
+    bends = np.empty((count, len(means), len(means)))
     active, identity = np.arange(count), np.eye(len(means))
     for step in range(_MOST_STEPS):
         here, squares = parameters[active], row_dots(misses[active], misses[active])
@@ -155,7 +157,8 @@ def _normal_equations(
     step = max(1, _NUMBERS_AT_ONCE // (parameters.size * logs.shape[2]))
     for first in range(0, logs.shape[1], step):
         rounds = np.s_[:, first : first + step]
-        block, roots = np.ascontiguousarray(logs[rounds]), np.sqrt(weights[rounds])[:, :, None]
+        block = np.ascontiguousarray(logs[rounds])
+        roots = np.sqrt(weights[rounds])[:, :, None]
         moved = [shape.shares(parameters + move, block, prices[rounds]) for move in _DIFFERENCE * np.eye(size)]
         slopes = ((moved - shares[rounds]) * (roots / _DIFFERENCE)).reshape(size, count, -1).transpose(1, 0, 2)
         bend += slopes @ slopes.transpose(0, 2, 1)

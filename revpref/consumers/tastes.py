@@ -48,7 +48,8 @@ def _threshold(appeals: Array, log_weights: Array, elasticity: float, kink: floa
             if amount != 0:
                 weight = np.exp(log_weights[k] - top + kink * (amount < 0))
                 rise = np.expm1(min(power * amount, 700.0))
-                total, slope = total + weight * (rise / power if power else amount), slope + weight * (1 + rise)
+                total = total + weight * (rise / power if power else amount)
+                slope = slope + weight * (1 + rise)
         low, high = (level, high) if total > 0 else (low, level)
         step = total / slope
         if not (low <= level + step <= high and abs(step) < last_step / 2):
@@ -63,7 +64,9 @@ def _threshold(appeals: Array, log_weights: Array, elasticity: float, kink: floa
 def _fill_shares(taste: Array, log_prices: Array, shares: Array) -> None:
     goods = log_prices.shape[1]
     elasticity, kink = np.exp(taste[0]), np.log1p(taste[1])
-    log_weights, log_units, appeals = taste[2 : 2 + goods], taste[2 + goods :], np.empty(goods)
+    log_weights = taste[2 : 2 + goods]
+    log_units = taste[2 + goods :]
+    appeals = np.empty(goods)
     for t in range(len(log_prices)):
         if goods == 2:
             dearer = log_prices[t, 1] + log_units[1] - log_prices[t, 0] - log_units[0]
@@ -126,7 +129,9 @@ def log_cost(tastes: Array, weights: Array, log_prices: Array) -> Array:
     goods, means = log_prices.shape[1], np.zeros(len(log_prices))
     appeals = np.empty(goods)
     for n, taste in enumerate(tastes):
-        elasticity, kink, log_weights = np.exp(taste[0]), np.log1p(taste[1]), taste[2 : 2 + goods]
+        elasticity = np.exp(taste[0])
+        kink = np.log1p(taste[1])
+        log_weights = taste[2 : 2 + goods]
         for t in range(len(log_prices)):
             for k in range(goods):
                 appeals[k] = log_weights[k] - taste[2 + goods + k] - log_prices[t, k]
@@ -199,7 +204,8 @@ class TasteMix(OwnForm):
         spare = x - self.subsistence
         if (rows := (values >= 0) & spare.any(axis=1)).any():
             least = _NEXT_TO_NOTHING * (spare[rows] @ self.typical_prices)[:, None] / self.typical_prices
-            amounts, start = np.maximum(spare[rows], least), np.tile(np.log(self.typical_prices), (rows.sum(), 1))
+            amounts = np.maximum(spare[rows], least)
+            start = np.tile(np.log(self.typical_prices), (rows.sum(), 1))
             logs = cheapest_logs(self.log_cost, self.shares, np.zeros(len(start)), amounts, start, start + np.inf)
             gradients[rows] = np.exp(logs - self.log_cost(logs)[:, None])
             values[rows] = row_dots(gradients[rows], amounts)

@@ -249,7 +249,8 @@ def learn_tastes(prices: list[Array], choices: list[Array], pool: bool) -> list[
         if own @ with_needs > 0.5:
             tastes, weights, needs = (part[row] for part in unpacked[np.argmax(own * with_needs)])
         else:
-            tastes, needs = np.vstack([grid, *(part[0][row] for part in unpacked)]), np.zeros(goods)
+            tastes = np.vstack([grid, *(part[0][row] for part in unpacked)])
+            needs = np.zeros(goods)
             shares = (weight * part[1][row] for weight, part in zip(own * ~with_needs, unpacked))
             weights = np.concatenate([weights[: len(grid)], *shares])
         kept = weights >= _NEGLIGIBLE * weights.max()

@@ -166,7 +166,8 @@ class Polytope(Domain):
         upper: Upper = np.inf,
     ) -> None:
         self.matrix = table("matrix", np.atleast_2d(numbers("matrix", matrix)))
-        self.limits, self._labels = vector("limits", limits, len(self.matrix)), labels_of(matrix, lower, upper)
+        self.limits = vector("limits", limits, len(self.matrix))
+        self._labels = labels_of(matrix, lower, upper)
         bounds = _bounds(lower, upper, self.matrix.shape[1], self._labels)
         try:
             self._adopt(PolytopeRegion(self.matrix, self.limits, *bounds))

@@ -102,7 +102,8 @@ class Observations:
 
     def __add__(self, later: "Observations") -> "Observations":
         """Append later rounds of the same agent."""
-        later, unnamed = for_goods(later, self.goods or ()), numbered(self.prices.shape[1])
+        later = for_goods(later, self.goods or ())
+        unnamed = numbered(self.prices.shape[1])
         given = {self.goods, later.goods} - {unnamed}
         if later.kind != self.kind or len(given) > 1 or later.prices.shape[1] != len(unnamed):
             raise InputError("only observations of one kind, with the same goods, can be joined")
@@ -199,7 +200,8 @@ def masked(prices: Any, choices: Any, available: Any, counted: Any) -> dict[str,
         if counted.size and not counted.any():
             raise InputError("nothing is counted, so nothing is seen. Mark at least one link or good.", "counted")
         blank = ~available & np.isnan(_cells("choices", choices))
-        choices, prices = _filled("choices", choices, blank | ~counted), _filled("prices", prices, ~available)
+        choices = _filled("choices", choices, blank | ~counted)
+        prices = _filled("prices", prices, ~available)
         if np.any(chosen := ~available & (choices != 0)):
             row, column = np.argwhere(chosen)[0]
             raise InputError(f"row {row}, column {column} is not on sale, yet some of it was chosen", "available")

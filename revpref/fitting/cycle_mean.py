@@ -87,7 +87,8 @@ class TableSearch:
 
     def _potentials(self) -> Array:
         """Sum the weights from the cycle's first node down to each node, doubling the reach at each step."""
-        ancestors, sums = self._parents.copy(), self._table[self._nodes, self._parents] - self._mean
+        ancestors = self._parents.copy()
+        sums = self._table[self._nodes, self._parents] - self._mean
         ancestors[self.cycle[0]], sums[self.cycle[0]] = self.cycle[0], 0.0
         for _ in range(self._doublings):
             ancestors, sums = ancestors[ancestors], sums + sums[ancestors]
@@ -193,11 +194,14 @@ class SparseSearch:
             settled = self.margin == scanned_margin and rise.min() >= 0
             scanned, scanned_margin = self.policy.potentials.copy(), self.margin
             arcs = scan(self.offsets, self.margin - self.rounding, NEW_ARCS, rise > 0 if settled else None)
-            tails, heads, weights = arcs.tails, planes.owners[arcs.rows], planes.weights(arcs)
+            tails = arcs.tails
+            heads = planes.owners[arcs.rows]
+            weights = planes.weights(arcs)
             scans += 1
 
     def _improve(self, status: Status, text: str) -> int:
-        sweeps, total = 2 * max(1, _ARC_VISITS_PER_CALL // (2 * len(self.graph.tails))), 0
+        sweeps = 2 * max(1, _ARC_VISITS_PER_CALL // (2 * len(self.graph.tails)))
+        total = 0
         while True:
             status(text)
             done = howard.improve(
@@ -235,7 +239,9 @@ def centred(lowest: CycleSearch, status: Status = SILENT) -> Solution:
     The cycle proves that no larger margin exists, and a last scan of all pairs that this one is reached.
     """
     highest, rounding = lowest.highest(status)
-    cycle, offsets, rounding = lowest.cycle, (lowest.offsets + highest) / 2, max(lowest.rounding, rounding)
+    cycle = lowest.cycle
+    offsets = (lowest.offsets + highest) / 2
+    rounding = max(lowest.rounding, rounding)
     status("Checking all pairs")
     allowance = (4 + lowest.planes.x.shape[1] + len(cycle)) * rounding
     if len(lowest.planes.violated_into(offsets, lowest.margin - allowance, 1)):

@@ -62,7 +62,8 @@ class Sample:
     def input_rounding(self, cycle: Array) -> float:
         """Bound how far the last digits of the data could move a cycle's mean."""
         x, p = self.x[cycle], self.p[cycle]
-        x_steps, p_steps = np.abs(x - np.roll(x, -1, axis=0)), np.abs(p - np.roll(p, 1, axis=0))
+        x_steps = np.abs(x - np.roll(x, -1, axis=0))
+        p_steps = np.abs(p - np.roll(p, 1, axis=0))
         return 2 * EPS * float(np.mean(row_dots(np.abs(p), x_steps) + row_dots(np.abs(x), p_steps)))
 
 

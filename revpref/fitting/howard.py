@@ -52,7 +52,9 @@ def with_arcs(graph: Graph, tails: Array, heads: Array, weights: Array) -> Graph
         by_head[ends[heads[arc] + 1]] = arc
         ends[heads[arc] + 1] += 1
     room = len(graph.tails) + len(tails)
-    first, new_tails, new_weights = np.zeros(count + 1, np.int64), np.empty(room, np.uint32), np.empty(room)
+    first = np.zeros(count + 1, np.int64)
+    new_tails = np.empty(room, np.uint32)
+    new_weights = np.empty(room)
     slots, size = np.full(count, -1), 0
     for node in range(count):
         for arc in range(graph.first[node], graph.first[node + 1]):
@@ -87,7 +89,9 @@ def evaluate(policy: Policy, points: Array, slopes: Array, backward: bool) -> No
     for node in range(count):
         if parents[node] < 0:
             hang_on_root(policy, node, points, slopes, backward)
-    walk_of, order, handles = (np.full(count, -1, np.int32), np.empty(count, np.int32), np.empty(count, np.int32))
+    walk_of = np.full(count, -1, np.int32)
+    order = np.empty(count, np.int32)
+    handles = np.empty(count, np.int32)
     placed, cycles, best, root = 0, 0, -np.inf, -1
     for start in range(count):
         node, end = start, placed

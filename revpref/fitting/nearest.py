@@ -78,7 +78,8 @@ class Absolute(_Regression):
         variables = [*model.height.values(), *model.rise.values(), *model.fall.values()]
         rows, floors = self.constraints(new)
         entries, columns = rows.data.reshape(len(new), -1), rows.indices.reshape(len(new), -1)
-        entries, columns = np.c_[entries, -entries[:, 2:]], np.c_[columns, columns[:, 2:] + self.x.size]
+        entries = np.c_[entries, -entries[:, 2:]]
+        columns = np.c_[columns, columns[:, 2:] + self.x.size]
         for coefficients, used, floor in zip(entries.tolist(), columns.tolist(), floors.tolist()):
             model.plane_below_point.add((floor, linear_sum(coefficients, [variables[k] for k in used]), None))
         self.solver.solve(model)
@@ -91,7 +92,8 @@ def standardized(x: Array, p: Array, loss: str, solver: str) -> tuple[_Regressio
     """Return the problem in standard units, and the unit of each gradient column."""
     x_sd, p_sd = spread(x), spread(p)
     p_unit = np.sqrt(x_sd @ p_sd) * np.sqrt(p_sd / x_sd)
-    x, p = (x - x.mean(axis=0)) * p_unit / (x_sd @ p_sd), (p - p.mean(axis=0)) / p_unit
+    x = (x - x.mean(axis=0)) * p_unit / (x_sd @ p_sd)
+    p = (p - p.mean(axis=0)) / p_unit
     weights = p_unit / np.exp(np.log(p_unit).mean())  # The loss stays in the user's units.
     return Squared(x, p, weights) if loss == "squared" else Absolute(x, p, weights, solver), p_unit
 

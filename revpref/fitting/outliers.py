@@ -112,7 +112,8 @@ def warn_if_doubtful(violation: Breach, x: Array, p: Array | None, values: Array
         typical, whole = float(_deviations(values[:, None])[1][0]), float(values.std())
     else:
         moving = (np.ptp(x[violation.rows], axis=0) > 0) & (np.ptp(p[violation.rows], axis=0) > 0)
-        typical, whole = _deviations(x)[1][moving] @ _deviations(p)[1][moving], x.std(axis=0) @ p.std(axis=0)
+        typical = _deviations(x)[1][moving] @ _deviations(p)[1][moving]
+        whole = x.std(axis=0) @ p.std(axis=0)
     doubtful = violation.is_real and violation.size > max(_NOTICEABLE * typical, _LAST_DIGITS * whole)
     if doubtful:
         warn(

@@ -37,7 +37,8 @@ def _rough_planes(slopes: Array, offsets: Array) -> Array:
     offsets, d = np.maximum(offsets, -_HUGE), slopes.shape[1]
     errors = (d + 4) * _SINGLE_EPS * (row_dots(slopes, slopes) / 2 + np.abs(offsets)) + 1 / _HUGE
     rough = np.ones((len(slopes), d + 2), np.float32)
-    rough[:, :d], rough[:, d] = slopes, np.where(offsets < _HUGE, offsets + errors, np.inf)
+    rough[:, :d] = slopes
+    rough[:, d] = np.where(offsets < _HUGE, offsets + errors, np.inf)
     return rough
 
 
@@ -205,7 +206,8 @@ def _compare(
         for k in range(d):
             tile[k, i] = rough_tile[k, i] = points[start + i, k]
             squares[i] += tile[k, i] ** 2
-    block, chosen = np.zeros((_BLOCK, d + 2), np.float32), np.empty(_BLOCK, np.uint32)
+    block = np.zeros((_BLOCK, d + 2), np.float32)
+    chosen = np.empty(_BLOCK, np.uint32)
     excess = np.empty((_BLOCK, size), np.float32)
     signs = excess.view(np.int32)
     # A stride through the candidates raises the floors early; in spatial order they would creep up.

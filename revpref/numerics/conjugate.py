@@ -81,8 +81,11 @@ def respond(
     """Find the multipliers of all rounds at once, by Newton steps that are damped round by round."""
     normals, equal = constraints.normals, constraints.equal
     multipliers = _start(surplus, constraints, slopes) if start is None else start.copy()
-    limits, virtual = np.broadcast_to(constraints.limits, multipliers.shape), slopes - multipliers @ normals
-    choices, damping, rows = surplus.convex_gradient(virtual), np.full(len(slopes), 1e-3), np.arange(len(slopes))
+    limits = np.broadcast_to(constraints.limits, multipliers.shape)
+    virtual = slopes - multipliers @ normals
+    choices = surplus.convex_gradient(virtual)
+    damping = np.full(len(slopes), 1e-3)
+    rows = np.arange(len(slopes))
 
     def misses(rows: Array, choices: Array, multipliers: Array) -> tuple[Array, Array]:
         slack = limits[rows] - choices @ normals.T
@@ -98,7 +101,8 @@ def respond(
         here, held = virtual[rows], multipliers[rows]
         step = _step(surplus.convex_hessian(here), constraints, slack, held, damping[rows] * missed)
         there = here - step @ normals  # Not from the slopes: if those are huge, that would lose the digits.
-        moved, paid = surplus.convex_gradient(there), row_dots(step, np.where(step != 0, limits[rows], 0.0))
+        moved = surplus.convex_gradient(there)
+        paid = row_dots(step, np.where(step != 0, limits[rows], 0.0))
         # By convexity, a step that still descends at its end has gained. Others must show a gain in value.
         good = paid + row_dots(moved, there - here) <= 0
         good |= (missed < 1e-3) & (misses(rows, moved, held + step)[1] < missed / 2)
@@ -115,7 +119,8 @@ def respond(
 
 def _start(surplus: Convex, constraints: Constraints, slopes: Array) -> Array:
     """Far from the data S is steep, and Newton's method slow. There, let the bounds bring the slopes back to zero."""
-    d, multipliers = slopes.shape[1], np.zeros((len(slopes), len(constraints.limits)))
+    d = slopes.shape[1]
+    multipliers = np.zeros((len(slopes), len(constraints.limits)))
     far = np.abs(surplus.convex_gradient(slopes)).max(axis=1) > _FAR * (
         1 + np.abs(surplus.convex_gradient(0 * slopes[:1])).max()
     )

@@ -141,7 +141,9 @@ class TangentPlanes(MaxOfPlanes):
     """Through each of ``points``, a plane or bowl with a given gradient and level."""
 
     def __init__(self, points: Array, gradients: Array, levels: Array, curvature: float, shape: Shape) -> None:
-        self.points, self.gradients, origin = points, gradients, points[len(points) // 2]
+        self.points = points
+        self.gradients = gradients
+        origin = points[len(points) // 2]
         away = points - origin
         tilts = gradients - curvature * away
         offsets = levels - row_dots(tilts, away) - curvature / 2 * row_dots(away, away)

@@ -78,7 +78,8 @@ def minimize(function: Convex, domain: Polyhedron, slope: Array, *, exact: bool)
         size = abs(value) + 2 * np.abs(slope) @ np.abs(region.centre)
         if exact:
             point = np.clip(region.centre, domain.lower, domain.upper)
-            normal, depth = (function.convex_gradient(point[None])[0] - slope) @ region.axes, 0.0
+            normal = (function.convex_gradient(point[None])[0] - slope) @ region.axes
+            depth = 0.0
             gap = float(np.linalg.norm(normal))
         else:
             normal, depth, gap = _differenced_cut(objective, region, clearance, 4 * EPS * size, rng)

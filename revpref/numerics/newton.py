@@ -67,7 +67,9 @@ class _StandardForm:
 
     def derivatives(self, v: Array) -> tuple[Array, Array, Array]:
         known = self.function.derivatives(self.points(v))
-        gradient, hessian, error = np.zeros(v.shape), np.zeros((*v.shape, v.shape[1])), np.zeros(v.shape)
+        gradient = np.zeros(v.shape)
+        hessian = np.zeros((*v.shape, v.shape[1]))
+        error = np.zeros(v.shape)
         gradient[:, : self.goods], error[:, : self.goods] = known[0][:, self.moving], known[2][:, self.moving]
         hessian[:, : self.goods, : self.goods] = known[1][:, self.moving[:, None], self.moving]
         return gradient, hessian, error
@@ -261,10 +263,8 @@ def _descend(function: Convex, box: BoxRegion, slopes: Array) -> Array:
             step, reached = trial - x[waiting], function.convex_value(trial)
             change = reached - values[waiting] - row_dots(slopes[waiting], step)
             good = change <= rounding[waiting] + SUFFICIENT_DECREASE * np.minimum(row_dots(force[waiting], step), 0)
-            x[waiting], values[waiting] = (
-                np.where(good[:, None], trial, x[waiting]),
-                np.where(good, reached, values[waiting]),
-            )
+            x[waiting] = np.where(good[:, None], trial, x[waiting])
+            values[waiting] = np.where(good, reached, values[waiting])
             if not len(waiting := np.arange(len(x))[waiting][~good]):
                 break
         values[waiting] = np.nan  # No step helps these rows, so they are given up.

@@ -20,12 +20,14 @@ def planar_choices(function: MaxOfPlanes, domain: HullRegion | Polyhedron, slope
     centre, width = domain.centre, domain.upper - domain.lower
     unit = np.where(np.isfinite(width) & (width > 0), width, np.maximum(np.abs(centre), 1.0))
     common = function.tilts.mean(axis=0)
-    tilts, heights = (function.tilts - common) * unit * (width > 0), function.heights(centre)
+    tilts = (function.tilts - common) * unit * (width > 0)
+    heights = function.heights(centre)
     size = np.abs(tilts).max() or 1.0
     planes = np.column_stack([tilts / size, -np.ones(len(tilts))])
     limits = (heights.max() - heights) / size
     costs = np.column_stack([(common - slopes) * unit * (width > 0) / size, np.ones(len(slopes))])
-    lower, upper = (np.r_[(domain.lower - centre) / unit, -np.inf], np.r_[(domain.upper - centre) / unit, np.inf])
+    lower = np.r_[(domain.lower - centre) / unit, -np.inf]
+    upper = np.r_[(domain.upper - centre) / unit, np.inf]
     found = np.full(costs.shape, np.nan)
 
     if isinstance(domain, HullRegion):

@@ -189,7 +189,8 @@ def minimize_quadratic(
     pull = curvature @ x
     multipliers = np.concatenate([result.z_bu - result.z_bl, duals])
     levels = np.concatenate([x, rows @ x])
-    above, below = levels - np.concatenate([lower, low]), np.concatenate([upper, high]) - levels
+    above = levels - np.concatenate([lower, low])
+    below = np.concatenate([upper, high]) - levels
     slack = np.where(multipliers > 0, below, above)
     faults = (
         np.abs(pull + cost + rows.T @ duals + multipliers[:width]).max() / (1 + np.abs(cost).max()),

@@ -180,7 +180,8 @@ class Polyhedron(Region):
         fixed = np.eye(self.dimension)[width == 0]
         directions = width[:, None] * null_space(np.vstack([self.level_rows * width, fixed, 0 * width]))
         axes = np.eye(self.dimension)
-        rows, limits = np.vstack([self.rows, axes, -axes]), np.r_[self.limits, self.upper, -self.lower]
+        rows = np.vstack([self.rows, axes, -axes])
+        limits = np.r_[self.limits, self.upper, -self.lower]
         x = np.tile(self.centre, (count, 1))
         for _ in range((20 + 5 * directions.shape[1]) * directions.shape[1]):
             step = rng.normal(size=(count, directions.shape[1])) @ directions.T
@@ -257,7 +258,8 @@ class PolytopeRegion(Polyhedron):
         least, most = ends[: self.dimension], -ends[self.dimension :]
         start = program.minimize(np.zeros(self.dimension))
         reach = 1 + np.abs(start)
-        low, high = (np.where(least > -np.inf, lower, start - reach), np.where(most < np.inf, upper, start + reach))
+        low = np.where(least > -np.inf, lower, start - reach)
+        high = np.where(most < np.inf, upper, start + reach)
         near = LinearProgram(rows, -np.inf, limits, low, high)
         centre = np.mean([near.minimize(direction) for direction in np.vstack([axes, -axes, rows])], axis=0)
 

@@ -75,7 +75,8 @@ def _search_outwards(function: Convex, domain: Polyhedron, slopes: Array) -> Arr
     while pending:
         rows, growth = pending.pop()
         reach = np.where(fenced, growth * np.maximum(np.abs(home), 1.0), np.inf)
-        lower, upper = np.maximum(domain.lower, home - reach), np.minimum(domain.upper, home + reach)
+        lower = np.maximum(domain.lower, home - reach)
+        upper = np.minimum(domain.upper, home + reach)
         found = _search(function, domain.clipped(lower, upper), slopes[rows])
         leaning = ((lower > domain.lower) & (found < lower + reach / 100)) | (
             (upper < domain.upper) & (found > upper - reach / 100)
@@ -143,7 +144,8 @@ def _confirm(function: BlackBox, domain: Polyhedron, slope: Array, choice: Array
     ends = np.vstack([np.where(axes, domain.lower, start), np.where(axes, domain.upper, start)])
     ends = np.vstack([ends[domain.contains(ends, 0.0)], domain.landmarks])
     rivals = np.vstack([start + share * (ends - start) for share in _RIVAL_SHARES])
-    own, values = function.convex_value(start[None])[0], function.convex_value(rivals)
+    own = function.convex_value(start[None])[0]
+    values = function.convex_value(rivals)
     gains = own - values + (rivals - start) @ slope
     size = abs(own) + np.abs(values) + row_dots(np.abs(rivals) + np.abs(start), np.abs(slope))
     noise = _RELATIVE_NOISE * size + _ABSOLUTE_NOISE * min(np.abs(values[np.isfinite(values)]).max(initial=0), 1.0)

@@ -95,7 +95,8 @@ def _proximal_step(root: Array, gradients: Array, gaps: Array, below: Array, abo
         return _Step(-first, np.eye(1, len(gaps))[0], size)
     tilts = gradients @ root
     low, high = np.isfinite(below), np.isfinite(above)
-    walls, room = np.vstack([root[low], -root[high]]), np.r_[below[low], above[high]]
+    walls = np.vstack([root[low], -root[high]])
+    room = np.r_[below[low], above[high]]
     for _ in range(8):
         # With a faint square on the height, this is a least-distance problem, which NNLS solves exactly.
         length = np.sqrt(size)
@@ -220,7 +221,8 @@ class _Search:
         if not self.kinked:
             move, change = trial.x - self.centre.x, trial.gradient - self.centre.gradient
             with np.errstate(all="ignore"):
-                self.root, self.scaled = _bfgs(self.root, step.turned, move, change, self.scaled, loose), True
+                self.root = _bfgs(self.root, step.turned, move, change, self.scaled, loose)
+                self.scaled = True
         elif self.streak % 10 == 0 and self.streak < 0 and gap > 0.5 * step.promise:
             self.root = self.root / np.sqrt(2)
         elif not loose and (

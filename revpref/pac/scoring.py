@@ -82,7 +82,8 @@ class TestSet:
             raise InputError("give at least one test price")
         self.agent, self.prices, self.choices = agent, prices, choices
         self.model = model = model_of(agent)
-        self.truth, self.free_goods = model.kind.revealed_gradients(prices), model.free_goods(choices)
+        self.truth = model.kind.revealed_gradients(prices)
+        self.free_goods = model.free_goods(choices)
         if self.free_goods is not None:  # A budget takes one direction away.
             self.dimensions = np.maximum(self.free_goods.sum(axis=1) - model.kind.ordinal, 0)
         else:

@@ -204,7 +204,8 @@ def needed_size(
     sizes = np.sort([_first_enough(learner, test_set, draw, rng, epsilon, miss_rate, most) for _ in range(trials)])
     below = bdtr(np.arange(trials), trials, confidence)
     padded = np.r_[1.0, sizes, np.inf]
-    lower, upper = padded[np.sum(below <= _TAIL)], padded[np.sum(below < 1 - _TAIL) + 1]
+    lower = padded[np.sum(below <= _TAIL)]
+    upper = padded[np.sum(below < 1 - _TAIL) + 1]
     size = sizes[math.ceil(confidence * trials - _WHOLE) - 1]
     return NeededSize(size=float(size), lower=float(lower), upper=float(upper), trials=trials)
 

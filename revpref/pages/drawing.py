@@ -43,7 +43,8 @@ def log_axis(axes: Any, which: str) -> None:
     from matplotlib import ticker
 
     getattr(axes, f"set_{which}scale")("log")
-    axis, (low, high) = getattr(axes, f"{which}axis"), getattr(axes, f"get_{which}lim")()
+    axis = getattr(axes, f"{which}axis")
+    low, high = getattr(axes, f"get_{which}lim")()
     if high < 300 * low:
         axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high > 4 * low else "all"))
     axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))

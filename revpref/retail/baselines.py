@@ -41,11 +41,9 @@ def _log_log(past: Observations, future: Observations) -> Array:
         sold, predicted[:, good] = past.choices[:, good] > 0, 0.0
         if sold.any():
             used = np.ptp(old[sold], axis=0) > STEADY
-            terms, centre, logged = (
-                old[sold][:, used],
-                old[sold][:, used].mean(axis=0),
-                np.log(past.choices[sold, good]),
-            )
+            terms = old[sold][:, used]
+            centre = old[sold][:, used].mean(axis=0)
+            logged = np.log(past.choices[sold, good])
             elasticities = np.linalg.lstsq(terms - centre, logged - logged.mean(), rcond=None)[0]
             predicted[:, good] = np.exp(np.minimum(logged.mean() + (new[:, used] - centre) @ elasticities, 700))
     return predicted
@@ -58,7 +56,8 @@ def _planes(past: Observations, future: Observations) -> Array:
     """
     highest = (past + future).prices.max(axis=0)
     old, new = (np.where(on_sale(side), side.prices, highest) for side in (past, future))
-    moved, predicted = np.ptp(old, axis=0) > STEADY * highest, np.tile(past.choices.mean(axis=0), (len(new), 1))
+    moved = np.ptp(old, axis=0) > STEADY * highest
+    predicted = np.tile(past.choices.mean(axis=0), (len(new), 1))
     if moved.any():
         seen = Observations(prices=old[:, moved], choices=past.choices[:, moved], kind="buyer")
         with warnings.catch_warnings(action="ignore", category=RevprefWarning):  # Its score says how poor it is.
@@ -93,27 +92,32 @@ class _Design:
     def __init__(self, stores: Sequence[Observations], estimates: Sequence[Estimate], times: Sequence[Array]) -> None:
         names = list(dict.fromkeys(itertools.chain(*(seen.goods or () for seen in stores))))
         self.places = [np.array([names.index(good) for good in seen.goods or ()]) for seen in stores]
-        self.times, self.store = np.concatenate(times), np.repeat(np.arange(len(stores)), [*map(len, stores)])
+        self.times = np.concatenate(times)
+        self.store = np.repeat(np.arange(len(stores)), [*map(len, stores)])
         diverts, shape = estimates[0].system.diverts, (len(self.times), len(names))
-        own, common = np.zeros((*shape, 2 + diverts.sum())), np.zeros((shape[0], np.sum(~diverts)))
+        own = np.zeros((*shape, 2 + diverts.sum()))
+        common = np.zeros((shape[0], np.sum(~diverts)))
         self.sales, self.available = np.zeros(shape), np.zeros(shape, bool)
         for k, (seen, estimate, goods) in enumerate(zip(stores, estimates, self.places)):
             rows, available = np.flatnonzero(self.store == k)[:, None], on_sale(seen)
             self.sales[rows, goods], self.available[rows, goods] = seen.choices, available
             logs = np.ma.log(np.ma.array(seen.prices, mask=~available))
-            own[rows, goods, 0], own[rows, goods, 1] = (logs - logs.mean(axis=0)).filled(0.0), ~available
+            own[rows, goods, 0] = (logs - logs.mean(axis=0)).filled(0.0)
+            own[rows, goods, 1] = ~available
             terms = estimate.columns(covariates_of(seen), len(seen))
             own[rows, goods[estimate.bought], 2:] = terms[:, :, diverts] * available[:, estimate.bought, None]
             common[rows[:, 0]] = terms[:, 0, ~diverts]
         columns = np.c_[own.reshape(shape[0], -1), common]
         owners = np.r_[np.arange(shape[1]).repeat(own.shape[2]), np.full(common.shape[1], -1)]
-        self.columns, self.owners = columns[:, columns.any(axis=0)], owners[columns.any(axis=0)]
+        self.columns = columns[:, columns.any(axis=0)]
+        self.owners = owners[columns.any(axis=0)]
 
     def predict(self, start: float, half_life: float, ridges: Sequence[float]) -> Array:
         """Return predictions for every round under each ridge. Logs force it to skip rounds without sales."""
         past = self.times < start
         recency = past * 0.5 ** (np.maximum(start - self.times, 0) / max(start - self.times.min(), 1) / half_life)
-        found, sold = np.zeros((len(ridges), *self.sales.shape)), (self.sales > 0) & past[:, None]
+        found = np.zeros((len(ridges), *self.sales.shape))
+        sold = (self.sales > 0) & past[:, None]
         alike: dict[bytes, list[int]] = {}
         for good in np.flatnonzero(sold.any(axis=0)).tolist():
             alike.setdefault(sold[:, good].tobytes(), []).append(good)
@@ -123,7 +127,8 @@ class _Design:
             totals = np.bincount(self.store, weights)
             levels = self._by_store(logs, weights, totals)
             columns = self.columns - self._by_store(self.columns, weights, totals)
-            gram, pulls = columns.T @ (weights[:, None] * columns), columns.T @ (weights[:, None] * (logs - levels))
+            gram = columns.T @ (weights[:, None] * columns)
+            pulls = columns.T @ (weights[:, None] * (logs - levels))
             for (k, ridge), (place, good) in itertools.product(enumerate(ridges), enumerate(goods)):
                 penalty = np.where(np.isin(self.owners, (good, -1)), _OWN_RIDGE, ridge)
                 logged = levels[:, place] + columns @ np.linalg.solve(gram + np.diag(penalty), pulls[:, place])

@@ -35,12 +35,10 @@ class PriceEffects:
         moves, goods, cells = panel.moves(), panel.goods, panel.available.sum(axis=0)
         left = panel.stacked([store.centred(own) for store, own in zip(panel.stores, residuals)])
         terms = panel.stacked([store.centred(store.rounds.terms) for store in panel.stores])
-        gram, pulls, slopes, variances = (
-            moves.T @ moves,
-            left.T @ moves,
-            np.empty((goods, goods)),
-            np.empty((goods,) * 2),
-        )
+        gram = moves.T @ moves
+        pulls = left.T @ moves
+        slopes = np.empty((goods, goods))
+        variances = np.empty((goods,) * 2)
         for good, own in enumerate(terms.transpose(1, 2, 0)):
             normal = np.block([[gram, (cross := own @ moves).T], [cross, own @ own.T]])
             inverse = np.linalg.inv(normal + _RIDGE * len(moves) * np.eye(len(normal)))
@@ -101,7 +99,8 @@ def covariance_roots(fit: Regression, correlation: float) -> Iterator[tuple[Arra
 
     fitted = (len(prior) - np.sum(posterior * priors)) / panel.goods + 1
     effective = fit.recency.sum() ** 2 / np.sum(fit.recency**2)
-    inflation, trust = effective / max(effective - fitted, 1.0), effective / (effective + _MODEL_ROUNDS)
+    inflation = effective / max(effective - fitted, 1.0)
+    trust = effective / (effective + _MODEL_ROUNDS)
     correlation = min(max(correlation, 0.0), 0.95)
     window = int(min(1 + 1.15 * (4 * correlation**2 / (1 - correlation**2) ** 2 * dates) ** (1 / 3), 1 + dates / 8))
     inflation /= 1 - (window - 1) / max(effective, 2 * window)  # A wide window loses variance to the fitted mean.
@@ -128,14 +127,16 @@ def scatters(panel: Panel, errors: list[Array], half_life: float | None) -> list
     An error is taken against the level that was known some rounds before it, so that drift counts too.
     """
     dates, recency = len(panel.dates), panel.recency
-    decay, ahead = 0.5 ** (1 / (half_life * dates)) if half_life else 1.0, max(int(_HORIZON * dates), 1)
+    decay = 0.5 ** (1 / (half_life * dates)) if half_life else 1.0
+    ahead = max(int(_HORIZON * dates), 1)
     surprises = []
     for store, own in zip(panel.stores, errors):
         sums, counts = (signal.lfilter([1], [1, -decay], side, axis=0) for side in (own, 1.0 * store.rounds.available))
         known = np.zeros(own.shape)
         known[ahead:] = (sums / (counts + 1))[:-ahead]
         surprises.append(store.centred(own - known))
-    available, weights = panel.available, [recency[store.dates] / recency.mean() for store in panel.stores]
+    available = panel.available
+    weights = [recency[store.dates] / recency.mean() for store in panel.stores]
     squares = [own @ surprise**2 for own, surprise in zip(weights, surprises)]
     counts = [own @ store.rounds.available for own, store in zip(weights, panel.stores)]
     total, cells = (panel.stacked([own[None] for own in side]).sum(axis=0) for side in (squares, counts))

@@ -20,7 +20,9 @@ from revpref.support.errors import SolverError
 # A prior is a mean, the spread of what all goods have in common, and the spread of each good around that.
 _PLAIN_PRIORS = [(0.0, 0.0, 3.0), (4.0, 6.0, 2.0), (0.0, 1.0, 0.5), (0.0, 0.7, 0.4)]
 _OWN_EFFECT_PRIOR, _COMMON_EFFECT_PRIOR, _APPEAL_PRIOR = (0.0, 1.0, 0.15), (0.0, 1.0, 0.4), (0.0, 1.0, 0.3)
-_CONTENTS_PRIOR, _BASKET_PRIOR, _REACH_PRIOR = (-0.7, 2.0, 2.0), (0.0, 3.0), (1.0, 1.5)
+_CONTENTS_PRIOR = -0.7, 2.0, 2.0
+_BASKET_PRIOR = 0.0, 3.0
+_REACH_PRIOR = 1.0, 1.5
 _FIRST_SPREAD = 1.5
 """The last of the three is learned from the data, and starts this much wider."""
 _STORE_SPREADS = (1.5, 0.3, 0.3, 0.15)
@@ -114,7 +116,9 @@ class Regression:
     def slopes(self, store: int, predicted: Array, expected: bool = False) -> tuple[float, Array, Array]:
         """Return a store's loss, its slope by each prediction, and a curvature: a safe one, or the ``expected``."""
         own = self.panel.stores[store]
-        cushioned, noise, weights = predicted + own.cushion, self.noise[own.goods], self.weights[store]
+        cushioned = predicted + own.cushion
+        noise = self.noise[own.goods]
+        weights = self.weights[store]
         ratio, weights = (own.sales + own.cushion) / cushioned, weights / noise**2
         if self.for_mean:
             return (
@@ -141,7 +145,8 @@ class Regression:
         gradient, blocks = curvature @ (self.point.shared - self.centre), []
         for store, (places, offset) in enumerate(zip(self.places, self.offset)):
             demands, precision = self.demands(store), self.store_precision(store)
-            derivatives, (_, pulls, weights) = demands.derivatives(), self.slopes(store, demands.sales, expected)
+            derivatives = demands.derivatives()
+            _, pulls, weights = self.slopes(store, demands.sales, expected)
             gram, score = derivatives.gram(weights), derivatives.scores(pulls).sum(axis=0)
             curvature[np.ix_(places, places)] += gram
             gradient[places] += score
@@ -258,7 +263,8 @@ def _prior(system: DemandSystem, spreads: Array) -> tuple[Array, Array]:
     centre, precision = np.zeros(system.count), np.zeros((system.count,) * 2)
     for column, ((mean, common, _), own) in enumerate(zip(_priors(system), spreads)):
         places = np.arange(system.goods) * system.width + column
-        centre[places], precision[np.ix_(places, places)] = mean, _exchangeable(system.goods, common, own)
+        centre[places] = mean
+        precision[np.ix_(places, places)] = _exchangeable(system.goods, common, own)
     last = np.arange(system.goods * system.width, system.count)
     centre[last], sizes = np.transpose([_REACH_PRIOR] + [_BASKET_PRIOR] * len(system.baskets))
     precision[last, last] = sizes**-2.0
@@ -269,5 +275,6 @@ def _eliminated(curvature: Array, gradient: Array, blocks: list[Block], inverses
     """Return the normal equations of the shared parameters, when each store's offsets follow them."""
     for block, inverse in zip(blocks, inverses):
         follows = inverse @ block.cross
-        curvature, gradient = curvature - block.cross.T @ follows, gradient - block.gradient @ follows
+        curvature = curvature - block.cross.T @ follows
+        gradient = gradient - block.gradient @ follows
     return curvature, gradient

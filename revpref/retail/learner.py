@@ -224,7 +224,8 @@ def _twins(
             identified=effects.errors[np.ix_(store.goods, store.goods)] < IDENTIFIED,
             misfit=effects.misfit,
         )
-        terms, highest = estimate.columns(estimate.usual, 1)[0], np.abs(seen.prices).max(axis=0)
+        terms = estimate.columns(estimate.usual, 1)[0]
+        highest = np.abs(seen.prices).max(axis=0)
         twin = DemandTwin(estimate.surplus(estimate.theta(learner.mean), terms, highest), seen, estimate, learner.mean)
         twin.goods = seen.goods
         size = float(np.mean(np.abs(errors[k]), axis=0, where=store.rounds.available).mean())

@@ -108,7 +108,9 @@ class Panel:
         for seen, own in zip(stores, times):
             bought = np.isin(seen.goods or (), list(places)) & on_sale(seen).any(axis=0)
             goods = np.array([places[good] for good in np.compress(bought, seen.goods or ())], int)
-            sales, available, dates = seen.choices[:, bought], on_sale(seen)[:, bought], self.dates.searchsorted(own)
+            sales = seen.choices[:, bought]
+            available = on_sale(seen)[:, bought]
+            dates = self.dates.searchsorted(own)
             rounds = Situations(seen.prices[:, bought], available, np.empty((*sales.shape, 0)))
             self.stores.append(Store(bought, goods, rounds, sales, typical(sales, available), dates))
 

@@ -52,7 +52,8 @@ class LearnReport:
 
     def verdict(self) -> str:
         means = self.mean_errors().set_index("model")
-        errors, bad = means["error"], self.errors["problem"].count() if "problem" in self.errors else 0
+        errors = means["error"]
+        bad = self.errors["problem"].count() if "problem" in self.errors else 0
         plain = f", {errors['loglog']:.1%} for plain log-log" if np.isfinite(errors["loglog"]) else ""
         return (
             f"On the held-out rounds, the demand twin misses {errors['demand']:.1%} of sales, against "
@@ -88,7 +89,8 @@ class LearnReport:
         predicted = np.concatenate([test.predictions["demand"][on_sale(test.seen)] for test in tests])
         with house_style():
             figure, ((points, bars),) = panels(1, 2, (5, 3.2))
-            shown, alpha = slice(None, None, 1 + len(actual) // _MOST_POINTS), 0.5 if len(actual) < 2000 else 0.15
+            shown = slice(None, None, 1 + len(actual) // _MOST_POINTS)
+            alpha = 0.5 if len(actual) < 2000 else 0.15
             points.scatter(actual[shown], predicted[shown], s=9, alpha=alpha, color=COLOURS[0], linewidths=0)
             ends = [min(actual.min(), predicted.min()), max(actual.max(), predicted.max())]
             points.plot(ends, ends, color="#999999", linewidth=1)
@@ -161,7 +163,8 @@ def fit_picture(tested: Holdout, twins: Mapping[str, DemandTwin], confidence: fl
     history = _history(tested, twins)
     spent = history.groupby("good", sort=False)["spent"].sum()
     goods = spent.index[spent.rank(ascending=False, method="first") <= MOST_GOODS]
-    labels, columns = history.groupby("time")["round"].first(), 1 if len(goods) <= 3 else 2 if len(goods) <= 12 else 3
+    labels = history.groupby("time")["round"].first()
+    columns = 1 if len(goods) <= 3 else 2 if len(goods) <= 12 else 3
     ticks = labels.iloc[
         np.unique(np.linspace(0, len(labels) - 1, 1 + 10 // columns // (1 + (labels.str.len().max() > 6))).astype(int))
     ]

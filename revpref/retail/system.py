@@ -42,12 +42,12 @@ class LogitSurplus(OwnForm):
         baskets: Numbers = (),
     ) -> None:
         self.appeal = vector("appeal", appeal)
-        self.shape, self.dimension, self.size = "convex", len(self.appeal), float(positive("size", size)[0])
+        self.shape = "convex"
+        self.dimension = len(self.appeal)
+        self.size = float(positive("size", size)[0])
         self.sensitivity = positive("sensitivity", sensitivity, self.dimension)
-        self.loyalty, self.decay = (
-            vector("loyalty", loyalty, self.dimension),
-            positive("decay", decay, self.dimension),
-        )
+        self.loyalty = vector("loyalty", loyalty, self.dimension)
+        self.decay = positive("decay", decay, self.dimension)
         self.baskets = numbers("baskets", baskets).reshape(-1, self.dimension + 1)
         self._contents = self.baskets[:, :-1]
         if np.any(self._contents < 0):
@@ -131,7 +131,8 @@ class DemandSystem:
 
     def __init__(self, price: Any, quantity: Any, diverts: Any, baskets: Any) -> None:
         self.price, self.quantity = np.array(price, float), np.array(quantity, float)
-        self.diverts, self.baskets = np.array(diverts, bool), np.array(baskets, bool).reshape(-1, len(self.price))
+        self.diverts = np.array(diverts, bool)
+        self.baskets = np.array(baskets, bool).reshape(-1, len(self.price))
         self.goods = len(self.price)
         self.effects = slice(PLAIN, PLAIN + len(self.diverts))
         self.appeals = slice(self.effects.stop, self.effects.stop + int(self.diverts.sum()))
@@ -200,7 +201,9 @@ class Demands:
 
     def derivatives(self) -> Derivatives:
         system, switching, loyal, rise = self.system, self.switching, self.loyal, self.rise
-        terms, both, total = self.rounds.terms, switching + loyal, self.steepness + self.loyalty
+        terms = self.rounds.terms
+        both = switching + loyal
+        total = self.steepness + self.loyalty
         together = self.basket_values[:, None, :] * (self.contents / system.price).T
         own = np.empty((*rise.shape, system.width))
         own[:, :, LEVEL] = both

@@ -66,9 +66,13 @@ class Estimate:
         identified: Any,
         misfit: float,
     ) -> None:
-        self.system, self.terms, self.usual, self.misfit = system, list(terms), usual, float(misfit)
+        self.system = system
+        self.terms = list(terms)
+        self.usual = usual
+        self.misfit = float(misfit)
         self.made, goods, count = list(made), system.goods, system.count
-        self.bought, self.identified = np.array(bought, bool), np.array(identified, bool).reshape(goods, goods)
+        self.bought = np.array(bought, bool)
+        self.identified = np.array(identified, bool).reshape(goods, goods)
         self.parameters = numbers("parameters", parameters).reshape(count)
         self.overshoot = numbers("overshoot", overshoot).reshape(count)
         self.root = numbers("root", root).reshape(count, count)
@@ -207,7 +211,9 @@ def assumptions(twin: DemandTwin, values: Mapping[str, Array]) -> list[str]:
 
 def stated(twin: DemandTwin, given: Any) -> Covariates:
     """Check covariates against those that a twin learned from. Each gets one row, or a row per case."""
-    known, goods, found = covariates_of(twin.observations), twin.observations.goods or (), Covariates()
+    known = covariates_of(twin.observations)
+    goods = twin.observations.goods or ()
+    found = Covariates()
     for name, values in named(given).items():
         if name not in known:
             raise InputError(f'the twin has no covariate "{name}". {suggest(name, known)}', "covariates")
@@ -233,7 +239,8 @@ def stated(twin: DemandTwin, given: Any) -> Covariates:
 
 
 def _like_those_seen(twin: DemandTwin, name: str, table: Array) -> Array:
-    seen, terms = covariates_of(twin.observations)[name], twin.estimate.terms if twin.estimate else []
+    seen = covariates_of(twin.observations)[name]
+    terms = twin.estimate.terms if twin.estimate else []
     if is_text(seen):
         table = table if is_text(table) else np.char.mod("%.15g", table)
         known = [term.at for term in terms if term.name == name]

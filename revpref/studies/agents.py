@@ -252,7 +252,8 @@ def make_agent(given: Any, context: Company) -> Agent:
 
 def _own_routing_agent(maker: type, options: dict[str, Any], context: Company) -> Agent:
     own = {key: options.pop(key) for key in list(options) if key not in routing.__annotations__}
-    checked, parameters = validated(routing, options), inspect.signature(maker).parameters
+    checked = validated(routing, options)
+    parameters = inspect.signature(maker).parameters
     # A subclass may have defaults of its own, so a key counts even where it gives the built-in one.
     given = {key: checked[key] for key in ("behaviour", "gap", "noise") if key in checked}
     takes_any = any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values())

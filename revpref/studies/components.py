@@ -54,7 +54,8 @@ def split_type(given: Any, known: Mapping[str, Any], inputs: Inputs) -> tuple[An
             if nearest(key, ["type"]):
                 raise UnknownKey.among(["type"], key)
         raise InputError(f'the key "type" is missing. {suggest("", known)}')
-    name, options = str(given["type"]), {key: value for key, value in given.items() if key != "type"}
+    name = str(given["type"])
+    options = {key: value for key, value in given.items() if key != "type"}
     with under("type"):
         if ":" in name:
             return inputs.custom_class(name), inputs.with_files_noted(options), True

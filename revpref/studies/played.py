@@ -113,7 +113,8 @@ class Played:
         """A fixed list of tolls states no limits, so it is compared with tolls as high as many whole trips."""
         if stage.objective is None or stage.objective.visible or stage.design.listed is None:
             return None
-        model, none = model_of(agent_in_round(self.agent, 1)), np.zeros((1, self.posted.shape[1]))
+        model = model_of(agent_in_round(self.agent, 1))
+        none = np.zeros((1, self.posted.shape[1]))
         trip = -model.payoffs(none[0], none)[0] / (model.respond(none).max() or 1.0)
         highest = max(_TRIPS_IN_A_TOLL * trip, self.posted.max())
         return PriceBox(np.minimum(self.posted.min(axis=0), 0.0), none[0] + highest)
@@ -180,7 +181,8 @@ class Played:
         metrics = asdict(test_set.score(twin, setup.scoring.epsilon, setup.scoring.confidence)) | dict(twin.diagnostics)
         if name in setup.checks:
             parties = stage.watchers[name], stage.principal, self.agent, twin
-            last, rng = rounds == setup.checkpoints[-1], setup.stream("pac", stage.name, name, str(rounds))
+            last = rounds == setup.checkpoints[-1]
+            rng = setup.stream("pac", stage.name, name, str(rounds))
             metrics |= theory_checks.measure(setup.checks[name], setup.scoring, *parties, known, last, rng)
         return metrics
 

@@ -62,7 +62,8 @@ class _Lines:
 
     def draw(self, axes: Any, rows: pd.DataFrame, metric: str, confidence: float, *, log: bool, rates: bool) -> None:
         for key, series in groups(rows, self.keys):
-            place, own = self.places.get((*key.values(),), MOST_LINES), series[series["metric"] == metric]
+            place = self.places.get((*key.values(),), MOST_LINES)
+            own = series[series["metric"] == metric]
             if place >= MOST_LINES or own.empty:
                 continue
             table, colour = by_replication(own), COLOURS[place % len(COLOURS)]
@@ -144,7 +145,8 @@ def _selected(scores: pd.DataFrame, where: Mapping[str, Any]) -> pd.DataFrame:
     for key, wanted in where.items():
         if key not in scores:
             raise InputError(f'the scores have no column "{key}". {suggest(key, scores)}', "where")
-        values, known = list(wanted) if pd.api.types.is_list_like(wanted) else [wanted], scores[key].unique()
+        values = list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]
+        known = scores[key].unique()
         if absent := [value for value in values if value not in list(known)]:
             raise InputError(f"no such row has {key} = {absent[0]!r}. {suggest(absent[0], known)}", "where")
         scores = scores[scores[key].isin(values)]
@@ -157,8 +159,10 @@ def metric_figure(
     """Return the figure that ``Results.plot`` describes."""
     scores = _selected(scores, where)
     own = rows_of(scores, [metric], "metric")
-    rows, settings = scores[scores["metric"].isin([metric, f"{metric}_bound"])], _settings(own, vary)
-    lines, panels = _Lines.of(own, _names(own, metric), vary), groups(rows, settings)
+    rows = scores[scores["metric"].isin([metric, f"{metric}_bound"])]
+    settings = _settings(own, vary)
+    lines = _Lines.of(own, _names(own, metric), vary)
+    panels = groups(rows, settings)
     for count, most, what in ((len(panels), MOST_PANELS, "panels"), (len(lines.places), MOST_LINES, "lines")):
         if count > most:
             key = settings[0] if what == "panels" else lines.keys[0]

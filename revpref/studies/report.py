@@ -254,7 +254,8 @@ def _on_harms(rows: list[Any], vary: list[str]) -> list[str]:
 
 
 def _on_payoff(row: Mapping[Any, Any], vary: list[str]) -> str:
-    start, best = f"In its last round{_where(row, vary)}, {row['principal']}", row.get("best_payoff", np.nan)
+    start = f"In its last round{_where(row, vary)}, {row['principal']}"
+    best = row.get("best_payoff", np.nan)
     optimum = "best possible" if row.get("optimum") == "global" else "best found with the truth known (a local optimum)"
     if pd.notna(untolled := row.get("untolled_payoff", np.nan)):
         return (

@@ -130,7 +130,8 @@ def read_rows(folder: Path, name: str, vary: dict[str, list[Any]], *, compact: b
     texts = [key for key in names if key not in _NUMBERS and key not in numeric]
     types = dict.fromkeys(texts, pa.dictionary(pa.int32(), pa.string())) | _NUMBERS
     try:
-        parsing, converting = csv.ParseOptions(newlines_in_values=True), csv.ConvertOptions(column_types=types)
+        parsing = csv.ParseOptions(newlines_in_values=True)
+        converting = csv.ConvertOptions(column_types=types)
         frame = csv.read_csv(path, csv.ReadOptions(use_threads=False), parsing, converting).to_pandas()
     except (OSError, ValueError) as error:
         raise _damaged(path, str(error)) from None

@@ -89,7 +89,8 @@ def aims(
     wiring: dict[str, Any], design: Design, blank: Observations, own_keys: Collection[Any]
 ) -> tuple[Objective | None, PriceBox | None]:
     """Return a principal's objective and price limits. Keys that its own class takes may mean something else."""
-    objective, limits = design.objective, design.box if design.listed is None else None
+    objective = design.objective
+    limits = design.box if design.listed is None else None
     terms = {key: wiring[key] for key in _PAYOFF_KEYS if wiring.get(key) is not None}
     if objective is None and design.probed is None and (terms or KINDS[blank.kind].terms is None):
         try:
@@ -240,7 +241,8 @@ class Setup:
             objective, box = aims(wiring, design, blank, options if custom else ())
         limits.RUN_CELLS.check(self.settings.rounds * agent.domain.dimension, "rounds")
         limits.RUN_CELLS.check(self.scoring.test_size * agent.domain.dimension, "score", "test_size")
-        watchers, scoring = self._watchers(name, principal, agent, own is not None), self.scoring
+        watchers = self._watchers(name, principal, agent, own is not None)
+        scoring = self.scoring
         with under("score"):
             test_box = None if scoring.low is None else price_box(scoring.low, scoring.high, None, goods_of(agent))
             if watchers and test_box is None and not (design.box or design.probed or box):

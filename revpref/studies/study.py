@@ -221,7 +221,8 @@ def _texts(given: Any) -> Iterator[str]:
 def other_distributions(setup: Setup) -> Iterator[str]:
     """A bound holds for the distribution that the rounds came from, and ``score.low`` and ``high`` set another."""
     for stage in setup.stages:
-        scored, posted = stage.test_box, None if stage.design.probed is not None else stage.design.box
+        scored = stage.test_box
+        posted = None if stage.design.probed is not None else stage.design.box
         if scored is None or (posted and np.array_equal([scored.lower, scored.upper], [posted.lower, posted.upper])):
             continue
         for name in stage.watchers:
@@ -239,7 +240,8 @@ def doubts_about_agents(setup: Setup) -> Iterator[str]:
     for world in setup.worlds:
         boxes = [box for stage in world if (box := stage.design.box or stage.limits)]
         if len(boxes) == len(world) and custom_parts(world[0].agent):
-            prices, rng = np.zeros((SCREENED_PRICES, world[0].agent.domain.dimension)), setup.stream("screening")
+            prices = np.zeros((SCREENED_PRICES, world[0].agent.domain.dimension))
+            rng = setup.stream("screening")
             for stage, box in zip(world, boxes):
                 prices[:, slice(None) if stage.own is None else stage.own] = box.sample(SCREENED_PRICES, rng)
             yield from (f"agents.{world[0].faces[0]}: {doubt}" for doubt in doubts(world[0].agent, prices))

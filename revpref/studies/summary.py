@@ -126,7 +126,8 @@ def rate_of(table: pd.DataFrame, confidence: float) -> Rate | None:
     """
     rounds = table.columns.to_numpy(float)
     if len(rounds) and len(rounds) == rounds[-1]:  # Scored in every round, from long before any rate has set in.
-        table, rounds = table.loc[:, kept := rounds >= _OPENING_SHARE * rounds[-1]], rounds[kept]
+        table = table.loc[:, kept := rounds >= _OPENING_SHARE * rounds[-1]]
+        rounds = rounds[kept]
     means = table.mean().to_numpy()
     if len(rounds) < 2 or not np.isfinite(means).all() or means.min() <= NEGLIGIBLE * np.abs(means).max():
         return None

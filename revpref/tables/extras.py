@@ -66,10 +66,8 @@ def read_extra(
         for row, problem in found.problems.items():
             problems.setdefault(row, problem)
     given = np.array([column is not None for column in columns])
-    values, missing = (
-        np.full((len(table), len(columns)), NOTHING if text else 0.0, object),
-        np.zeros((len(table), len(columns)), bool),
-    )
+    values = np.full((len(table), len(columns)), NOTHING if text else 0.0, object)
+    missing = np.zeros((len(table), len(columns)), bool)
     values[:, given], missing[:, given] = cells, blank
     return Extra(
         name.replace("*", "").strip("_ "), columns, values.astype(str if text else float), missing, own is None

@@ -141,7 +141,8 @@ def total_good(goods: tuple[str, ...], prices: Array, quantities: Array) -> int 
     """Return a good that is the sum of the others. Its name or its price must say so too: Total is also a brand."""
     named = np.array([bool(TOTAL.search(good)) for good in goods])
     if named.any():
-        totals, parts = quantities[:, named].sum(axis=1), quantities[:, ~named].sum(axis=1)
+        totals = quantities[:, named].sum(axis=1)
+        parts = quantities[:, ~named].sum(axis=1)
         # Subtotals beside a grand total count each sale twice.
         if any(_equal(totals, levels * parts) for levels in (1, 2, 3)):
             return int(named.argmax())
@@ -152,7 +153,9 @@ def total_good(goods: tuple[str, ...], prices: Array, quantities: Array) -> int 
     if not _equal(own, quantities.sum(axis=1) - own):
         return None
     sold = own > 0
-    price, prices, quantities = prices[sold, good], prices[sold][:, others], quantities[sold][:, others]
+    price = prices[sold, good]
+    prices = prices[sold][:, others]
+    quantities = quantities[sold][:, others]
     spending = row_dots(prices, quantities)
     summaries = spending / own[sold], spending, prices.mean(axis=1), prices.sum(axis=1), 0 * price
     summarised = any(np.allclose(price, summary, rtol=_PRICE_ROUNDING, atol=0) for summary in summaries)

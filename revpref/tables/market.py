@@ -52,7 +52,8 @@ def read_market(
     )
     by, good, deflator = (table.require(name) if name else None for name in (layout.by, layout.good, layout.deflator))
     numbers = _numbers(table, columns, deflator, layout)
-    problems, (prices, quantities) = numbers.problems, np.split(numbers.values[:, : len(columns)], 2, axis=1)
+    problems = numbers.problems
+    prices, quantities = np.split(numbers.values[:, : len(columns)], 2, axis=1)
     owners, names = (np.zeros(len(table), int), np.array([""], object)) if by is None else _owners(table, by)
     rounds = read_rounds(table, layout.round, good is not None or layout.sum_lines, owners, problems)
     items = None if good is None else _goods(table, good, problems)
@@ -80,7 +81,8 @@ def read_market(
     faults = {owners[row]: problems[row] for row in sorted(problems, reverse=True)}
     labels, times = rounds.labels[order], times[order]
     prices, quantities = prices.take(order, axis=0), quantities.take(order, axis=0)
-    from_lines, longest = items is not None or layout.sum_lines, np.diff(ends, prepend=0).max()
+    from_lines = items is not None or layout.sum_lines
+    longest = np.diff(ends, prepend=0).max()
     if not rounds.shared and not from_lines:  # The groups are taken to end together.
         times = np.arange(1.0, len(order) + 1) - ends[owners[order]] + longest
 
@@ -104,9 +106,12 @@ def read_market(
 
 def _numbers(table: Table, columns: list[int], deflator: int | None, layout: Layout) -> Numbers:
     """Read prices, then quantities, then any deflator. A blank is 0 where it can only mean "not on sale"."""
-    count, columns = len(columns) // 2, columns + ([] if deflator is None else [deflator])
+    count = len(columns) // 2
+    columns = columns + ([] if deflator is None else [deflator])
     found = table.parse(columns, layout.decimal, _BLANK)
-    values, prices, quantities = found.values, found.values[:, :count], found.values[:, count : 2 * count]
+    values = found.values
+    prices = found.values[:, :count]
+    quantities = found.values[:, count : 2 * count]
     if (blank := values == _BLANK).any():
         unsold = blank[:, :count] & ((quantities == 0) | (quantities == _BLANK))
         # A wide row with no number at all is a note, or a round that is still to come.
@@ -269,6 +274,7 @@ def _absences(groups: Sequence[Group], by: str | None) -> list[str]:
     for group in groups:
         absent = ~group.available
         for good in np.flatnonzero(absent.any(axis=0)):
-            rounds, where = group.rounds[absent[:, good]], f" at {by} {group.name}" if by else ""
+            rounds = group.rounds[absent[:, good]]
+            where = f" at {by} {group.name}" if by else ""
             found.append(f"{group.goods[good]}{where} in {counted(len(rounds), 'round')} ({listed(rounds, 6)})")
     return found

@@ -62,10 +62,8 @@ class Plan:
         cases, distinct = pd.factorize(labels)
         found = rankings(np.asarray(distinct, object)) if self.rounds is not None else []
         order = np.argsort(found[0].keys, kind="stable") if len(found) == 1 else np.arange(len(distinct))
-        places, lines = (
-            {folded(good): k for k, good in enumerate(self.goods)},
-            np.full((len(order), len(self.goods)), -1),
-        )
+        places = {folded(good): k for k, good in enumerate(self.goods)}
+        lines = np.full((len(order), len(self.goods)), -1)
         for row, (case, item) in enumerate(zip(cases, items)):
             if (good := places.get(folded(item))) is None:
                 if folded(item) in self.sheet.goods:
@@ -77,7 +75,8 @@ class Plan:
                     f'{self.table.place(row)}: "{item}" is also at {first}. Keep one, or label the rounds.'
                 )
             lines[case, good] = row
-        self.lines, self.rounds = lines[order], None if self.rounds is None else np.asarray(distinct, object)[order]
+        self.lines = lines[order]
+        self.rounds = None if self.rounds is None else np.asarray(distinct, object)[order]
 
     def numbers(self, prefix: str, defaults: Array) -> Array:
         """Return prices, or costs, by case and good. In a wide table, a good whose default is NaN needs a column."""

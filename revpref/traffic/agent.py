@@ -330,7 +330,8 @@ class Traffic(Model):
         return super().given_function()
 
     def set_latencies(self, latencies: Latencies) -> None:
-        self.links.latencies, self.agent.function = latencies, self._function_of(latencies)
+        self.links.latencies = latencies
+        self.agent.function = self._function_of(latencies)
 
     def add_fixed_costs(self, fixed: Array) -> None:
         self.links.fixed_costs += fixed

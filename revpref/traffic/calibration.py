@@ -116,10 +116,8 @@ def network_and_reading(
     def beside(name: str) -> Path | None:
         return path if (path := network.with_name(name)).is_file() else None
 
-    links, demand = (
-        network_files.read_links(network, beside("config.csv"), encoding),
-        network_files.read_demand(trips, encoding),
-    )
+    links = network_files.read_links(network, beside("config.csv"), encoding)
+    demand = network_files.read_demand(trips, encoding)
     nodes = nodes or (beside("node.csv") if links.ids else None)
     places = network_files.read_nodes(Path(nodes), encoding) if nodes else network_files.Nodes()
 
@@ -128,7 +126,8 @@ def network_and_reading(
 
     plan = routing_agent(make, links, demand, places, zones=zones, **weights)
     domain = cast("Flows", plan.domain)
-    added, total = domain.dimension - len(links.rows), sum(trip[2] for trip in domain.demand)
+    added = domain.dimension - len(links.rows)
+    total = sum(trip[2] for trip in domain.demand)
     back = f", of which {added:,} are the way back of a two-way link" if added else ""
     reading = [
         " ".join([f"Read {network}: {counted(domain.dimension, 'link')}{back}.", *links.notes]),
@@ -224,7 +223,9 @@ def geh(modelled: Array, counts: Array) -> Array:
 
 
 def _fit(modelled: Array, counts: Array) -> dict[str, float]:
-    statistics, errors, mean = geh(modelled, counts), modelled - counts, counts.mean() or np.nan
+    statistics = geh(modelled, counts)
+    errors = modelled - counts
+    mean = counts.mean() or np.nan
     return {
         "geh_below_5": float(np.mean(statistics < GOOD_GEH)),
         "mean_geh": float(statistics.mean()),

@@ -44,7 +44,8 @@ class Counts:
     def __init__(self, seen: Observations) -> None:
         counted = seen_cells(seen)
         kept = counted.any(axis=1)
-        self.counted, self.counts = counted[kept], np.where(counted, seen.choices, 0.0)[kept]
+        self.counted = counted[kept]
+        self.counts = np.where(counted, seen.choices, 0.0)[kept]
         self.tolls, group = np.unique(seen.prices[kept] + 0.0, axis=0, return_inverse=True)
         self.rounds = np.split(np.argsort(group.ravel(), kind="stable"), np.cumsum(np.bincount(group.ravel()))[:-1])
         self.cells = int(self.counted.sum())
@@ -138,7 +139,8 @@ class CountFit:
             self.parameters = np.mean(settled[len(settled) // 2 :], axis=0)
 
     def _damped_steps(self) -> None:
-        damping, centre = Damping(0.1, rise=8, tries=8), np.zeros((len(self.counts.tolls), self.variants.size))
+        damping = Damping(0.1, rise=8, tries=8)
+        centre = np.zeros((len(self.counts.tolls), self.variants.size))
         for _ in range(self.pace.damped_steps):
             here, before = self._linearised(centre), self.noise
             freedom = self.counts.cells - self.fitted
@@ -184,7 +186,8 @@ class CountFit:
             group, parameters = k // copies, self.parameters + offsets[k]
             start = self.solved[group] if self.solved else None
             solved = variants.solve(parameters, counts.tolls[group], self._gap, start)
-            weights, errors = counts.weights(group, solved.flows, self.noise), counts.errors(group, solved.flows)
+            weights = counts.weights(group, solved.flows, self.noise)
+            errors = counts.errors(group, solved.flows)
             spans, mix = variants.derivative(parameters, solved)
             slope = np.sum(weights * errors, axis=0) @ spans @ mix
             return solved, weights, np.sum(weights * errors**2), slope, weighted_rows(spans, mix, weights.sum(axis=0))
@@ -195,7 +198,9 @@ class CountFit:
             parts += [part[:4] for part in batch]
         information /= copies
         solved, weights, errors, slopes = map(list, zip(*parts))
-        self.solved, self.steps, error = solved[::copies], self.steps + 1, sum(errors) / copies
+        self.solved = solved[::copies]
+        self.steps = self.steps + 1
+        error = sum(errors) / copies
         self.status(f"Calibrating: step {self.steps}, counts off by {np.sqrt(error / counts.cells):.2%}")
         return _LocalFlows(error, np.sum(slopes, axis=0) / copies, information, self.solved, weights[::copies])
 

@@ -17,7 +17,8 @@ from revpref.traffic.network_files import HEAD, TAIL, has, node_pairs, numbers_o
 
 Source: TypeAlias = PathLike | pd.DataFrame
 _LINK, _ID = ("link", "good"), ("link_id",)
-_COUNT, _TOLL = ("count", "counts", "volume", "flow", "obs_volume", "quantity"), ("toll", "tolls", "price")
+_COUNT = "count", "counts", "volume", "flow", "obs_volume", "quantity"
+_TOLL = "toll", "tolls", "price"
 _ROUND = ("round", "date", "day", "week", "month", "year", "period", "hour", "time", "scenario")
 
 
@@ -54,7 +55,9 @@ def read_counts(source: Source, domain: Flows, decimal: Decimal, encoding: str |
 def read_tolls(source: Source, domain: Flows, decimal: Decimal, encoding: str | None) -> tuple[Array, str]:
     """Return one toll per link, 0 where there is no row, and a sentence on how they were read."""
     table = read_table(source, lambda names: _names_links(names) and has(names, _TOLL), encoding)
-    (links, used), column, tolls = _links(table, domain), table.require(*_TOLL), np.zeros(domain.dimension)
+    links, used = _links(table, domain)
+    column = table.require(*_TOLL)
+    tolls = np.zeros(domain.dimension)
     _refuse_repeats(table, links, "Keep one toll per link.")
     tolls[links] = np.nan_to_num(_finite(table, [column], decimal)[:, 0])
     return tolls, (

@@ -169,7 +169,8 @@ def shift_jointly(paths: Paths, costs: Array, slopes: Array, excess: float) -> b
         return False
     pair = np.repeat(np.arange(len(paths.first_path) - 1), np.diff(paths.first_path))
     amounts = np.bincount(pair, paths.flows)
-    trips, (busiest, group) = amounts[pair[sides]], np.unique(mains, return_inverse=True)
+    trips = amounts[pair[sides]]
+    busiest, group = np.unique(mains, return_inverse=True)
     # The variables are the shares of trips that each side route gains, then each stretch's scaled change of flow.
     loading = sparse.diags_array(np.sqrt(np.bincount(stretch, slopes) / excess)) @ cycles.T.tocsr()[kept] * trips
     taking = sparse.csr_array((np.ones(len(sides)), (group, np.arange(len(sides)))))

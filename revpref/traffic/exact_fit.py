@@ -93,7 +93,8 @@ class _Traffic:
     def regret(self, weights: Array) -> _LocalGaps:
         """How far the observed flows are from minimising the trial potential: convex in the weights."""
         function = self.function(weights)
-        flows, size = self.equilibria(function), self.counts.sum() / self.counts.shape[1]
+        flows = self.equilibria(function)
+        size = self.counts.sum() / self.counts.shape[1]
         areas = [side[..., None] * self.loads(side) / (self.powers + 1) for side in (self.balanced, flows)]
         changes = (areas[0] - areas[1]).reshape(len(flows), -1)
         regrets = changes @ weights + np.sum(self.tolls * (self.balanced - flows), axis=1) / self.cost_unit
@@ -152,7 +153,9 @@ def _descend(
     measure: Callable[[Array], _LocalGaps], weights: Array, floor: Array, used: Array, steps: int, status: Status
 ) -> tuple[Array, float]:
     """Damped Newton steps on the ``used`` weights, which stay above their floor."""
-    here, damping, history = measure(weights), Damping(1e-2, rise=5, tries=10, good_share=0.6), []
+    here = measure(weights)
+    damping = Damping(1e-2, rise=5, tries=10, good_share=0.6)
+    history = []
     for count in range(steps):
         status(f"Learning latencies: step {count + 1}, loss {here.loss:.3g}")
         history.append(here.loss)
@@ -174,7 +177,8 @@ def _fit(traffic: _Traffic, start: Array, floor: Array, powers_used: Array, stat
 
 def exact_fit(seen: Observations, network: Network, powers: Array, status: Status) -> tuple[Beckmann, float]:
     """Return the latencies, and the relative error of the flows that they give."""
-    traffic, floor = _Traffic(seen, network, powers), np.zeros((network.dimension, len(powers)))
+    traffic = _Traffic(seen, network, powers)
+    floor = np.zeros((network.dimension, len(powers)))
     floor[:, 0] = np.maximum(-seen.prices.min(axis=0), 0) / traffic.cost_unit * (1 + 1e-12)
     floor[:, 1] = 1e-5  # A strictly rising latency makes the twin's flows unique.
     # Flows seldom pin down every power on every link, so the others come in only if the highest falls short.
@@ -224,7 +228,8 @@ def _shared_cycles(domain: Network, paths: Paths) -> Array:
 
 def _rival_routes(roads: Any, cost: Array, origin: int, directions: Array) -> tuple[Array, Array]:
     """For each link off the shortest-path tree, return how the directions move its extra cost, and that cost."""
-    distance, entry = np.empty(len(roads.passable)), np.empty(len(roads.passable), np.int64)
+    distance = np.empty(len(roads.passable))
+    entry = np.empty(len(roads.passable), np.int64)
     grow_tree(roads, cost, origin, distance, entry)
     along, last = np.zeros((len(entry), directions.shape[1])), entry
     while (last >= 0).any():
@@ -249,7 +254,10 @@ def least_gap(
     floor = 1e-3 * start.coefficients
     floor[:, 0] = np.maximum(floor[:, 0], -seen.prices.min(axis=0))
     weights, quiet = np.maximum(start.coefficients, floor), 1e-3 * counts.mean()
-    drift, squares, total, gaps = np.zeros(floor.shape), np.zeros(floor.shape), np.zeros(floor.shape), []
+    drift = np.zeros(floor.shape)
+    squares = np.zeros(floor.shape)
+    total = np.zeros(floor.shape)
+    gaps = []
     order = np.concatenate([rng.permutation(len(seen)) for _ in range(-(-_STEPS // len(seen)))])[:_STEPS]
     for step, row in enumerate(order, 1):
         costs = np.sum(weights * loads[row], axis=1) + seen.prices[row]

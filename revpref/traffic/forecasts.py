@@ -167,7 +167,8 @@ def tolls(
     [0.5, 0.0]
     """
     _network(twin)
-    box, note = price_box(low, high, [only] if isinstance(only, str) else only, traffic_of(twin).goods), ""
+    box = price_box(low, high, [only] if isinstance(only, str) else only, traffic_of(twin).goods)
+    note = ""
     if isinstance(twin, LatencyTwin):
         judges = twin.posterior.draws(draws, rng := np.random.default_rng(seed))
         proposal = propose(twin, box, None, judges, confidence, rng)
@@ -258,7 +259,8 @@ def _forecast(twin: RoutingAgent, tolls: Array, confidence: float, draws: int, r
         models, shipper = twin.posterior.draws(draws, rng), twin.behaviour == "shipper"
         drawn_flows, times = twin.posterior.outcomes(models, tolls, shipper)
         before = twin.posterior.outcomes(models, 0 * tolls, shipper)[1] if tolls.any() else times
-        drawn_totals, counted = totals(drawn_flows, times, before), twin.evidence.counted
+        drawn_totals = totals(drawn_flows, times, before)
+        counted = twin.evidence.counted
         identified = twin.posterior.doubt_left(flows) <= _IDENTIFIED
     estimates = totals(flows, twin.total_latency(flows), twin.total_latency(untolled))
     links = {"link": traffic.goods, "toll": tolls, "flow": flows} | interval(flows, drawn_flows)

@@ -179,7 +179,8 @@ def from_nothing(
             fit.finish(centre)
             return _calibrated_twin(seen, fit, behaviour)
         latencies, residual = exact_fit(seen, network, powers, status)
-    noise, flows = max(residual, LEAST_NOISE), [counts.counts[rounds[0]] for rounds in counts.rounds]
+    noise = max(residual, LEAST_NOISE)
+    flows = [counts.counts[rounds[0]] for rounds in counts.rounds]
     twin = LatencyTwin(latencies, domain, behaviour, None, _evidence(counts, flows, noise, _loose(latencies)))
     twin.diagnostics = {"relative_residual": residual}
     return twin
@@ -194,10 +195,8 @@ def _are_exact(seen: Observations, demand_spread: float, noise: float | None) ->
     if seen.counted is not None or demand_spread or (noise or 0) > _EXACT_IMBALANCE:
         return False
     network = network_of(cast("Flows", seen.domain))
-    imbalance, through = (
-        seen.choices @ network.incidence.T - network.arrivals,
-        seen.choices**2 @ abs(network.incidence.T),
-    )
+    imbalance = seen.choices @ network.incidence.T - network.arrivals
+    through = seen.choices**2 @ abs(network.incidence.T)
     return bool(np.sum(imbalance**2) <= _EXACT_IMBALANCE**2 * through.sum())
 
 

@@ -95,7 +95,8 @@ class _Streets:
         top = (np.quantile(sizes[sizes > 0], 0.99) if np.count_nonzero(sizes) > 200 else sizes.max()) or 1.0
         widths = 0.4 + (self.widest - 0.4) * np.minimum(sizes / top, 1)
         shades = colormaps["RdBu_r"] if signed else ListedColormap(colormaps[colours](np.linspace(0.3, 1, 128)))
-        order, ends = np.argsort(sizes)[np.sum(sizes <= 0.01 * top) :], self._shifted(widths)
+        order = np.argsort(sizes)[np.sum(sizes <= 0.01 * top) :]
+        ends = self._shifted(widths)
         axes.add_collection(LineCollection(list(self._shifted(0.4)), linewidths=0.4, colors=_FAINT))
         lines = LineCollection(list(ends[order]), linewidths=widths[order], array=values[order], cmap=shades)
         lines.set_clim(-top * signed, top)

@@ -46,7 +46,8 @@ class Network(Region):
         self.open = ~np.isin(np.arange(len(tails)), closed)
         usable = np.flatnonzero(self.open)
         first_out = np.r_[0, np.cumsum(np.bincount(tails[usable], minlength=len(position)))]
-        out_links, first_pair = usable[np.argsort(tails[usable], kind="stable")], np.r_[first_pair, len(starts)]
+        out_links = usable[np.argsort(tails[usable], kind="stable")]
+        first_pair = np.r_[first_pair, len(starts)]
         self.roads = Roads(tails, heads, first_out, out_links, passable, origins, first_pair, ends, amounts)
         self.lower, self.upper = np.zeros(len(tails)), amounts.sum() * self.open
 

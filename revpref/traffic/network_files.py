@@ -223,7 +223,8 @@ def _is_matrix(table: Table) -> bool:
 
 def _matrix_trips(path: Path, table: Table) -> Rows:
     columns = [column for column in range(1, len(table.names)) if table.names[column] or any(table.labels(column))]
-    origins, amounts = table.labels(0), np.nan_to_num(numbers_or_blanks(table, columns), posinf=np.inf)
+    origins = table.labels(0)
+    amounts = np.nan_to_num(numbers_or_blanks(table, columns), posinf=np.inf)
     transposed = re.match(r"(destination|to)s?(?![a-z])", folded(table.names[0]))
     trips = Rows(path)
     for row, k in np.argwhere(amounts):
@@ -238,7 +239,8 @@ def read_nodes(path: Path, encoding: str | None = None) -> Nodes:
         return Nodes(positions)
     node, *axes = tntp.NODE_COLUMNS
     table = read_table(path, lambda names: has(names, node, *axes), encoding)
-    names, places = table.labels(table.require(*node)), table.strict_numbers([table.require(*axis) for axis in axes])
+    names = table.labels(table.require(*node))
+    places = table.strict_numbers([table.require(*axis) for axis in axes])
     return Nodes(dict(zip(names, places)), *zone_nodes(table, names))
 
 
@@ -276,7 +278,8 @@ def routing_agent(
 ) -> RoutingAgent:
     """Call ``make`` with the links, trips and zones. All node names become text, so that formats can be mixed."""
     edges, trips = ([(str(a), str(b), rest) for a, b, rest in side.rows] for side in (links, demand))
-    known, zones = {node for edge in edges for node in edge[:2]}, list(map(str, zones))
+    known = {node for edge in edges for node in edge[:2]}
+    zones = list(map(str, zones))
     if unknown := [zone for zone in zones if zone not in known]:
         raise InputError(f'there is no node "{unknown[0]}". {suggest(unknown[0], sorted(known))}', "zones")
     with links.blamed("links"), demand.blamed("demand"):

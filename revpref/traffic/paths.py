@@ -63,7 +63,8 @@ def grow_tree(roads: Roads, costs: Array, origin: int, distance: Array, entry: A
 
 @kernel
 def pair_distances(roads: Roads, costs: Array) -> Array:
-    distance, entry = np.empty(len(roads.passable)), np.empty(len(roads.passable), np.int64)
+    distance = np.empty(len(roads.passable))
+    entry = np.empty(len(roads.passable), np.int64)
     result = np.empty(len(roads.amounts))
     for k in range(len(roads.origins)):
         grow_tree(roads, costs, roads.origins[k], distance, entry)
@@ -118,7 +119,8 @@ def tied_cycles(roads: Roads, costs: Array, flows: Array, k: int, tolerance: flo
 @kernel
 def shortest_flows(roads: Roads, costs: Array) -> Array:
     """Return the link flows if every trip took a shortest path."""
-    distance, entry = np.empty(len(roads.passable)), np.empty(len(roads.passable), np.int64)
+    distance = np.empty(len(roads.passable))
+    entry = np.empty(len(roads.passable), np.int64)
     flows = np.zeros(len(costs))
     for k in range(len(roads.origins)):
         grow_tree(roads, costs, roads.origins[k], distance, entry)
@@ -157,8 +159,10 @@ def with_shortest(roads: Roads, paths: Paths, costs: Array) -> tuple[Paths, floa
     """Drop unused paths and add better ones. Also return what everyone on a shortest path would pay."""
     nodes, pairs = len(roads.passable), len(roads.amounts)
     distance, entry = np.empty(nodes), np.empty(nodes, np.int64)
-    first_path, first_link = np.zeros(pairs + 1, np.int64), np.zeros(len(paths.flows) + pairs + 1, np.int64)
-    links, flows = (np.empty(len(paths.links) + 4 * pairs + nodes, np.uint32), np.zeros(len(paths.flows) + pairs))
+    first_path = np.zeros(pairs + 1, np.int64)
+    first_link = np.zeros(len(paths.flows) + pairs + 1, np.int64)
+    links = np.empty(len(paths.links) + 4 * pairs + nodes, np.uint32)
+    flows = np.zeros(len(paths.flows) + pairs)
     count, size, shortest_total = 0, 0, 0.0
     for k in range(len(roads.origins)):
         grow_tree(roads, costs, roads.origins[k], distance, entry)
@@ -339,14 +343,17 @@ def side_routes(paths: Paths, link_count: int, least_share: float) -> tuple[Arra
     for pair in range(len(paths.first_path) - 1):
         start, end = paths.first_path[pair], paths.first_path[pair + 1]
         if end - start > 1:
-            main, least = start + np.argmax(paths.flows[start:end]), least_share * paths.flows[start:end].sum()
+            main = start + np.argmax(paths.flows[start:end])
+            least = least_share * paths.flows[start:end].sum()
             for path in range(start, end):
                 if path != main and paths.flows[path] >= least:
                     sides[count], mains[count] = path, main
                     room += paths.first_link[path + 1] - paths.first_link[path]
                     room += paths.first_link[main + 1] - paths.first_link[main]
                     count += 1
-    first, links, signs = np.zeros(count + 1, np.int64), np.empty(room, np.uint32), np.empty(room, np.int8)
+    first = np.zeros(count + 1, np.int64)
+    links = np.empty(room, np.uint32)
+    signs = np.empty(room, np.int8)
     marks = np.zeros(link_count, np.int8)
     for row in range(count):
         first[row + 1] = _difference(paths, sides[row], mains[row], marks, links, signs, first[row])

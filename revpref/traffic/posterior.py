@@ -78,7 +78,8 @@ class Prior:
 
     def pull(self, parameters: Array) -> Array:
         """Return the gradient of minus the log density."""
-        deviations, (links, terms) = self.deviations(len(parameters)), self.spreads.shape
+        deviations = self.deviations(len(parameters))
+        links, terms = self.spreads.shape
         scores = parameters / deviations
         if self.pooled:
             scores[: links * terms] -= np.repeat(scores[: links * terms].reshape(terms, -1).sum(axis=1), links) / (
@@ -92,7 +93,8 @@ class Prior:
         diagonal = np.einsum("kk->k", precision)
         diagonal += _ROUNDING * diagonal + (1 + damping) / self.deviations(len(precision)) ** 2
         for term in range(terms) if self.pooled else ():
-            block, inverse = slice(term * links, (term + 1) * links), 1 / self.spreads[:, term]
+            block = slice(term * links, (term + 1) * links)
+            inverse = 1 / self.spreads[:, term]
             precision[block, block] -= np.outer(inverse, inverse) / (links + 1)
         return linalg.cholesky(precision.T, overwrite_a=True, check_finite=False)
 
@@ -236,7 +238,8 @@ class Posterior:
 
     def doubt_left(self, flows: Array) -> Array:
         """Return the standard deviation of each link's latency at these flows, as a share of what it was before."""
-        terms, inverse = self.variants.centre.terms(flows), linalg.lapack.dtrtri(self.factor)[0]
+        terms = self.variants.centre.terms(flows)
+        inverse = linalg.lapack.dtrtri(self.factor)[0]
         after = np.linalg.norm(
             np.einsum("klp,lk->lp", inverse[: terms.size].reshape(*terms.T.shape, -1), terms), axis=1
         )

@@ -84,7 +84,9 @@ def _cycle_basis(first: Array, links: Array, signs: Array, link_count: int) -> A
             met.add(abs(key))
             distinct.append(row)
     most = min(len(distinct), link_count)
-    basis, factor, rank = np.zeros((link_count, most), np.int8), np.zeros((most + 1, most + 1)), 0
+    basis = np.zeros((link_count, most), np.int8)
+    factor = np.zeros((most + 1, most + 1))
+    rank = 0
     for row in distinct:
         overlaps, left = factor[rank], float(first[row + 1] - first[row])
         overlaps[:] = 0.0

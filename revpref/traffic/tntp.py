@@ -227,7 +227,8 @@ def read_trips(path: PathLike) -> Rows:
         raise InputError(f"{path}: this is {kind}.")
     if "TOTAL OD FLOW" in tags:
         line, text = tags["TOTAL OD FLOW"]
-        stated, total = (_number(path, line, "the total", (text.split() or [""])[0]), sum(row[2] for row in trips.rows))
+        stated = _number(path, line, "the total", (text.split() or [""])[0])
+        total = sum(row[2] for row in trips.rows)
         if abs(stated - total) > 0.01 * stated + 0.5:
             warn(f"{path}:{line}: the file promises {stated:g} trips but holds {total:g}. Was it cut short?")
     return trips

@@ -30,7 +30,10 @@ def time_saved_per_toll(network: Network, cost: Convex, solved: Solved, shipper:
 
 def best_tolls(traffic: Traffic, box: PriceBox, hints: Array | None) -> Best:
     """Marginal-cost tolls reach the system optimum. Where the limits forbid them, climb from nearby."""
-    agent, domain, cost, none = traffic.agent, traffic.network, traffic.form(), np.zeros(box.dimension)
+    agent = traffic.agent
+    domain = traffic.network
+    cost = traffic.form()
+    none = np.zeros(box.dimension)
     shipper, latest = agent.behaviour == "shipper", traffic.equilibrium(none)
 
     def with_slope(tolls: Array) -> tuple[float, Array]:

@@ -99,8 +99,11 @@ def propose(
 
     Without ``rng`` the tolls are the twin's own best, which are much quicker to find and will do for a trial.
     """
-    posterior, shipper, fallback = twin.posterior, twin.behaviour == "shipper", box.nearest(np.zeros(box.dimension))
-    before, untolled = posterior.outcomes(judges, fallback, shipper)[1], twin.total_latency(twin.respond(fallback))
+    posterior = twin.posterior
+    shipper = twin.behaviour == "shipper"
+    fallback = box.nearest(np.zeros(box.dimension))
+    before = posterior.outcomes(judges, fallback, shipper)[1]
+    untolled = twin.total_latency(twin.respond(fallback))
 
     def judged(tolls: Array) -> Proposal:
         gains = 1 - posterior.outcomes(judges, tolls, shipper)[1] / before
@@ -122,7 +125,8 @@ def _best_on_average(twin: LatencyTwin, box: PriceBox, start: Array, size: float
 
     def with_slope(tolls: Array) -> tuple[float, Array]:
         def one(k: int) -> tuple[float, Array]:
-            latest[k], own = variants.solve(draws[k], tolls, GAP, latest[k]), variants.latencies(draws[k])
+            latest[k] = variants.solve(draws[k], tolls, GAP, latest[k])
+            own = variants.latencies(draws[k])
             return total_time(own, latest[k].flows, shipper), time_saved_per_toll(
                 variants.network, own, latest[k], shipper
             )

@@ -269,7 +269,8 @@ class _Drawn(Mixture):
         return Population(members, self.weights)
 
     def draw(self, prices: Array, rng: np.random.Generator) -> Array:
-        drawn, choices = rng.choice(len(self.members), len(prices), p=self.weights), np.empty(prices.shape)
+        drawn = rng.choice(len(self.members), len(prices), p=self.weights)
+        choices = np.empty(prices.shape)
         for member in np.unique(drawn):
             choices[drawn == member] = self.members[member].observe(prices[drawn == member], seed=rng).choices
         return choices

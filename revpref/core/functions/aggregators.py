@@ -85,7 +85,8 @@ class CES(Function):
             raise InputError("0 is the Cobb-Douglas limit; use that family", "rho")
         if (rho - 1) * (degree - 1) < 0:
             raise InputError("rho and degree on opposite sides of 1 are neither concave nor convex", "degree")
-        self.shape, self.dimension = "convex" if max(rho, degree) > 1 else "concave", len(self.weights)
+        self.shape = "convex" if max(rho, degree) > 1 else "concave"
+        self.dimension = len(self.weights)
 
     @classmethod
     def _draw(cls, dimension: int, rng: np.random.Generator, shape: Shape, given: dict[str, Any]) -> dict[str, Any]:
@@ -153,7 +154,9 @@ class CobbDouglas(Function):
         exponents: Annotated[Numbers, about("A positive exponent per good, adding up to at most 1.")],
         scale: Scale = 1.0,
     ) -> None:
-        self.exponents, self.scale, self._labels = positive("exponents", exponents), float(scale), labels_of(exponents)
+        self.exponents = positive("exponents", exponents)
+        self.scale = float(scale)
+        self._labels = labels_of(exponents)
         total = float(self.exponents.sum())
         if total > 1 + _SUM_ROUNDING:
             raise InputError(f"add up to {total:g}; above 1 the function is not concave", "exponents")
@@ -212,7 +215,8 @@ class Leontief(Function):
     ) -> None:
         if degree > 1:
             raise InputError("must be at most 1, or the function is not concave", "degree")
-        self.requirements, self._labels = positive("requirements", requirements), labels_of(requirements)
+        self.requirements = positive("requirements", requirements)
+        self._labels = labels_of(requirements)
         self.degree, self.scale = float(degree), float(scale)
         self.shape, self.dimension = "concave", len(self.requirements)
 

@@ -45,7 +45,8 @@ class Ridges(OwnForm):
         self.root = table("root", root)
         self.ridges = numbers("ridges", ridges).reshape(-1, self.dimension + 1)
         self.amplitudes = numbers("amplitudes", amplitudes).reshape(len(self.ridges))
-        self.planes, self.height = table("planes", planes, self.dimension + 1), float(height)
+        self.planes = table("planes", planes, self.dimension + 1)
+        self.height = float(height)
         if min(self.amplitudes.min(initial=0), self.height) < 0:
             raise InputError("amplitudes and height must be 0 or more")
 
@@ -187,7 +188,8 @@ class ComplementIndex(OwnForm):
     def __init__(self, unit: Numbers, weights: Numbers, rates: Numbers, power: float, size: float) -> None:
         self.unit = positive("unit", unit)
         self.dimension = d = len(self.unit)
-        self.weights, self.rates = positive("weights", weights, d, zero=True), positive("rates", rates, d)
+        self.weights = positive("weights", weights, d, zero=True)
+        self.rates = positive("rates", rates, d)
         self.power, self.size = positive("power and size", [power, size]).tolist()
         if self.rates.max() > 1:
             raise InputError("must be at most 1", "rates")
@@ -195,7 +197,8 @@ class ComplementIndex(OwnForm):
     def _parts(self, s: Array) -> tuple[Array, Array, Array, Array, Array]:
         """Return the sum's first and second derivatives in each price, then the outer function and its two."""
         relative = np.maximum(1 - s / self.unit, _LEAST_PRICE_SHARE)
-        below, terms = relative - (1 - s / self.unit), self.weights * relative**self.rates
+        below = relative - (1 - s / self.unit)
+        terms = self.weights * relative**self.rates
         rises = terms * self.rates / relative
         own = rises * (1 - self.rates) / relative
         total = np.sum(terms - rises * below - own * below**2 / 2, axis=1, keepdims=True)
@@ -229,7 +232,8 @@ class Conjugate(OwnForm, ConjugateForm):
         sign_of(shape)
         self.origin = vector("origin", origin)
         self.shape, self.dimension, self.terms = shape, len(self.origin), tuple(terms)
-        self.unit, self.scale = positive("unit", unit, self.dimension), float(positive("scale", scale)[0])
+        self.unit = positive("unit", unit, self.dimension)
+        self.scale = float(positive("scale", scale)[0])
         if {(term.shape, term.dimension) for term in self.terms} != {("convex", self.dimension)}:
             raise InputError(f"must be convex functions of {self.dimension} goods", "terms")
         self.surplus = Sum([convex_form(term) for term in self.terms])

@@ -28,11 +28,14 @@ class _Planes(Function):
         self, slopes: Slopes, intercepts: Intercepts = 0.0, curvature: Curvature = 0.0, *, shape: Shape = "convex"
     ) -> None:
         sign = sign_of(shape)
-        self.slopes, self._labels = table("slopes", slopes), labels_of(slopes) if np.ndim(slopes) == 2 else None
+        self.slopes = table("slopes", slopes)
+        self._labels = labels_of(slopes) if np.ndim(slopes) == 2 else None
         if not len(self.slopes):
             raise InputError("give at least one piece", "slopes")
         self.intercepts = vector("intercepts", intercepts, len(self.slopes))
-        self.curvature, self.shape, self.dimension = float(curvature), shape, self.slopes.shape[1]
+        self.curvature = float(curvature)
+        self.shape = shape
+        self.dimension = self.slopes.shape[1]
         self._planes = self._mix(sign * self.slopes, sign * self.intercepts, np.zeros(self.dimension), curvature, shape)
 
     @classmethod
@@ -123,10 +126,13 @@ class Tangents(PiecewiseLinear):
         shape: Shape = "convex",
         labels: Sequence[str] | None = None,
     ) -> None:
-        self.points, self._labels = table("points", points), None if labels is None else tuple(labels)
+        self.points = table("points", points)
+        self._labels = None if labels is None else tuple(labels)
         self.gradients = table("gradients", gradients, self.points.shape[1])
         self.heights = vector("heights", heights, len(self.points))
-        self.curvature, self.shape, self.dimension = float(curvature), shape, self.points.shape[1]
+        self.curvature = float(curvature)
+        self.shape = shape
+        self.dimension = self.points.shape[1]
         sign = sign_of(shape)
         self._planes = TangentPlanes(self.points, sign * self.gradients, sign * self.heights, curvature, shape)
 

@@ -34,7 +34,8 @@ class Log(Function):
     _shapes = ("concave",)
 
     def __init__(self, weights: Weights) -> None:
-        self.weights, self._labels = positive("weights", weights, zero=True), labels_of(weights)
+        self.weights = positive("weights", weights, zero=True)
+        self._labels = labels_of(weights)
         self.shape, self.dimension = "concave", len(self.weights)
 
     @classmethod
@@ -84,7 +85,8 @@ class Power(Function):
     def __init__(
         self, weights: Weights, exponent: Annotated[Numbers, about("One positive exponent, or one per good.")]
     ) -> None:
-        self.weights, self._labels = positive("weights", weights), labels_of(weights, exponent)
+        self.weights = positive("weights", weights)
+        self._labels = labels_of(weights, exponent)
         self.dimension = len(self.weights)
         self.exponent = positive("exponent", in_order("exponent", exponent, self._labels or ()), self.dimension)
         if self.exponent.min() < 1 < self.exponent.max():

@@ -186,7 +186,8 @@ def warn_if_regression_wins(learner: object, twin: Agent, seen: Observations) ->
         return
     standard = (choices - choices.mean(axis=0)) / unit
     theirs = min((_left_out_errors(terms, standard) for terms in _polynomials(prices)), key=np.sum)
-    extra, explained = ours - theirs, max(row_dots(standard, standard).mean() - theirs.mean(), _LEAST_EXPLAINED)
+    extra = ours - theirs
+    explained = max(row_dots(standard, standard).mean() - theirs.mean(), _LEAST_EXPLAINED)
     if extra.mean() > max(_CLEAR_SHARE * explained, _CLEAR_T * extra.std() / np.sqrt(len(extra))):
         warn(
             f"{type(learner).__name__}'s twin predicts the observed choices worse than a simple regression on prices "

@@ -102,7 +102,10 @@ class GradientLoss:
             cost[used] -= wanted[summed] @ design[summed] / unit
             blocks.append(sparse.csr_array(design[slacked]) @ sparse.eye_array(width, format="csr")[used])
         design, slacked = sparse.vstack(blocks, format="csr"), (over | under).T
-        over, under, wanted, size = over.T[slacked], under.T[slacked], targets.T[slacked] / unit, int(slacked.sum())
+        over = over.T[slacked]
+        under = under.T[slacked]
+        wanted = targets.T[slacked] / unit
+        size = int(slacked.sum())
         slacks = sparse.eye_array(size, format="csr")
         weights = minimize_quadratic(
             sparse.block_diag([curvature, slacks * self.squared]),

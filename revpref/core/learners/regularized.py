@@ -42,7 +42,9 @@ class Problem:
     """One loss on one set of features: the convex learning problem that the theorems speak of."""
 
     def __init__(self, learner: Regularized, seen: Observations) -> None:
-        self.learner, self.loss, self.domain = learner, learner.loss, bounded_domain(seen)
+        self.learner = learner
+        self.loss = learner.loss
+        self.domain = bounded_domain(seen)
         self.region = cast(Polyhedron, region_of(self.domain))
         self.features = features = Features(self.region, learner.ridges, learner.seed)
         self.validated = learner.regularization == "validation"
@@ -55,7 +57,8 @@ class Problem:
         self.rho = {"absolute": np.sqrt(len(self.unit)) * steepest, "regret": features.widest}.get(self.loss, np.nan)
 
     def gradient_loss(self, seen: Observations) -> GradientLoss:
-        model, x = (self.features.rises(seen.choices), self.features.directions), seen.choices
+        model = self.features.rises(seen.choices), self.features.directions
+        x = seen.choices
         return GradientLoss.of(
             *model, x, slopes_of(seen), polyhedron_of(seen), self.unit, squared=self.loss == "squared"
         )
@@ -89,8 +92,11 @@ class Problem:
     def _descend(self, seen: Observations, penalty: float) -> Array:
         """Projected SGD with AdaGrad's step sizes; the second half of the iterates is averaged."""
         lower, rng = self.features.lower, np.random.default_rng(self.learner.seed)
-        weights, squares, total = np.zeros(len(lower)), np.full(len(lower), 1e-30), np.zeros(len(lower))
-        reach, steps = float(np.sqrt(np.mean(self._price_sizes(seen) ** 2) / len(self.unit))), _SGD_STEPS[self.loss]
+        weights = np.zeros(len(lower))
+        squares = np.full(len(lower), 1e-30)
+        total = np.zeros(len(lower))
+        reach = float(np.sqrt(np.mean(self._price_sizes(seen) ** 2) / len(self.unit)))
+        steps = _SGD_STEPS[self.loss]
         for step in range(steps):
             batch = seen[rng.integers(len(seen), size=_BATCH)]
             if self.loss == "regret":
@@ -241,7 +247,8 @@ class Features:
 
     def __init__(self, domain: Polyhedron, random_ridges: int, seed: int) -> None:
         d, rng = domain.dimension, np.random.default_rng(seed)
-        self.origin, radius = (domain.lower + domain.upper) / 2, (domain.upper - domain.lower) / 2
+        self.origin = (domain.lower + domain.upper) / 2
+        radius = (domain.upper - domain.lower) / 2
         self.free = radius > ROUNDING * np.abs(self.origin)
         self.length = float(radius[self.free].mean()) if self.free.any() else 1.0
         self.unit = np.where(self.free, radius, self.length)

@@ -44,7 +44,8 @@ class RidgeModel:
     @classmethod
     def soft_maximum(cls, slopes: Array, offsets: Array, softness: float) -> "RidgeModel":
         """Return softness * logsumexp(planes / softness), with a faint quadratic that can grow."""
-        bowl, planes = cls.quadratic(slopes.shape[1]), np.column_stack([slopes, offsets]) / softness
+        bowl = cls.quadratic(slopes.shape[1])
+        planes = np.column_stack([slopes, offsets]) / softness
         return replace(bowl, bends=0.03 * bowl.bends, planes=planes, plane_size=np.full(1, np.sqrt(softness)))
 
     @property
@@ -129,7 +130,8 @@ class RidgeModel:
 
         if len(self.planes):
             shares = softmax(self.planes @ lifted, axis=0)
-            mean, weights = self.planes[:, :d].T @ shares, self.plane_size**2 * shares[:, None, :]
+            mean = self.planes[:, :d].T @ shares
+            weights = self.plane_size**2 * shares[:, None, :]
             np.multiply((weights * (self.planes[:, :d, None] - mean))[:, None], lifted[:, None, :], out=planes)
             planes[:, goods, goods] += weights
             plane_size[0] = 2 * self.plane_size * mean

@@ -98,11 +98,16 @@ def _monotone(amounts: Array, slopes: Array, at_lower: Array, at_upper: Array) -
     """Fit one good. Choices at a bound only limit its slope there, so only the tightest is kept."""
     inside = ~at_lower & ~at_upper
     knots, which, counts = np.unique(amounts[inside], return_inverse=True, return_counts=True)
-    means, weights = np.bincount(which, slopes[inside], len(knots)) / counts, counts.astype(float)
+    means = np.bincount(which, slopes[inside], len(knots)) / counts
+    weights = counts.astype(float)
     if at_lower.any():
-        knots, means, weights = (np.r_[amounts.min(), knots], np.r_[slopes[at_lower].max(), means], np.r_[1, weights])
+        knots = np.r_[amounts.min(), knots]
+        means = np.r_[slopes[at_lower].max(), means]
+        weights = np.r_[1, weights]
     if (at_upper := at_upper & ~at_lower).any():
-        knots, means, weights = (np.r_[knots, amounts.max()], np.r_[means, slopes[at_upper].min()], np.r_[weights, 1])
+        knots = np.r_[knots, amounts.max()]
+        means = np.r_[means, slopes[at_upper].min()]
+        weights = np.r_[weights, 1]
     fitted = isotonic_regression(means, weights=weights)
     starts = fitted.blocks[:-1]
     centres = np.add.reduceat(knots * weights, starts) / np.add.reduceat(weights, starts)
@@ -154,11 +159,9 @@ def dependent_good(z: Array, residuals: Array, independent: bool) -> int | None:
         goods, pulls = goods[suspects], pulls[suspects]
     for good, pull in zip(goods, pulls):
         rows = residuals[:, good] != 0
-        amounts, errors, closest = (
-            z[rows, good, None],
-            residuals[rows, good],
-            z[rows][:, np.argsort(pull)[-_FEW_GOODS:]],
-        )
+        amounts = z[rows, good, None]
+        errors = residuals[rows, good]
+        closest = z[rows][:, np.argsort(pull)[-_FEW_GOODS:]]
         own, curved = np.vander(amounts[:, 0], 4), np.c_[closest, closest**2]
         selections = special.comb(d, min(d, _FEW_GOODS))
         for rivals, tried in ((z[rows], d), (np.c_[curved, amounts * curved], d * selections)):

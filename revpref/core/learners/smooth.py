@@ -76,7 +76,10 @@ class _Data:
 
     def normal_equations(self, model: RidgeModel) -> NormalEquations:
         size = len(model.parameters)
-        gram, moment, error, informative = np.zeros((size, size)), np.zeros(size), 0.0, float(self.z.size)
+        gram = np.zeros((size, size))
+        moment = np.zeros(size)
+        error = 0.0
+        informative = float(self.z.size)
         for block in self.blocks(size):
             residuals, edge, projectors = block.residuals(model)
             jacobian = model.jacobian(block.z)

@@ -59,7 +59,10 @@ def _surplus_twin(seen: Observations, seed: int) -> Agent:
     # In these units, a good's choices and slopes have one spread, and the surplus has curvature near 1.
     scale = float(np.mean(choice_unit * slope_unit))
     origin, unit = slopes.mean(axis=0), np.sqrt(scale * slope_unit / choice_unit)
-    z, y, spreads, size = (slopes - origin) / unit, x * unit / scale, slope_unit / unit, scale / unit
+    z = (slopes - origin) / unit
+    y = x * unit / scale
+    spreads = slope_unit / unit
+    size = scale / unit
     paid = np.all(slopes < 0, axis=0) & (not simplex)
     frame = Frame.of(y.mean(axis=0), region.lower / size, spreads, np.where(paid, -origin / unit, np.nan))
     sampled = simplex and bool(np.all(x.max(axis=1) == 1))
@@ -79,7 +82,8 @@ def _monotone(seen: Observations) -> bool:
 
 def _choice_error(twin: Agent, seen: Observations) -> float:
     """Estimate the relative error on new rounds from that on some of these, by generalised cross-validation."""
-    some, unit = seen[:: -(-len(seen) // _COMPARED)], paired_units(seen.choices, seen.prices)[0]
+    some = seen[:: -(-len(seen) // _COMPARED)]
+    unit = paired_units(seen.choices, seen.prices)[0]
     left = 1 - 2 * twin.diagnostics["effective_parameters"] / seen.choices.size
     error = np.sqrt(np.mean(((twin.respond(some.prices) - some.choices) / unit) ** 2))
     return float(error / left) if left > 0 else np.inf

@@ -43,7 +43,8 @@ class Frame:
     @classmethod
     def of(cls, means: Array, lower: Array, spreads: Array, prices: Array) -> Frame:
         """``prices`` are the mean ones, or NaN for a good whose price is not always positive."""
-        levels, logarithmic = np.clip(means - lower, spreads / 10, 10 * spreads), ~np.isnan(prices)
+        levels = np.clip(means - lower, spreads / 10, 10 * spreads)
+        logarithmic = ~np.isnan(prices)
         return cls(np.where(logarithmic, prices, 2 * spreads), logarithmic, means - levels, levels)
 
 
@@ -111,7 +112,8 @@ class SurplusParameters:
 
     @cached_property
     def terms(self) -> list[Function]:
-        d, ridges = len(self.frame.base), replace(self.ridges, linear=self.ridges.linear + self.frame.base)
+        d = len(self.frame.base)
+        ridges = replace(self.ridges, linear=self.ridges.linear + self.frame.base)
         bowl = ridges.function(np.zeros(d), np.ones(d), 1.0, "convex", np.sqrt(_LEAST_BEND) * np.eye(d))
         return [bowl, self._price_index] if len(self.index) else [bowl]
 

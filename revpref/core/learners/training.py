@@ -149,7 +149,8 @@ def least_bends(choices: Array, slopes: Array, residuals: Array) -> Array:
     A price that stays the same makes the fitted function level in that good, and then any quantity is best.
     So does a quantity that stays the same while its price moves. Other goods need none.
     """
-    misses, sizes = np.sqrt(np.mean(residuals**2, axis=0)), np.abs(slopes).max(axis=0)
+    misses = np.sqrt(np.mean(residuals**2, axis=0))
+    sizes = np.abs(slopes).max(axis=0)
     spreads = np.where(np.ptp(levelled(slopes), axis=0) > 0, slopes.std(axis=0), 0.0)
     widths = np.ptp(levelled(choices), axis=0)
     steady = ((np.ptp(slopes, axis=0) <= _STEADY_RANGE * sizes) | (widths == 0)) & (misses >= spreads / 2)

@@ -117,7 +117,8 @@ class Principal:
         (array([3.]), array([0.5, 0.5]))
         """
         blank = model_of(agent).blank()
-        design, prices = self._as_design(blank), for_goods(history, blank.goods or ()).prices
+        design = self._as_design(blank)
+        prices = for_goods(history, blank.goods or ()).prices
         box = design.box if design.listed is None else None
         if costs is None and rewards is None:
             costs, rewards = getattr(self, "costs", None), getattr(self, "rewards", None)
@@ -149,7 +150,8 @@ def design_of(principal: Principal, agent: Agent) -> Design:
 
 
 def play(principal: Principal, agent: Agent, rounds: int, seed: Seed) -> Observations:
-    design, (rng, noise) = design_for(principal, model_of(agent).blank()), np.random.default_rng(seed).spawn(2)
+    design = design_for(principal, model_of(agent).blank())
+    rng, noise = np.random.default_rng(seed).spawn(2)
     if design.probed is not None:
         return probe(design, agent, rounds, rng, noise)
     return play_together([Seat(principal, rng)], agent, rounds, noise, design.values)[0]

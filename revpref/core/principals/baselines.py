@@ -72,7 +72,8 @@ class Bandit(Seeker):
     def _plan(self, game: Game, rng: np.random.Generator) -> Iterator[Array]:
         _start(self, game)
         box, objective = self._aims(game.blank)
-        ascent, centre = _Ascent(self.step, self.radius, box.widths > 0, rng), box.centre
+        ascent = _Ascent(self.step, self.radius, box.widths > 0, rng)
+        centre = box.centre
         stock = objective.pace(game.left)
         while True:
             yield box.nearest(centre + np.outer([1, -1], ascent.offset() * box.widths))
@@ -116,7 +117,8 @@ class TwoLevel(Seeker):
     def _plan(self, game: Game, rng: np.random.Generator) -> Iterator[Array]:
         _start(self, game)
         box, objective = self._aims(game.blank)
-        ascent, prices = _Ascent(self.step, self.radius, box.widths > 0, rng), box.centre
+        ascent = _Ascent(self.step, self.radius, box.widths > 0, rng)
+        prices = box.centre
         stock = objective.pace(game.left)
         yield np.tile(prices, (self.inner, 1))
         target = game.latest(self.inner)[1].mean(axis=0)

@@ -86,10 +86,12 @@ def _most_informative(
     The process stands for the twin's error relative to the noise, which is large where the residuals are.
     """
     beyond = rng.uniform(-_OVERHANG, 1 + _OVERHANG, (_CANDIDATES, box.dimension))
-    candidates, tests = box.nearest(box.lower + beyond * box.widths), box.sample(_TEST_PRICES, rng)
+    candidates = box.nearest(box.lower + beyond * box.widths)
+    tests = box.sample(_TEST_PRICES, rng)
     weights = np.ones(len(tests)) if twin is None else _noise_at(twin, posted, seen, tests)
     points = (np.vstack([candidates, tests, posted]) - box.centre) / np.where(box.widths > 0, box.widths / 2, np.inf)
-    goods, new = int(np.count_nonzero(box.widths)) or 1, len(candidates) + len(tests)
+    goods = int(np.count_nonzero(box.widths)) or 1
+    new = len(candidates) + len(tests)
     products = points @ points.T
     distances = np.diag(products)[:, None] + np.diag(products) - 2 * products
     prior = _FIT_TO_NOISE * ((1 + products / np.sqrt(goods)) ** 2 + _RIPPLE * np.exp(-distances / np.sqrt(goods)))

@@ -114,7 +114,8 @@ def best_prices(
     ascent = partial(best_nearby, agent, terms, box, stock=stock, size=float(np.ptp(found)))
     best = max([best, *map(ascent, candidates[np.argsort(-found)[:_STARTS]])], key=lambda one: one.payoff)
     # A good that is priced out has no slope to climb, so also try each price alone across its range.
-    alone, levels = np.eye(box.dimension, dtype=bool), np.linspace(box.lower, box.upper, _LEVELS)
+    alone = np.eye(box.dimension, dtype=bool)
+    levels = np.linspace(box.lower, box.upper, _LEVELS)
     for _ in range(box.dimension if box.dimension <= _MOST_GOODS_SWEPT else 0):
         trials = box.nearest(np.where(alone, levels[:, None, :], best.prices).reshape(-1, box.dimension))
         if (gains := payoff(trials) - best.payoff).max() <= _GAIN * np.ptp(found):
@@ -138,8 +139,10 @@ def best_nearby(agent: Agent, terms: Array, box: PriceBox, start: Array, *, stoc
 def _with_slope(compute: Payoff, box: PriceBox, prices: Array) -> tuple[Any, Array]:
     """Return the value at ``prices``, and central differences with a row per price."""
     steps = np.diag(_STEP * (box.upper - box.lower))
-    ahead, behind = np.minimum(prices + steps, box.upper), np.maximum(prices - steps, box.lower)
-    values, spans = compute(np.vstack([ahead, behind, prices])), np.diag(ahead - behind)
+    ahead = np.minimum(prices + steps, box.upper)
+    behind = np.maximum(prices - steps, box.lower)
+    values = compute(np.vstack([ahead, behind, prices]))
+    spans = np.diag(ahead - behind)
     rises = values[: len(prices)] - values[len(prices) : -1]
     return values[-1], (rises.T / np.where(spans > 0, spans, np.inf)).T
 

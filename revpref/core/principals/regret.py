@@ -173,7 +173,8 @@ def joint_prices(agent: Agent, rivals: Sequence[Rival], hints: Array) -> Array:
 
 def rivalry_scores(agent: Agent, rivals: Sequence[Rival], posted: Array) -> Iterator[dict[str, float]]:
     """Score, for each rival, where play ended: at the mean prices of the last tenth of the rounds."""
-    final, centres = posted[-max(len(posted) // 10, 1) :].mean(axis=0), np.zeros(posted.shape[1])
+    final = posted[-max(len(posted) // 10, 1) :].mean(axis=0)
+    centres = np.zeros(posted.shape[1])
     for rival in rivals:
         centres[rival.own] = rival.box.centre
     nash, verified = nash_prices(agent, rivals, centres)

@@ -96,7 +96,8 @@ def play_together(
 ) -> list[Observations]:
     """Return what each principal saw. All post at once, so none knows a rival's prices of the same round."""
     model = model_of(agent)
-    players, drifts = [_Player(seat, model.blank(), model.labels, rounds) for seat in seats], model.drifts
+    players = [_Player(seat, model.blank(), model.labels, rounds) for seat in seats]
+    drifts = model.drifts
     done, outer = 0, GAME.set(None)
     try:
         while done < rounds:
@@ -117,7 +118,9 @@ def play_together(
 class _Player:
     def __init__(self, seat: Seat, blank: Observations, labels: Goods, rounds: int) -> None:
         principal, own = seat.principal, seat.own
-        self.seat, self.labels, self.columns = seat, labels, slice(None) if own is None else own
+        self.seat = seat
+        self.labels = labels
+        self.columns = slice(None) if own is None else own
         self.own_labels = labels if own is None else tuple(labels[good] for good in own)
         self.ledger = Ledger(blank, rounds)
         self.game = Game(blank, rounds, own, principal if principal._plans_ahead() else None)  # noqa: SLF001
