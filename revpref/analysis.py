@@ -6,13 +6,10 @@ answer from a twin says in ``attrs["notes"]`` what it assumes.
 """
 
 from revpref.answers.bounds import bounds
-from revpref.answers.elasticity import elasticities
-from revpref.answers.forecasts import predict
-from revpref.answers.groups import read
-from revpref.answers.holdouts import holdout
+from revpref.answers.data import read
+from revpref.answers.forecasts import elasticities, predict, tax
+from revpref.answers.learning import holdout, learn
 from revpref.answers.pricing import price
-from revpref.answers.taxes import tax
-from revpref.answers.twins import learn
 from revpref.consumers.audit import audit, garp
 from revpref.consumers.bounds import budget_bounds, money_metric
 from revpref.traffic.calibration import calibrate, read_network

@@ -1,11 +1,11 @@
-"""Saving and loading: twins, functions and observations as JSON, and results as a folder."""
+"""Saving and loading: twins, functions and observations as JSON, and twins by group or results as a folder."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from revpref.core.agents.base import Agent
-from revpref.storage.codecs import decoded
-from revpref.storage.documents import _CONTENTS, _REMEDY, DamagedError, _check_parts, fails_digest, read_json, to_json
+from revpref.storage.documents import from_json, read_json, to_json
+from revpref.storage.folders import holds_twins, read_twins, save_twins
 from revpref.studies.result_files import COLUMNS, table_digests, write_manifest
 from revpref.studies.results import Results, read_results
 from revpref.support.errors import InputError, RevprefError
@@ -14,16 +14,17 @@ from revpref.tables.cells import frame_text
 
 
 def save(thing: Any, path: PathLike) -> None:
-    """Write a twin, built-in agent, function or observations to a JSON file, or ``Results`` to a new folder.
+    """Write a twin, built-in agent, function or observations to a JSON file, or twins or results to a folder.
 
     What is written holds numbers and names, never code, and a digest by which ``load`` detects damage.
 
     Parameters
     ----------
-    thing : Agent, Function, Observations or Results
-        What to store. An agent or function that is defined by your own code cannot be stored.
+    thing : Agent, Function, Observations, Results, or dict of Agent
+        What to store; a dict is what ``rp.analysis.learn`` returns. What your own code defines cannot be stored.
     path : str or Path
-        The file, which is replaced if it exists. For ``Results``, a folder that holds no results yet.
+        The file, which is replaced if it exists. For twins by group, a folder, in which they replace those saved
+        before. For ``Results``, a folder that holds no results yet.
 
     Raises
     ------
@@ -37,30 +38,36 @@ def save(thing: Any, path: PathLike) -> None:
     [2.0, 3.0]
     """
     try:
-        if not isinstance(thing, Results):
+        if isinstance(thing, Results):
+            _save_results(thing, Path(path))
+        elif isinstance(thing, Mapping):
+            save_twins(thing, Path(path))
+        else:
             write_text(path, to_json(thing))
-            return
-        if any((Path(path) / name).exists() for name in ("manifest.json", "observations.csv", "scores.csv")):
-            raise InputError(f"{path} already holds results. Choose another folder.")
-        Path(path).mkdir(parents=True, exist_ok=True)
-        for name in COLUMNS:
-            write_text(Path(path) / f"{name}.csv", frame_text(getattr(thing, name)))
-        write_manifest(Path(path), thing.manifest | {"tables": table_digests(Path(path))})
     except OSError as error:
         raise RevprefError(f"{path}: cannot be written ({error.strerror}).") from None
 
 
+def _save_results(results: Results, folder: Path) -> None:
+    if any((folder / name).exists() for name in ("manifest.json", "observations.csv", "scores.csv")):
+        raise InputError(f"{folder} already holds results. Choose another folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in COLUMNS:
+        write_text(folder / f"{name}.csv", frame_text(getattr(results, name)))
+    write_manifest(folder, results.manifest | {"tables": table_digests(folder)})
+
+
 def load(path: PathLike) -> Any:
-    """Read what ``save`` wrote, or a study's results folder. A damaged one is refused, and no code is run.
+    """Read what ``save`` wrote, or a command's folder of twins or results. Damage is refused, and no code is run.
 
     Parameters
     ----------
     path : str or Path
-        A JSON file, or a folder of results.
+        A JSON file, or a folder of twins or of results.
 
     Returns
     -------
-    Agent, Function, Observations or Results
+    Agent, Function, Observations, Results, or dict of Agent
         Whichever was stored.
 
     Examples
@@ -71,21 +78,6 @@ def load(path: PathLike) -> Any:
     """
     path = Path(path)
     if path.is_dir():
-        return read_results(path)
+        return read_twins(path, as_saved=True) if holds_twins(path) else read_results(path)
     stored = read_json(path)
-    if stored["contents"] == "results":
-        return read_results(path.parent)
-    try:
-        thing = decoded(stored[stored["contents"]])
-        if not isinstance(thing, _CONTENTS[stored["contents"]]):
-            raise ValueError(f"it holds no {stored['contents']}")
-        if isinstance(thing, Agent) and "digest" not in stored:
-            _check_parts(stored["agent"])
-    except (KeyError, TypeError, ValueError, AttributeError, IndexError, RecursionError) as error:
-        raise DamagedError(f"{path}: the file is damaged ({type(error).__name__}: {error}). {_REMEDY}") from None
-    if fails_digest(stored):
-        raise DamagedError(
-            f"{path}: the file is damaged (its contents do not match its digest). {_REMEDY} "
-            'If you edited it on purpose, remove its "digest".'
-        )
-    return thing
+    return read_results(path.parent) if stored["contents"] == "results" else from_json(stored, path)

@@ -4,14 +4,14 @@ from revpref.checks.checker import assert_rationalizable, check_agent
 from revpref.checks.strategies import (
     agents,
     buyers,
-    consumers,
     contract_agents,
     convex_functions,
     prices,
     rationalizable_observations,
-    routing_agents,
     violating_observations,
 )
+from revpref.consumers.checks import consumers
+from revpref.traffic.checks import routing_agents
 
 __all__ = [
     "agents", "assert_rationalizable", "buyers", "check_agent", "consumers", "contract_agents", "convex_functions",

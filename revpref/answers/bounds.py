@@ -12,14 +12,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from revpref.answers.data import Data, for_each_group
 from revpref.answers.named import per_good, price_rows
 from revpref.answers.ranges import STEADY, concave_fit, offered, price_range
+from revpref.core.agents.kind import KINDS
 from revpref.core.observations import Observations, on_sale
 from revpref.numerics.programs import LinearProgram
 from revpref.support.arrays import Array, row_dots
 from revpref.support.compiled import kernel
 from revpref.support.errors import InputError, SolverError, warn
-from revpref.tables.sales import Source
+from revpref.tables.sales import USUAL_KIND, Source
 
 _LAST_DIGITS = 1e-12
 _TYPED_DIGITS = 1e-5
@@ -28,7 +30,11 @@ _TYPED_DIGITS = 1e-5
 
 class Bounds:
     def __init__(self, seen: Observations, slack: float | None) -> None:
-        if seen.kind != "buyer" or not len(seen) or not seen.choices.min() >= 0:
+        if not (kind := KINDS[seen.kind]).purchases or kind.ordinal:
+            raise InputError(
+                f"these bounds are for buyers, and the rounds are a {kind.name} agent's. Use {kind.questions}."
+            )
+        if not len(seen) or not seen.choices.min() >= 0:
             raise InputError("bounds need observations of a buyer, with no negative or unseen quantities")
         self.available = on_sale(seen)
         low, high = np.nan_to_num(price_range(seen))
@@ -169,14 +175,20 @@ def _range(program: LinearProgram, direction: Array) -> tuple[float, float]:
 
 
 def bounds(
-    observations: Observations, prices: Any, *, baseline: Any = None, slack: float | None = None, available: Any = None
+    observations: Data,
+    prices: Any,
+    *,
+    baseline: Any = None,
+    slack: float | None = None,
+    available: Any = None,
+    **layout: Any,
 ) -> pd.DataFrame:
     """Return the demand, and the change in surplus, that any quasi-linear buyer who fits the data could show.
 
     Parameters
     ----------
-    observations : Observations
-        A buyer's rounds.
+    observations : DataFrame, path, Observations or dict of them
+        A buyer's rounds. Several groups add a first column that names them.
     prices : array, Series, DataFrame or path
         New prices, a row per case. Labels are matched to the goods by name.
     baseline : number, array or mapping, optional
@@ -185,6 +197,8 @@ def bounds(
         Money per observed round to forgive; by default the least that the data need.
     available : list of str, or array of bool, optional
         The goods on sale at the new prices, by name, or marked per good or per case and good. By default all are.
+    **layout
+        How a table is laid out; see ``read``.
 
     Returns
     -------
@@ -198,14 +212,16 @@ def bounds(
     >>> rp.analysis.bounds(seen, [5], baseline=4).filter(like="quantity").round(2).to_dict("records")
     [{'quantity_lower': 4.0, 'quantity_upper': 6.0}]
     """
-    if not isinstance(observations, Observations):
-        raise InputError(f"should be rp.Observations, not {type(observations).__name__}", "observations")
-    rows = price_rows(prices, observations.goods or (), available)
-    limits = Bounds(observations, slack)
-    return _bounded(limits, observations.goods or (), rows, _baseline(observations, baseline, rows))
+
+    def bounded(seen: Observations) -> pd.DataFrame:
+        limits, goods = Bounds(seen, slack), seen.goods or ()
+        rows = price_rows(prices, goods, available)
+        return bounds_table(limits, goods, rows, baseline_of(seen, baseline, rows))
+
+    return for_each_group(bounded, observations, layout, USUAL_KIND)
 
 
-def _baseline(seen: Observations, given: Any, rows: Array, origin: Source | None = None) -> Array:
+def baseline_of(seen: Observations, given: Any, rows: Array, origin: Source | None = None) -> Array:
     goods = seen.goods or ()
     before = per_good("baseline", given, goods, offered(seen)[-1], origin)
     if (returning := np.isinf(before) & np.isfinite(rows).any(axis=0)).any():
@@ -216,7 +232,7 @@ def _baseline(seen: Observations, given: Any, rows: Array, origin: Source | None
     return before
 
 
-def _bounded(limits: Bounds, goods: tuple[str, ...], rows: Array, before: Array) -> pd.DataFrame:
+def bounds_table(limits: Bounds, goods: tuple[str, ...], rows: Array, before: Array) -> pd.DataFrame:
     quantities = np.full((2, *rows.shape), np.nan)
     surpluses = np.full((2, len(rows)), np.nan)
     for case, row in enumerate(rows):

@@ -1,38 +1,35 @@
-"""Demand and welfare at prices that were never posted. Here an infinite price means "not on sale"."""
+"""Demand and welfare at prices that were never posted: forecasts, elasticities and taxes.
 
-from __future__ import annotations
+Here an infinite price means "not on sale".
+"""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from revpref.answers.bounds import Bounds, _baseline, _bounded
-from revpref.answers.named import per_good, price_rows, sheet_of
-from revpref.answers.notices import for_each
-from revpref.answers.outlook import Confidence, Outlook, forecast_interval, sales, surplus_changes
+from revpref.answers.data import Data
+from revpref.answers.groups import for_each_twin
+from revpref.answers.outlook import Confidence, choked, half_width, outlook_of, sales, with_interval
 from revpref.answers.ranges import extrapolated
-from revpref.consumers.agent import Consumer
-from revpref.consumers.learning import history_of, predict_consumer, refuse_buyers_options
-from revpref.core.agents.base import Agent
-from revpref.core.observations import Observations
-from revpref.retail.twin import DemandTwin
-from revpref.support.errors import InputError, warn
+from revpref.core.observations import on_sale, typical
+from revpref.support.arrays import Array
+from revpref.support.errors import InputError
 from revpref.support.options import checked
 
-_STRAY = 0.05
-"""A prediction may leave its bounds by this share of mean sales without a warning."""
+_NODES = 32
+_ASSUMED = "Buyers pay the whole tax, and sellers' lost margins are not part of the deadweight loss."
 
 
+@for_each_twin
 @checked
 def predict(
-    twin: Agent | Mapping[str, Agent],
+    twin: Any,
     prices: Any,
     *,
     baseline: Any = None,
     slack: float | None = None,
-    observations: Observations | None = None,
+    observations: Data | None = None,
     available: Any = None,
     covariates: Any = None,
     confidence: Confidence = 0.9,
@@ -42,13 +39,14 @@ def predict(
 
     Parameters
     ----------
-    twin : Buyer, or dict of them
-        What a learner returned. Twins by group, as from ``learn``, add a first column, ``group``.
+    twin : Agent, dict of them, or path
+        A twin, or any buyer, consumer or population of buyers. Twins by group, as from ``learn``, add a first
+        column, ``group``.
     prices, baseline, slack, available
         As for ``bounds``. A good that is not on sale has no sales, and its buyers turn to the others. A table of
         prices may be laid out as the sales were, with their columns for the group, round, good and covariates.
-    observations : Observations, optional
-        The rounds that set the bounds and the range of prices. A ``Demand`` twin brings its own.
+    observations : DataFrame, path or Observations, optional
+        The rounds that set the bounds and the range of prices. A twin from ``learn`` brings its own.
     covariates : mapping, DataFrame or path, optional
         The covariates' values, for all cases or for each. A warning names any that are neither here nor among the
         prices, and says what was assumed.
@@ -72,55 +70,155 @@ def predict(
     >>> rp.analysis.predict(twin, {"jam": 3, "tea": 4})[["good", "quantity"]].round().to_dict("records")
     [{'good': 'tea', 'quantity': 2.0}, {'good': 'jam', 'quantity': 2.0}]
     """
-    if isinstance(twin, Mapping):
-        return for_each(predict, locals())
-    if isinstance(twin, Consumer):
-        refuse_buyers_options(locals())
-        seen = history_of(twin, observations)
-        goods, last = seen.goods or (), seen.prices[-1]
-        return predict_consumer(
-            twin, seen, price_rows(prices, goods), budget, per_good("baseline", baseline, goods, last)
-        )
-    if budget is not None:
-        raise InputError('is for consumers. Learn one with kind="consumer".', "budget")
-    outlook, prices = Outlook(twin, observations), sheet_of(prices) or prices
-    seen, estimate = outlook.seen, outlook.estimate
-    rows = price_rows(prices, outlook.goods, available, outlook.origin)
-    before = _baseline(seen, baseline, rows, outlook.origin)
-    outlook.expect(covariates, prices, rows)
-    found = _bounded(Bounds(seen, slack), outlook.goods, rows, before)
+    outlook = outlook_of(twin, observations, needs_surplus=False)
+    return outlook.forecast(
+        prices, baseline, budget, confidence, slack=slack, available=available, covariates=covariates
+    )
 
-    sold = np.empty(rows.shape)
-    mean = np.empty(rows.shape)
-    changes = np.empty(len(rows))
-    varies = any(len(table) > 1 for table in outlook.values.values())
-    for cases in np.array_split(np.arange(len(rows)), len(rows) if varies else 1):
-        own = outlook.buyer(cases[0], mean=isinstance(twin, DemandTwin) and bool(twin.mean))
-        average = outlook.buyer(cases[0])
-        sold[cases], mean[cases] = sales(own, rows[cases], seen), sales(average, rows[cases], seen)
-        changes[cases] = surplus_changes(average, before, rows[cases], seen)
-    found.insert(3, "quantity", sold.ravel())
-    found.insert(6, "surplus_change", changes.repeat(rows.shape[1]))
-    if not outlook.values:  # The bounds know nothing of covariates.
-        _warn_of_strays(found, seen)
+
+@for_each_twin
+@checked
+def elasticities(
+    twin: Any,
+    *,
+    confidence: Confidence = 0.9,
+    baseline: Any = None,
+    covariates: Any = None,
+    observations: Data | None = None,
+) -> pd.DataFrame:
+    """Return the percentage change in each good's mean sales for a rise of 1% in each price.
+
+    Prices that were set in response to demand bias the result, and the intervals do not allow for that.
+
+    Parameters
+    ----------
+    twin : Agent, dict of them, or path
+        A twin, or any buyer or population of buyers. Twins by group, as from ``learn``, add a first column, ``group``.
+    confidence : float
+        How often an interval should hold the truth.
+    baseline : number, array or mapping, optional
+        The prices at which to measure; by default each good's median.
+    covariates : mapping, DataFrame or path, optional
+        Their values; by default the usual ones, which ``attrs["notes"]`` states.
+    observations : DataFrame, path or Observations, optional
+        The rounds that set the prices. A twin from ``learn`` brings its own.
+
+    Returns
+    -------
+    DataFrame
+        A row per ``good`` and ``price_of``, with the ``elasticity`` and its interval from ``lower`` to ``upper``.
+        ``identified`` is false where the price moved too little to tell, so that the prior and the other goods are
+        speaking. ``table.pivot(index="good", columns="price_of", values="elasticity")`` is the matrix.
+
+    Examples
+    --------
+    >>> prices = np.random.default_rng(0).uniform(2, 3, 60)
+    >>> twin = rp.analysis.learn(pd.DataFrame({"p_tea": prices, "q_tea": 60 / prices**2}))[""]
+    >>> rp.analysis.elasticities(twin)[["good", "price_of", "elasticity", "identified"]].round(1).to_dict("records")
+    [{'good': 'tea', 'price_of': 'tea', 'elasticity': -2.0, 'identified': True}]
+    """
+    outlook = outlook_of(twin, observations)
+    outlook.expect(covariates, quietly=covariates is None)
+    seen, goods = outlook.seen, outlook.goods
+    listed = on_sale(seen).any(axis=0)
+    posted = outlook.per_good("baseline", baseline, np.where(listed, typical(seen.prices, on_sale(seen)), np.inf))
+    if posted.min() < 0:
+        raise InputError("prices must be 0 or more", "baseline")
     if baseline is not None:
-        extrapolated(before[None], seen)
-    found["extrapolated"] = extrapolated(rows, seen).ravel()
-    found["mean_quantity"] = mean.ravel()
-    ends = np.full((2, *rows.shape), np.nan)
-    if estimate is not None:
-        ends = forecast_interval(estimate, rows, estimate.columns(outlook.values, len(rows)), confidence)
-    found["forecast_lower"], found["forecast_upper"] = ends.reshape(2, -1)
-    if outlook.rounds is not None and len(outlook.rounds) == len(rows):
-        found["round"] = outlook.rounds.repeat(rows.shape[1])
-    return outlook.noted(found)
+        extrapolated(posted[None], seen)
+    prices = choked(posted, seen)
+    matrix = outlook.elasticities(prices)
+    matrix[~seen.choices.any(axis=0)] = np.nan
+    lower, upper = outlook.elasticity_interval(prices, matrix, confidence)
+    columns = {"good": np.repeat(goods, len(goods)), "price_of": np.tile(goods, len(goods))}
+    tables = {"elasticity": matrix + 0.0, "lower": lower, "upper": upper, "identified": outlook.identified()}
+    return outlook.noted(pd.DataFrame(columns | {name: table.ravel() for name, table in tables.items()}))
 
 
-def _warn_of_strays(found: pd.DataFrame, seen: Observations) -> None:
-    excess = np.maximum(found["quantity_lower"] - found["quantity"], found["quantity"] - found["quantity_upper"])
-    usual = np.where(seen.choices.any(axis=0), seen.choices.mean(axis=0), np.inf)
-    if strays := np.sum(excess > _STRAY * np.resize(usual, len(found))):
-        warn(
-            f"{strays} of {len(found)} predicted quantities lie well outside their bounds. Unless the data are few "
-            "and noisy, trust the bounds."
-        )
+@for_each_twin
+@checked
+def tax(
+    twin: Any,
+    rates: Any,
+    *,
+    per_unit: bool = False,
+    baseline: Any = None,
+    covariates: Any = None,
+    confidence: Confidence = 0.9,
+    observations: Data | None = None,
+) -> pd.DataFrame:
+    """Return mean sales under a tax, its revenue, the change in consumer surplus and the deadweight loss, per round.
+
+    Buyers pay the whole tax. The deadweight loss is the surplus that they lose beyond the revenue.
+
+    Parameters
+    ----------
+    twin : Agent, dict of them, or path
+        A twin, or any buyer or population of buyers. Twins by group, as from ``learn``, add a first column, ``group``.
+    rates : number, array or mapping
+        The tax as a share of the price, so that 0.1 is 10%. A negative one is a subsidy. Goods that a mapping leaves
+        out are not taxed.
+    per_unit : bool
+        The rates are money per unit instead.
+    baseline : number, array or mapping, optional
+        The prices before tax; by default each good's last.
+    covariates : mapping, DataFrame or path, optional
+        Their values. A warning names any that are left out, and says what was assumed.
+    confidence : float
+        How often an interval should hold the truth.
+    observations : DataFrame, path or Observations, optional
+        The rounds that set the last prices and their range. A twin from ``learn`` brings its own.
+
+    Returns
+    -------
+    DataFrame
+        A row per ``good``: ``rate``, ``current_price``, ``price``, ``current_quantity``, ``quantity``, ``revenue``,
+        ``surplus_change``, ``deadweight_loss`` and ``extrapolated``. The money columns add up over goods, and
+        ``total_revenue``, ``total_surplus_change`` and ``total_deadweight_loss`` repeat their sums. These and the
+        quantity have intervals, in columns that end in ``_lower`` and ``_upper``.
+
+    Examples
+    --------
+    >>> buyer = rp.Buyer(rp.functions.Quadratic([[1]], [10], shape="concave"), goods=["tea"])
+    >>> found = rp.analysis.tax(buyer, 0.5, observations=buyer.observe([[7], [4]]))
+    >>> found[["quantity", "revenue", "surplus_change", "deadweight_loss"]].round(2).to_dict("records")
+    [{'quantity': 4.0, 'revenue': 8.0, 'surplus_change': -10.0, 'deadweight_loss': 2.0}]
+    """
+    outlook = outlook_of(twin, observations)
+    seen, goods, before = outlook.seen, outlook.goods, outlook.current(baseline)
+    if rates is None:
+        raise InputError("give the tax as a share of the price, such as 0.1", "rates")
+    rates = outlook.per_good("rates", rates, np.zeros(len(goods)))
+    listed = np.isfinite(before)
+    levy = np.where(listed, rates if per_unit else rates * np.where(listed, before, 0.0), 0.0)
+    if np.any(before + levy < 0):
+        raise InputError(f"would make the price of {goods[np.argmin(before + levy)]} negative", "rates")
+    outlook.expect(covariates)
+    outlook.notes.append(_ASSUMED)
+
+    # Each good's part of the lost surplus is its tax times its mean sales, as all prices rise in a straight line.
+    nodes, weights = np.polynomial.legendre.leggauss(_NODES)
+    rows = before + np.r_[0, (nodes + 1) / 2, 1][:, None] * levy
+    buyer = outlook.buyer()
+    sold, errors = sales(buyer, rows, seen), outlook.sales_errors(rows)
+
+    def revenue(path: Array) -> Array:
+        return levy * path[..., -1, :]
+
+    def surplus_change(path: Array) -> Array:
+        return -levy * (weights / 2 @ path[..., 1:-1, :])
+
+    parts = surplus_change(sold)  # Quadrature is inexact where demand has a kink, so the sum is set right.
+    missed = np.diff(outlook.surpluses(0, rows[[0, -1]]))[0] - parts.sum()
+    sold[1:-1] *= 1 + missed * np.sign(parts) / (np.abs(parts).sum() or 1.0)
+    reach = np.divide(half_width(errors[:, -1], confidence), sold[-1], out=0 * errors[0, -1], where=sold[-1] > 0)
+    columns = {"good": goods, "rate": rates, "current_price": np.where(listed, before, np.nan)}
+    columns |= {"price": np.where(listed, rows[-1], np.nan), "current_quantity": sold[0], "quantity": sold[-1]}
+    columns |= {"quantity_lower": sold[-1] * np.exp(-reach), "quantity_upper": sold[-1] * np.exp(reach)}
+    columns |= with_interval("revenue", revenue, sold, errors, confidence)
+    columns |= with_interval("surplus_change", surplus_change, sold, errors, confidence)
+    columns |= with_interval(
+        "deadweight_loss", lambda path: -surplus_change(path) - revenue(path), sold, errors, confidence
+    )
+    table = pd.DataFrame(columns | {"extrapolated": extrapolated(rows[-1:], seen)[0]})
+    return outlook.noted(table[sorted(table, key=lambda name: name.startswith("total_"))])

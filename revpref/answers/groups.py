@@ -1,127 +1,205 @@
-"""Reading market data, and working through its groups so that one bad group does not lose the others."""
+"""The one loop over groups: one bad group does not lose the others, and warnings that say the same come once."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import fields, replace
-from typing import Annotated, Any, Literal, TypeAlias
+import functools
+import inspect
+import os
+import traceback
+import warnings
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Generic, TypeVar
 
-import numpy as np
 import pandas as pd
 
-from revpref.core.observations import Observations
+from revpref.answers.named import sheet_of
+from revpref.core.agents.base import Agent, goods_of
+from revpref.storage.folders import read_twins
+from revpref.support import errors
 from revpref.support.display import Status
-from revpref.support.errors import InputError, RevprefError, suggest, warn
-from revpref.support.files import PathLike
-from revpref.support.options import about, checked
-from revpref.tables.market import read_market
-from revpref.tables.sales import Group, Layout, Sales
+from revpref.support.errors import InputError, RevprefError, counted, listed, warn
+from revpref.support.labels import folded
+from revpref.tables.sales import Group, Sales
 
-Data: TypeAlias = pd.DataFrame | PathLike
-Names: TypeAlias = str | Sequence[str] | None
-KindName: TypeAlias = Annotated[Literal["buyer", "consumer"] | None, about("Whether spending is a budget.")]
-
-
-def sales_of(
-    data: Data, layout: dict[str, Any], *, in_time: bool = False, covariates: Names = None, costs: str | None = None
-) -> Sales:
-    """Read a table. ``in_time`` says that the order of the rounds matters, so that a doubt about it is a warning."""
-    known = [field.name for field in fields(Layout)]
-    if unknown := sorted(layout.keys() - known):
-        raise InputError(f'unknown option "{unknown[0]}". {suggest(unknown[0], known)}')
-    if layout.get("decimal") not in (None, ".", ","):
-        raise InputError('should be "." or ","', "decimal")
-    names = [covariates] if isinstance(covariates, str) else [] if covariates is None else covariates
-    if isinstance(names, dict) or not np.iterable(names) or not all(isinstance(name, str) for name in names):
-        raise InputError(f'should name columns, as in ["deal", "holiday"], not {covariates!r:.60}', "covariates")
-    if not isinstance(costs, str | None):
-        raise InputError('should name a column, such as "cost". Give numbers to rp.analysis.price.', "costs")
-    sales = read_market(data, Layout(**layout), list(dict.fromkeys(names)), costs)
-    if sales.order_doubt and (in_time or layout.get("deflator")):
-        warn(sales.order_doubt)
-    return sales
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+_MOST_ALIKE = 2
+_NOT_TABLES = ("fixed", "available", "endings", "observations")
 
 
-@checked
-def read(data: Data, *, covariates: Names = None, kind: KindName = None, **layout: Any) -> dict[str, Observations]:
-    """Read a table of prices and quantities into each group's observations, in time order.
+@dataclass(frozen=True)
+class ByGroup(Generic[Item]):
+    """Something for each group, in order, or the error that left it with nothing. A lone group is named ""."""
 
-    Parameters
-    ----------
-    data : DataFrame or path
-        The table, or a CSV, TSV, Excel or Parquet file that holds it.
-    covariates : list of str, optional
-        Columns that say what else moved demand, as numbers or categories. In a table with a row per round, "deal"
-        stands for that column, or else for one per good: deal_tea, deal_jam and so on.
-    kind : {"buyer", "consumer"}, optional
-        The observations' kind; by default "buyer". A consumer's budget is what it spent in the round.
-    **layout
-        Any of the keywords below.
-    by : str, optional
-        The column that names the consumer or store.
-    prices, quantities : str, optional
-        Patterns whose ``*`` is the good, "p_*" and "q_*" by default. With ``good``, a column each, "price" and
-        "quantity" by default.
-    good : str, optional
-        For a table with a row per round and good, the column that names the good.
-    round : str, optional
-        The column that labels and orders the rounds.
-    deflator : str, optional
-        A price index. Prices are put in the money of each group's last round.
-    decimal : {".", ","}, optional
-        The decimal mark, where the file leaves it open.
-    encoding : str, optional
-        How a text file is encoded, if not in UTF-8; for example "cp1252".
-    sum_lines : bool
-        Add up the lines of one good in one round, net of returns, at the mean price paid.
+    outcomes: Mapping[str, Item | RevprefError]
+    by: str | None
+    """The column that names the groups."""
 
-    Returns
-    -------
-    dict of str to Observations
-        Keyed by the group's name; without ``by``, the one name is "". A good with no row in a round, or with
-        neither a price nor a sale, is marked in ``available`` as not on sale.
+    @staticmethod
+    def of(sales: Sales) -> "ByGroup[Group]":
+        groups = {group.name: InputError(group.problem) if group.problem else group for group in sales.groups}
+        return ByGroup(groups, sales.source.by)
 
-    Examples
-    --------
-    >>> sales = pd.DataFrame({"week": [1, 2, 2], "item": ["tea", "tea", "jam"], "price": [3, 2, 4], "quantity": 5})
-    >>> seen = rp.analysis.read(sales, good="item")[""]
-    >>> seen.goods, seen.available.tolist()
-    (('tea', 'jam'), [[True, False], [True, True]])
-    """
-    groups = sales_of(data, layout, in_time=True, covariates=covariates).groups
-    if problem := next((group.problem for group in groups if group.problem), None):
-        raise InputError(problem)
-    if kind == "consumer":
-        return {group.name: replace(group.observations, kind=kind) for group in groups}
-    return {group.name: group.observations for group in groups}
+    @cached_property
+    def done(self) -> dict[str, Item]:
+        return {name: item for name, item in self.outcomes.items() if not isinstance(item, RevprefError)}
+
+    @property
+    def problems(self) -> dict[str, str]:
+        """By group, the message that names it and says what went wrong."""
+        failed = ((name, error) for name, error in self.outcomes.items() if name not in self.done)
+        return {name: f"{self.by or 'group'} {name}: {error}" if name else str(error) for name, error in failed}
+
+    def each(self, work: Callable[[Item], Outcome]) -> "ByGroup[Outcome]":
+        return self.in_batches(lambda batch: {name: work(item) for name, item in batch.items()})
+
+    def in_batches(
+        self, work: Callable[[dict[str, Item]], Mapping[str, Outcome]], *, together: bool = False, strict: bool = False
+    ) -> "ByGroup[Outcome]":
+        """Give ``work`` each sound group alone, or all ``together``. A group that it does not return is dropped.
+
+        An error becomes its group's problem, unless the groups are together or the loop is ``strict``.
+        """
+        together = together and bool(self.done)
+        batches = [("", self.done)] if together else [(str(name), {name: item}) for name, item in self.done.items()]
+        new: dict[str, Any] = {name: error for name, error in self.outcomes.items() if name not in self.done}
+        with Status() as status, _Notices(self.by or "group") as notices:
+            for number, (name, batch) in enumerate(batches, 1):
+                status(f"Group {number:,} of {len(batches):,}" if name else "Working on all the data")
+                try:
+                    with notices.of(name):
+                        new |= work(batch)
+                except RevprefError as error:
+                    if name and not strict:
+                        new[name] = error
+                    elif name and isinstance(error, InputError):
+                        raise InputError(f"{self.by or 'group'} {name}: {error}") from None
+                    else:
+                        raise
+        return ByGroup({name: new[name] for name in self.outcomes if name in new}, self.by)
+
+    def reported(self, besides: Collection[str] = ()) -> dict[str, Item]:
+        """Return the sound groups, and warn of the others. Refuse if none is sound."""
+        if not self.done:
+            raise InputError(next(iter(self.problems.values())))
+        for name, message in self.problems.items():
+            if name not in besides:
+                warn(message)
+        return self.done
+
+    def table(self: "ByGroup[list[dict[str, Any]]]", columns: Sequence[str]) -> pd.DataFrame:
+        """Collect each group's rows. A group that failed gets one row, with the cause under ``problem``."""
+        refuse_clash(self.by, columns)
+        done, rows = self.reported(), []
+        for name, outcome in self.outcomes.items():
+            own = done[name] if name in done else [{"problem": str(outcome)}]
+            rows += [{self.by or "": name} | row for row in own]
+        first = [self.by] if self.by else []
+        last = ["problem"] if len(done) < len(self.outcomes) else []
+        return pd.DataFrame(rows, columns=[*first, *columns, *last])
+
+    def stacked(self: "ByGroup[pd.DataFrame]") -> pd.DataFrame:
+        """Put the groups' tables below one another, with a first column that names them, and join their notes."""
+        tables, by = self.reported(), self.by or "group"
+        if list(tables) == [""]:
+            return tables[""]
+        refuse_clash(by, next(iter(tables.values())).columns)
+        table = pd.concat(tables, names=[by]).reset_index(by).reset_index(drop=True)
+        notes: dict[str, list[str]] = {}
+        for name, part in tables.items():
+            for note in part.attrs.get("notes", ()):
+                notes.setdefault(note, []).append(str(name))
+        table.attrs["notes"] = [
+            note if len(groups) == len(tables) else f"Group {listed(groups, 5)}: {note}"
+            for note, groups in sorted(notes.items(), key=lambda noted: -len(noted[1]))
+        ]
+        return table
 
 
-def tabulate(
-    sales: Sales, by: str | None, columns: list[str], work: Callable[[Group], Iterable[dict[str, Any]]]
-) -> pd.DataFrame:
-    """Collect each group's rows. A group that fails gets one row, with the cause under ``problem``."""
+def refuse_clash(by: str | None, columns: Iterable[str]) -> None:
     if by in [*columns, "problem"]:
         raise InputError(f'"{by}" is also a column of the result. Rename it in the data.', "by")
-    rows: list[dict[str, Any]] = []
-    problems, groups = [], sales.groups
-    with Status() as status:
-        for done, group in enumerate(groups):
-            status(f"Group {done + 1:,} of {len(groups):,}")
-            try:
-                if group.problem:
-                    raise InputError(group.problem)
-                found = list(work(group))
-            except RevprefError as error:
-                problems.append(f"{by} {group.name}: {error}" if by else str(error))
-                found = [{"problem": str(error)}]
-            rows += [{by or "": group.name} | row for row in found]
-    if len(problems) == len(groups):
-        raise InputError(problems[0])
-    for problem in problems:
-        warn(problem)
-    table = pd.DataFrame(rows, columns=[by] * bool(by) + columns + ["problem"] * bool(problems))
-    counted = {name: "boolean" if name in ("quasilinear", "garp") else "Int64" for name in columns if name in _WHOLE}
-    table = table.astype(counted) if problems else table
-    table.attrs["reading"] = sales.reading
-    return table
 
 
-_WHOLE = ("observations", "quasilinear", "garp", "houtman_maks")
+class _Notices:
+    """Holds warnings back, and then gives each with the groups that it concerns."""
+
+    def __init__(self, noun: str) -> None:
+        self.noun = noun
+        self.held: dict[tuple[str, int], dict[tuple[str, type[Warning]], list[str]]] = {}
+
+    def __enter__(self) -> "_Notices":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for alike in self.held.values():  # Warnings from one line of code are of one kind.
+            found = list(alike.items())
+            rest = list(dict.fromkeys(group for _, groups in found[_MOST_ALIKE:] for group in groups if group))
+            for place, ((message, category), groups) in enumerate(found[:_MOST_ALIKE] if len(rest) > 1 else found):
+                whose = f"{self.noun} {listed(groups, 5)}: " if any(groups) else ""
+                text = whose + message
+                if place == _MOST_ALIKE - 1 and len(rest) > 1:
+                    text += f" There are more such warnings, for {counted(len(rest), 'group')}."
+                if category is errors.RevprefWarning:
+                    errors.warn(text)
+                else:
+                    warnings.warn(text, category, stacklevel=3)
+
+    @contextmanager
+    def of(self, group: str) -> Iterator[None]:
+        def hold(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+            plumbing = __file__, warnings.__file__, errors.__file__
+            frames = ((frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(inspect.currentframe()))
+            alike = self.held.setdefault(next(place for place in frames if place[0] not in plumbing), {})
+            if group not in (groups := alike.setdefault((str(message), category), [])):
+                groups.append(group)
+
+        with warnings.catch_warnings(action="always"):
+            warnings.showwarning = hold
+            yield
+
+
+def twins_in(given: Any) -> Any:
+    """Load twins if they are given by their file or folder."""
+    return read_twins(Path(given), as_saved=True) if isinstance(given, str | os.PathLike) else given
+
+
+def for_each_twin(answer: Callable[..., pd.DataFrame]) -> Callable[..., pd.DataFrame]:
+    """Let a question to one twin be put to twins by group, or to their folder. The answers gain a ``group`` column."""
+
+    @functools.wraps(answer)
+    def asked(twin: Any, *arguments: Any, **options: Any) -> pd.DataFrame:
+        if not isinstance(twins := twins_in(twin), Mapping):
+            return answer(twins, *arguments, **options)
+        if not twins or not all(isinstance(twin, Agent) for twin in twins.values()):
+            raise InputError("should be a twin, or twins by group as rp.analysis.learn returns them", "twin")
+        options = dict(list(inspect.signature(answer).bind(twins, *arguments, **options).arguments.items())[1:])
+        goods = {folded(good) for twin in twins.values() for good in goods_of(twin)}
+        for key, given in options.items():
+            if key not in _NOT_TABLES and (sheet := sheet_of(given)):
+                options[key], sheet.goods = sheet, goods
+
+        def ask(batch: dict[str, Agent]) -> dict[str, pd.DataFrame]:
+            ((name, twin),) = batch.items()
+            elsewhere = goods - set(map(folded, goods_of(twin)))
+            own = {key: _own(given, elsewhere) for key, given in options.items()}
+            if isinstance(seen := options.get("observations"), Mapping):
+                own["observations"] = seen.get(name, seen)
+            return {name: answer(twin, **own)}
+
+        return ByGroup(twins, None).in_batches(ask, strict=True).stacked()
+
+    return asked
+
+
+def _own(given: Any, elsewhere: set[str]) -> Any:
+    """Drop the names of other twins' goods. Unknown names stay, to be reported."""
+    if not elsewhere:
+        return given
+    if isinstance(given, Mapping) or (isinstance(given, pd.Series) and given.index.inferred_type == "string"):
+        return {key: _own(value, elsewhere) for key, value in given.items() if folded(key) not in elsewhere}
+    if isinstance(given, list | tuple) and all(isinstance(name, str) for name in given):
+        return [name for name in given if folded(name) not in elsewhere]
+    return given

@@ -7,22 +7,11 @@ import pandas as pd
 
 from revpref.core.observations import Observations, on_sale
 from revpref.support.arrays import Array, table, vector
-from revpref.support.errors import InputError, suggest
-from revpref.support.labels import folded, in_order, numbered
+from revpref.support.errors import InputError
+from revpref.support.labels import Matcher, in_order, numbered
 from revpref.tables.cells import number
 from revpref.tables.plans import Sheet
 from revpref.tables.sales import Source
-
-
-def position(name: str, label: Any, goods: tuple[str, ...]) -> int:
-    """Find a good by its name, in any letter case, or by a column's name such as p_tea."""
-    if str(label) in goods:
-        return goods.index(str(label))
-    names = [*map(folded, goods)]
-    for prefix in ("", "p_", "price_", "cost_"):
-        if names.count(bare := folded(label).removeprefix(prefix)) == 1:
-            return names.index(bare)
-    raise InputError(f'there is no good "{label}". {suggest(label, goods)}', name)
 
 
 def sheet_of(given: Any) -> Sheet | None:
@@ -46,7 +35,7 @@ def per_good(
         return _complete(name, rows[0], goods)
     if not hasattr(given, "keys"):
         return vector(name, given, len(goods))
-    places = [position(name, label, goods) for label, _ in given.items()]
+    places = Matcher(goods).places(name, given.keys())
     found = defaults.copy()
     if len(set(places)) < len(places):
         raise InputError("names a good twice. Keep one.", name)
@@ -67,7 +56,7 @@ def assortment(available: Any, goods: tuple[str, ...]) -> Array:
         return np.ones((1, len(goods)), bool)
     names = [available] if isinstance(available, str) else available
     if isinstance(names, list | tuple | set | pd.Index) and all(isinstance(name, str) for name in names):
-        return np.isin(np.arange(len(goods)), [position("available", name, goods) for name in names])[None]
+        return np.isin(np.arange(len(goods)), Matcher(goods).places("available", names))[None]
     if hasattr(available, "keys") and not isinstance(available, pd.DataFrame):
         available = [per_good("available", available, goods, np.ones(len(goods)))]
     marks = table("available", in_order("available", available, goods), len(goods))
@@ -100,6 +89,6 @@ def aligned(seen: Observations, goods: tuple[str, ...]) -> Observations:
     if set(own) != set(goods) and unnamed in (own, goods):
         order, goods = list(range(len(goods))), own if goods == unnamed else goods
     else:
-        order = [position("observations", good, own) for good in goods]
+        order = Matcher(own).places("observations", goods)
     prices, choices, available = (part[:, order] for part in (seen.prices, seen.choices, on_sale(seen)))
     return Observations(prices=prices, choices=choices, available=available, kind=seen.kind, goods=goods)

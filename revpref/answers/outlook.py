@@ -1,111 +1,92 @@
-"""A twin in the rounds to come: its covariates there, its mean sales, and how sure they are."""
+"""A twin in the rounds to come: what it would buy there, and how sure that is. Every question to a twin asks this."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from revpref.answers.named import aligned, per_good, sheet_of
-from revpref.core.agents.base import Agent, goods_of, model_of
-from revpref.core.agents.quasilinear import Buyer
-from revpref.core.covariates import LAST_PRICE, Covariates, named
+from revpref.answers.bounds import Bounds, baseline_of, bounds_table
+from revpref.answers.data import Data, lone_group
+from revpref.answers.named import aligned, per_good, price_rows, sheet_of
+from revpref.answers.ranges import extrapolated, price_range
+from revpref.core.agents.base import Agent, model_of
+from revpref.core.covariates import Covariates
 from revpref.core.observations import Observations, on_sale
-from revpref.retail.twin import NORMAL_SCORES, DemandTwin, Estimate, assumptions, completed, stated, under
+from revpref.core.prices import Rules
 from revpref.support.arrays import Array, row_dots
 from revpref.support.errors import InputError, warn
 from revpref.support.options import Real, about
-from revpref.tables.calendar import clock, rankings
-from revpref.tables.plans import Plan
+from revpref.support.subjects import Offers
 from revpref.tables.sales import Source
 
 Confidence = Annotated[Real, about("How often an interval should hold the truth.", gt=0, lt=1)]
-CAVEAT = (
-    "If prices were set in response to demand that the data do not show, such as a rise before a busy week, all of "
-    "this is biased, and no interval allows for that."
-)
-PERSISTENT = 0.5
-"""Errors whose autocorrelation is above this suggest that something slow is missing."""
-SLOW = (
-    "The twin's errors run the same way for many rounds, so something slow moves demand, and may be read as price "
-    "response. If you have not, learn with a trend, a season or covariates."
-)
 _CHOKE = 1e6
 """A twin is asked about a good that is not on sale at this multiple of its highest observed price."""
 _NO_SALES = 1e-6
+_STEP = 1e-4
+_MOVED = 0.01
+"""Without an estimate, a price counts as having moved if its range is above this share of it."""
+_STRAY = 0.05
+"""A prediction may leave its bounds by this share of mean sales without a warning."""
+_OUTLOOKS = Offers("outlooks")
 
 
 class Outlook:
-    """Any buyer can be asked. Only a ``Demand`` twin has covariates and an ``estimate``, which intervals need."""
+    """Any buyer can be asked, and has no intervals. A subject's subclass adds what its own twins know."""
 
-    def __init__(self, twin: Agent, observations: Observations | None) -> None:
-        self.twin, self.seen = twin, _history(twin, observations)
-        self.goods = self.seen.goods or ()
-        self.estimate = twin.estimate if isinstance(twin, DemandTwin) else None
-        self.origin = (twin.source if isinstance(twin, DemandTwin) else None) or Source()
+    def __init__(self, twin: Agent, seen: Observations) -> None:
+        self.twin, self.seen = twin, seen
+        self.goods = seen.goods or ()
+        self.origin = source if isinstance(source := getattr(twin, "source", None), Source) else Source()
+        self.notes: list[str] = []
         self.values = Covariates()
-        self.notes = [CAVEAT] if isinstance(twin, DemandTwin) else []
+        """The covariates of the cases."""
         self.rounds: Array | None = None
+        """The cases' labels, if a table of prices gave any."""
 
     def expect(self, covariates: Any, prices: Any = None, rows: Array | None = None, *, quietly: bool = False) -> None:
         """Take the covariates of the cases, which are the ``rows`` or else just one, and say what is assumed.
 
         They come from ``covariates``, or else from the table of ``prices``.
         """
-        twin, cases = self.twin, 1 if rows is None else len(rows)
-        if not isinstance(twin, DemandTwin):
-            if covariates is not None:
-                raise InputError("only a twin from Demand or rp.analysis.learn has any", "covariates")
-            return
-        usual = self.estimate.usual if self.estimate else Covariates()
-        values = Covariates()
-        for given in (prices, covariates):
-            if sheet := sheet_of(given):
-                plan = sheet.plan(self.goods, self.origin, tuple(usual))
-                self.rounds = plan.rounds if plan.rounds is not None else self.rounds
-                values |= _planned(plan, usual, needed=given is covariates)
-        if covariates is not None and not sheet_of(covariates):
-            values |= named(dict(covariates) if isinstance(covariates, pd.Series) else covariates)
-        values = stated(twin, values)
-        for name, table in values.items():
-            if len(table) not in (1, cases):
-                raise InputError(f"has {len(table)} rounds; give {'one, or ' * (cases > 1)}{cases}", "covariates", name)
-        assumed = assumptions(twin, values)
-        if assumed and not quietly:
-            warn(" ".join(assumed))
-        self.notes += assumed
-        self.values = completed(twin, self._continued(twin, values, rows) | values)
-
-    def _continued(self, twin: DemandTwin, values: Mapping[str, Array], rows: Array | None) -> dict[str, Array]:
-        """Carry the trend, the season and the last prices into the cases' rounds, or else into the next one."""
-        estimate, found = self.estimate, {}
-        if estimate is None or not (
-            names := [n for n in estimate.made if n not in {*values, *(twin.covariates or ())}]
-        ):
-            return {}
-        if self.rounds is None:
-            self.notes.append(
-                f"For {' and '.join(names)}, every case is taken to be the round after the last one seen."
-            )
-            return {}
-        ahead = _rounds_ahead(self.origin.rounds, self.rounds)
-        for name in names:
-            if name != LAST_PRICE:
-                found[name] = estimate.usual[name] + ahead - 1
-            elif rows is not None and len(rows) == len(ahead):
-                earlier = np.vstack([estimate.usual[name], np.where(np.isinf(rows), estimate.usual[name], rows)])
-                found[name] = earlier[np.searchsorted(np.maximum.accumulate(ahead), ahead)]
-        self.notes.append(
-            f'For {" and ".join(names)}, the cases follow the rounds seen by their "{self.origin.round}".'
-        )
-        return found
+        if covariates is not None:
+            raise InputError("only a twin from Demand has any", "covariates")
 
     def buyer(self, case: int = 0, *, mean: bool = True) -> Agent:
-        """Return the ordinary buyer of one case."""
-        if not isinstance(self.twin, DemandTwin):
-            return self.twin
-        return under(self.twin, {name: table[[case % len(table)]] for name, table in self.values.items()}, mean)
+        """Return the ordinary buyer of one case, who answers with mean sales or else as the twin does."""
+        return self.twin
+
+    def surpluses(self, case: int, rows: Array) -> Array:
+        """Return a case's consumer surplus at each row of prices, up to a constant."""
+        buyer, prices = self.buyer(case), choked(rows, self.seen)
+        choices = sales(buyer, rows, self.seen)
+        return model_of(buyer).chosen_levels(prices, choices) - row_dots(prices, choices)
+
+    def elasticities(self, prices: Array) -> Array:
+        buyer, steps = self.buyer(), _STEP * np.diag(prices)
+        slopes = (buyer.respond(prices + steps) - buyer.respond(prices - steps)) / (2 * _STEP)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return (slopes / buyer.respond(prices)).T
+
+    def identified(self) -> Array:
+        """Say by good and price whether the data can tell that elasticity."""
+        least, most = price_range(self.seen)
+        return np.outer(self.seen.choices.any(axis=0), most - least > _MOVED * most)
+
+    def elasticity_interval(self, prices: Array, elasticities: Array, confidence: float) -> Array:
+        return np.full((2, *elasticities.shape), np.nan)
+
+    def forecast_interval(self, rows: Array, confidence: float) -> Array:
+        return np.full((2, *rows.shape), np.nan)
+
+    def price_interval(self, costs: Array, rules: Rules, best: Array, confidence: float) -> Array:
+        return np.full((2, len(best)), np.nan)
+
+    def sales_errors(self, rows: Array) -> Array:
+        """Return how mean sales at ``rows`` move with each of some independent standard normal errors."""
+        return np.full((1, *rows.shape), np.nan)
 
     def per_good(self, name: str, given: Any, defaults: Array | None = None) -> Array:
         return per_good(name, given, self.goods, defaults, self.origin)
@@ -115,60 +96,72 @@ class Outlook:
         last = pd.DataFrame(np.where(on_sale(self.seen), self.seen.prices, np.nan)).ffill().to_numpy()[-1]
         return self.per_good("baseline", baseline, np.nan_to_num(last, nan=np.inf))
 
-    def sales_errors(self, rows: Array) -> Array:
-        """Return how mean sales at ``rows`` move with each of some independent standard normal errors.
-
-        They are NaN without an estimate. The last errors are those of the cross effects, measured from the first row.
-        """
-        if (estimate := self.estimate) is None:
-            return np.full((1, *rows.shape), np.nan)
-        terms = estimate.columns(self.values, len(rows))
-        errors = estimate.uncertainty(lambda theta: estimate.sales(theta, rows, terms))[1]
-        finite = np.where(np.isinf(rows), 0.0, rows)
-        moves = np.divide(finite - finite[0], finite[0], out=np.zeros(rows.shape), where=finite[0] > 0) ** 2
-        others = np.sqrt(np.maximum(moves.sum(axis=1, keepdims=True) - moves, 0.0))
-        missed = estimate.misfit * others * estimate.sales(estimate.theta(True), rows, terms)
-        return np.concatenate([errors, np.eye(len(self.goods))[:, None, :] * missed])
-
     def noted(self, table: pd.DataFrame) -> pd.DataFrame:
-        if isinstance(self.twin, DemandTwin) and self.estimate is None:
-            self.notes.append("This twin was stored without what intervals and mean sales need. Learn it again.")
-        if self.twin.diagnostics.get("error_autocorrelation", 0.0) > PERSISTENT:
-            self.notes.insert(1, SLOW)
         table.attrs["notes"] = self.notes
         return table
 
+    def forecast(
+        self, prices: Any, baseline: Any, budget: Any, confidence: float, *, slack: Any, available: Any, covariates: Any
+    ) -> pd.DataFrame:
+        """Return the table of ``predict``."""
+        if budget is not None:
+            raise InputError('is for consumers. Learn one with kind="consumer".', "budget")
+        seen, prices = self.seen, sheet_of(prices) or prices
+        rows = price_rows(prices, self.goods, available, self.origin)
+        before = baseline_of(seen, baseline, rows, self.origin)
+        self.expect(covariates, prices, rows)
+        table = bounds_table(Bounds(seen, slack), self.goods, rows, before)
 
-def _planned(plan: Plan, usual: Covariates, needed: bool) -> dict[str, Array]:
-    found = {name: plan.covariate(name, row) for name, row in usual.items()}
-    if needed and all(table is None for table in found.values()):
-        raise plan.table.complaint(f"no column holds a covariate of the twin ({', '.join(usual) or 'it has none'}).")
-    return {name: table for name, table in found.items() if table is not None}
+        sold, mean = np.empty((2, *rows.shape))
+        changes = np.empty(len(rows))
+        varies = any(len(values) > 1 for values in self.values.values())
+        for cases in np.array_split(np.arange(len(rows)), len(rows) if varies else 1):
+            sold[cases] = sales(self.buyer(cases[0], mean=False), rows[cases], seen)
+            mean[cases] = sales(self.buyer(cases[0]), rows[cases], seen)
+            surpluses = self.surpluses(cases[0], np.vstack([before, rows[cases]]))
+            changes[cases] = surpluses[1:] - surpluses[0]
+        table.insert(table.columns.get_loc("quantity_lower"), "quantity", sold.ravel())
+        table.insert(table.columns.get_loc("surplus_change_lower"), "surplus_change", changes.repeat(rows.shape[1]))
+        if not self.values:  # The bounds know nothing of covariates.
+            _warn_of_strays(table, seen)
+        if baseline is not None:
+            extrapolated(before[None], seen)
+        table["extrapolated"] = extrapolated(rows, seen).ravel()
+        table["mean_quantity"] = mean.ravel()
+        table["forecast_lower"], table["forecast_upper"] = self.forecast_interval(rows, confidence).reshape(2, -1)
+        if self.rounds is not None and len(self.rounds) == len(rows):
+            table["round"] = self.rounds.repeat(rows.shape[1])
+        return self.noted(table)
 
 
-def _rounds_ahead(known: Any, labels: Array) -> Array:
-    """Count the rounds from the last known one to each label. Labels that say nothing follow one another."""
-    codes, distinct = pd.factorize(np.array([*known, *labels], object))
-    for ranking in rankings(np.asarray(distinct, object)) if len(known) else ():
-        keys = ranking.keys[codes]
-        if np.isfinite(keys).all() and np.all(np.diff(keys[: len(known)]) > 0):
-            return clock(keys)[len(known) :] - clock(keys)[len(known) - 1]
-    return pd.factorize(labels)[0] + 1.0
+def outlook_of(twin: Any, observations: Data | None, *, needs_surplus: bool = True) -> Outlook:
+    """Return a twin's outlook, beside the rounds that its answers are judged against."""
+    if not isinstance(twin, Agent):
+        raise InputError(f"should be a twin, or twins by group, not {twin!r:.60}", "twin")
+    model = model_of(twin)
+    if not model.kind.purchases or (needs_surplus and model.kind.ordinal):
+        raise InputError(
+            f"this question is for buyers, and the twin is a {twin.kind} agent. Use {model.kind.questions}."
+        )
+    seen = model.history if observations is None else lone_group(observations, "observations")
+    if seen is None:
+        raise InputError(
+            "this agent does not keep the rounds that its answers are judged against, as a twin from revpref learn or "
+            "rp.analysis.learn does. Give them with --observations (in Python, observations=)."
+        )
+    if not len(seen):
+        raise InputError(f"should be rp.Observations with some rounds, not {seen!r:.60}", "observations")
+    return _OUTLOOKS.get(model.outlook, Outlook)(twin, aligned(seen, model.goods))
 
 
-def _history(twin: Agent, observations: Observations | None) -> Observations:
-    """Return the rounds that a twin's answers are judged against, with the goods in the twin's order."""
-    if not isinstance(twin, Buyer):
-        raise InputError(f"this needs the twin of a buyer, not {twin!r:.60}")
-    if observations is None:
-        if not isinstance(twin, DemandTwin):
-            raise InputError(
-                "only a Demand twin, as `revpref learn` saves, keeps its data. For others pass observations=."
-            )
-        observations = twin.observations
-    if not isinstance(observations, Observations) or not len(observations):
-        raise InputError(f"should be rp.Observations with some rounds, not {observations!r:.60}", "observations")
-    return aligned(observations, goods_of(twin))
+def _warn_of_strays(table: pd.DataFrame, seen: Observations) -> None:
+    excess = np.maximum(table["quantity_lower"] - table["quantity"], table["quantity"] - table["quantity_upper"])
+    usual = np.where(seen.choices.any(axis=0), seen.choices.mean(axis=0), np.inf)
+    if strays := np.sum(excess > _STRAY * np.resize(usual, len(table))):
+        warn(
+            f"{strays} of {len(table)} predicted quantities lie well outside their bounds. Unless the data are few "
+            "and noisy, trust the bounds."
+        )
 
 
 def choked(rows: Array, seen: Observations) -> Array:
@@ -186,17 +179,6 @@ def sales(buyer: Agent, rows: Array, seen: Observations) -> Array:
     return np.where(np.isinf(rows), 0.0, choices)
 
 
-def surplus_changes(buyer: Agent, before: Array, rows: Array, seen: Observations) -> Array:
-    every_row = np.vstack([before, rows])
-    finite = choked(every_row, seen)
-    if isinstance(buyer, DemandTwin):
-        surpluses = buyer.surplus.value(finite)
-    else:
-        choices = sales(buyer, every_row, seen)
-        surpluses = model_of(buyer).level(choices) - row_dots(finite, choices)
-    return surpluses[1:] - surpluses[0]
-
-
 def half_width(errors: Array, confidence: float) -> Array:
     """Return the reach of an interval, from how a figure moves with independent standard normal errors."""
     return special.ndtri((1 + confidence) / 2) * np.sqrt(np.sum(errors**2, axis=0))
@@ -212,20 +194,3 @@ def with_interval(
         reach = half_width(moved, confidence)
         found |= {column: own + 0.0, f"{column}_lower": own - reach, f"{column}_upper": own + reach}
     return found
-
-
-def forecast_interval(estimate: Estimate, rows: Array, terms: Array, confidence: float) -> Array:
-    """Return the lower and upper ends for one round's sales: their scatter, widened by the parameters' errors."""
-
-    def logs(theta: Array) -> Array:
-        return np.log(estimate.sales(theta, rows, terms)[:, estimate.bought] + estimate.cushion)
-
-    score = special.ndtri((1 + confidence) / 2)
-    low, middle, high = np.transpose([np.interp([-score, 0, score], NORMAL_SCORES, own) for own in estimate.scatter])
-    reach = half_width(estimate.uncertainty(logs, mean=False)[1], confidence)
-    centre = logs(estimate.parameters) + middle
-    ends = np.zeros((2, *rows.shape))
-    logged = np.array([centre - np.hypot(middle - low, reach), centre + np.hypot(high - middle, reach)])
-    with np.errstate(over="ignore"):
-        ends[:, :, estimate.bought] = np.maximum(np.exp(logged) - estimate.cushion, 0.0)
-    return np.where(np.isinf(rows), 0.0, ends)

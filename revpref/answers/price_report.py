@@ -28,15 +28,17 @@ def price_verdict(table: pd.DataFrame, confidence: float) -> str:
     before, after = table["current_profit"].sum(), table["profit"].sum()
     uplift, lower, upper = totals(table, ["uplift"]).iloc[0, 1:]
     share = f" ({uplift / before:+.1%})" if before > 0 else ""
-    interval = f", with a {confidence:.0%} interval of {figure_text(lower)} to {figure_text(upper)}" * bool(
-        np.isfinite(lower)
-    )
+    interval = f", with a {confidence:.0%} interval of {figure_text(lower)} to {figure_text(upper)}"
     outside = table["extrapolated"].groupby(table.get("group", lambda _: 0)).any().sum()
     where = f"In {outside:,} of the groups, the" if groups > 1 else "The"
-    return (
-        f"Predicted {what}: {figure_text(after)} a round{f' in all {groups:,} groups' * (groups > 1)}, against "
-        f"{figure_text(before)} at the current prices. The uplift is {figure_text(uplift)}{share}{interval}."
-    ) + f" {where} proposed prices are unlike any that were seen, so try them on a small scale first." * bool(outside)
+    summed = f" in all {groups:,} groups" if groups > 1 else ""
+    verdict = (
+        f"Predicted {what}: {figure_text(after)} a round{summed}, against {figure_text(before)} at the current prices. "
+        f"The uplift is {figure_text(uplift)}{share}{interval if np.isfinite(lower) else ''}."
+    )
+    if outside:
+        verdict += f" {where} proposed prices are unlike any that were seen, so try them on a small scale first."
+    return verdict
 
 
 def price_page(table: pd.DataFrame, confidence: float, rules: list[str]) -> str:

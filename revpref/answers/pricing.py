@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any
@@ -10,22 +11,24 @@ from typing import Annotated, Any
 import numpy as np
 import pandas as pd
 
-from revpref.answers.named import assortment, position
-from revpref.answers.notices import for_each
-from revpref.answers.outlook import Confidence, Outlook, choked, sales, with_interval
-from revpref.answers.price_intervals import price_interval
-from revpref.answers.price_rules import Rules, best_under_cap, checked_endings, narrowed, with_endings
+from revpref.answers.data import Data
+from revpref.answers.groups import for_each_twin
+from revpref.answers.named import assortment
+from revpref.answers.outlook import Confidence, Outlook, choked, outlook_of, sales, with_interval
 from revpref.answers.ranges import extrapolated, price_range
 from revpref.core.agents.base import Agent, model_of
 from revpref.core.observations import Observations
-from revpref.core.prices import PriceBox
+from revpref.core.prices import PriceBox, Rules, climb, with_differences
 from revpref.core.principals.payoffs import best_prices
-from revpref.retail.twin import DemandTwin
-from revpref.support.arrays import Array
+from revpref.support.arrays import Array, vector
 from revpref.support.errors import InputError, warn
+from revpref.support.labels import Goods, Matcher
 from revpref.support.options import Real, about, checked
 
-_AT_LIMIT = 1e-9
+_AT_LIMIT = _ROUNDING = 1e-9
+_NEIGHBOURS, _MOST_PAIRED = 3, 24
+"""With endings: the prices tried on each side of the best, and the most goods whose prices move two at a time."""
+_RANDOM_STARTS = 4
 _LIMITS = ["not on sale", "fixed", "high", "low"]
 _LEAST_INDEX = 0.5
 _LARGE_RISE = 0.25
@@ -38,14 +41,15 @@ class _NoCosts(float):
 NO_COSTS = _NoCosts()
 
 
+@for_each_twin
 @checked
 def price(
-    twin: Agent | Mapping[str, Agent],
+    twin: Any,
     costs: Any = NO_COSTS,
     *,
     low: Any = None,
     high: Any = None,
-    observations: Observations | None = None,
+    observations: Data | None = None,
     available: Any = None,
     covariates: Any = None,
     baseline: Any = None,
@@ -63,14 +67,14 @@ def price(
 
     Parameters
     ----------
-    twin : Buyer, or dict of them
-        What a learner returned. Twins by group, as from ``learn``, add a first column, ``group``.
+    twin : Agent, dict of them, or path
+        A twin, or any buyer or population of buyers. Twins by group, as from ``learn``, add a first column, ``group``.
     costs : number, array, mapping, DataFrame or path
         The cost of a unit of each good. By default it is what ``learn`` read, or else 0.
     low, high : number, array or mapping, optional
         The limits on prices. A good that a mapping leaves out keeps its lowest or highest observed price.
-    observations : Observations, optional
-        The rounds that set the range of prices. A ``Demand`` twin brings its own.
+    observations : DataFrame, path or Observations, optional
+        The rounds that set the range of prices. A twin from ``learn`` brings its own.
     available : list of str, or array of bool, optional
         The goods to put on sale; by default all that ever were.
     covariates : mapping, DataFrame or path, optional
@@ -107,9 +111,7 @@ def price(
     >>> rp.analysis.price(buyer, 1, observations=seen, max_change=0.25, endings=[0.99]).price.tolist()
     [4.99]
     """
-    if isinstance(twin, Mapping):
-        return for_each(price, locals())
-    outlook = Outlook(twin, observations)
+    outlook = outlook_of(twin, observations)
     seen, goods = outlook.seen, outlook.goods
     if len(marks := assortment(available, goods)) > 1:
         raise InputError(f"has {len(marks)} rows; give one", "available")
@@ -119,12 +121,8 @@ def price(
     costs = _costs(outlook, costs, listed)
     current = choked(np.where(listed, outlook.current(baseline), np.inf), seen)
     held = ~listed
-    held[
-        [
-            position("fixed", good, goods)
-            for good in ([fixed] if isinstance(fixed, str) else () if fixed is None else fixed)
-        ]
-    ] = True
+    if fixed is not None:
+        held[Matcher(goods).places("fixed", [fixed] if isinstance(fixed, str) else fixed)] = True
     lower, upper = _limits(outlook, costs, current, held, low, high, min_margin, max_change)
     for good in np.flatnonzero((costs > upper) & ~held):
         warn(
@@ -134,10 +132,14 @@ def price(
 
     buyer = outlook.buyer()
     basket = sales(buyer, np.where(listed, current, np.inf)[None], seen)[0]
-    rules = Rules(goods, lower, upper, basket / (basket @ current or 1.0), np.inf if max_index is None else max_index)
+    rules = Rules(
+        PriceBox(lower, upper), basket / (basket @ current or 1.0), np.inf if max_index is None else max_index
+    )
     smooth = best = _best(buyer, costs, rules, current, seen)
     if endings is not None:
-        best = with_endings(partial(model_of(buyer).payoffs, costs), rules, best, *checked_endings(endings), held)
+        best = _with_endings(
+            partial(model_of(buyer).payoffs, costs), rules, goods, best, *_checked_endings(endings), held
+        )
     if rules.excess(best):
         warn(f"max_index cannot be met within the other rules. These prices have the index {rules.weights @ best:.4g}.")
 
@@ -151,11 +153,9 @@ def price(
     columns |= {"at_limit": limit, "extrapolated": extrapolated(rows[1:], seen)[0], "current_price": was}
     columns |= {"change": now / np.where(was == 0, np.nan, was) - 1, "current_quantity": sold[0]}
     columns["current_profit"] = margins[0] * sold[0]
-    ends = np.full((2, len(goods)), np.nan)
-    if isinstance(buyer, DemandTwin) and (estimate := outlook.estimate):
-        terms = estimate.columns(outlook.values, 1)[0]
-        reachable = replace(rules, cap=max(rules.cap, float(rules.weights @ lower)))
-        ends = price_interval(estimate, terms, buyer.surplus, costs, reachable, smooth, confidence)
+    ends = outlook.price_interval(
+        costs, replace(rules, cap=max(rules.cap, float(rules.weights @ lower))), smooth, confidence
+    )
     columns |= {"price_lower": np.minimum(ends[0], now), "price_upper": np.maximum(ends[1], now)}
     gains = margins * [[-1], [1]]
     columns |= with_interval(
@@ -170,11 +170,13 @@ def price(
 def _unchecked_rises(table: pd.DataFrame) -> list[str]:
     """Where demand hardly answers its price, profit grows with it, and only the observed range ends the search."""
     steep = table["good"][(table["at_limit"] == "high") & (table["change"] > _LARGE_RISE)].tolist()
+    if not steep:
+        return []
     return [
         f"The price of {', '.join(steep[:8])} rises by over {_LARGE_RISE:.0%}, and stops only at the highest seen. "
         "Read that as a direction, not as a price: the data do not show how rivals and habits would answer. Set a "
         "largest move."
-    ] * bool(steep)
+    ]
 
 
 def _costs(outlook: Outlook, given: Any, listed: Array) -> Array:
@@ -214,15 +216,75 @@ def _limits(
     free = {
         name: (np.where(held, -np.inf, least), np.where(held, np.inf, most)) for name, (least, most) in limits.items()
     }
-    lower, upper = narrowed(goods, free, (least, most))
+    lower, upper = _narrowed(goods, free, (least, most))
     return np.where(held, current, lower), np.where(held, current, upper)
 
 
 def _best(buyer: Agent, costs: Array, rules: Rules, current: Array, seen: Observations) -> Array:
-    box = PriceBox(rules.lower, rules.upper)
-    hints = np.vstack([seen.prices, current])
-    best = best_prices(buyer, costs, box, np.random.default_rng(0), hints).prices
+    box, profit = rules.box, partial(model_of(buyer).payoffs, costs)
+    best = best_prices(buyer, costs, box, np.random.default_rng(0), np.vstack([seen.prices, current])).prices
     if not rules.excess(best):
         return best
-    starts = np.vstack([best, current, box.sample(4, np.random.default_rng(0))])
-    return best_under_cap(partial(model_of(buyer).payoffs, costs), rules, starts)
+    metric = 1 / np.where(box.widths > 0, box.widths, 1.0) ** 2
+    starts = rules.nearest(np.vstack([best, current, box.sample(_RANDOM_STARTS, np.random.default_rng(0))]), metric)
+    if rules.excess(starts).any() or not box.widths.any():
+        return starts[0]
+    with_slope, size = partial(with_differences, profit, box), np.abs(profit(starts)).max()
+    ends = np.array([climb(with_slope, start, box, size, rules.slack).prices for start in starts])
+    tried = np.vstack([starts, rules.nearest(ends, metric)])
+    return tried[np.argmax(profit(tried))]
+
+
+def _narrowed(
+    goods: tuple[str, ...], limits: dict[str, tuple[Any, Any]], seen: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    """Meet each pair of limits as nearly as those before it allow, and last of all the range that was ``seen``."""
+    lower, upper = np.full(len(goods), -np.inf), np.full(len(goods), np.inf)
+    for name, (least, most) in [*limits.items(), ("", seen)]:
+        broken = (least > upper * (1 + _ROUNDING)) | (most < lower * (1 - _ROUNDING))
+        if name and broken.any():
+            names = ", ".join(np.compress(broken, goods)[:8])
+            warn(f"{name} cannot be met for {names} within the other rules, so the price comes as near as they allow.")
+        lower, upper = np.clip(least, lower, upper), np.clip(most, lower, upper)
+    return lower, upper
+
+
+def _checked_endings(endings: Any) -> tuple[Array, float]:
+    """Return the endings, and the step after which they repeat: 1 for 0.99, 0.1 for 0.09, and 10 for 9."""
+    found = vector("endings", endings)
+    if found.min() < 0:
+        raise InputError("should be 0 or more, as in [0.49, 0.99]", "endings")
+    return found, 10.0 ** (np.floor(np.log10(found.max())) + 1) if found.max() > 0 else 1.0
+
+
+def _with_endings(
+    profit: Callable[[Array], Array], rules: Rules, goods: Goods, best: Array, endings: Array, step: float, held: Array
+) -> Array:
+    """Move to nearby prices with the endings, and change one or two of them at a time while that pays."""
+    ladders, lacking = [], []
+    for good, (price, least, most) in enumerate(zip(best, rules.box.lower, rules.box.upper)):
+        wholes = np.floor(price / step) + np.arange(-_NEIGHBOURS, _NEIGHBOURS + 1)
+        ladder = np.unique(np.round(step * wholes[:, None] + endings, 12))
+        ladder = ladder[(ladder >= least * (1 - _ROUNDING)) & (ladder <= most * (1 + _ROUNDING))]
+        middle = ladder.searchsorted(price)
+        if held[good] or not len(ladder):
+            ladders.append(np.array([price]))
+            lacking += [] if held[good] else [goods[good]]
+        else:
+            ladders.append(ladder[max(middle - _NEIGHBOURS, 0) : middle + _NEIGHBOURS])
+    if lacking:
+        warn(f"no allowed price of {', '.join(lacking[:8])} has one of the endings, so it is left without one.")
+    moves = [(good, price) for good, ladder in enumerate(ladders) if len(ladder) > 1 for price in ladder]
+    changes = [(move, move) for move in moves]
+    changes += itertools.combinations(moves, 2) if len(moves) <= 2 * _NEIGHBOURS * _MOST_PAIRED else []
+    prices = np.array([ladder[np.argmin(np.abs(ladder - price))] for ladder, price in zip(ladders, best)])
+    table = np.reshape(changes, (-1, 2, 2))
+    while len(changes):
+        trials = np.tile(prices, (len(changes) + 1, 1))
+        trials[1 + np.arange(len(changes))[:, None], table[:, :, 0].astype(int)] = table[:, :, 1]
+        excess = rules.excess(trials)
+        chosen = np.argmax(np.where(excess == excess.min(), profit(trials), -np.inf))
+        if np.array_equal(trials[chosen], prices):
+            break
+        prices = trials[chosen]
+    return prices

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Annotated, Any
 
 import hypothesis
 import numpy as np
 from hypothesis import strategies as st
 
-from revpref.checks.properties import Trial, Violation, check_curvature, check_cycles, price_lines, suspects
+from revpref.checks.properties import Violation, check_cycles, trial_for
 from revpref.checks.strategies import prices
-from revpref.consumers.agent import ConsumerModel
-from revpref.consumers.checks import BudgetTrial, check_compensated_paths
 from revpref.core.agents.base import Agent, model_of
 from revpref.core.agents.mixtures import Market, Population
 from revpref.core.observations import Observations
@@ -22,7 +19,6 @@ from revpref.support.labels import per_good
 from revpref.support.options import Real, Whole, about, checked
 
 _MOST_SHRINKS = 150
-_LEAST_TWIST = 0.005
 
 
 def assert_rationalizable(observations: Observations, *, tolerance: float = 1e-9) -> None:
@@ -65,27 +61,6 @@ def _loops(agent: Agent, lower: Array, upper: Array) -> st.SearchStrategy[Array]
     return st.integers(0, 2**32 - 1).map(loop)
 
 
-def _twisted_loops(agent: Agent, lower: Array, upper: Array, rng: np.random.Generator) -> Iterator[Array]:
-    """Yield loops of prices in the plane where cross-price effects are least symmetric, fine enough to show it."""
-    goods = agent.domain.dimension
-    for radius in (0.3, 0.1, 0.1, 0.1):
-        centre = lower + (upper - lower) * rng.uniform(radius, 1 - radius, goods)
-        axes = np.diag(radius * (upper - lower))[rng.permutation(goods)[:50]]
-        ahead = agent.respond(centre + axes / 10)
-        behind = agent.respond(centre - axes / 10)
-        effects = model_of(agent).kind.slopes(axes) @ (ahead - behind).T
-        bends, turns = effects + effects.T, effects - effects.T
-        levels, directions = np.linalg.eigh(bends)
-        if not np.isfinite(levels).all() or levels.max() <= 0:
-            continue
-        whitening = directions / np.sqrt(np.maximum(levels, 1e-4 * levels.max()))
-        plane, twists, _ = np.linalg.svd(whitening.T @ turns @ whitening)
-        if twists[0] > _LEAST_TWIST:  # A polygon of n corners shows a twist above tan(pi / n).
-            angles = np.linspace(0, 2 * np.pi, 4 + int(2 * np.pi / twists[0]), endpoint=False)
-            shares = np.column_stack([np.cos(angles), np.sin(angles)]) @ (whitening @ plane[:, :2]).T
-            yield centre + shares / np.abs(shares).max() @ axes
-
-
 @checked
 def check_agent(
     agent: Agent,
@@ -126,10 +101,9 @@ def check_agent(
     """
     __tracebackhide__ = True
     if not isinstance(agent, Agent):
-        raise InputError(
-            f"check_agent takes an instance of Buyer, Consumer, ContractAgent or RoutingAgent, not {agent!r:.60}"
-        )
-    if type(agent) in (Market, Population):  # A member's fault is easier to read than its trace in the sum.
+        raise InputError(f"check_agent takes an instance of an agent, such as a Buyer, not {agent!r:.60}")
+    # A member's fault is easier to read than its trace in the sum, and a mean of budgets obeys no axiom.
+    if type(agent) in (Market, Population) or (isinstance(agent, Population) and model_of(agent).kind.ordinal):
         for member in model_of(agent).members:
             check_agent(member, low=low, high=high, examples=examples, tolerance=tolerance, seed=seed)
         return
@@ -139,25 +113,9 @@ def check_agent(
         if failure := _smallest_failure(agent, strategy, count, tolerance, seed):
             raise failure
     try:
-        _sweep(agent, low, high, tolerance, np.random.default_rng(seed))
+        trial_for(agent).sweep(agent, low, high, tolerance, np.random.default_rng(seed))
     except Violation as error:
         raise AssertionError(f"{type(agent).__name__}: {error}") from None
-
-
-def _sweep(agent: Agent, low: Array, high: Array, tolerance: float, rng: np.random.Generator) -> None:
-    """Look closely at what the user wrote. A response that revpref solves for is as sound as the function."""
-    model = model_of(agent)
-    if isinstance(model, ConsumerModel):
-        if model.own("respond"):
-            check_compensated_paths(agent, low, high, tolerance, rng)
-        return
-    if not model.has_function:  # With a function, a rotation already fails optimality.
-        for loop in _twisted_loops(agent, low, high, rng):
-            check_cycles(Observations(prices=loop, choices=agent.respond(loop), kind=agent.kind), tolerance)
-    check_curvature(agent, agent.respond((low + high) / 2), tolerance, rng)
-    for line in price_lines(agent, low, high, rng) if model.own("respond") else ():
-        for rows in suspects(agent, line, tolerance):
-            Trial(agent, rows, tolerance).run()
 
 
 def _smallest_failure(agent: Agent, strategy: Any, examples: int, tolerance: float, seed: int) -> Exception | None:
@@ -166,7 +124,7 @@ def _smallest_failure(agent: Agent, strategy: Any, examples: int, tolerance: flo
 
     def attempt(rows: Array) -> Exception | None:
         try:
-            (BudgetTrial if isinstance(model_of(agent), ConsumerModel) else Trial)(agent, rows, tolerance).run()
+            trial_for(agent)(agent, rows, tolerance).run()
         except Exception as error:
             failures.append((rows, error))
             return error

@@ -7,18 +7,20 @@ from typing import Any
 import numpy as np
 
 from revpref.core.agents.base import FEASIBLE, Agent, model_of
-from revpref.core.agents.kinds import KINDS
+from revpref.core.agents.kind import KINDS
 from revpref.core.functions.base import Custom
 from revpref.core.observations import Observations
 from revpref.numerics.regions import BoxRegion, HullRegion, Polyhedron, SimplexRegion
 from revpref.numerics.responses import best_choices
 from revpref.support.arrays import Array, row_dots, show
 from revpref.support.errors import InputError, SolverError, UnboundedError
-from revpref.traffic.agent import Traffic
+from revpref.support.subjects import Offers
 
 _STEPS, _MOST_GOODS = 200, 50
-_LINK_STEPS, _MOST_LINKS = 40, 3
-"""Each answer of a routing agent is an equilibrium, and so far dearer."""
+_FEW_GOODS = 4
+_TRIALS = Offers("trials")
+_LEAST_TWIST = 0.005
+NOT_OPTIMAL = "respond does not optimise the agent's own function: a wrong formula, income effects, or a corner."
 _CHARM_ENDINGS = np.array([0.0, 0.01, 0.03, 0.05, 0.1])
 
 
@@ -51,6 +53,10 @@ def check_cycles(seen: Observations, tolerance: float) -> None:
 class Trial:
     """One agent at one list of prices. Points to test its function at are mixes of choices and samples."""
 
+    steps, most_goods = _STEPS, _MOST_GOODS
+    heights: tuple[float, ...] = (0.5, 0.1, 0.9)
+    """Where in their range a sweep of one price holds the others."""
+
     def __init__(self, agent: Agent, prices: Array, tolerance: float) -> None:
         self.agent, self.prices, self.tolerance = agent, prices, tolerance
         self.model = model = model_of(agent)
@@ -75,6 +81,28 @@ class Trial:
         self._check_law_of_demand()
         if cycles:
             check_cycles(self.seen, self.tolerance)
+
+    @classmethod
+    def sweep(cls, agent: Agent, low: Array, high: Array, tolerance: float, rng: np.random.Generator) -> None:
+        """Look closely at what the user wrote. A response that revpref solves for is as sound as the function."""
+        model = model_of(agent)
+        if not model.has_function:  # With a function, a rotation already fails optimality.
+            for loop in _twisted_loops(agent, low, high, rng):
+                check_cycles(Observations(prices=loop, choices=agent.respond(loop), kind=agent.kind), tolerance)
+        check_curvature(agent, agent.respond((low + high) / 2), tolerance, rng)
+        for line in cls.price_lines(low, high, rng) if model.own("respond") else ():
+            for rows in suspects(agent, line, tolerance):
+                cls(agent, rows, tolerance).run()
+
+    @classmethod
+    def price_lines(cls, low: Array, high: Array, rng: np.random.Generator) -> Iterator[Array]:
+        """Yield tables of prices in which one good's price rises, while the others stay low, middling or high."""
+        goods = rng.permutation(np.flatnonzero(low < high))[: cls.most_goods]
+        for height in cls.heights if len(goods) <= _FEW_GOODS else cls.heights[:1]:
+            others = low + (high - low) * (height + rng.uniform(-0.1, 0.1, len(low)))
+            for good in goods:
+                rising = price_steps(float(low[good]), float(high[good]), cls.steps, rng)
+                yield np.where(np.arange(len(low)) == good, rising[:, None], others)
 
     def _samples(self) -> Array:
         if not isinstance(self.domain, Polyhedron | HullRegion) or not self.domain.bounded:
@@ -182,16 +210,6 @@ class Trial:
                 raise Violation("Repeatability", evidence, cause)
 
     def _check_optimality(self, samples: Array) -> None:
-        cause = "respond does not optimise the agent's own function: a wrong formula, income effects, or a corner."
-        if isinstance(self.model, Traffic):
-            for row, flows in enumerate(self.choices):
-                gap = self.model.network.relative_gap(flows, self.agent.gradient(flows) + self.prices[row])
-                if abs(gap) > max(10 * self.tolerance, 2 * self.model.agent.gap):
-                    evidence = (
-                        f"{rounds_shown(self.seen, [row])} Shortest paths would save {gap:.3g} of the total cost."
-                    )
-                    raise Violation("Optimality", evidence, cause)
-            return
         rivals = np.vstack([self.choices, samples])
         if self.model.own("respond") and isinstance(self.domain, Polyhedron):
             try:
@@ -201,7 +219,7 @@ class Trial:
                     # Moving one good at a time shows a fault in a good too small to matter to the total.
                     rivals = np.vstack([rivals, np.where(np.eye(len(best[0]), dtype=bool)[:50], best[0], rivals[0])])
             except (SolverError, InputError) as error:
-                raise Violation("Optimality", f"The response cannot be verified: {error}", cause) from None
+                raise Violation("Optimality", f"The response cannot be verified: {error}", NOT_OPTIMAL) from None
         levels = self._convex(rivals)
         totals = levels - self.slopes @ rivals.T
         rounding = 1e-11 * np.abs(levels[np.isfinite(levels)]).max(initial=0)
@@ -213,7 +231,7 @@ class Trial:
                     f"{rounds_shown(self.seen, [row])} But {show(rivals[rival])} is better by "
                     f"{total[row] - total[rival]:.6g}."
                 )
-                raise Violation("Optimality", evidence, cause)
+                raise Violation("Optimality", evidence, NOT_OPTIMAL)
 
     def _check_revealed_gradient(self) -> None:
         for row, (price, choice) in enumerate(zip(self.prices, self.choices)):
@@ -244,17 +262,6 @@ def price_steps(low: float, high: float, steps: int, rng: np.random.Generator) -
     return np.unique(np.clip(np.round(prices, max(2, -int(np.log10(decade)) + 1)), low, high))
 
 
-def price_lines(agent: Agent, low: Array, high: Array, rng: np.random.Generator) -> Iterator[Array]:
-    """Yield tables of prices in which one good's price rises, while the others stay low, middling or high."""
-    steps, most = (_LINK_STEPS, _MOST_LINKS) if agent.kind == "routing" else (_STEPS, _MOST_GOODS)
-    goods = rng.permutation(np.flatnonzero(low < high))[:most]
-    for height in (0.5, 0.1, 0.9)[: 3 if len(goods) <= 4 and agent.kind != "routing" else 1]:
-        others = low + (high - low) * (height + rng.uniform(-0.1, 0.1, len(low)))
-        for good in goods:
-            own = price_steps(float(low[good]), float(high[good]), steps, rng)
-            yield np.where(np.arange(len(low)) == good, own[:, None], others)
-
-
 def suspects(agent: Agent, prices: Array, tolerance: float) -> Iterator[Array]:
     """Yield the one or two rows of a line of prices that come nearest to breaking each property."""
     model = model_of(agent)
@@ -267,7 +274,7 @@ def suspects(agent: Agent, prices: Array, tolerance: float) -> Iterator[Array]:
         return
     worth = slopes @ choices.T
     gains = [worth + worth.T - np.diag(worth) - np.diag(worth)[:, None]]
-    if model.has_function and agent.kind != "routing":
+    if model.has_function and model.kind.polyhedral:
         totals = worth - model.kind.sign * model.level(choices)
         gains.append(totals - np.diag(totals)[:, None])
     for gain in gains:
@@ -320,3 +327,28 @@ def check_curvature(agent: Agent, typical: Array, tolerance: float, rng: np.rand
             )
             cause = f"the {name} must be {model.kind.shape}, with no jump such as a fixed cost; check its signs too."
             raise Violation("Curvature", evidence, cause)
+
+
+def _twisted_loops(agent: Agent, lower: Array, upper: Array, rng: np.random.Generator) -> Iterator[Array]:
+    """Yield loops of prices in the plane where cross-price effects are least symmetric, fine enough to show it."""
+    goods = agent.domain.dimension
+    for radius in (0.3, 0.1, 0.1, 0.1):
+        centre = lower + (upper - lower) * rng.uniform(radius, 1 - radius, goods)
+        axes = np.diag(radius * (upper - lower))[rng.permutation(goods)[:50]]
+        ahead = agent.respond(centre + axes / 10)
+        behind = agent.respond(centre - axes / 10)
+        effects = model_of(agent).kind.slopes(axes) @ (ahead - behind).T
+        bends, turns = effects + effects.T, effects - effects.T
+        levels, directions = np.linalg.eigh(bends)
+        if not np.isfinite(levels).all() or levels.max() <= 0:
+            continue
+        whitening = directions / np.sqrt(np.maximum(levels, 1e-4 * levels.max()))
+        plane, twists, _ = np.linalg.svd(whitening.T @ turns @ whitening)
+        if twists[0] > _LEAST_TWIST:  # A polygon of n corners shows a twist above tan(pi / n).
+            angles = np.linspace(0, 2 * np.pi, 4 + int(2 * np.pi / twists[0]), endpoint=False)
+            shares = np.column_stack([np.cos(angles), np.sin(angles)]) @ (whitening @ plane[:, :2]).T
+            yield centre + shares / np.abs(shares).max() @ axes
+
+
+def trial_for(agent: Agent) -> type[Trial]:
+    return _TRIALS.get(agent.kind, Trial)

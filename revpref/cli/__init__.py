@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from revpref.cli import audit, forecasts, learn, studies, traffic
+from revpref.cli import questions, studies, tables, traffic
+from revpref.cli.flags import spread
 from revpref.cli.terminal import reported
 from revpref.support.version import __version__
 
@@ -14,18 +15,18 @@ for command in (
     studies.run,
     studies.report,
     studies.check,
-    audit.audit,
-    learn.learn,
-    forecasts.predict,
-    forecasts.elasticities,
-    forecasts.price,
-    forecasts.tax,
+    tables.audit,
+    tables.learn,
+    questions.predict,
+    questions.elasticities,
+    questions.price,
+    questions.tax,
     traffic.calibrate,
     traffic.flows,
     traffic.tolls,
     studies.schema,
 ):
-    app.command()(reported(command))
+    app.command()(reported(spread(command)))
 
 
 def _show_version(asked: bool) -> None:

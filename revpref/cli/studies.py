@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from revpref.cli.terminal import BAD_INPUT, FAILED, Overwrite, complain, progress_bar, show_table
+from revpref.cli.flags import Output, Overwrite, Seed, numbers_in
+from revpref.cli.terminal import BAD_INPUT, FAILED, complain, progress_bar, show_table
 from revpref.support.errors import InputError, RevprefError, explain, suggest
 
 if TYPE_CHECKING:
@@ -52,17 +53,17 @@ def new(
 
 def run(
     file: Annotated[Path, typer.Argument(help="The scenario's YAML file.")],
-    out: Annotated[Path | None, typer.Option(help="The results folder; results/FILE by default.")] = None,
+    output: Output,
     workers: Annotated[int, typer.Option(min=1, max=1024, help="Local processes to run on.")] = 1,
     scheduler: Annotated[str | None, typer.Option(help="The address of a Dask scheduler to run on.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Validate, and say how much work lies ahead.")] = False,
-    overwrite: Overwrite = False,
 ) -> None:
     """Run a scenario, computing only what its results folder lacks."""
     from revpref.studies.running import execute
     from revpref.studies.study import Study
 
-    study, out = Study.open(file), out or Path("results") / file.stem
+    study = Study.open(file)
+    out, overwrite = output.out or Path("results") / file.stem, output.overwrite
     if dry_run:
         _say_what_lies_ahead(study, out, overwrite)
         return
@@ -143,7 +144,7 @@ def _show_summary(folder: Path, manifest: dict[str, Any]) -> None:
 def report(
     folder: Annotated[Path, typer.Argument(help="A study's results folder.")],
     figures: Annotated[str, typer.Option(help="Also save each plot in these formats: pdf, svg or pdf,svg.")] = "",
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace earlier PDF and SVG files.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Rebuild a study's report and plots from its stored results, without running anything."""
     from revpref.storage.folders import locked
@@ -166,25 +167,17 @@ def report(
     print(f"Wrote {', '.join([str(folder / 'report.html'), *(name for name in names if (folder / name).exists())])}")
 
 
-def numbers_in(option: str, text: str) -> list[float] | float:
-    try:
-        values = [float(part) for part in text.split(",")]
-    except ValueError:
-        raise InputError(f'{option} takes a number, or one per good with commas between, not "{text}".') from None
-    return values if len(values) > 1 else values[0]
-
-
 def check(
     agent: Annotated[str, typer.Argument(help="FILE.py:Class or module:Class; the class takes no arguments.")],
     low: Annotated[str, typer.Option(help="The lowest price: a number, or one per good with commas.")] = "1",
     high: Annotated[str, typer.Option(help="The highest price.")] = "3",
     examples: Annotated[int, typer.Option(min=1, help="How many lists of prices to try.")] = 25,
-    seed: Annotated[int, typer.Option(min=0, help="Seeds the search.")] = 0,
+    seed: Seed = 0,
 ) -> None:
     """Property-test an agent's rationality. Exit status 1 comes with a counterexample."""
     from revpref.core.agents.base import model_of
-    from revpref.studies.components import instance_of
     from revpref.studies.inputs import Inputs
+    from revpref.support.options import instance_of
     from revpref.testing import check_agent
 
     ends = numbers_in("--low", low), numbers_in("--high", high)

@@ -7,14 +7,13 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
 from revpref.support.errors import InputError, RevprefError, RevprefWarning
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results in the folder.")]
 _MOST_ROWS = 24
 
 
@@ -80,6 +79,15 @@ def show_table(frame: Any, title: str = "") -> None:
     Console(width=1000).print(table)
     if len(frame) > _MOST_ROWS:
         print(f"The first {_MOST_ROWS} of {len(frame):,} rows.\n")
+
+
+def say(*parts: Any) -> None:
+    """Print lines and tables. A table may come in a pair with its title."""
+    for part in parts:
+        if isinstance(part, str):
+            print(part)
+        else:
+            show_table(*(part if isinstance(part, tuple) else [part]))
 
 
 @contextmanager

@@ -1,24 +1,25 @@
 """The commands for a road network and its counts: calibrate, flows and tolls."""
 
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from revpref.cli.terminal import Overwrite, show_table
-from revpref.storage.folders import refuse_overwrite, writing
+from revpref.cli.flags import Confidence, Output, Seed, Spelling, names_in, numbers_in
+from revpref.cli.terminal import say, show_table
 from revpref.support.errors import InputError
-from revpref.support.files import replacing, write_text
 
 Twin = Annotated[Path, typer.Argument(help="The twin.json that revpref calibrate wrote, or its folder.")]
-Out = Annotated[Path | None, typer.Option(help="The results folder; by default, one under results/.")]
-Confidence = Annotated[float, typer.Option(help="The probability that each interval should hold.")]
-Draws = Annotated[int, typer.Option(min=20, help="How many plausible models the intervals come from.")]
-Seed = Annotated[int, typer.Option(min=0, help="Seeds the draws.")]
-Decimal = Annotated[str | None, typer.Option(help="The decimal mark of counts and tolls, '.' or ',', if it is open.")]
-Encoding = Annotated[str | None, typer.Option(help="How tables are encoded, if not in UTF-8: cp1252, utf-16, ...")]
 _FORECAST_FILES = ["flows.csv", "totals.csv", "map.png", "report.html"]
 _SHOWN_LINKS = 10
+
+
+@dataclass(frozen=True)
+class Drawing:
+    confidence: Confidence = 0.9
+    draws: Annotated[int, typer.Option(min=20, help="How many plausible models the intervals come from.")] = 100
+    seed: Seed = 0
 
 
 def calibrate(
@@ -27,6 +28,9 @@ def calibrate(
     counts: Annotated[
         Path, typer.Argument(help="A table of link (or from and to), count, and perhaps toll and round.")
     ],
+    drawing: Drawing,
+    spelling: Spelling,
+    output: Output,
     nodes: Annotated[Path | None, typer.Option(help="Node positions for the map, and GMNS zones.")] = None,
     zones: Annotated[str, typer.Option(help="Nodes that no path passes through, with commas between.")] = "",
     toll_weight: Annotated[float, typer.Option(help="What a unit of a TNTP file's toll column costs.")] = 0.0,
@@ -37,13 +41,6 @@ def calibrate(
     noise: Annotated[float | None, typer.Option(help="A count's relative error; by default it is estimated.")] = None,
     holdout: Annotated[float, typer.Option(help="The share of counters to score on.")] = 0.2,
     count: Annotated[int, typer.Option(min=1, help="How many new counters to suggest.")] = 5,
-    confidence: Confidence = 0.9,
-    draws: Draws = 100,
-    seed: Seed = 0,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    out: Out = None,
-    overwrite: Overwrite = False,
 ) -> None:
     """Calibrate a traffic model to counts, score it on held-out counters, and save it."""
     from revpref import analysis
@@ -53,56 +50,49 @@ def calibrate(
     from revpref.traffic.calibration import network_and_reading
 
     names = ["twin.json", "fit.csv", "counters.csv", "next_counters.csv", *_FORECAST_FILES]
-    out = _free(out or Path("results") / f"{counts.stem}-calibrate", names, overwrite, network, trips, counts, nodes)
-    check(analysis.flows, locals())
+    folder = output.folder(f"{counts.stem}-calibrate", names, network, trips, counts, nodes)
+    check(analysis.flows, asdict(drawing))
     weights = {"toll_weight": toll_weight, "distance_weight": distance_weight}
     check(analysis.read_network, weights | {"gap": gap})
-    plan, reading = network_and_reading(network, trips, nodes, _names(zones), weights, gap, encoding)
-    print(*reading, sep="\n")
+    plan, reading = network_and_reading(network, trips, nodes, names_in(zones) or (), weights, gap, spelling.encoding)
+    say(*reading)
     spreads: dict[str, Any] = {"spread": spread, "demand_spread": demand_spread, "noise": noise}
-    found = analysis.calibrate(plan, counts, holdout=holdout, seed=seed, **spreads, **_layout(decimal, encoding))
-    print(*found.reading, sep="\n")
-    forecast = analysis.flows(found.twin, confidence=confidence, draws=draws, seed=seed)
-    advice = analysis.counters(found.twin, count=count, draws=draws, seed=seed)
+    fitted = analysis.calibrate(plan, counts, holdout=holdout, seed=drawing.seed, **spreads, **asdict(spelling))
+    say(*fitted.reading)
+    forecast = analysis.flows(fitted.twin, **asdict(drawing))
+    advice = analysis.counters(fitted.twin, count=count, draws=drawing.draws, seed=drawing.seed)
     picture = report.map_picture(forecast)
-    page = report.fit_page(found, forecast, picture, advice, [*reading, *found.reading], confidence)
-    tables = {"fit.csv": found.fit, "counters.csv": found.counters, "next_counters.csv": advice}
-    with writing(out, names, overwrite):
-        write_text(out / "twin.json", to_json(found.twin))
-        _write(out, forecast, picture, page, tables)
-    show_table(found.fit)
+    page = report.fit_page(fitted, forecast, picture, advice, [*reading, *fitted.reading], drawing.confidence)
+    tables = {"fit.csv": fitted.fit, "counters.csv": fitted.counters, "next_counters.csv": advice}
+    folder.write({"twin.json": to_json(fitted.twin), **tables, **_files(forecast, picture, page)})
+    show_table(fitted.fit)
     if len(advice):
         show_table(advice, "Where to count next")
-    print(report.fit_verdict(found), report.forecast_verdict(forecast, confidence), sep="\n")
-    print(f"The twin is {out / 'twin.json'}. Open {out / 'report.html'}")
+    say(report.fit_verdict(fitted), report.forecast_verdict(forecast, drawing.confidence))
+    say(f"The twin is {folder.path / 'twin.json'}. Open {folder.path / 'report.html'}")
 
 
 def flows(
     twin: Twin,
+    drawing: Drawing,
+    spelling: Spelling,
+    output: Output,
     tolls: Annotated[Path | None, typer.Argument(help="A table of link (or from and to) and toll.")] = None,
-    confidence: Confidence = 0.9,
-    draws: Draws = 100,
-    seed: Seed = 0,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    out: Out = None,
-    overwrite: Overwrite = False,
 ) -> None:
     """Forecast traffic at new tolls, with intervals and a map."""
     from revpref import analysis
 
-    out = _free(
-        out or Path("results") / f"{tolls.stem if tolls else 'untolled'}-flows", _FORECAST_FILES, overwrite, tolls
-    )
+    folder = _forecast_folder(output, f"{tolls.stem if tolls else 'untolled'}-flows", tolls)
     model, reading = _twin(twin)
-    options: dict[str, Any] = {"confidence": confidence, "draws": draws, "seed": seed}
-    forecast = analysis.flows(model, tolls or 0.0, **options, **_layout(decimal, encoding))
-    _report("What would the traffic be at these tolls?", forecast, [reading, forecast.note], confidence, out, overwrite)
+    forecast = analysis.flows(model, tolls or 0.0, **asdict(drawing), **asdict(spelling))
+    _report("What would the traffic be at these tolls?", forecast, [reading, forecast.note], drawing.confidence, folder)
 
 
 def tolls(
     twin: Twin,
     high: Annotated[str, typer.Option(help="The highest toll: a number, or one per --only with commas between.")],
+    drawing: Drawing,
+    output: Output,
     low: Annotated[str, typer.Option(help="The lowest toll.")] = "0",
     only: Annotated[
         list[str] | None,
@@ -110,83 +100,45 @@ def tolls(
             help="A link to toll, as 'a->b'; or several with commas between, which share one. Repeat for more."
         ),
     ] = None,
-    confidence: Confidence = 0.9,
-    draws: Draws = 100,
-    seed: Seed = 0,
-    out: Out = None,
-    overwrite: Overwrite = False,
 ) -> None:
     """Find the tolls that minimise total travel time, if the data can show a gain."""
     from revpref import analysis
-    from revpref.cli.studies import numbers_in
 
-    out = _free(out or Path("results") / "best-tolls", _FORECAST_FILES, overwrite)
+    folder = _forecast_folder(output, "best-tolls")
     model, reading = _twin(twin)
-    limits = {"low": numbers_in("--low", low), "high": numbers_in("--high", high)}
-    groups = [_names(group) for group in only] if only else None
-    forecast = analysis.tolls(model, **limits, only=groups, confidence=confidence, draws=draws, seed=seed)
+    limits: dict[str, Any] = {"low": numbers_in("--low", low), "high": numbers_in("--high", high)}
+    groups = [names_in(group) or [] for group in only] if only else None
+    forecast = analysis.tolls(model, **limits, only=groups, **asdict(drawing))
     _report(
-        "Which tolls would save the most travel time?", forecast, [reading], confidence, out, overwrite, forecast.note
+        "Which tolls would save the most travel time?", forecast, [reading], drawing.confidence, folder, forecast.note
     )
 
 
-def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
-
-
-def _layout(decimal: str | None, encoding: str | None) -> dict[str, Any]:
-    if decimal not in (None, ".", ","):
-        raise InputError('--decimal is "." or ",".')
-    return {"decimal": decimal, "encoding": encoding}
-
-
-def _free(out: Path, names: list[str], overwrite: bool, *sources: Path | None) -> Path:
-    if "twin.json" not in names and (out / "twin.json").exists():
+def _forecast_folder(output: Output, usual: str, source: Path | None = None) -> Any:
+    if ((out := output.out or Path("results") / usual) / "twin.json").exists():
         raise InputError(f"{out} holds a twin, whose report would be lost. Choose another --out.")
-    for source in sources:
-        refuse_overwrite(out, names, True, source)
-    refuse_overwrite(out, names, overwrite)
-    return out
+    return output.folder(usual, _FORECAST_FILES, source)
 
 
 def _twin(path: Path) -> tuple[Any, str]:
-    from revpref.saving import load
-    from revpref.traffic.agent import RoutingAgent
-    from revpref.traffic.network import Flows
+    from revpref.traffic.forecasts import routing_twin
 
-    twin = load(path := path / "twin.json" if path.is_dir() else path)
-    if not isinstance(twin, RoutingAgent) or not isinstance(twin.domain, Flows):
-        raise InputError(f"{path} is not a twin of a road network. Make one with revpref calibrate.")
+    twin = routing_twin(path := path / "twin.json" if path.is_dir() else path)
     return twin, f"Read {path}: a twin of {twin.domain.dimension:,} links."
 
 
-def _write(out: Path, forecast: Any, picture: bytes, page: str, tables: dict[str, Any]) -> None:
-    from revpref.tables.cells import frame_text
-
-    for name, table in (
-        tables | {"flows.csv": forecast.links, "totals.csv": forecast.totals.reset_index(names="total")}
-    ).items():
-        write_text(out / name, frame_text(table))
-    with replacing(out / "map.png") as stream:
-        stream.write(picture)
-    write_text(out / "report.html", page)
+def _files(forecast: Any, picture: bytes, page: str) -> dict[str, Any]:
+    return dict(zip(_FORECAST_FILES, [forecast.links, forecast.totals.reset_index(names="total"), picture, page]))
 
 
-def _report(
-    question: str, forecast: Any, reading: list[str], confidence: float, out: Path, overwrite: bool, doubt: str = ""
-) -> None:
+def _report(question: str, forecast: Any, reading: list[str], confidence: float, folder: Any, doubt: str = "") -> None:
     from revpref.traffic import report
 
     reading = [line for line in reading if line]
-    picture = report.map_picture(forecast)
-    verdict = report.forecast_verdict(forecast, confidence)
+    picture, verdict = report.map_picture(forecast), report.forecast_verdict(forecast, confidence)
     page = report.forecast_page(question, forecast, picture, reading, f"{doubt} {verdict}".strip())
-    with writing(out, _FORECAST_FILES, overwrite):
-        _write(out, forecast, picture, page, {})
-    print(*reading, sep="\n")
+    folder.write(_files(forecast, picture, page))
     links = forecast.links.sort_values(["toll", "change", "flow"], key=abs, ascending=False, kind="stable")
-    show_table(
-        links.head(_SHOWN_LINKS),
-        "The highest tolls and largest changes" if links["toll"].any() else "The busiest links",
-    )
-    print(f"{verdict}\nEvery link is in {out / 'flows.csv'}. Open {out / 'report.html'}")
+    title = "The highest tolls and largest changes" if links["toll"].any() else "The busiest links"
+    say(*reading, (links.head(_SHOWN_LINKS), title), verdict)
+    say(f"Every link is in {folder.path / 'flows.csv'}. Open {folder.path / 'report.html'}")

@@ -16,9 +16,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from revpref.consumers.agent import Consumer
+from revpref.consumers.agent import CONSUMER, Consumer
 from revpref.consumers.garp import TIE, budget_prices, cost_ratios, garp_and_ccei, spent
 from revpref.core.agents.base import Agent
+from revpref.core.agents.kind import Kind
 from revpref.core.functions.piecewise import Tangents
 from revpref.core.learners.base import BuiltInLearner
 from revpref.core.observations import Observations, on_sale
@@ -66,7 +67,10 @@ class Afriat(BuiltInLearner):
 
     solver: Annotated[str, about('"graph", or a Pyomo solver such as "highs".')] = "graph"
 
-    _kinds, _masks = ("consumer",), ("available",)
+    _masks = ("available",)
+
+    def _learns(self, kind: Kind) -> bool:
+        return kind is CONSUMER
 
     def __post_init__(self) -> None:
         super().__post_init__()

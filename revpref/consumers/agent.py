@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from revpref.consumers.families import StoneGeary, demand
+from revpref.consumers.families import DisappointmentAversion, StoneGeary, demand
 from revpref.consumers.garp import (
     WEAK,
     budget_prices,
@@ -18,16 +18,19 @@ from revpref.consumers.garp import (
     garp_and_ccei,
     violating_rounds,
 )
-from revpref.core.agents.base import Agent, Model, configure
+from revpref.consumers.tastes import TasteMix
+from revpref.core.agents.base import Agent, Model, Noise, configure
+from revpref.core.agents.described import Context, GoodNames
 from revpref.core.agents.kind import Kind
 from revpref.core.agents.subclasses import adapt, checked_answer, overrides
 from revpref.core.domains import Box, Domain
 from revpref.core.functions.base import Function
 from revpref.core.observations import Observations
+from revpref.storage.codecs import Codec
 from revpref.support.arrays import Array, Seed, row_dots, show, vector
 from revpref.support.errors import InputError, warn
 from revpref.support.labels import labels_of, rows_of
-from revpref.support.options import Numbers, about
+from revpref.support.options import Numbers, about, under
 
 Budget = Annotated[Numbers, about("What it spends in a round; or [low, high], to draw that afresh in each round.")]
 _LEAST_CONCENTRATION = 0.1
@@ -39,6 +42,7 @@ class _ConsumerKind(Kind):
     name, function_name, shape, price_sign = "consumer", "utility", "concave", -1.0
     terms, default_terms = "costs", 0.0
     learners = "Utility or Afriat"
+    questions = "predict, budget_bounds or money_metric"
     ordinal = True
 
     def violation(self, seen: Observations, tolerance: float) -> tuple[list[int], float] | None:
@@ -294,3 +298,31 @@ class ConsumerModel(Model):
                 if (spare := np.maximum(choice - lower, 0) * price).any():
                     choice[:] = lower + rng.dirichlet(concentration * spare / spare.sum()) * spare.sum() / price
         return self.observations(choices, prices=prices, values=self.level(choices) if values else None)
+
+
+def described(
+    context: Context,
+    utility: Annotated[dict[str, Any], about("A concave function. Parameters left out are drawn from the seed.")],
+    goods: GoodNames = None,
+    budget: Budget = 1.0,
+    noise: Noise = 0.0,
+) -> Agent:
+    """Spends a budget on the bundle with the highest utility."""
+    names = context.good_names(goods, utility)
+    with under("utility"):
+        function = context.function(utility, len(names), "concave")
+    return Consumer(function, budget, goods=names, noise=noise)
+
+
+def _restored(function: Any, budget: Any, domain: Any, observations: Any = None) -> Consumer:
+    consumer = Consumer(function, budget, domain=domain)
+    consumer.observations = observations
+    return consumer
+
+
+CODECS = (
+    Codec("StoneGeary", StoneGeary, "exponents subsistence scale"),
+    Codec("DisappointmentAversion", DisappointmentAversion, "probabilities risk_aversion disappointment"),
+    Codec("TasteMix", TasteMix, "tastes weights subsistence typical_prices"),
+    Codec("Consumer", Consumer, "function budget domain", _restored, optional="observations"),
+)

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from revpref.answers.groups import Data, sales_of, tabulate
+from revpref.answers.data import Data, sales_of
+from revpref.answers.groups import ByGroup, refuse_clash
 from revpref.answers.ranges import concave_fit, with_fees
 from revpref.consumers import repairs
-from revpref.consumers.garp import garp_and_ccei, violating_rounds
+from revpref.consumers.agent import CONSUMER
+from revpref.consumers.garp import budget_prices, garp_and_ccei, violating_rounds
 from revpref.consumers.indices import BudgetPanel, random_choosers
+from revpref.core.agents.kind import KINDS
 from revpref.fitting.cycle_mean import reordered_margins
+from revpref.support import limits
 from revpref.support.arrays import Array, row_dots
 from revpref.support.errors import InputError, suggest, warn
 from revpref.support.options import Real, Whole, about, checked
@@ -24,6 +29,7 @@ TimeLimit = Annotated[Real, about("Seconds for each exact index of each group.",
 _COLUMNS = ["observations", "quasilinear", "slack", "slack_share", "garp", "ccei"]
 _CONTEXT = ["worst_rounds", "shuffled_slack", "shuffled_slack_share", "shuffle_p_value", "bronars_power"]
 _BUDGET_CONTEXT = ["garp_rounds", "random_ccei", "ccei_p_value"]
+_VERDICTS = ("quasilinear", "garp", "warp", "sarp", "harp")
 _SAME_SLACK = 1e-9
 """Two slacks tie when they differ by less than this share of mean spending."""
 INDICES = ("warp", "sarp", "harp", "varian", "money_pump", "violations", "houtman_maks")
@@ -36,7 +42,7 @@ def garp(data: Data, *, indices: Any = (), time_limit: TimeLimit = 60.0, **layou
 
     Parameters
     ----------
-    data : DataFrame or path
+    data : DataFrame, path, Observations or dict of them
         Prices and quantities by round.
     indices, time_limit
         More indices of budget data to add, as in ``audit``.
@@ -54,12 +60,12 @@ def garp(data: Data, *, indices: Any = (), time_limit: TimeLimit = 60.0, **layou
     >>> rp.analysis.garp(sales).round(2).to_dict("records")
     [{'garp': False, 'ccei': 0.8}]
     """
-    sales = sales_of(data, layout)
-    by = layout.get("by")
+    sales = purchases_in(data, layout)
+    by = sales.source.by
     names = chosen_indices(indices)
     columns = ["garp", "ccei", *index_columns(names)]
     if bound_columns(names) or by in columns or not is_sound_stack(sales.groups):
-        return _with_indices(sales, by, columns, names, time_limit, lambda group: {})
+        return _with_indices(sales, columns, names, time_limit, lambda group: {})
     found = quick_indices(sales.groups, names)  # With nothing to do group by group, the columns are ready.
     keys = {by: sales.groups.names.tolist()} if by else {}
     table = pd.DataFrame(keys | {column: found[column] for column in columns})
@@ -85,7 +91,7 @@ def audit(
 
     Parameters
     ----------
-    data : DataFrame or path
+    data : DataFrame, path, Observations or dict of them
         Prices and quantities by round.
     houtman_maks : bool
         Also find the most rounds that pass GARP together, and as ``dropped_rounds`` one way to drop the others.
@@ -119,13 +125,35 @@ def audit(
     >>> rp.analysis.audit(sales)[["slack", "worst_rounds", "garp"]].round(2).to_dict("records")
     [{'slack': 1.0, 'worst_rounds': '1; 2', 'garp': True}]
     """
-    return audit_of(sales_of(data, layout), layout.get("by"), houtman_maks, draws, seed, indices, time_limit, kind)
+    return audit_of(purchases_in(data, layout), houtman_maks, draws, seed, indices, time_limit, kind)
+
+
+def purchases_in(data: Data, layout: dict[str, Any]) -> Sales:
+    """Observations can hold what no table of purchases may, so they are checked as a table is."""
+    sales = sales_of(data, layout)
+    if sales.kind is None:
+        return sales
+    if not KINDS[sales.kind].purchases:
+        remedy = "Use rp.testing.assert_rationalizable, or rp.fit."
+        raise InputError(f"an audit is for purchases, and these are a {sales.kind} agent's choices. {remedy}")
+
+    def vetted(group: Group) -> Group:
+        limits.GROUP_ROUNDS.check(len(group.rounds))
+        try:
+            budget_prices(group.observations)
+        except InputError as error:
+            return replace(group, problem=str(error))
+        return group
+
+    return replace(sales, groups=[*map(vetted, sales.groups)])
 
 
 def audit_of(
-    sales: Sales, by: str | None, houtman_maks: bool, draws: int, seed: int, indices: Any, seconds: float, kind: Any
+    sales: Sales, houtman_maks: bool, draws: int, seed: int, indices: Any, seconds: float, kind: Any
 ) -> pd.DataFrame:
-    names = chosen_indices([*chosen_indices(indices), *["houtman_maks"] * houtman_maks])
+    kept = ["houtman_maks"] if houtman_maks else []
+    names = chosen_indices([*chosen_indices(indices), *kept])
+    budgeted = (kind or sales.kind) == CONSUMER.name
 
     def row(group: Group) -> dict[str, Any]:
         rng = np.random.default_rng([seed, zlib.crc32(group.name.encode())])
@@ -137,32 +165,29 @@ def audit_of(
             as_good = np.sum(cceis >= garp_and_ccei(prices, choices)[1]) if np.isfinite(cceis[0]) else np.nan
             found |= {"bronars_power": 1 - passes.mean(), "random_ccei": cceis.mean()}
             found["ccei_p_value"] = (1 + as_good) / (1 + draws)
-        return found if kind == "consumer" else found | _quasilinearity(group, orders)
+        return found if budgeted else found | _quasilinearity(group, orders)
 
-    released = _COLUMNS + ["houtman_maks"] * houtman_maks + _CONTEXT
-    if kind == "consumer":
+    released = _COLUMNS + kept + _CONTEXT
+    if budgeted:
         released = [name for name in released if name in ("observations", "garp", "ccei", "houtman_maks", _CONTEXT[-1])]
     columns = list(dict.fromkeys(released + _BUDGET_CONTEXT + index_columns(names)))
-    return _with_indices(sales, by, columns, names, seconds, row)
+    return _with_indices(sales, columns, names, seconds, row)
 
 
 def _with_indices(
-    sales: Sales,
-    by: str | None,
-    columns: list[str],
-    indices: Sequence[str],
-    seconds: float,
-    more: Callable[[Group], dict[str, Any]],
+    sales: Sales, columns: list[str], indices: Sequence[str], seconds: float, more: Callable[[Group], dict[str, Any]]
 ) -> pd.DataFrame:
     usable = [group for group in sales.groups if not group.problem]
     quick = pd.DataFrame(quick_indices(usable, indices) if usable else {}).to_dict("records")
     by_name = dict(zip((group.name for group in usable), quick))
     bounds = bound_columns(indices)
 
-    def row(group: Group) -> Iterator[dict[str, Any]]:
-        yield by_name[group.name] | hard_indices(group, indices, seconds) | more(group)
+    def rows(group: Group) -> list[dict[str, Any]]:
+        return [by_name[group.name] | hard_indices(group, indices, seconds) | more(group)]
 
-    table = tabulate(sales, by, columns + bounds, row)
+    refuse_clash(by := sales.source.by, columns + bounds)
+    table = ByGroup.of(sales).each(rows).table(columns + bounds)
+    table.attrs["reading"] = sales.reading
     for lower, upper in zip(bounds[::2], bounds[1::2]):
         name = lower.removesuffix("_lower")
         unsettled = int(np.sum(table[lower] < table[upper]))
@@ -173,9 +198,9 @@ def _with_indices(
             )
         else:
             del table[lower], table[upper]
-    for name in table.columns.intersection(["warp", "sarp", "harp", "houtman_maks", *COUNTS]).difference([by]):
+    for name in table.columns.intersection([*_VERDICTS, "observations", "houtman_maks", *COUNTS]).difference([by]):
         if table[name].isna().any():
-            table[name] = table[name].astype("boolean" if name in ("warp", "sarp", "harp") else "Int64")
+            table[name] = table[name].astype("boolean" if name in _VERDICTS else "Int64")
     return table
 
 

@@ -4,28 +4,29 @@ A bundle that is at least as good as round i's cannot be strictly inside that ro
 program over bundles, with a row for every round that is revealed to be no better.
 """
 
-from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import brentq
 
+from revpref.answers.data import Data, as_kind, for_each_group
+from revpref.answers.named import price_rows
+from revpref.answers.outlook import Outlook
+from revpref.consumers.agent import CONSUMER, Consumer
 from revpref.consumers.garp import WEAK, budget_prices, checked_budgets, cost_ratios, garp_and_ccei, spent
+from revpref.consumers.tastes import TasteMix
 from revpref.core.observations import Observations
 from revpref.numerics.programs import Infeasible, LinearProgram
 from revpref.support import limits
 from revpref.support.arrays import Array, row_dots
 from revpref.support.errors import InputError, warn
 from revpref.support.labels import per_good, rows_of
-from revpref.tables.sales import Group
 
 _BELOW_CCEI = 1e-6
 _ROUNDING = 1e-9
 _PAIRS = limits.Limit("bundles x rounds x rounds", 200_000_000_000, "Give fewer bundles.")
-_LEAST_ROUNDS = 5
-_STEADY, _STEADIER = 0.03, 0.2
-"""Spending looks like a budget if its spread is below these shares of its mean, and of a fixed basket's spread."""
 
 
 class Revealed:
@@ -139,21 +140,25 @@ def _cheapest(prices: Array, budgets: Array, scale: float) -> float:
     return scale * LinearProgram(budgets * scale / prices, 1.0, np.inf, 0.0, np.inf).least(np.ones(len(prices)))
 
 
-def budget_bounds(observations: Observations, prices: Any, *, budget: Any = None, baseline: Any = None) -> pd.DataFrame:
+def budget_bounds(
+    observations: Data, prices: Any, *, budget: Any = None, baseline: Any = None, **layout: Any
+) -> pd.DataFrame:
     """Return the demand, and the change in welfare, that any consumer who fits the data could show at new budgets.
 
     Choices that fail GARP are forgiven by cutting every observed budget to their CCEI, with a warning.
 
     Parameters
     ----------
-    observations : Observations
-        A consumer's rounds.
+    observations : DataFrame, path, Observations or dict of them
+        A consumer's rounds. Several groups add a first column that names them.
     prices : array, Series or DataFrame
         New prices, a row per case. Labels are matched to the goods by name.
     budget : number or array, optional
         One budget, or one per case; by default the last round's. It is the same at the baseline prices.
     baseline : array or mapping, optional
         The prices to measure welfare from; by default the last round's.
+    **layout
+        How a table is laid out; see ``read``.
 
     Returns
     -------
@@ -168,6 +173,11 @@ def budget_bounds(observations: Observations, prices: Any, *, budget: Any = None
     >>> rp.analysis.budget_bounds(seen, [1.5, 0.5], budget=10).filter(like="quantity").round(2).values.tolist()
     [[0.0, 5.0], [5.0, 20.0]]
     """
+    bounded = partial(_budget_bounds, prices=prices, budget=budget, baseline=baseline)
+    return for_each_group(bounded, observations, layout, CONSUMER.name)
+
+
+def _budget_bounds(observations: Observations, prices: Any, budget: Any, baseline: Any) -> pd.DataFrame:
     revealed, goods = _revealed(observations), observations.goods or ()
     rows = rows_of("prices", prices, goods)
     budgets = checked_budgets(rows, spent(observations)[-1] if budget is None else budget)
@@ -179,13 +189,17 @@ def budget_bounds(observations: Observations, prices: Any, *, budget: Any = None
     for case, (after, money) in enumerate(zip(rows, budgets), 1):
         lower, upper = revealed.demand(after, money)
         to_recover, to_match = revealed.compensation(before, money, after), revealed.compensation(after, money, before)
-        welfare = np.r_[money - np.flip(to_recover), np.subtract(to_match, money)] * np.any(before != after) + 0.0
+        welfare = (
+            np.r_[money - np.flip(to_recover), np.subtract(to_match, money)] + 0.0
+            if np.any(before != after)
+            else np.zeros(4)
+        )
         cases += [(case, *entries, money, *ends, *welfare) for *entries, ends in zip(goods, after, zip(lower, upper))]
     bounded = [f"{name}_{side}" for name in ("quantity", "compensating", "equivalent") for side in ("lower", "upper")]
     return pd.DataFrame(cases, columns=["case", "good", "price", "budget", *bounded])
 
 
-def money_metric(observations: Observations, prices: Any, bundles: Any = None) -> pd.DataFrame:
+def money_metric(observations: Data, prices: Any, bundles: Any = None, **layout: Any) -> pd.DataFrame:
     """Bound the least that it costs, at given prices, to be as well off as with each bundle.
 
     The bounds hold for every consumer with convex, monotone preferences who fits the data. Choices that fail GARP
@@ -193,12 +207,14 @@ def money_metric(observations: Observations, prices: Any, bundles: Any = None) -
 
     Parameters
     ----------
-    observations : Observations
-        A consumer's rounds.
+    observations : DataFrame, path, Observations or dict of them
+        A consumer's rounds. Several groups add a first column that names them.
     prices : array, Series or mapping
         The prices at which utility is measured in money.
     bundles : array or DataFrame, optional
         A row per bundle; by default the observed choices.
+    **layout
+        How a table is laid out; see ``read``.
 
     Returns
     -------
@@ -211,6 +227,10 @@ def money_metric(observations: Observations, prices: Any, bundles: Any = None) -
     >>> rp.analysis.money_metric(seen, [1, 1]).round(2).to_dict("list")
     {'cost': [10.0, 11.0], 'lower': [10.0, 7.0], 'upper': [10.0, 11.0]}
     """
+    return for_each_group(partial(_money_metric, prices=prices, bundles=bundles), observations, layout, CONSUMER.name)
+
+
+def _money_metric(observations: Observations, prices: Any, bundles: Any) -> pd.DataFrame:
     revealed, goods = _revealed(observations), observations.goods or ()
     price: Array = per_good("prices", prices, goods)
     checked_budgets(price[None], 1.0)
@@ -223,36 +243,54 @@ def money_metric(observations: Observations, prices: Any, bundles: Any = None) -
 
 
 def _revealed(seen: Observations) -> Revealed:
-    if not isinstance(seen, Observations) or seen.kind != "consumer" or not len(seen):
+    if seen.kind != CONSUMER.name or not len(seen):
         raise InputError(f'should be one round or more of kind "consumer", not {seen!r:.80}', "observations")
     limits.GROUP_ROUNDS.check(len(seen))
     spent(seen)
     return Revealed(budget_prices(seen), seen.choices)
 
 
-def warn_of_budgets(groups: Sequence[Group], *, scores_only: bool = False) -> None:
-    """Warn where most groups spend the same in every round although their prices move, as under a fixed budget.
+class BudgetOutlook(Outlook):
+    """A consumer's forecast has the columns of ``budget_bounds``, each after the twin's own figure."""
 
-    Where each good's own spending is fixed, a buyer makes the same choices, and so would get the same scores.
-    """
-    usable = [group for group in groups if not group.problem]
-    doubted = (group for group in usable if not (scores_only and _has_fixed_outlays(group)))
-    if 2 * sum(map(_spends_a_budget, doubted)) > len(usable):
-        warn(
-            "spending is the same in every round while prices move, which looks like a fixed budget. If it is one, "
-            'give --kind consumer (in Python, kind="consumer"): a buyer\'s twin does not keep to a budget. If not, '
-            "--kind buyer ends this warning."
-        )
+    twin: Consumer
+
+    def forecast(self, prices: Any, baseline: Any, budget: Any, confidence: float, **for_buyers: Any) -> pd.DataFrame:
+        for name, given in for_buyers.items():
+            if given is not None:
+                raise InputError("is for buyers, and has no meaning for a consumer. Leave it out.", name)
+        if not isinstance(twin := self.twin, Consumer):
+            raise InputError("a population of consumers has no utility of its own. Ask its members.")
+        seen, rows = as_kind(self.seen, CONSUMER.name), price_rows(prices, self.goods)
+        before = self.per_good("baseline", baseline, seen.prices[-1])
+        table = _budget_bounds(seen, rows, budget, before)
+        budgets = table["budget"].to_numpy()[:: rows.shape[1]]
+        figures: dict[str, Any] = {
+            "quantity": twin.respond(rows, budgets).ravel(),
+            "compensating": [money - _as_good(twin, before, money, after) for after, money in zip(rows, budgets)],
+            "equivalent": [_as_good(twin, after, money, before) - money for after, money in zip(rows, budgets)],
+        }
+        for name, values in figures.items():
+            table.insert(table.columns.get_loc(f"{name}_lower"), name, np.repeat(values, len(table) // len(values)))
+        costs, known = rows / budgets[:, None], seen.prices / spent(seen)[:, None]
+        outside = (costs < (1 - _ROUNDING) * known.min(axis=0)) | (costs > (1 + _ROUNDING) * known.max(axis=0))
+        table["extrapolated"] = outside.ravel()
+        return self.noted(table)
 
 
-def _has_fixed_outlays(group: Group) -> bool:
-    outlays = group.prices * group.quantities
-    return bool(np.allclose(outlays, outlays[0], atol=0))
+def _as_good(twin: Consumer, prices: Array, budget: float, others: Array) -> float:
+    """Return the budget at the prices ``others`` that leaves the twin as well off as ``budget`` at ``prices``."""
+    if isinstance(mix := twin.function, TasteMix) and not mix.subsistence.any():
+        return float(budget * np.exp(np.diff(mix.log_cost(np.log([prices, others])))[0]))
+    chosen = twin.respond(prices, budget)
+    level = twin.utility(chosen)
 
+    def lead(money: float) -> float:
+        return float(twin.utility(twin.respond(others, money)) - level)
 
-def _spends_a_budget(group: Group) -> bool:
-    if len(group.rounds) < _LEAST_ROUNDS or len(group.goods) < 2:
-        return False
-    spending = row_dots(group.prices, group.quantities)
-    basket = group.prices @ group.quantities.mean(axis=0)
-    return bool(spending.std() < min(_STEADY * spending.mean(), _STEADIER * basket.std()))
+    # The first buys nothing that the budget could not, and the second buys its choice again.
+    least = max(budget * float(np.min(others / prices)), float(others @ twin.domain.lower))
+    enough = float(others @ chosen)
+    if lead(least) >= 0 or lead(enough) <= 0:
+        return float(least if lead(least) >= 0 else enough)
+    return float(brentq(lead, least, enough, xtol=1e-12 * budget))

@@ -1,12 +1,18 @@
-"""The properties of a rational consumer: it spends its budget, has no money illusion, and passes GARP."""
+"""Property tests of consumers: random ones, and that they spend their budget, have no money illusion and pass GARP."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from hypothesis import strategies as st
 
-from revpref.checks.properties import Trial, Violation, check_cycles, levels_along, price_lines, rounds_shown
-from revpref.consumers.agent import ConsumerModel
+from revpref.checks.properties import Trial, Violation, check_cycles, levels_along, rounds_shown
+from revpref.checks.strategies import FAMILIES, SEEDS
+from revpref.consumers.agent import Consumer, ConsumerModel
+from revpref.consumers.families import DisappointmentAversion, StoneGeary
 from revpref.core.agents.base import Agent, model_of
+from revpref.core.functions.piecewise import LogSumExp
+from revpref.core.functions.quadratic import Quadratic
 from revpref.core.observations import Observations
 from revpref.support.arrays import Array, row_dots, show
 from revpref.support.errors import SolverError
@@ -35,6 +41,11 @@ class BudgetTrial(Trial):
             for row, line in enumerate(lines):
                 self._check_best(row, budgets[row], line)
         check_cycles(self.seen, self.tolerance)
+
+    @classmethod
+    def sweep(cls, agent: Agent, low: Array, high: Array, tolerance: float, rng: np.random.Generator) -> None:
+        if model_of(agent).own("respond"):
+            check_compensated_paths(agent, low, high, tolerance, rng)
 
     def _spend(self, price: Array, budget: float) -> Array:
         try:
@@ -114,7 +125,7 @@ def check_compensated_paths(agent: Agent, low: Array, high: Array, tolerance: fl
     """
     model = model_of(agent)
     assert isinstance(model, ConsumerModel)
-    for prices in (*price_lines(agent, low, high, rng), *_loops(low, high, rng)):
+    for prices in (*Trial.price_lines(low, high, rng), *_loops(low, high, rng)):
         choices, budget = np.empty(prices.shape), model.usual_budget
         for row, price in enumerate(prices):
             budget = price @ choices[row - 1] * (1 + tolerance) if row else budget
@@ -127,6 +138,39 @@ def check_compensated_paths(agent: Agent, low: Array, high: Array, tolerance: fl
 
 def _loops(low: Array, high: Array, rng: np.random.Generator) -> Iterator[Array]:
     angles = np.linspace(0, 2 * np.pi, _LOOP_STEPS)[:, None]
-    for _ in range(3 * (len(low) > 2)):
+    for _ in range(3 if len(low) > 2 else 0):
         loop = low + (high - low) * (0.5 + 0.45 * np.cos(angles + rng.uniform(0, 2 * np.pi, len(low))))
         yield from (loop, loop[::-1])
+
+
+@st.composite
+def consumers(draw: st.DrawFn, goods: int | None = None) -> Consumer:
+    """Consumers of every built-in family, with a fixed budget or a range of them.
+
+    Parameters
+    ----------
+    goods
+        How many goods there are; by default, a few.
+
+    Returns
+    -------
+    SearchStrategy
+        It draws instances of ``Consumer``.
+
+    Examples
+    --------
+    >>> from hypothesis import find
+    >>> find(rp.testing.consumers(2), lambda person: True).kind
+    'consumer'
+    """
+    goods = goods or draw(st.integers(2, 4))
+    family: Any = draw(st.sampled_from((*FAMILIES, StoneGeary, DisappointmentAversion)))
+    utility = family.random(goods, seed=draw(SEEDS), shape="concave")
+    least = draw(st.integers(1, 10))
+    if isinstance(utility, Quadratic):  # Such a consumer is sated somewhere, so keep it well short of there.
+        return Consumer(utility, 0.4 * float(np.min(utility.linear / np.abs(utility.matrix).max(axis=1))))
+    if isinstance(utility, LogSumExp):  # Its curvature would sate it too.
+        utility = LogSumExp(utility.slopes, utility.intercepts, shape="concave")
+    if isinstance(utility, StoneGeary) and draw(st.booleans()):  # Affordable at prices up to 3.
+        utility = StoneGeary(utility.exponents, -utility.subsistence / (4 * goods))
+    return Consumer(utility, [least, least * draw(st.integers(1, 3))])

@@ -8,17 +8,19 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
-from revpref.consumers.agent import Consumer
+from revpref.consumers.agent import CONSUMER, Consumer
 from revpref.consumers.garp import spent
 from revpref.consumers.taste_fits import Fits, Shape, fit_tastes, log_likelihood
 from revpref.consumers.tastes import TasteMix, summed_distances
 from revpref.core.agents.base import Agent
+from revpref.core.agents.kind import Kind
 from revpref.core.learners.base import BuiltInLearner, check_learnable
 from revpref.core.observations import Observations
 from revpref.support.arrays import Array
@@ -67,13 +69,24 @@ class Utility(BuiltInLearner):
     2.0
     """
 
-    _kinds, _parametric = ("consumer",), True
+    _parametric = True
+    _pools = True
+
+    def _learns(self, kind: Kind) -> bool:
+        return kind is CONSUMER
+
+    def _check_group(self, seen: Observations) -> None:
+        self._check_learnable(seen)
+        spent(seen)
+
+    def _learn_groups(self, groups: Sequence[Observations], times: Sequence[Array], pool: bool) -> list[Agent]:
+        return list(pooled_consumers(dict(enumerate(groups)), pool=pool).values())
 
     def _learn(self, seen: Observations) -> Agent:
         return _twins([seen], pool=False)[0]
 
 
-def pooled_consumers(groups: Mapping[str, Observations], *, pool: bool = True) -> dict[str, Agent]:
+def pooled_consumers(groups: Mapping[Any, Observations], *, pool: bool = True) -> dict[Any, Agent]:
     """Learn a twin of each consumer as ``Utility`` does, with a prior learned from all who have the same goods.
 
     Without ``pool``, each twin is the one that ``Utility`` would learn alone, only sooner.

@@ -6,18 +6,22 @@ from typing import Any
 import numpy as np
 
 from revpref.core.covariates import Covariates, checked_covariates, joined, named
-from revpref.core.domains import Box, Domain, labels_in, same_domain
+from revpref.core.domains import Box, Domain, labels_in, region_of, same_domain
 from revpref.support.arrays import Array, numbers, table, vector
 from revpref.support.errors import InputError, suggest
 from revpref.support.labels import check_same_order, check_same_rows, in_order, labels_of, numbered, positions
-from revpref.traffic.network import Flows, network_of
+from revpref.support.subjects import Offers
 
-KIND_NAMES = ("buyer", "routing", "contract", "consumer")
+_KINDS = Offers("kinds")
+
+
+def _names_in(domain: Any) -> tuple[str, ...] | None:
+    return region_of(domain).names if isinstance(domain, Domain) else None
 
 
 def checked_names(goods: Any, domain: Domain | None, count: int) -> tuple[str, ...]:
     if goods is None:
-        return network_of(domain).names if isinstance(domain, Flows) else numbered(count)
+        return _names_in(domain) or numbered(count)
     names = tuple(map(str, goods))
     if len(names) != count or len(set(names)) != count:
         raise InputError(f"give {count} different names, not {list(names)}", "goods")
@@ -68,8 +72,8 @@ class Observations:
     covariates: Any = None
 
     def __post_init__(self) -> None:
-        if self.kind not in KIND_NAMES:
-            raise InputError(f'unknown kind "{self.kind}". {suggest(self.kind, KIND_NAMES)}', "kind")
+        if self.kind not in _KINDS:
+            raise InputError(f'unknown kind "{self.kind}". {suggest(self.kind, _KINDS)}', "kind")
         given = {} if self.covariates is None else named(self.covariates)
         check_same_rows(
             **{name: rows for name, rows in by_round(self).items() if name != "counted" or np.ndim(rows) == 2},
@@ -77,7 +81,7 @@ class Observations:
         )
         goods = self.goods if self.goods is not None else getattr(self.choices, "columns", None)
         if goods is None:
-            goods = network_of(self.domain).names if isinstance(self.domain, Flows) else _columns(self.prices)
+            goods = _names_in(self.domain) or _columns(self.prices)
         tables = {name: _ordered(name, getattr(self, name), goods) for name in ("prices", "choices", "available")}
         checked = masked(**tables, counted=in_order("counted", self.counted, () if goods is None else goods))
         prices = checked["prices"]
@@ -234,3 +238,10 @@ def _filled(name: str, given: Any, ignored: Array) -> Array:
     if (cells := _cells(name, given)).shape != ignored.shape:
         raise InputError(f"{name} have shape {cells.shape} and choices {ignored.shape}; they must match")
     return table(name, np.where(ignored, 0.0, cells))
+
+
+def typical(columns: Array, available: Array) -> Array:
+    """Return each column's median while on sale, or its mean where that is 0."""
+    cells = np.ma.array(columns, mask=~available)
+    medians = np.ma.median(cells, axis=0).filled(0.0)
+    return np.where(medians > 0, medians, cells.mean(axis=0).filled(0.0))

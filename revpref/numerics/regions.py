@@ -26,6 +26,8 @@ class Region(ABC):
     upper: Array
     centre: Array
     """A point well inside. Flows have none."""
+    names: tuple[str, ...] | None = None
+    """The goods' names, if the set itself fixes them, as a network does its links'."""
 
     @property
     def dimension(self) -> int:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import numpy as np
 
-from revpref.core.agents.kinds import slopes_of
+from revpref.core.agents.kind import slopes_of
 from revpref.core.domains import region_of
 from revpref.core.learners.base import check_fits
 from revpref.core.learners.planes import Hinge, Piecewise, labelled_pieces

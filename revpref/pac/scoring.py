@@ -14,7 +14,7 @@ from revpref.core.agents.base import Agent, goods_of, model_of
 from revpref.core.domains import region_of
 from revpref.core.functions.piecewise import PiecewiseLinear
 from revpref.core.observations import Observations, domain_of, for_goods
-from revpref.numerics.regions import Polyhedron
+from revpref.numerics.regions import BoxRegion, Polyhedron
 from revpref.support.arrays import Array, row_dots
 from revpref.support.errors import InputError
 from revpref.support.labels import check_same_order, rows_of
@@ -53,17 +53,12 @@ class Score:
     """
 
     gradient_rmse: float
-    """The root mean square length of the gradient error, in the directions that the choice identifies."""
     miss_rate: float
     miss_rate_upper: float
-    """The one-sided Clopper-Pearson bound."""
     response_rmse: float
-    """The root mean square distance between predicted and true choices."""
     identified_dimension: float
     draws: int
-    """Test draws that identify anything. With none, the gradient figures are NaN."""
     value_rmse: float = np.nan
-    """The root mean square error of the hidden function at the test choices, less its mean. NaN without one."""
 
 
 def miss_rate_upper(misses: int, trials: int, confidence: float) -> float:
@@ -111,12 +106,9 @@ class TestSet:
         return errors[self.dimensions > 0]
 
     def response_errors(self, twin: Agent) -> Array:
-        if self.model.kind.ordinal:
-            predicted = model_of(twin).spend(self.prices, row_dots(self.prices, self.choices))
-            return np.linalg.norm(predicted - self.choices, axis=1)
-        predicted, agent = twin.respond(self.prices), self.agent
+        predicted, agent = model_of(twin).respond_as_in(self.prices, self.choices), self.agent
         errors = np.linalg.norm(predicted - self.choices, axis=1)
-        if _is_planar(agent):
+        if _is_planar(agent) and not self.model.kind.ordinal:
             # At a piece's own price a whole region is best, so a prediction is right if the regions meet.
             slopes = model_of(agent).kind.slopes(self.prices)
             errors[_as_good(agent, slopes, predicted, self.choices)] = 0.0
@@ -311,16 +303,22 @@ def certify(
     held_out = for_goods(held_out, goods_of(twin))
     if not len(held_out) or held_out.kind != twin.kind:
         raise InputError(f"give at least one held-out observation of a {twin.kind} agent")
-    region, choices = region_of(domain_of(held_out)), held_out.choices
-    misses = twin.gradient(choices) - model_of(twin).kind.revealed_gradients(held_out.prices)
-    # On a network, which paths tie is unknown, so these are all cycles of used links: more can only add error.
-    bases = [region.free_directions(choice) for choice in choices]
-    errors = np.array([np.linalg.norm(miss @ basis) for miss, basis in zip(misses, bases) if basis.size])
+    model, prices, choices = model_of(twin), held_out.prices, held_out.choices
+    region = region_of(domain_of(held_out))
+    if model.kind.ordinal:
+        bought = ~np.logical_or(*BoxRegion(region.lower, region.upper).at_bounds(choices))
+        # A budget takes one direction away.
+        errors = direction_errors(twin.gradient(choices), prices, bought, {})[bought.sum(axis=1) > 1]
+    else:
+        misses = twin.gradient(choices) - model.kind.revealed_gradients(prices)
+        # On a network, which paths tie is unknown, so these are all cycles of used links: more can only add error.
+        bases = [region.free_directions(choice) for choice in choices]
+        errors = np.array([np.linalg.norm(miss @ basis) for miss, basis in zip(misses, bases) if basis.size])
     count, trials = int(np.sum(~(errors < epsilon))), len(errors)
     return Certificate(
         miss_rate=count / trials if trials else np.nan,
         miss_rate_upper=miss_rate_upper(count, trials, confidence),
         gradient_rmse=root_mean_square(errors),
-        response_rmse=root_mean_square(np.linalg.norm(twin.respond(held_out.prices) - choices, axis=1)),
+        response_rmse=root_mean_square(np.linalg.norm(model.respond_as_in(prices, choices) - choices, axis=1)),
         draws=trials,
     )

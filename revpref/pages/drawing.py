@@ -2,9 +2,12 @@
 
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
+
+from revpref.support.subjects import Offers
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7F7F7F", "#000000"]
@@ -67,3 +70,20 @@ def png(figure: Any) -> bytes:
 
 def short_names(names: Any) -> list[str]:
     return [name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 3]}..." for name in map(str, names)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Picture:
+    """A subject's picture of a study's rounds, which takes the place of the twins beside the truth."""
+
+    heading: str
+    text: str
+    shows: Callable[[Any], bool]
+    """Whether it is the picture for an agent."""
+    sketch: Callable[[Any, Any], dict[str, Any]]
+    """From an agent and its observations, the numbers to draw, in a form that JSON can store."""
+    draw: Callable[[list[dict[str, Any]]], Any]
+    """From some sketches, the figure; or None if there are none."""
+
+
+PICTURES: Mapping[str, Picture] = Offers("pictures")

@@ -1,1 +1,9 @@
 """Stores' sales: the ``Demand`` learner, and its twins with their covariates and intervals."""
+
+from revpref.support.subjects import Subject
+
+SUBJECT = Subject(
+    codecs={"retail": "twin:CODECS"},
+    learning={"buyer": "learning:SalesLearning"},
+    outlooks={"demand": "outlook:DemandOutlook"},
+)

@@ -20,7 +20,7 @@ _OWN_RIDGE = 1e-6
 _VALIDATION = 0.2
 
 
-def baselines(past: Observations, future: Observations) -> dict[str, Array]:
+def simple_forecasts(past: Observations, future: Observations) -> dict[str, Array]:
     median = np.ma.median(np.ma.array(past.choices, mask=~on_sale(past)), axis=0).filled(0.0)
     return {"loglog": _log_log(past, future), "median": np.tile(median, (len(future), 1)), "fcf": _planes(past, future)}
 

@@ -9,6 +9,8 @@ from typing import Annotated
 import numpy as np
 
 from revpref.core.agents.base import Agent
+from revpref.core.agents.kind import Kind
+from revpref.core.agents.quasilinear import BUYER
 from revpref.core.covariates import Covariates
 from revpref.core.learners.base import BuiltInLearner
 from revpref.core.observations import Observations, on_sale
@@ -82,13 +84,26 @@ class Demand(BuiltInLearner):
     last_prices: Annotated[bool, about("Let each good's price in the round before matter.")] = False
     mean: Annotated[bool, about("Answer with mean sales; if false, with those of a typical round.")] = False
 
-    _kinds = ("buyer",)
+    _pools = True
     _parametric = True
     _masks = ("available", "covariates")
 
     @property
     def _estimates_mean(self) -> bool:  # type: ignore[override]
         return self.mean
+
+    def _learns(self, kind: Kind) -> bool:
+        return kind is BUYER
+
+    def _check_group(self, seen: Observations) -> None:
+        if seen.counted is not None:
+            self._check_learnable(seen)
+        check_sales(seen)
+
+    def _learn_groups(self, groups: Sequence[Observations], times: Sequence[Array], pool: bool) -> list[DemandTwin]:
+        if pool:
+            return learn_together(self, groups, times)
+        return [learn_together(self, [seen], [own])[0] for seen, own in zip(groups, times)]
 
     def _learn(self, seen: Observations) -> Agent:
         twin = learn_together(self, [seen], [np.arange(1.0, len(seen) + 1)])[0]

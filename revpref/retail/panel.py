@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from revpref.core.covariates import LAST_PRICE, SEASON, TREND, Covariates, Term, alike, columns, is_text
-from revpref.core.observations import Observations, covariates_of, on_sale
+from revpref.core.observations import Observations, covariates_of, on_sale, typical
 from revpref.retail.system import DemandSystem, Situations
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, warn
@@ -47,13 +47,6 @@ class Store:
         """Return a table by round and good less each good's mean, with 0 where it was not on sale."""
         available = self.rounds.available.reshape(self.sales.shape + (1,) * (cells.ndim - 2))
         return (cells - np.sum(cells * available, axis=0) / available.sum(axis=0)) * available
-
-
-def typical(columns: Array, available: Array) -> Array:
-    """Return each column's median while on sale, or its mean where that is 0."""
-    cells = np.ma.array(columns, mask=~available)
-    medians = np.ma.median(cells, axis=0).filled(0.0)
-    return np.where(medians > 0, medians, cells.mean(axis=0).filled(0.0))
 
 
 def with_calendar(

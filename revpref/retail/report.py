@@ -1,19 +1,23 @@
 """The report of ``revpref learn`` on sales, and its pictures of fit and elasticities."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
-from revpref.answers.holdouts import Holdout
-from revpref.answers.outlook import CAVEAT, PERSISTENT, SLOW
+from revpref.answers.forecasts import elasticities
+from revpref.answers.learning import Learning, Lesson, Report
+from revpref.answers.outlook import sales
 from revpref.answers.ranges import offered
-from revpref.core.observations import covariates_of, on_sale
+from revpref.core.agents.base import Agent
+from revpref.core.observations import Observations, covariates_of, on_sale
 from revpref.pages.drawing import COLOURS, MOST_GOODS, house_style, log_axis, panels, png, shared_legend, short_names
 from revpref.pages.page import Section, page, percent
+from revpref.retail.outlook import CAVEAT, PERSISTENT, SLOW
 from revpref.retail.twin import DemandTwin
-from revpref.support.errors import listed
+from revpref.support.arrays import Array
+from revpref.support.errors import listed, warn
+from revpref.tables.sales import Group
 
 _MOST_POINTS = 20_000
 _SHORTFALL = 0.15
@@ -27,15 +31,21 @@ _MODELS = (
 _GREY = "#8a8a8a"
 
 
-@dataclass(frozen=True)
-class LearnReport:
-    tested: Holdout
-    errors: pd.DataFrame
-    twins: Mapping[str, DemandTwin]
-    elasticities: pd.DataFrame
-    pooled: bool
-    origins: int
-    confidence: float
+class SalesReport:
+    def __init__(self, learning: Learning, lesson: Lesson) -> None:
+        self.learning, self.lesson = learning, lesson
+        self.model, self.errors = learning.model, lesson.errors
+        self.elasticities = elasticities(lesson.twins, confidence=lesson.confidence)
+
+    def whole(self) -> Report:
+        picture = self.holdout_picture()
+        for doubt in self.doubts():
+            warn(doubt)
+        title = "Own-price elasticities, mean of groups" if len(self.lesson.twins) > 1 else "Own-price elasticities"
+        return Report(
+            {"elasticities.csv": self.elasticities, "holdout.png": picture, "report.html": self.page(picture)},
+            [*self.reading(), self.mean_errors(), (self.own_elasticities(), title), CAVEAT, self.verdict()],
+        )
 
     def mean_errors(self) -> pd.DataFrame:
         return self.errors.groupby("model", sort=False)[["error", "bias", "coverage"]].mean().reset_index()
@@ -52,22 +62,30 @@ class LearnReport:
 
     def verdict(self) -> str:
         means = self.mean_errors().set_index("model")
-        errors = means["error"]
-        bad = self.errors["problem"].count() if "problem" in self.errors else 0
-        plain = f", {errors['loglog']:.1%} for plain log-log" if np.isfinite(errors["loglog"]) else ""
-        return (
-            f"On the held-out rounds, the demand twin misses {errors['demand']:.1%} of sales, against "
-            f"{errors['regression']:.1%} for a tuned regression{plain} and {errors['median']:.1%} for the median. Its "
-            f"{self.confidence:.0%} intervals held {means['coverage']['demand']:.0%} of them."
-        ) + f" {bad} left out for bad data; see the problem column." * bool(bad)
+        errors, coverage = means["error"], means["coverage"][self.model]
+        peers = {"regression": "a tuned regression", "loglog": "plain log-log"}
+        others = ", ".join(
+            f"{errors[peer]:.1%} for {name}" for peer, name in peers.items() if np.isfinite(errors[peer])
+        )
+        against = " and ".join(filter(None, [others, f"{errors['median']:.1%} for the median"]))
+        verdict = f"On the held-out rounds, the {self.model} twin misses {errors[self.model]:.1%} of sales, "
+        verdict += f"against {against}."
+        if np.isfinite(coverage):
+            verdict += f" Its {self.lesson.confidence:.0%} intervals held {coverage:.0%} of them."
+        if "problem" in self.errors:
+            verdict += f" {self.errors['problem'].count()} left out for bad data; see the problem column."
+        return verdict
 
     def doubts(self) -> list[str]:
         own, found = self.own_elasticities(), []
         if len(still := own["good"][~own["identified"] & own["elasticity"].notna()].tolist()):
             found.append(f"The price of {listed(still)} moved too little to tell its effect, so the prior is speaking.")
-        if np.mean([twin.diagnostics["error_autocorrelation"] for twin in self.twins.values()]) > PERSISTENT:
+        if (
+            np.mean([twin.diagnostics.get("error_autocorrelation", 0) for twin in self.lesson.twins.values()])
+            > PERSISTENT
+        ):
             found.append(SLOW)
-        if self.errors["coverage"].mean() < self.confidence - _SHORTFALL:
+        if self.errors["coverage"].mean() < self.lesson.confidence - _SHORTFALL:
             found.append(
                 "The held-out rounds left their intervals too often, so forecasts that far ahead are less sure than "
                 "they look. --origins scores shorter ones."
@@ -76,17 +94,19 @@ class LearnReport:
 
     def reading(self) -> list[str]:
         """Return how the data were read, and which rounds were held out of the first group."""
-        name, rounds = next((name, test.rounds) for name, test in self.tested.tests.items())
-        others = "from the same date in" if self.pooled else "likewise for"
+        name, rounds = next((name, test.rounds) for name, test in self.lesson.tests.items())
+        others = "from the same date in" if self.learning.pool else "likewise for"
         whose = f" of {self.errors.columns[0]} {name}, and {others} each group" if name else ""
-        spans = f" The models learned anew for each of {min(self.origins, len(rounds))} spans." * (self.origins > 1)
-        held_out = f"Held out: the last {len(rounds)} rounds, from {rounds[0]} to {rounds[-1]}{whose}.{spans}"
+        spans = f" The models learned anew for each of {min(self.lesson.origins, len(rounds))} spans."
+        held_out = f"Held out: the last {len(rounds)} rounds, from {rounds[0]} to {rounds[-1]}{whose}."
+        if self.lesson.origins > 1:
+            held_out += spans
         return [*self.errors.attrs["reading"], held_out]
 
     def holdout_picture(self) -> bytes:
-        tests = self.tested.tests.values()
+        tests = self.lesson.tests.values()
         actual = np.concatenate([test.seen.choices[on_sale(test.seen)] for test in tests])
-        predicted = np.concatenate([test.predictions["demand"][on_sale(test.seen)] for test in tests])
+        predicted = np.concatenate([test.predictions[self.model][on_sale(test.seen)] for test in tests])
         with house_style():
             figure, ((points, bars),) = panels(1, 2, (5, 3.2))
             shown = slice(None, None, 1 + len(actual) // _MOST_POINTS)
@@ -98,33 +118,36 @@ class LearnReport:
             for which in "xy" if ends[0] > 0 and ends[1] > 30 * ends[0] else "":
                 log_axis(points, which)
             errors = self.mean_errors().dropna(subset="error").sort_values("error")
-            colours = np.where(errors["model"] == "demand", COLOURS[0], "#BBBBBB")
+            colours = np.where(errors["model"] == self.model, COLOURS[0], "#BBBBBB")
             bars.bar_label(bars.bar(errors["model"], 100 * errors["error"], color=colours), fmt="%.1f")
             bars.set(title="Holdout error", ylabel="absolute error, % of sales")
             return png(figure)
 
     def _by_good(self) -> pd.DataFrame:
-        rows = pd.DataFrame(row for test in self.tested.tests.values() for row in test.errors(per_good=True))
+        rows = pd.DataFrame(
+            row for test in self.lesson.tests.values() for row in self.learning.rows(test, per_good=True)
+        )
         twin, peer = (
             rows[rows["model"] == model].groupby("good", sort=False).mean(numeric_only=True)
-            for model in ("demand", "regression")
+            for model in (self.model, "regression")
         )
         return twin.assign(**{"error of regression": peer["error"]}).map(percent).reset_index()
 
-    def page(self, source: str, picture: bytes) -> str:
-        several, means = len(self.twins) > 1, self.mean_elasticities()
-        averaged = f" Figures are means over the {len(self.twins):,} groups." * several
-        cut = f" Only {MOST_GOODS} goods are drawn." * (means["good"].nunique() > MOST_GOODS)
+    def page(self, picture: bytes) -> str:
+        several, means = len(self.lesson.twins) > 1, self.mean_elasticities()
+        confidence = self.lesson.confidence
+        averaged = f" Figures are means over the {len(self.lesson.twins):,} groups." if several else ""
+        cut = f" Only {MOST_GOODS} goods are drawn." if means["good"].nunique() > MOST_GOODS else ""
         matrix = (
-            f"At each good's median price and the usual covariates, with {self.confidence:.0%} intervals. A grey "
+            f"At each good's median price and the usual covariates, with {confidence:.0%} intervals. A grey "
             "figure's interval includes 0. Brackets, and grey lines, mark a price that moved too little to tell, so "
             f"that the prior is speaking. elasticities.csv has every interval.{averaged}{cut}"
         )
         by_good = "Error and bias are shares of sales, and coverage is the share of rounds inside the interval."
-        if not next(iter(self.twins.values())).mean:
+        if getattr(next(iter(self.lesson.twins.values())), "mean", None) is False:
             by_good += " The twin forecasts a typical round, which is below the mean where sales have spikes."
         cautions = [*self.doubts(), CAVEAT]
-        fit = fit_picture(self.tested, self.twins, self.confidence)
+        fit = fit_picture(_history(self.learning.groups.done.values(), self.lesson, self.model), self.lesson)
         sections = [
             Section(heading="Before you rely on this", items=cautions),
             Section(heading="Elasticities", text=matrix, picture=elasticity_picture(means)),
@@ -134,40 +157,44 @@ class LearnReport:
             Section(heading="Held-out errors by model", table=self.errors),
             Section(heading="How the data were read", items=self.reading()),
         ]
-        return page(f"How well can demand in {source} be predicted?", self.verdict(), sections)
+        return page(f"How well can demand in {self.lesson.source} be predicted?", self.verdict(), sections)
 
 
-def _history(tested: Holdout, twins: Mapping[str, DemandTwin]) -> pd.DataFrame:
+def _history(groups: Iterable[Group], lesson: Lesson, model: str) -> pd.DataFrame:
     """Return a row per group, round and good: what sold, the saved twin's fit, and any held-out forecast."""
     parts = []
-    for group in tested.sales.groups:
-        if (twin := twins.get(group.name)) is None or (estimate := twin.estimate) is None:
+    for group in groups:
+        if (twin := lesson.twins.get(group.name)) is None:
             continue
-        seen, test = twin.observations, tested.tests.get(group.name)
-        terms = estimate.columns(covariates_of(seen), len(seen))
-        tables = {"sold": seen.choices, "fit": estimate.sales(estimate.theta(bool(twin.mean)), offered(seen), terms)}
-        for name in ("demand", "lower", "upper"):
-            tables[name] = np.full(seen.prices.shape, np.nan)
-            if test is not None:
-                tables[name][len(seen) - len(test.rounds) :] = test.predictions[name]
-        tables["spent"] = seen.prices * seen.choices
+        seen, test = group.observations, lesson.tests.get(group.name)
+        tables = {"sold": seen.choices, "fit": _fitted(twin, seen), "spent": seen.prices * seen.choices}
+        for column, name in (("forecast", model), ("lower", "lower"), ("upper", "upper")):
+            tables[column] = np.full(seen.prices.shape, np.nan)
+            if test is not None and name in test.predictions:
+                tables[column][len(seen) - len(test.rounds) :] = test.predictions[name]
         keys = {"time": group.times.repeat(len(group.goods)), "round": group.rounds.repeat(len(group.goods))}
         keys["good"] = np.tile(group.goods, len(seen))
-        parts.append(
-            pd.DataFrame(keys | {name: table.ravel() for name, table in tables.items()})[group.available.ravel()]
-        )
+        cells = pd.DataFrame(keys | {name: table.ravel() for name, table in tables.items()})
+        parts.append(cells[group.available.ravel()])
     return pd.concat(parts)
 
 
-def fit_picture(tested: Holdout, twins: Mapping[str, DemandTwin], confidence: float) -> bytes:
-    history = _history(tested, twins)
+def _fitted(twin: Agent, seen: Observations) -> Array:
+    if not isinstance(twin, DemandTwin) or (estimate := twin.estimate) is None:
+        return sales(twin, offered(seen), seen)
+    terms = estimate.columns(covariates_of(twin.observations), len(seen))
+    return estimate.sales(estimate.theta(bool(twin.mean)), offered(seen), terms)
+
+
+def fit_picture(history: pd.DataFrame, lesson: Lesson) -> bytes:
+    banded = len(lesson.twins) == 1 and history["lower"].notna().any()
+    band = f", with its {lesson.confidence:.0%} interval" if banded else ""
     spent = history.groupby("good", sort=False)["spent"].sum()
     goods = spent.index[spent.rank(ascending=False, method="first") <= MOST_GOODS]
     labels = history.groupby("time")["round"].first()
     columns = 1 if len(goods) <= 3 else 2 if len(goods) <= 12 else 3
-    ticks = labels.iloc[
-        np.unique(np.linspace(0, len(labels) - 1, 1 + 10 // columns // (1 + (labels.str.len().max() > 6))).astype(int))
-    ]
+    gaps = (5 if labels.str.len().max() > 6 else 10) // columns
+    ticks = labels.iloc[np.unique(np.linspace(0, len(labels) - 1, 1 + gaps).astype(int))]
     with house_style():
         figure, grid = panels(-(-len(goods) // columns), columns, (10 / columns, 1.8))
         for axes, good, title in zip(grid.flat, goods, short_names(goods)):
@@ -175,8 +202,7 @@ def fit_picture(tested: Holdout, twins: Mapping[str, DemandTwin], confidence: fl
             own = own.reindex(labels.index)
             axes.plot(own["sold"], ".", markersize=3.5, color="#333333", label="sold", gid="named", zorder=3)
             axes.plot(own["fit"], color=COLOURS[0], linewidth=0.9, label="the twin, fitted to all rounds", gid="named")
-            band = f", with its {confidence:.0%} interval" * (len(twins) == 1)
-            axes.plot(own["demand"], color=COLOURS[1], linewidth=1.1, label=f"held-out forecast{band}", gid="named")
+            axes.plot(own["forecast"], color=COLOURS[1], linewidth=1.1, label=f"held-out forecast{band}", gid="named")
             if band:
                 axes.fill_between(own.index, own["lower"], own["upper"], color=COLOURS[1], alpha=0.18, linewidth=0)
             if 0 < 10 * own["sold"].min() < own["sold"].max():

@@ -16,6 +16,7 @@ from revpref.numerics.convex import Convex
 from revpref.numerics.regions import BoxRegion
 from revpref.numerics.responses import refuse_unbounded
 from revpref.retail.system import LEVEL, Demands, DemandSystem, LogitSurplus, Situations
+from revpref.storage.codecs import Codec
 from revpref.support.arrays import Array, numbers
 from revpref.support.errors import InputError, suggest, warn
 from revpref.support.labels import in_order
@@ -260,6 +261,7 @@ def _like_those_seen(twin: DemandTwin, name: str, table: Array) -> Array:
 
 class _LearnedDemand(SurplusModel):
     agent: DemandTwin
+    outlook = "demand"
 
     def dual(self, stretch: float) -> tuple[Convex, BoxRegion]:
         lowest, highest = self.agent.surplus.price_range()
@@ -269,3 +271,15 @@ class _LearnedDemand(SurplusModel):
         choices = -self.agent.surplus.gradient(prices)
         refuse_unbounded(choices, prices)
         return choices
+
+
+CODECS = (
+    Codec("LogitSurplus", LogitSurplus, "size appeal sensitivity loyalty decay", optional="baskets"),
+    Codec("DemandSystem", DemandSystem, "price quantity diverts baskets"),
+    Codec(
+        "Estimate",
+        Estimate,
+        "system terms bought parameters lift root overshoot usual made scatter cushion identified misfit",
+    ),
+    Codec("DemandTwin", DemandTwin, "surplus observations", optional="estimate mean covariates source"),
+)

@@ -1,32 +1,28 @@
-"""Format 1, spelt out: one codec per stored thing. Decoding builds only these classes, and runs no other code."""
+"""Format 1, spelt out: one codec per stored thing. Decoding builds only their classes, and runs no other code."""
 
+import functools
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from revpref import functions
-from revpref.consumers.agent import Consumer
-from revpref.consumers.tastes import TasteMix
 from revpref.core.agents.base import Agent, configure
 from revpref.core.agents.derived import Drifting
 from revpref.core.agents.mixtures import Market, Population
-from revpref.core.agents.quasilinear import BUYER, Buyer, ContractAgent
+from revpref.core.agents.quasilinear import Buyer, ContractAgent
 from revpref.core.covariates import Covariates, Term
 from revpref.core.domains import Box, Hull, Polytope, Simplex
+from revpref.core.functions.aggregators import CES, CobbDouglas, Leontief
 from revpref.core.functions.learned import ComplementIndex, Conjugate, PriceIndex, Ridges, Splines
-from revpref.core.functions.piecewise import Tangents
+from revpref.core.functions.piecewise import LogSumExp, PiecewiseLinear, Tangents
+from revpref.core.functions.quadratic import Quadratic
+from revpref.core.functions.separable import Log, Power
 from revpref.core.observations import Observations
-from revpref.retail.system import DemandSystem, LogitSurplus
-from revpref.retail.twin import DemandTwin, Estimate
 from revpref.support.errors import InputError
+from revpref.support.subjects import Offers
 from revpref.tables.sales import Source
-from revpref.traffic.agent import ROUTING, RoutingAgent
-from revpref.traffic.latencies import Beckmann
-from revpref.traffic.network import Flows
-from revpref.traffic.posterior import Evidence
-from revpref.traffic.twin import LatencyTwin
 
 
 @dataclass(frozen=True)
@@ -43,45 +39,31 @@ class Codec:
     """Keys that are left out while they are None, and that earlier files lack."""
 
 
-def _tuples(item: Any) -> Any:
-    """JSON has no tuples, and node names may be tuples."""
-    return tuple(map(_tuples, item)) if isinstance(item, list) else item
-
-
-def _flows(links: Any, demand: Any, **options: Any) -> Flows:
-    return Flows(_tuples(links), _tuples(demand), **{key: _tuples(value) for key, value in options.items()})
+def _buyer(function: Any, domain: Any, **learned_from: Any) -> Buyer:
+    buyer = Buyer(function, domain)
+    vars(buyer).update(learned_from)
+    return buyer
 
 
 def _contract_agent(function: Any, domain: Any, outcomes: Any = None) -> ContractAgent:
     return ContractAgent(function, domain, outcomes=outcomes)
 
 
-def _consumer(function: Any, budget: Any, domain: Any, observations: Any = None) -> Consumer:
-    consumer = Consumer(function, budget, domain=domain)
-    consumer.observations = observations
-    return consumer
-
-
-CODECS = (
-    Codec("Quadratic", functions.Quadratic, "matrix linear shape"),
-    Codec("Log", functions.Log, "weights"),
-    Codec("Power", functions.Power, "weights exponent"),
-    Codec("CES", functions.CES, "weights rho degree scale"),
-    Codec("CobbDouglas", functions.CobbDouglas, "exponents scale"),
-    Codec("Leontief", functions.Leontief, "requirements degree scale"),
-    Codec("StoneGeary", functions.StoneGeary, "exponents subsistence scale"),
-    Codec("DisappointmentAversion", functions.DisappointmentAversion, "probabilities risk_aversion disappointment"),
-    Codec("TasteMix", TasteMix, "tastes weights subsistence typical_prices"),
-    Codec("PiecewiseLinear", functions.PiecewiseLinear, "slopes intercepts curvature shape"),
-    Codec("LogSumExp", functions.LogSumExp, "slopes intercepts curvature shape"),
+_SHARED = (
+    Codec("Quadratic", Quadratic, "matrix linear shape"),
+    Codec("Log", Log, "weights"),
+    Codec("Power", Power, "weights exponent"),
+    Codec("CES", CES, "weights rho degree scale"),
+    Codec("CobbDouglas", CobbDouglas, "exponents scale"),
+    Codec("Leontief", Leontief, "requirements degree scale"),
+    Codec("PiecewiseLinear", PiecewiseLinear, "slopes intercepts curvature shape"),
+    Codec("LogSumExp", LogSumExp, "slopes intercepts curvature shape"),
     Codec("Tangents", Tangents, "points gradients heights curvature shape", optional="labels"),
     Codec("Ridges", Ridges, "origin unit linear root ridges amplitudes planes height shape"),
     Codec("PriceIndex", PriceIndex, "unit logarithmic offsets rates power size"),
     Codec("ComplementIndex", ComplementIndex, "unit weights rates power size"),
     Codec("Conjugate", Conjugate, "origin unit scale terms shape"),
     Codec("Splines", Splines, "knots slopes shape"),
-    Codec("Beckmann", Beckmann, "coefficients powers capacities"),
-    Codec("LogitSurplus", LogitSurplus, "size appeal sensitivity loyalty decay", optional="baskets"),
     Codec("Box", Box, "lower upper"),
     Codec("Simplex", Simplex, "dimension"),
     Codec("Polytope", Polytope, "matrix limits lower upper"),
@@ -89,30 +71,23 @@ CODECS = (
     Codec(
         "Observations", Observations, "prices choices kind domain values goods", optional="available counted covariates"
     ),
-    Codec("Flows", Flows, "links demand zones", _flows, optional="closed positions"),
-    Codec("Buyer", Buyer, "function domain", BUYER.twin),
-    Codec("Consumer", Consumer, "function budget domain", _consumer, optional="observations"),
+    Codec("Buyer", Buyer, "function domain", _buyer, optional="observations source"),
     Codec("ContractAgent", ContractAgent, "function domain", _contract_agent, optional="outcomes"),
-    Codec("DemandTwin", DemandTwin, "surplus observations", optional="estimate mean covariates source"),
     Codec("Covariates", Covariates, "names tables", Covariates.of),
     Codec("Term", Term, "name form at centre scale span"),
-    Codec("DemandSystem", DemandSystem, "price quantity diverts baskets"),
-    Codec(
-        "Estimate",
-        Estimate,
-        "system terms bought parameters lift root overshoot usual made scatter cushion identified misfit",
-    ),
     Codec("Source", Source, "group by good round prices cost costs rounds"),
-    Codec("RoutingAgent", RoutingAgent, "function domain behaviour gap", ROUTING.twin, optional="counted"),
-    Codec("LatencyTwin", LatencyTwin, "function domain behaviour gap evidence"),
-    Codec("Evidence", Evidence, "tolls precisions rounds noise spreads demand_spread pooled"),
     Codec("Market", Market, "buyers"),
     Codec("Population", Population, "agents weights"),
     Codec("Drifting", Drifting, "of rate shift at", lambda of, **change: Drifting(of, **change)),
 )
-_BY_NAME = {codec.name: codec for codec in CODECS}
-_BY_CLASS = {codec.stores: codec for codec in CODECS}
 _INFINITIES = {np.inf: "inf", -np.inf: "-inf"}
+
+
+@functools.cache
+def _codecs() -> dict[str | type, Codec]:
+    """Return every codec, by its name and by its class."""
+    codecs = itertools.chain(_SHARED, *Offers("codecs").values())
+    return {key: codec for codec in codecs for key in (codec.name, codec.stores)}
 
 
 def encoded(thing: Any) -> Any:
@@ -124,12 +99,12 @@ def encoded(thing: Any) -> Any:
         return None if np.isnan(thing) else _INFINITIES.get(thing, thing)
     if thing is None or isinstance(thing, str | int | np.integer):
         return thing.item() if isinstance(thing, np.generic) else thing
-    if (codec := _BY_CLASS.get(type(thing))) is None:
+    if (codec := _codecs().get(type(thing))) is None:
         raise InputError(
             f"{type(thing).__name__} cannot be saved: it is defined by code. "
             "Built-in agents, twins and fitted functions can."
         )
-    keys = [*codec.keys.split(), *(key for key in codec.optional.split() if getattr(thing, key) is not None)]
+    keys = [*codec.keys.split(), *(key for key in codec.optional.split() if getattr(thing, key, None) is not None)]
     stored = {"class": codec.name} | {key: encoded(getattr(thing, key)) for key in keys}
     if isinstance(thing, Agent):
         diagnostics = {key: encoded(value) for key, value in thing.diagnostics.items() if value == value}
@@ -142,7 +117,7 @@ def decoded(stored: Any) -> Any:
         return [decoded(item) for item in stored]
     if not isinstance(stored, dict):
         return stored
-    codec = _BY_NAME[stored["class"]]
+    codec = _codecs()[stored["class"]]
     keys = [*codec.keys.split(), *(key for key in codec.optional.split() if key in stored)]
     if unknown := stored.keys() - {"class", "agent", *keys}:
         raise ValueError(f"{codec.name} has no {min(unknown)}")

@@ -5,16 +5,16 @@ import json
 from pathlib import Path
 from typing import Any
 
-from revpref import functions
 from revpref.core.agents.base import Agent
+from revpref.core.functions.base import Function
 from revpref.core.observations import Observations
-from revpref.storage.codecs import encoded
+from revpref.storage.codecs import decoded, encoded
 from revpref.support.errors import InputError
 from revpref.support.files import read_text
 
 FORMAT = 1
 _CHUNK_BYTES = 1 << 20
-_CONTENTS: dict[str, type] = {"agent": Agent, "observations": Observations, "function": functions.Function}
+_CONTENTS: dict[str, type] = {"agent": Agent, "observations": Observations, "function": Function}
 _REMEDY = "Learn or save it again."
 
 
@@ -57,15 +57,15 @@ def read_json(path: Path) -> dict[str, Any]:
     return stored
 
 
-def to_json(thing: Any) -> str:
+def to_json(thing: Any, **labels: Any) -> str:
     contents = next((name for name, kind in _CONTENTS.items() if isinstance(thing, kind)), None)
     if contents is None:
         raise InputError(
-            f"{type(thing).__name__} cannot be saved. Save a twin, a fit's function, observations or results."
+            f"{type(thing).__name__} cannot be saved. Save twins, a fit's function, observations or results."
         )
     if isinstance(thing, Observations) and not len(thing):
         raise InputError("there are no rounds to save.")
-    stored = with_digest({"format": FORMAT, "contents": contents, contents: encoded(thing)})
+    stored = with_digest({"format": FORMAT, "contents": contents, contents: encoded(thing), **labels})
     return json.dumps(stored, allow_nan=False) + "\n"
 
 
@@ -75,3 +75,21 @@ def _check_parts(agent: dict[str, Any]) -> None:
         raise ValueError(f"{agent['class']} has no {nulls[0]}")
     for buyer in agent.get("buyers", ()):
         _check_parts(buyer)
+
+
+def from_json(stored: dict[str, Any], path: Path) -> Any:
+    """Build what a document holds, or say that the file at ``path`` is damaged."""
+    try:
+        thing = decoded(stored[stored["contents"]])
+        if not isinstance(thing, _CONTENTS[stored["contents"]]):
+            raise ValueError(f"it holds no {stored['contents']}")
+        if isinstance(thing, Agent) and "digest" not in stored:
+            _check_parts(stored["agent"])
+    except (KeyError, TypeError, ValueError, AttributeError, IndexError, RecursionError) as error:
+        raise DamagedError(f"{path}: the file is damaged ({type(error).__name__}: {error}). {_REMEDY}") from None
+    if fails_digest(stored):
+        raise DamagedError(
+            f"{path}: the file is damaged (its contents do not match its digest). {_REMEDY} "
+            'If you edited it on purpose, remove its "digest".'
+        )
+    return thing

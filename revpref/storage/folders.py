@@ -1,18 +1,26 @@
-"""Writing into a results folder without losing what is there."""
+"""Output folders, which are written without losing what is there.
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+A lone twin is twin.json in its folder, and twins by group are twins/<group>.json.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 from urllib.parse import quote, unquote
 
+import pandas as pd
 from filelock import FileLock, Timeout
 
-from revpref.saving import load
-from revpref.storage.documents import to_json
-from revpref.support.errors import InputError
-from revpref.support.files import write_text
+from revpref.core.agents.base import Agent
+from revpref.storage.documents import from_json, read_json, to_json
+from revpref.support.errors import InputError, warn
+from revpref.support.files import replacing
+from revpref.tables.cells import frame_text
 
+Content: TypeAlias = pd.DataFrame | str | bytes
+TWINS = ("twin.json", "twins")
 _LONGEST_NAME = 150
 
 
@@ -30,49 +38,118 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
-def refuse_overwrite(out: Path, names: list[str], overwrite: bool, source: Path | None = None) -> None:
-    if source is not None and source.resolve() in [(out / name).resolve() for name in names]:
-        raise InputError(f"the results would replace {source} itself. Choose another --out.")
-    if "report.html" in names and (out / "manifest.json").exists():
-        raise InputError(f"{out} holds a study, whose report would be lost. Choose another --out.")
-    for name in () if overwrite else names:
-        if (out / name).exists():
-            raise InputError(f"{out} already holds {name}. Choose another --out, or add --overwrite to replace it.")
+@dataclass(frozen=True)
+class OutputFolder:
+    """Where a command puts the files that it ``names``. It refuses when it is made, so that no work is wasted."""
+
+    path: Path
+    names: Sequence[str]
+    overwrite: bool
+    sources: Sequence[Path | None] = ()
+
+    def __post_init__(self) -> None:
+        self._refuse_losses()
+
+    def _refuse_losses(self) -> None:
+        out, targets = self.path, [(self.path / name).resolve() for name in self.names]
+        for source in self.sources:
+            if source is not None and source.resolve() in targets:
+                raise InputError(f"the results would replace {source} itself. Choose another --out.")
+        if "report.html" in self.names and (out / "manifest.json").exists():
+            raise InputError(f"{out} holds a study, whose report would be lost. Choose another --out.")
+        for name in () if self.overwrite else self.names:
+            if (out / name).exists():
+                raise InputError(f"{out} already holds {name}. Choose another --out, or add --overwrite to replace it.")
+
+    def write(self, files: Mapping[str, Content], twins: Mapping[str, Agent] | None = None) -> None:
+        """Twins take the place of all those that were written here before."""
+        files = {**_twin_documents(twins or {}), **files}
+        with locked(self.path):
+            self._refuse_losses()
+            for stale in _earlier_twins(self.path) if twins else ():
+                if stale.relative_to(self.path).as_posix() not in files:
+                    stale.unlink()
+            for name, content in files.items():
+                (self.path / name).parent.mkdir(exist_ok=True)
+                text = frame_text(content) if isinstance(content, pd.DataFrame) else content
+                with replacing(self.path / name) as stream:
+                    stream.write(text.encode() if isinstance(text, str) else text)
 
 
-@contextmanager
-def writing(out: Path, names: list[str], overwrite: bool) -> Iterator[None]:
-    with locked(out):
-        refuse_overwrite(out, names, overwrite)
-        yield
+def _stem(group: str) -> str:
+    return quote(group, safe="").replace(".", "%2E")[:_LONGEST_NAME]
 
 
-def write_twins(folder: Path, twins: Mapping[str, Any], *, replacing: bool) -> None:
-    """Save the twins; "" is a lone one. ``replacing`` also removes an earlier run's twins."""
-    texts: dict[Path, str] = {}
-    taken = set()
-    for group, twin in twins.items():
-        name = quote(group, safe="").replace(".", "%2E")[:_LONGEST_NAME]
-        while name.lower() in taken:  # Some disks ignore letter case.
-            name += "_"
-        taken.add(name.lower())
-        texts[folder / "twins" / f"{name}.json" if group else folder / "twin.json"] = to_json(twin)
-    earlier = {folder / "twin.json", *(folder / "twins").glob("*.json")} if replacing else set()
-    for stale in earlier - set(texts):
-        stale.unlink(missing_ok=True)
-    for path, text in texts.items():
-        path.parent.mkdir(exist_ok=True)
-        write_text(path, text)
+def _twin_documents(twins: Mapping[str, Agent]) -> dict[str, str]:
+    """Each document states its group and its place among them, which a file's name cannot always do."""
+    documents, taken = {}, set()
+    for place, (group, twin) in enumerate(twins.items()):
+        stem = _stem(group)
+        while stem.lower() in taken:  # Some disks ignore letter case.
+            stem += "_"
+        taken.add(stem.lower())
+        label = {"name": group, "place": place, "of": len(twins)}
+        documents[f"twins/{stem}.json" if group else "twin.json"] = to_json(twin, group=label)
+    return documents
 
 
-def read_twins(place: Path) -> dict[str, Any]:
-    """Load a twin's file, a results folder or its twins folder, by group; "" is a lone twin."""
-    if not place.is_dir():
-        return {"": load(place)}
-    if (place / "twin.json").exists() and place.name != "twins":
-        return {"": load(place / "twin.json")}
+def _earlier_twins(folder: Path) -> list[Path]:
+    """Earlier releases did not label their twins, but they wrote a holdout beside them."""
+
+    def is_labelled(path: Path) -> bool:
+        with suppress(InputError):
+            return "group" in read_json(path)
+        return False
+
+    paths = [*folder.glob("twin.json"), *folder.glob("twins/*.json")]
+    return paths if (folder / "holdout.csv").exists() else [*filter(is_labelled, paths)]
+
+
+def save_twins(twins: Mapping[Any, Any], folder: Path) -> None:
+    names = [*map(str, twins)]
+    if not twins or not all(isinstance(twin, Agent) for twin in twins.values()):
+        raise InputError("a dict can be saved only if it holds twins by group, as rp.analysis.learn returns them.")
+    if len(set(names)) < len(names) or ("" in names and len(names) > 1):
+        raise InputError("each of several groups needs a name of its own.")
+    others = {*folder.glob("twin.json"), *folder.glob("twins/*.json")} - {*_earlier_twins(folder)}
+    if kept := sorted([*folder.glob("report.html"), *folder.glob("manifest.json"), *others]):
+        raise InputError(
+            f"{folder} already holds {kept[0].name}, which is not from these twins. Choose another folder."
+        )
+    OutputFolder(folder, TWINS, overwrite=True).write({}, dict(zip(names, twins.values())))
+
+
+def holds_twins(folder: Path) -> bool:
+    return any((folder / name).exists() for name in TWINS) and not (folder / "manifest.json").exists()
+
+
+def _twin_in(stored: dict[str, Any], path: Path) -> Agent:
+    if stored["contents"] != "agent":
+        raise InputError(f"{path} holds {stored['contents']}, and no twin. Make one with revpref learn or calibrate.")
+    return from_json(stored, path)
+
+
+def _is_lone(path: Path) -> bool:
+    return read_json(path).get("group", {}).get("name") == ""
+
+
+def read_twins(place: Path, *, as_saved: bool = False) -> dict[str, Any]:
+    """Load a twin's file, a folder of results or its twins folder. Groups go by name, or else ``as_saved``."""
+    lone = place / "twin.json" if place.is_dir() else place
+    # In a twins folder, twin.json is the group "twin", unless it was saved there alone.
+    if not place.is_dir() or (lone.exists() and (place.name != "twins" or _is_lone(lone))):
+        return {"": _twin_in(read_json(lone), lone)}
     paths = sorted((place / "twins" if (place / "twins").is_dir() else place).glob("*.json"))
     if not paths:
         raise InputError(f"{place} holds no twins. Give the --out folder of revpref learn, or a twin's file.")
     paths.sort(key=lambda path: len(path.stem) if path.stem.isdecimal() else _LONGEST_NAME)  # 9 before 10.
-    return {unquote(path.stem): load(path) for path in paths}
+    twins, labels = {}, {}
+    for path in paths:
+        twin = _twin_in(stored := read_json(path), path)
+        label = {"name": "", "place": 0, "of": 0} | stored.get("group", {})
+        renamed = _stem(label["name"]).rstrip("_") != path.stem.rstrip("_")
+        name = unquote(path.stem) if renamed or label["name"] in twins else label["name"]
+        twins[name], labels[name] = twin, label
+    if len(twins) < (saved := max(label["of"] for label in labels.values())):
+        warn(f"{place} holds {len(twins):,} of the {saved:,} twins that were saved together.")
+    return {name: twins[name] for name in sorted(twins, key=lambda name: labels[name]["place"])} if as_saved else twins

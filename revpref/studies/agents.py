@@ -7,63 +7,48 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from revpref.consumers.agent import Budget, Consumer
 from revpref.core.agents.base import Agent, Noise, model_of
 from revpref.core.agents.derived import At, Drifting, Rate, Shift
+from revpref.core.agents.described import Context, GoodNames, Names
 from revpref.core.agents.mixtures import Population, shares
 from revpref.core.agents.quasilinear import Buyer, ContractAgent, Outcomes, outcome_names
 from revpref.core.domains import Box, Domain, Simplex
-from revpref.studies.components import DOMAINS, FUNCTIONS, Context, built, instance_of, require, split_type
+from revpref.studies.components import DOMAINS, FUNCTIONS, built, require, split_type
+from revpref.studies.inputs import Inputs
 from revpref.support import limits
 from revpref.support.arrays import vector
 from revpref.support.errors import InputError, suggest, warn
-from revpref.support.options import Numbers, Real, Shape, Whole, about, under, validated
-from revpref.traffic.agent import RoutingAgent
-from revpref.traffic.scenario import plan, routing
+from revpref.support.options import Numbers, Real, Shape, Whole, about, instance_of, under, validated
+from revpref.support.subjects import Offers
 
-Names = list[str] | Annotated[Whole, about("", ge=1, le=10**9)] | None
-Goods = Annotated[Names, about("The goods' names, or how many there are.")]
 DomainSpec = Annotated[dict[str, Any] | None, about("A box, polytope or simplex to choose from.")]
 MaxQuantity = Annotated[Numbers | None, about("The most of each good, from 0 up; shorthand for a box.")]
 _PER_GOOD = ("weights", "exponents", "requirements", "matrix", "linear", "subsistence", "probabilities")
+_SUBCLASS_MAKERS = Offers("subclass_makers")
 Member = str | dict[str, Any]
 
 
 def buyer(
     context: Context,
     value: Annotated[dict[str, Any], about("A concave function. Parameters left out are drawn from the seed.")],
-    goods: Goods = None,
+    goods: GoodNames = None,
     max_quantity: MaxQuantity = None,
     domain: DomainSpec = None,
     noise: Noise = 0.0,
 ) -> Agent:
     """Maximises value less spending. With no max_quantity or domain, any nonnegative bundle is allowed."""
-    names = _names(goods, value)
+    names = context.good_names(goods, value)
     region = _domain(context, domain, max_quantity, len(names)) or Box(np.zeros(len(names)), np.inf)
     with under("value"):
-        function = _function(context, value, len(names), "concave")
+        function = context.function(value, len(names), "concave")
     return Buyer(function, region, goods=names, noise=noise)
-
-
-def consumer(
-    context: Context,
-    utility: Annotated[dict[str, Any], about("A concave function. Parameters left out are drawn from the seed.")],
-    goods: Goods = None,
-    budget: Budget = 1.0,
-    noise: Noise = 0.0,
-) -> Agent:
-    """Spends a budget on the bundle with the highest utility."""
-    names = _names(goods, utility)
-    with under("utility"):
-        function = _function(context, utility, len(names), "concave")
-    return Consumer(function, budget, goods=names, noise=noise)
 
 
 def contract(
     context: Context,
     cost: Annotated[dict[str, Any], about("A convex function. Parameters left out are drawn from the seed.")],
     products: Annotated[Names, about("m names, or m. The agent picks the chances of the 2^m sets of them.")] = None,
-    goods: Goods = None,
+    goods: GoodNames = None,
     max_quantity: MaxQuantity = None,
     domain: DomainSpec = None,
     noise: Noise = 0.0,
@@ -74,23 +59,11 @@ def contract(
         raise InputError("give products or goods, not both", "goods")
     if isinstance(products, int):
         limits.PRODUCTS.check(products, "products")
-    names = _names(goods, cost) if products is None else outcome_names(_names(products, cost))
+    names = context.good_names(goods, cost) if products is None else outcome_names(context.good_names(products, cost))
     region = _domain(context, domain, max_quantity, len(names)) or Simplex(len(names))
     with under("cost"):
-        function = _function(context, cost, len(names), "convex")
+        function = context.function(cost, len(names), "convex")
     return ContractAgent(function, region, goods=names, noise=noise, outcomes=outcomes)
-
-
-def _names(goods: list[str] | int | None, function: dict[str, Any]) -> list[str]:
-    if goods is None:
-        sizes = [len(function[key]) for key in _PER_GOOD if isinstance(function.get(key), list)]
-        if not sizes:
-            raise InputError('the key "goods" is missing. Add their names, or how many there are.')
-        goods = sizes[0]
-    limits.GOODS.check(count := goods if isinstance(goods, int) else len(goods), "goods")
-    if not count:
-        raise InputError("name at least one", "goods")
-    return [str(k + 1) for k in range(goods)] if isinstance(goods, int) else goods
 
 
 def _domain(context: Context, given: dict[str, Any] | None, max_quantity: Any, goods: int) -> Domain | None:
@@ -152,36 +125,18 @@ def piece_count(pieces: Annotated[Whole, about("How many pieces to draw, if slop
     """The extra key of the families made of planes."""
 
 
-def _function(context: Context, given: dict[str, Any], goods: int, shape: Shape) -> Any:
-    family, options, custom = split_type(given, FUNCTIONS, context.inputs)
-    if custom:
-        return instance_of(family, with_draws(family, options, context.rng))
-    planar = family in (FUNCTIONS["piecewise_linear"], FUNCTIONS["log_sum_exp"])
-    extra = validated(piece_count, {"pieces": options.pop("pieces")}) if planar and "pieces" in options else {}
-    for key, value in options.items():
-        if isinstance(value, Mapping):
-            size = (
-                (extra.get("pieces", 2 * goods + 3), goods) if key == "slopes" else goods if key in _PER_GOOD else None
-            )
-            limits.PIECES.check(extra.get("pieces", 0), "pieces")
-            options[key] = drawn(key, value, size, context.rng)
-        elif key in _PER_GOOD and isinstance(value, int | float):
-            options[key] = [value] * goods
-    checked = validated(family, options, partial=True, also=("pieces",) * planar)
-    return family.random(goods, seed=context.rng, shape=shape, **checked, **extra)
-
-
 @dataclass(frozen=True)
-class Company(Context):
-    """A context that also knows the other agents' descriptions."""
+class Company:
+    """The ``Context`` of one agent among a scenario's others."""
 
+    inputs: Inputs
+    rng: np.random.Generator
     described: dict[str, Any]
     stream: Callable[..., np.random.Generator]
     inside: tuple[str, ...]
     """The names of the agents that are being made, outermost first."""
 
     def member(self, given: Member, *, afresh: bool = False) -> Agent:
-        """Make an agent as its own entry describes it, or ``afresh``, with new draws."""
         if not isinstance(given, str):
             return make_agent(given, self)
         if given not in self.described:
@@ -191,9 +146,36 @@ class Company(Context):
         rng = self.rng if afresh else self.stream("agents", given)
         return make_agent(self.described[given], replace(self, rng=rng, inside=(*self.inside, given)))
 
+    def good_names(self, goods: list[str] | int | None, function: dict[str, Any]) -> list[str]:
+        if goods is None:
+            sizes = [len(function[key]) for key in _PER_GOOD if isinstance(function.get(key), list)]
+            if not sizes:
+                raise InputError('the key "goods" is missing. Add their names, or how many there are.')
+            goods = sizes[0]
+        limits.GOODS.check(count := goods if isinstance(goods, int) else len(goods), "goods")
+        if not count:
+            raise InputError("name at least one", "goods")
+        return [str(k + 1) for k in range(goods)] if isinstance(goods, int) else goods
+
+    def function(self, given: dict[str, Any], goods: int, shape: Shape) -> Any:
+        family, options, custom = split_type(given, FUNCTIONS, self.inputs)
+        if custom:
+            return instance_of(family, with_draws(family, options, self.rng))
+        planar = family in (FUNCTIONS["piecewise_linear"], FUNCTIONS["log_sum_exp"])
+        extra = validated(piece_count, {"pieces": options.pop("pieces")}) if planar and "pieces" in options else {}
+        for key, value in options.items():
+            if isinstance(value, Mapping):
+                sizes = dict.fromkeys(_PER_GOOD, (goods,)) | {"slopes": (extra.get("pieces", 2 * goods + 3), goods)}
+                limits.PIECES.check(extra.get("pieces", 0), "pieces")
+                options[key] = drawn(key, value, sizes.get(key), self.rng)
+            elif key in _PER_GOOD and isinstance(value, int | float):
+                options[key] = [value] * goods
+        checked = validated(family, options, partial=True, also=("pieces",) if planar else ())
+        return family.random(goods, seed=self.rng, shape=shape, **checked, **extra)
+
 
 def population(
-    context: Company,
+    context: Context,
     of: Annotated[list[Member] | Member, about("The members: other agents' names, or their descriptions.")],
     weights: Annotated[Numbers | None, about("How often each is drawn, in proportion; by default equally.")] = None,
     members: Annotated[Whole, about("Make this many of each, with their ranges drawn afresh.", ge=1)] = 1,
@@ -203,7 +185,7 @@ def population(
     limits.MEMBERS.check(len(listed) * members, "members")
     agents = []
     for place, given in enumerate(listed):
-        with under("of", *[place] * isinstance(of, list)):
+        with under("of", place) if isinstance(of, list) else under("of"):
             agents += [context.member(given, afresh=members > 1) for _ in range(members)]
     each = np.repeat(shares(weights, len(listed)), members) if listed else None
     try:
@@ -213,13 +195,13 @@ def population(
 
 
 def drifting(
-    context: Company,
-    of: Annotated[Member, about("The buyer or contract agent as it starts: its name, or its description.")],
+    context: Context,
+    of: Annotated[Member, about("The agent as it starts: its name, or its description.")],
     rate: Rate = 0.0,
     shift: Shift = 0.0,
     at: At = None,
 ) -> Agent:
-    """An agent whose tastes drift steadily, shift once, or both."""
+    """An agent whose tastes or costs drift steadily, shift once, or both."""
     with under("of"):
         agent = context.member(of)
     return Drifting(agent, rate=rate, shift=shift, at=at)
@@ -227,10 +209,8 @@ def drifting(
 
 AGENTS: dict[str, Any] = {
     "buyer": buyer,
-    "routing": routing,
-    "plan": plan,
     "contract": contract,
-    "consumer": consumer,
+    **Offers("agent_types"),
     "population": population,
     "drifting": drifting,
 }
@@ -241,26 +221,13 @@ def make_agent(given: Any, context: Company) -> Agent:
     if not custom:
         return maker(context, **validated(maker, options))
     options = with_draws(maker, options, context.rng)
-    if issubclass(maker, RoutingAgent) and "network" in options:
-        return _own_routing_agent(maker, options, context)
-    agent = require(instance_of(maker, options), Agent, "rp.Buyer, rp.Consumer, rp.ContractAgent or rp.RoutingAgent")
+    kind = getattr(maker, "kind", "")
+    if kind in _SUBCLASS_MAKERS and (made := _SUBCLASS_MAKERS[kind](context, maker, options)):
+        return made
+    agent = require(instance_of(maker, options), Agent, "a kind of agent, such as rp.Buyer")
     model = model_of(agent)
     if not (model.goods and model.has_function) and model.own("respond") is None:
         model.given_function()
-    return agent
-
-
-def _own_routing_agent(maker: type, options: dict[str, Any], context: Company) -> Agent:
-    own = {key: options.pop(key) for key in list(options) if key not in routing.__annotations__}
-    checked = validated(routing, options)
-    parameters = inspect.signature(maker).parameters
-    # A subclass may have defaults of its own, so a key counts even where it gives the built-in one.
-    given = {key: checked[key] for key in ("behaviour", "gap", "noise") if key in checked}
-    takes_any = any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values())
-    taken = {key: value for key, value in given.items() if takes_any or key in parameters}
-    agent = routing(context, **checked, custom=(maker, own | taken))
-    if ignored := [key for key in given.keys() - taken.keys() if getattr(agent, key) != given[key]]:
-        raise InputError(f"{maker.__name__} sets this itself. Let its constructor take it, or remove it.", min(ignored))
     return agent
 
 
@@ -272,6 +239,6 @@ def made_of(name: str, described: dict[str, Any]) -> set[str]:
             return set().union(*map(named, given))
         if isinstance(given, str):
             return {given} | named(described[given])
-        return named(given["of"]) if str(given["type"]).lower() in ("population", "drifting", "plan") else set()
+        return named(given["of"]) if "of" in given and ":" not in str(given["type"]) else set()
 
     return named(name)

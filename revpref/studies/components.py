@@ -1,17 +1,13 @@
 """Making a component from its ``type`` and other keys."""
 
-import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from revpref import functions, learners, principals
 from revpref.core.domains import Box, Polytope, Simplex
 from revpref.studies.inputs import Inputs
-from revpref.support.errors import InputError, RevprefError, UnknownKey, explain, nearest, suggest
-from revpref.support.options import under, validated
+from revpref.support.errors import InputError, UnknownKey, nearest, suggest
+from revpref.support.options import instance_of, under, validated
 
 FUNCTIONS: dict[str, Any] = {
     "quadratic": functions.Quadratic,
@@ -39,12 +35,6 @@ PRINCIPALS: dict[str, Any] = {
 LEARNERS: dict[str, Any] = {name.lower(): getattr(learners, name) for name in learners.__all__ if name != "Learner"}
 
 
-@dataclass(frozen=True)
-class Context:
-    inputs: Inputs
-    rng: np.random.Generator
-
-
 def split_type(given: Any, known: Mapping[str, Any], inputs: Inputs) -> tuple[Any, dict[str, Any], bool]:
     """Return what ``type`` names, the other keys, and whether it is a user's class."""
     if not isinstance(given, Mapping):
@@ -62,20 +52,6 @@ def split_type(given: Any, known: Mapping[str, Any], inputs: Inputs) -> tuple[An
         if (plain := name.lower().replace("-", "_")) not in known:
             raise InputError(f'unknown type "{name}". {suggest(name, known)} Your own is file.py:Class.')
     return known[plain], options, False
-
-
-def instance_of(custom: Any, options: dict[str, Any], *arguments: Any) -> Any:
-    """Call a user's class with a scenario's keys."""
-    parameters = dict(list(inspect.signature(custom).parameters.items())[len(arguments) :])
-    takes_any = any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values())
-    if not takes_any and (unknown := [key for key in options if key not in parameters]):
-        raise UnknownKey.among(parameters, unknown[0])
-    try:
-        return custom(*arguments, **options)
-    except RevprefError:
-        raise
-    except Exception as error:
-        raise InputError(f"creating {custom.__name__} failed with {explain(error)}") from None
 
 
 def built(maker: Callable[..., Any], options: dict[str, Any], custom: bool, *wiring: str) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from revpref.pages.drawing import house_style, png
+from revpref.pages.drawing import PICTURES, house_style, png
 from revpref.pages.page import Section, figure_text, page
 from revpref.studies import plots
 from revpref.studies.result_files import read_rows
@@ -25,7 +25,6 @@ from revpref.studies.summary import (
     summary_tables,
 )
 from revpref.support.files import replacing, write_text
-from revpref.traffic.maps import sketched_maps
 
 _CONFIDENCE = 0.95
 _BANDS = (
@@ -50,7 +49,7 @@ PLOTS = {
         "Truth and twins",
         "The first run's final twins. Any other good's price is held at its median.",
     ),
-    "network": ("The network", "The first run's last round. Wider is more, and traffic keeps right."),
+    **{name: (picture.heading, picture.text) for name, picture in PICTURES.items()},
 }
 VECTOR_FORMATS = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 """Each with the metadata that makes it the same file every time."""
@@ -75,7 +74,7 @@ def _figures(scores: pd.DataFrame, vary: list[str], sketches: list[dict[str, Any
         "learning_curves": plots.overview(scores, vary, TWIN_ERRORS, _CONFIDENCE),
         "stability": plots.stability(scores, vary),
         "truth_and_twins": plots.truth_and_twins(sketched("truth_and_twins")),
-        "network": sketched_maps(sketched("network")),
+        **{name: picture.draw(sketched(name)) for name, picture in PICTURES.items()},
     }
 
 

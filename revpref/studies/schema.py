@@ -9,7 +9,7 @@ from revpref.studies.agents import AGENTS, drawn_range, piece_count
 from revpref.studies.components import DOMAINS, FUNCTIONS, LEARNERS, PRINCIPALS
 from revpref.studies.settings import Checks, Scoring, Settings, learner_wiring, principal_wiring
 from revpref.support.options import options_model
-from revpref.traffic.scenario import grid
+from revpref.support.subjects import Offers
 
 _FAMILIES = {"agent": AGENTS, "function": FUNCTIONS, "domain": DOMAINS, "principal": PRINCIPALS, "learner": LEARNERS}
 _BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
@@ -72,28 +72,18 @@ def json_schema() -> dict[str, Any]:
 
 
 def _table(declarer: Any, drawn: bool = False) -> Iterator[str]:
-    yield (
-        " ".join(
-            re.split(r"\n\w+\n-{4,}\n", inspect.getdoc(declarer) or "")[0]
-            .replace("``", "`")
-            .replace("*", "\\*")
-            .split()
-        )
-        + "\n"
-    )
+    summary = re.split(r"\n\w+\n-{4,}\n", inspect.getdoc(declarer) or "")[0]
+    yield " ".join(summary.replace("``", "`").replace("*", "\\*").split()) + "\n"
     if fields := options_model(declarer).model_fields:
         yield "| key | default | meaning |\n|---|---|---|"
     for key, option in fields.items():
-        default = (
-            ("drawn" if drawn else "required")
-            if option.is_required()
-            else ""
-            if option.default is None
-            else f"`{option.default}`"
-        )
+        if option.is_required():
+            default = "drawn" if drawn else "required"
+        else:
+            default = "" if option.default is None else f"`{option.default}`"
         described = options_model(declarer).model_json_schema()["properties"][key]
-        words = [str(word) for part in [described, *described.get("anyOf", [])] for word in part.get("enum", [])]
-        meaning = f"{option.description}{' One of ' + ', '.join(f'`{word}`' for word in words) + '.' if words else ''}"
+        words = [f"`{word}`" for part in [described, *described.get("anyOf", [])] for word in part.get("enum", [])]
+        meaning = f"{option.description} One of {', '.join(words)}." if words else str(option.description)
         yield f"| `{key}` | {default} | {meaning.replace('|', '&#124;').replace('<', '&lt;')} |"
     yield ""
 
@@ -106,7 +96,7 @@ def reference_page() -> str:
     for heading, declarer in (("Top level", Settings), ("score", Scoring), ("pac", Checks)):
         lines += [f"## {heading}\n", *_table(declarer)]
     extras: dict[str, list[Any]] = {
-        "agent": [("network: grid", grid)],
+        "agent": list(Offers("inner_keys").items()),
         "function": [("A drawn parameter", drawn_range), ("pieces", piece_count)],
     }
     for family, members in _FAMILIES.items():

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from revpref.checks.properties import Trial, Violation
+from revpref.checks.properties import Violation, trial_for
 from revpref.core.agents.base import Agent, agent_in_round, model_of
 from revpref.core.agents.subclasses import is_built_in, overrides
 from revpref.support.arrays import Array, show
@@ -48,7 +48,7 @@ def _unrepeatable(agent: Agent, prices: Array) -> str | None:
 
 def _doubt(agent: Agent, prices: Array) -> str | None:
     try:
-        Trial(agent, prices, _TOLERANCE).run(cycles=False)
+        trial_for(agent)(agent, prices, _TOLERANCE).run(cycles=False)
     except Violation as violation:
         return " ".join(str(violation).split())
     if overrides(agent, "random_choice"):

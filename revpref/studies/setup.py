@@ -4,20 +4,21 @@ import hashlib
 import inspect
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
 
 from revpref.core.agents.base import Agent, goods_of, model_of
-from revpref.core.agents.kinds import KINDS
+from revpref.core.agents.kind import KINDS
 from revpref.core.agents.mixtures import Market
-from revpref.core.learners.base import check_fits
+from revpref.core.learners.base import agent_options, check_fits
 from revpref.core.observations import Observations, part_of
 from revpref.core.prices import PriceBox, price_box
 from revpref.core.principals.base import design_for
 from revpref.core.principals.payoffs import Objective
 from revpref.core.principals.rounds import Design
-from revpref.learners import Latency, Learner
+from revpref.learners import Learner
 from revpref.principals import ExploreThenCommit, Fixed, Informative, Optimizing, Principal
 from revpref.studies import theory_checks
 from revpref.studies.agents import Company, made_of, make_agent
@@ -28,9 +29,9 @@ from revpref.studies.settings import Checks, Scoring, Settings, learner_wiring, 
 from revpref.support import limits
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, UnknownKey, nearest, suggest, warn
-from revpref.support.options import options_model, under, validated
+from revpref.support.labels import Matcher
+from revpref.support.options import options_model, takes, under, validated
 from revpref.tables.plans import read_prices
-from revpref.traffic.network import Flows
 
 _PAYOFF_KEYS = ("costs", "rewards", "stock_per_round", "stock_in_total")
 
@@ -61,10 +62,9 @@ World = tuple[Stage, ...]
 
 def taken_wiring(maker: Any, options: dict[str, Any], custom: bool) -> dict[str, Any]:
     """Return the keys that every principal has, and leave in ``options`` only those that its class takes."""
-    parameters = inspect.signature(maker).parameters
-    takes_any = any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values())
-    keys = [key for key in (*_PAYOFF_KEYS, "owns", "sees", *["low", "high"] * custom) if key in options]
-    taken = {*parameters, *["costs", "rewards", "low", "high"] * takes_any}
+    keys = [key for key in (*_PAYOFF_KEYS, "owns", "sees", *(("low", "high") if custom else ())) if key in options]
+    # A class that takes any keyword gets only the keys that it got in the first release.
+    taken = {*inspect.signature(maker).parameters, *filter(partial(takes, maker), ("costs", "rewards", "low", "high"))}
     return {key: options[key] if key in taken else options.pop(key) for key in keys}
 
 
@@ -78,11 +78,10 @@ def ownership(wiring: dict[str, Any], agent: Agent) -> tuple[Array | None, bool]
     names, goods = [owns] if isinstance(owns, str) else owns, goods_of(agent)
     if KINDS[agent.kind].terms is None:
         raise InputError(f"does not apply to a {agent.kind} agent. To price some links, use only.", "owns")
-    if unknown := [name for name in names if name not in goods]:
-        raise InputError(f'there is no good "{unknown[0]}". {suggest(unknown[0], goods)}', "owns")
-    if not names or len(set(names)) < len(names):
+    places = Matcher(goods).places("owns", names)
+    if not places or len(set(places)) < len(places):
         raise InputError("name at least one good, and none twice", "owns")
-    return np.array([goods.index(name) for name in names]), given.get("sees") == "all" or len(names) == len(goods)
+    return np.array(places), given.get("sees") == "all" or len(names) == len(goods)
 
 
 def aims(
@@ -169,7 +168,7 @@ class Setup:
                 with under("principals", stage.name):
                     if not model_of(stage.agent).region.bounded:
                         stage.agent.respond([box.lower, box.upper] if listed is None else listed)
-                    elif isinstance(stage.agent.domain, Flows) and box.lower.min() < 0:
+                    elif box.lower.min() < 0:  # A subsidy can leave traffic with no equilibrium.
                         stage.agent.respond(box.lower)
 
     def agents_in(self, world: World) -> set[str]:
@@ -198,10 +197,11 @@ class Setup:
                     raise InputError("name a principal, or leave the key out to watch them all")
                 for principal in watched:
                     _look_up(principal, self.settings.principals, "principal")
-            if issubclass(maker, Latency) and options.get("prior") is not None:
-                with under("prior"):
-                    _look_up(prior := str(options["prior"]), self.settings.agents, "agent")
-                options["prior"] = self._agent(prior)
+            for key in agent_options(maker):
+                if options.get(key) is not None:
+                    with under(key):
+                        _look_up(agent := str(options[key]), self.settings.agents, "agent")
+                    options[key] = self._agent(agent)
             learner = built(maker, options, custom, "watches")
             if not callable(getattr(learner, "learn", None)):
                 raise InputError(f"{maker.__name__} must define learn(self, observations).", "type")

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from revpref.core.agents.base import Agent, goods_of, model_of
-from revpref.core.observations import Observations, seen_cells
+from revpref.core.observations import Observations
+from revpref.pages.drawing import PICTURES
 from revpref.studies.parts import Failure, Part, PartName, Task
 from revpref.studies.played import Played, observation_rows, packed, unpacked
 from revpref.studies.setup import Setup, Stage, World
@@ -16,7 +17,6 @@ from revpref.studies.study import Study
 from revpref.support.compiled import one_blas_thread
 from revpref.support.errors import InputError, Key, RevprefWarning, explain
 from revpref.tables.cells import csv_lines
-from revpref.traffic.network import Flows, network_of
 
 # Warning filters and BLAS limits belong to the process, and a Dask worker may have several threads.
 _ONE_RUN_AT_A_TIME = threading.Lock()
@@ -29,9 +29,13 @@ class _Run:
         self.at: Key = ()
         self.notes: list[str] = []
 
+    @property
+    def prefix(self) -> str:
+        return f"{'.'.join(map(str, self.at))}: " if self.at else ""
+
     def move_to(self, at: Key) -> None:
         """Keep the warnings so far as notes on the component that was at work, and go on to another."""
-        self.notes += [f"{'.'.join(map(str, self.at))}{': ' * bool(self.at)}{one.message}" for one in self.caught]
+        self.notes += [f"{self.prefix}{one.message}" for one in self.caught]
         self.caught.clear()
         self.at = at
 
@@ -67,19 +71,19 @@ class _Run:
 
     def _rounds(self, played: Played, stage: Stage, name: PartName) -> Part:
         start, seen = [name.placeholder, stage.name], played.histories[stage.name]
-        drawn = played.setup.replication == 1 and isinstance(played.agent.domain, Flows)
+        drawn = played.setup.replication == 1
         return Part(
             key=name.key,
             observations=csv_lines(start, observation_rows(stage, seen)),
             scores=csv_lines([*start, stage.adviser], played.payoffs(stage)),
-            sketch=sketch(stage.name, played.agent, {}, seen) if drawn else None,
+            sketch=_rounds_sketch(stage.name, played.agent, seen) if drawn else None,
             notes=self.taken_notes(),
         )
 
     def _scorings(self, played: Played, stage: Stage, names: list[PartName]) -> Iterator[Part]:
         views, on_test_draws = played.views(stage), self.taken_notes()
         # Any run may become the first as a study grows, so each setting's first replication is drawn.
-        drawn = played.setup.replication == 1 and not isinstance(played.agent.domain, Flows)
+        drawn = played.setup.replication == 1
         for name in names:
             learner = str(name.learner)
             rows, twin, (known, test_set) = played.scores(stage, learner, views)
@@ -87,7 +91,7 @@ class _Run:
             yield Part(
                 key=name.key,
                 scores=csv_lines([name.placeholder, stage.name, learner], rows),
-                sketch=sketch(stage.name, test_set.agent, {learner: twin}, shown) if drawn else None,
+                sketch=_twins_sketch(stage.name, test_set.agent, {learner: twin}, shown) if drawn else None,
                 notes=on_test_draws + self.taken_notes(),
             )
 
@@ -106,24 +110,20 @@ def simulate(study: Study, task: Task) -> Generator[Part | Failure, None, None]:
             yield from run.parts()
         except (Exception, SystemExit) as error:
             key = run.at or getattr(error, "key", ())
-            where = f"{study.place(key, task.run)}: {'.'.join(map(str, run.at))}{': ' * bool(run.at)}"
+            where = f"{study.place(key, task.run)}: {run.prefix}"
             yield Failure(where + explain(error), bad_input=isinstance(error, InputError))
 
 
-def sketch(principal: str, agent: Agent, twins: dict[str, Agent], seen: Observations) -> dict[str, Any] | None:
-    if isinstance(agent.domain, Flows):
-        flows, untolled = agent.respond([seen.prices[-1], 0 * seen.prices[-1]])
-        return {
-            "picture": "network",
-            "principal": principal,
-            "links": [[str(tail), str(head)] for tail, head in agent.domain.links],
-            "positions": {str(node): list(place) for node, place in network_of(agent.domain).places.items()},
-            "flows": flows.tolist(),
-            "changes": (flows - untolled).tolist(),
-            "counted": seen_cells(seen).any(axis=0).tolist(),
-            "tolls": seen.prices[-1].tolist(),
-        }
-    if agent.domain.dimension > 2 or not twins:
+def _rounds_sketch(principal: str, agent: Agent, seen: Observations) -> dict[str, Any] | None:
+    """Return the numbers behind a subject's own picture of the rounds, if it has one."""
+    for name, picture in PICTURES.items():
+        if picture.shows(agent):
+            return {"picture": name, "principal": principal} | picture.sketch(agent, seen)
+    return None
+
+
+def _twins_sketch(principal: str, agent: Agent, twins: dict[str, Agent], seen: Observations) -> dict[str, Any] | None:
+    if agent.domain.dimension > 2 or any(picture.shows(agent) for picture in PICTURES.values()):
         return None
     panels = []
     for good, name in enumerate(goods_of(agent)):

@@ -3,7 +3,7 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from revpref.support import arrays
@@ -11,6 +11,7 @@ from revpref.support.arrays import Array
 from revpref.support.errors import InputError, suggest
 
 Goods = tuple[str, ...]
+PRICE = ("p", "price")
 
 
 def per_good(name: str, given: Any, goods: Sequence[str], *, infinite: bool = False) -> Array:
@@ -40,22 +41,67 @@ def labels_of(*given: Any) -> Goods | None:
     return next((tuple(axis) for axis in axes if axis.is_unique and all(isinstance(name, str) for name in axis)), None)
 
 
-def _good(label: Any) -> str:
-    return re.sub("^[pq]_", "", str(label).strip().casefold())
+def folded(name: object) -> str:
+    """Return a name with letter case, spacing and the Unicode form taken out."""
+    return re.sub(r"[\s_]+", "_", unicodedata.normalize("NFKC", str(name)).strip().casefold())
+
+
+def spellings(good: str, *words: str) -> list[str]:
+    """Return the headings of a column that holds one of ``words`` for a good, such as p_tea or tea_price."""
+    return [heading for word in words for heading in (f"{word}_{good}", f"{good}_{word}")]
+
+
+_HEADING = re.compile("|".join(spellings("(.+)", *PRICE, "q", "quantity", "cost")))
+
+
+def _bare(label: object) -> str:
+    heading = _HEADING.fullmatch(name := folded(label))
+    return next(filter(None, heading.groups())) if heading else name
+
+
+class Matcher:
+    """Finds goods by their labels: as they are spelt, then in any letter case, then in headings such as p_tea."""
+
+    def __init__(self, goods: Sequence[Any], *, headings: bool = True) -> None:
+        self.goods = goods
+        self._ways: list[Any] = [(str, str), (folded, folded)]
+        if headings:
+            self._ways += [(_bare, folded), (_bare, _bare)]
+        self._known: dict[Any, dict[str, int | None]] = {}
+
+    def _places_by(self, spelt: Callable[[Any], str]) -> dict[str, int | None]:
+        """A spelling that two goods share names neither."""
+        if spelt not in self._known:
+            places = self._known[spelt] = {}
+            for place, name in enumerate(map(spelt, self.goods)):
+                places[name] = None if name in places else place
+        return self._known[spelt]
+
+    def find(self, label: Any) -> int | None:
+        places = (self._places_by(of_good).get(of_label(label)) for of_label, of_good in self._ways)
+        return next((place for place in places if place is not None), None)
+
+    def places(self, name: str, labels: Iterable[Any], what: str = "good") -> list[int]:
+        """Return where each label's good stands. Refuse a label that names none."""
+        places = []
+        for label in labels:
+            if (place := self.find(label)) is None:
+                raise InputError(f'there is no {what} "{label}". {suggest(label, self.goods)}', name)
+            places.append(place)
+        return places
 
 
 def positions(name: str, labels: Sequence[Any], goods: Sequence[Any]) -> list[int] | None:
-    """Return where each good stands among ``labels``, or None if they are not the goods' names.
-
-    Letter case and a leading p_ or q_ do not count.
-    """
-    for spelling in (str, _good):
-        found = {spelling(label): place for place, label in enumerate(labels)}
-        wanted = [*map(spelling, goods)]
-        if len(found) == len(labels) == len(goods) and found.keys() == set(wanted):
-            return [found[good] for good in wanted]
-    for label, good, expected in zip(labels, map(_good, labels), wanted) if len(labels) == len(goods) else ():
-        if good != expected and good in wanted and not good.isdecimal():
+    """Return where each good stands among ``labels``, or None if they are not the goods' names."""
+    if len(labels) != len(goods):
+        return None
+    if list(labels) == list(goods):
+        return list(range(len(goods)))
+    places = [*map(Matcher(goods).find, labels)]
+    if None not in places and len(set(places)) == len(goods):
+        return sorted(range(len(goods)), key=lambda column: places[column] or 0)
+    for column, (label, place) in enumerate(zip(labels, places)):
+        if place not in (None, column) and not _bare(label).isdecimal():
             message = f'"{label}" is out of place, and other labels name no good. The goods are {list(goods)}.'
             raise InputError(message, name)
     return None
@@ -86,8 +132,3 @@ def check_same_rows(**tables: Any) -> None:
         first, rows = labelled[0]
         if not index.equals(rows) and set(index) == set(rows):
             raise InputError(f"{first} and {name} have the same row labels in different orders. Sort both alike.")
-
-
-def folded(name: object) -> str:
-    """Return a name with letter case, spacing and the Unicode form taken out."""
-    return re.sub(r"[\s_]+", "_", unicodedata.normalize("NFKC", str(name)).strip().casefold())

@@ -11,7 +11,7 @@ import numpy as np
 import pydantic
 from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema
 
-from revpref.support.errors import InputError, UnknownKey
+from revpref.support.errors import InputError, RevprefError, UnknownKey, explain
 
 Given = typing.ParamSpec("Given")
 Answer = typing.TypeVar("Answer")
@@ -128,3 +128,21 @@ class Configured:
     def __post_init__(self) -> None:
         for key, value in check(type(self), vars(self)).items():
             object.__setattr__(self, key, value)
+
+
+def takes(maker: Callable[..., Any], key: str) -> bool:
+    """Say whether a class or function takes a keyword, by name or among any."""
+    parameters = inspect.signature(maker).parameters
+    return key in parameters or any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values())
+
+
+def instance_of(custom: Any, options: dict[str, Any], *arguments: Any) -> Any:
+    """Call a user's class with a scenario's keys."""
+    if unknown := [key for key in options if not takes(custom, key)]:
+        raise UnknownKey.among(list(inspect.signature(custom).parameters)[len(arguments) :], unknown[0])
+    try:
+        return custom(*arguments, **options)
+    except RevprefError:
+        raise
+    except Exception as error:
+        raise InputError(f"creating {custom.__name__} failed with {explain(error)}") from None

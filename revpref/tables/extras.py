@@ -6,7 +6,7 @@ import numpy as np
 
 from revpref.support.arrays import Array
 from revpref.support.errors import listed, suggest
-from revpref.support.labels import folded
+from revpref.support.labels import folded, spellings
 from revpref.tables.cells import number
 from revpref.tables.table import Decimal, Table
 
@@ -34,7 +34,7 @@ class Extra:
 
 def columns_per_good(table: Table, name: str, goods: tuple[str, ...]) -> list[int | None]:
     """Find columns such as deal_tea or tea_deal, or those of a pattern whose * is the good."""
-    patterns = [name] if "*" in name else [f"{name}_*", f"*_{name}"]
+    patterns = [name] if "*" in name else spellings("*", name)
     return [table.find(*(pattern.replace("*", good) for pattern in patterns)) for good in goods]
 
 

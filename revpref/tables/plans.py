@@ -8,7 +8,7 @@ import pandas as pd
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, counted, listed, suggest
 from revpref.support.files import PathLike
-from revpref.support.labels import folded
+from revpref.support.labels import PRICE, Matcher, folded, spellings
 from revpref.tables.calendar import rankings
 from revpref.tables.extras import columns_per_good, note_blanks, read_extra
 from revpref.tables.sales import Source
@@ -62,10 +62,10 @@ class Plan:
         cases, distinct = pd.factorize(labels)
         found = rankings(np.asarray(distinct, object)) if self.rounds is not None else []
         order = np.argsort(found[0].keys, kind="stable") if len(found) == 1 else np.arange(len(distinct))
-        places = {folded(good): k for k, good in enumerate(self.goods)}
+        matcher = Matcher(self.goods, headings=False)
         lines = np.full((len(order), len(self.goods)), -1)
         for row, (case, item) in enumerate(zip(cases, items)):
-            if (good := places.get(folded(item))) is None:
+            if (good := matcher.find(item)) is None:
                 if folded(item) in self.sheet.goods:
                     continue
                 raise InputError(f'{self.table.place(row)}: there is no good "{item}". {suggest(item, self.goods)}')
@@ -117,9 +117,9 @@ class Plan:
         return common
 
 
-def price_spellings(goods: tuple[str, ...], prefix: str) -> list[tuple[str, ...]]:
-    word = "price" if prefix == "p" else prefix
-    return [(f"{prefix}_{good}", f"{good}_{prefix}", f"{word}_{good}", f"{good}_{word}", good) for good in goods]
+def price_spellings(goods: tuple[str, ...], prefix: str) -> list[list[str]]:
+    words = PRICE if prefix in PRICE else (prefix,)
+    return [[*spellings(good, *words), good] for good in goods]
 
 
 def read_prices(
@@ -138,9 +138,9 @@ def prices_in(
     table: Table, goods: tuple[str, ...], decimal: Decimal, prefix: str, defaults: Array
 ) -> tuple[Array, str]:
     """Return the rows, and a sentence on how they were read. A good with a default other than NaN needs no column."""
-    spellings = price_spellings(goods, prefix)
-    given = [k for k, own in enumerate(spellings) if np.isnan(defaults[k]) or table.find(*own) is not None]
-    columns = [table.require(*spellings[k]) for k in given or [0]]
+    headings = price_spellings(goods, prefix)
+    given = [k for k, own in enumerate(headings) if np.isnan(defaults[k]) or table.find(*own) is not None]
+    columns = [table.require(*headings[k]) for k in given or [0]]
     found = table.parse(columns, decimal)
     if found.problems:
         raise InputError(found.problems[min(found.problems)])

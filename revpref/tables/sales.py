@@ -11,6 +11,9 @@ from revpref.core.covariates import Covariates
 from revpref.core.observations import Observations
 from revpref.support.arrays import Array
 
+USUAL_KIND = "buyer"
+"""Whose choices a table is taken to hold, unless the user says otherwise."""
+
 
 @dataclass(frozen=True, eq=False)
 class Source:
@@ -64,6 +67,8 @@ class Group:
     covariates: Covariates = field(default_factory=Covariates)
     costs: Array | None = None
     """Each good's last stated unit cost, or NaN."""
+    seen: Observations | None = None
+    """The rounds as observations, if they came so or have been given a kind."""
 
     @property
     def available(self) -> Array:
@@ -72,10 +77,12 @@ class Group:
 
     @property
     def observations(self) -> Observations:
+        if self.seen is not None:
+            return self.seen
         return Observations(
             prices=self.prices,
             choices=self.quantities,
-            kind="buyer",
+            kind=USUAL_KIND,
             goods=self.goods,
             available=self.available,
             covariates=self.covariates,
@@ -141,3 +148,5 @@ class Sales:
     order_doubt: str | None
     """Why the rounds may not be in time order, for those to whom it matters."""
     source: Source = field(default_factory=Source)
+    kind: str | None = None
+    """The kind of agent, if the data came as observations, which state it."""

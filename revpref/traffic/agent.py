@@ -11,9 +11,11 @@ import numpy as np
 
 from revpref.core.agents.base import Agent, Model, configure, model_of
 from revpref.core.agents.kind import Kind
+from revpref.core.agents.subclasses import is_built_in
 from revpref.core.domains import Domain
 from revpref.core.functions.base import Function
 from revpref.core.observations import Observations
+from revpref.core.prices import Best, PriceBox
 from revpref.numerics.convex import Convex
 from revpref.support.arrays import Array, row_dots
 from revpref.support.compiled import on_all_cores
@@ -26,6 +28,7 @@ from revpref.traffic.equilibrium import Solved, solve
 from revpref.traffic.latencies import Beckmann, UserLatencies
 from revpref.traffic.links import closed_links, edges_of, latencies_of, link_mask, positions_of
 from revpref.traffic.network import Flows, Network, network_of
+from revpref.traffic.tolls import best_tolls
 
 Behaviour = Annotated[
     Literal["selfish", "shipper"], about("A crowd in user equilibrium, or one shipper minimising total latency.")
@@ -38,7 +41,9 @@ _NUMERICAL_GAP = 1e-8  # Differenced gradients cannot certify less.
 
 class _RoutingKind(Kind):
     name, function_name, shape, price_sign = "routing", "cost", "convex", -1.0
+    polyhedral = False
     learners = "Latency or FCF"
+    questions = "flows, tolls or counters"
 
     def earned(self, terms: Array, prices: Array, choices: Array) -> None:
         """Counts do not show travel times."""
@@ -388,6 +393,19 @@ class Traffic(Model):
         alone = len(prices) if self.form().from_user else 1  # The first solve also finds the start for the others.
         flows = [*map(flows_at, prices[:alone]), *on_all_cores(flows_at, list(prices[alone:]))]
         return np.array(flows).reshape(prices.shape)
+
+    def best_prices(self, box: PriceBox, hints: Array | None) -> Best:
+        return best_tolls(self.agent, self.network, self.equilibrium(np.zeros(box.dimension)), box, hints)
+
+    def tilted(self, tilt: Array) -> Agent | None:
+        agent = self.agent
+        if not is_built_in(type(agent)) or not isinstance(agent.function, Beckmann):
+            return None
+        if (negative := agent.function.coefficients[:, 0] + tilt < 0).any():
+            raise InputError(f"the drift takes the free-flow time of {self.goods[negative.argmax()]} below 0.")
+        tilted = ROUTING.twin(agent.function.plus(tilt), agent.domain, agent.behaviour, agent.gap, agent.counted)
+        tilted.noise = agent.noise
+        return tilted
 
     def free_directions(self, prices: Array, choice: Array) -> Array:
         return self.network.tied_directions(choice, self.agent.gradient(choice) + prices)

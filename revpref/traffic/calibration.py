@@ -1,6 +1,6 @@
 """From a planner's files and traffic counts to a calibrated twin."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, cast
@@ -8,6 +8,8 @@ from typing import Annotated, Any, cast
 import numpy as np
 import pandas as pd
 
+from revpref.answers.data import Data, lone_group
+from revpref.answers.learning import Learning
 from revpref.core.observations import Observations, seen_cells
 from revpref.support.arrays import Array, Seed
 from revpref.support.errors import InputError, counted
@@ -16,7 +18,7 @@ from revpref.support.options import Real, about, checked
 from revpref.tables.table import Decimal
 from revpref.traffic import network_files
 from revpref.traffic.agent import Gap, RoutingAgent, Weight, traffic_of
-from revpref.traffic.counts import Source, read_counts
+from revpref.traffic.counts import read_counts
 from revpref.traffic.learner import Latency
 from revpref.traffic.network import Flows
 from revpref.traffic.network_files import routing_agent
@@ -133,15 +135,15 @@ def network_and_reading(
         " ".join([f"Read {network}: {counted(domain.dimension, 'link')}{back}.", *links.notes]),
         f"Read {trips}: {total:,.6g} trips between {counted(len(domain.demand), 'pair')} of different nodes.",
     ]
-    return plan, reading + (
-        [f"Read {nodes}: the positions of {counted(len(places.positions), 'node')}."] if nodes else []
-    )
+    if nodes:
+        reading.append(f"Read {nodes}: the positions of {counted(len(places.positions), 'node')}.")
+    return plan, reading
 
 
 @checked
 def calibrate(
     plan: RoutingAgent,
-    counts: Source | Observations,
+    counts: Data,
     *,
     holdout: Annotated[Real, about("The share of counters to score on.", ge=0, lt=1)] = 0.2,
     spread: float = 0.25,
@@ -157,7 +159,7 @@ def calibrate(
     ----------
     plan : RoutingAgent
         The planner's model, such as ``read_network`` returns.
-    counts : path, DataFrame or Observations
+    counts : path, DataFrame, Observations or a dict of one
         A row per link and round, with the columns ``link`` (or ``from`` and ``to``), ``count`` and, where needed,
         ``toll`` and ``round``. A link with no row has no toll and no count.
     holdout : float
@@ -184,15 +186,15 @@ def calibrate(
     if plan is None:
         raise InputError("give the planner's model, such as rp.analysis.read_network returns", "plan")
     assert isinstance(plan.domain, Flows)
-    seen, reading = (
-        (counts, "") if isinstance(counts, Observations) else read_counts(counts, plan.domain, decimal, encoding)
-    )
+    if isinstance(counts, Observations | Mapping):
+        seen, reading = lone_group(counts, "counts"), ""
+    else:
+        seen, reading = read_counts(counts, plan.domain, decimal, encoding)
     cells = seen_cells(seen)
     links = np.flatnonzero(cells.any(axis=0))
     out = np.zeros(cells.shape[1], bool)
-    out[np.random.default_rng(seed).permutation(links)[: min(int(np.ceil(holdout * len(links))), len(links) - 1)]] = (
-        True
-    )
+    held_out = min(int(np.ceil(holdout * len(links))), len(links) - 1)
+    out[np.random.default_rng(seed).permutation(links)[:held_out]] = True
     twin = learner.learn(seen)
     tested = learner.learn(replace(seen, counted=cells & ~out)) if out.any() else twin
     assert isinstance(twin, RoutingAgent)
@@ -215,7 +217,7 @@ def calibrate(
     counters = counters.assign(**{model: means(flows) for model, flows in modelled.items()})
     counters["geh"] = means(geh(modelled["twin"], seen.choices))
     counters["relative_error"] = means(abs(modelled["twin"] - seen.choices)) / counters["count"].replace(0, np.nan)
-    return Calibration(twin=twin, fit=pd.DataFrame(fit), counters=counters, reading=(reading,) * bool(reading))
+    return Calibration(twin=twin, fit=pd.DataFrame(fit), counters=counters, reading=(reading,) if reading else ())
 
 
 def geh(modelled: Array, counts: Array) -> Array:
@@ -232,3 +234,7 @@ def _fit(modelled: Array, counts: Array) -> dict[str, float]:
         "relative_error": float(np.abs(errors).mean() / mean),
         "relative_rmse": float(np.sqrt(np.mean(errors**2)) / mean),
     }
+
+
+class CountLearning(Learning):
+    usual_learner = Latency

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import numpy as np
 import pandas as pd
 
+from revpref.answers.groups import twins_in
 from revpref.core.prices import price_box
 from revpref.support.arrays import Array, Seed
 from revpref.support.errors import InputError, warn
@@ -19,7 +20,6 @@ from revpref.traffic.links import link_mask
 from revpref.traffic.maps import RoadMap, draw_maps
 from revpref.traffic.network import Flows, network_of
 from revpref.traffic.posterior import count_units
-from revpref.traffic.tolls import best_tolls
 from revpref.traffic.twin import LatencyTwin, propose
 
 Confidence = Annotated[Real, about("The probability that each interval should hold.", gt=0, lt=1)]
@@ -83,7 +83,7 @@ class Forecast:
 
 @checked
 def flows(
-    twin: RoutingAgent,
+    twin: Any,
     tolls: Any = 0.0,
     *,
     confidence: Confidence = 0.9,
@@ -96,7 +96,7 @@ def flows(
 
     Parameters
     ----------
-    twin : RoutingAgent
+    twin : RoutingAgent or path
         A twin from ``calibrate`` or ``Latency``, or any routing agent.
     tolls : float, array_like, mapping, DataFrame or path
         A toll per link, or one for all; ``{link: toll}``; or a table of ``link`` (or ``from`` and ``to``) and ``toll``.
@@ -118,7 +118,8 @@ def flows(
     >>> rp.analysis.flows(city, {"a->b": 1}).links["change"].round(6).tolist()
     [-0.5, 0.5]
     """
-    domain, note = _network(twin), ""
+    twin = routing_twin(twin)
+    domain, note = cast(Flows, twin.domain), ""
     if isinstance(tolls, Mapping) or (isinstance(tolls, pd.Series) and not pd.api.types.is_integer_dtype(tolls.index)):
         names = ["->".join(map(str, link)) if isinstance(link, tuple) else link for link, _ in tolls.items()]
         table = pd.DataFrame({"link": names, "toll": [toll for _, toll in tolls.items()]})
@@ -131,7 +132,7 @@ def flows(
 
 @checked
 def tolls(
-    twin: RoutingAgent,
+    twin: Any,
     *,
     high: Any,
     low: Any = 0.0,
@@ -144,7 +145,7 @@ def tolls(
 
     Parameters
     ----------
-    twin : RoutingAgent
+    twin : RoutingAgent or path
         A twin from ``calibrate`` or ``Latency``, or any routing agent, which is then taken as certain.
     high, low : float or array_like
         The limits of the tolls: one number, or one per entry of ``only``.
@@ -166,7 +167,7 @@ def tolls(
     >>> rp.analysis.tolls(city, high=3, only=["a->b"]).links["toll"].round(3).tolist()
     [0.5, 0.0]
     """
-    _network(twin)
+    twin = routing_twin(twin)
     box = price_box(low, high, [only] if isinstance(only, str) else only, traffic_of(twin).goods)
     note = ""
     if isinstance(twin, LatencyTwin):
@@ -176,13 +177,13 @@ def tolls(
         if not proposal.is_shown:
             warn(note := f"The choice is {proposal.fallback_name}: {proposal.doubt}.")
     else:
-        chosen = best_tolls(traffic_of(twin), box, None).prices
+        chosen = traffic_of(twin).best_prices(box, None).prices
     return replace(_forecast(twin, chosen, confidence, draws, np.random.default_rng(seed)), note=note)
 
 
 @checked
 def counters(
-    twin: RoutingAgent,
+    twin: Any,
     *,
     count: Annotated[Whole, about("How many counters to place.", ge=1)] = 5,
     draws: Draws = 200,
@@ -194,7 +195,7 @@ def counters(
 
     Parameters
     ----------
-    twin : RoutingAgent
+    twin : RoutingAgent or path
         A twin from ``calibrate`` or ``Latency``.
     count : int
         The most counters to place.
@@ -215,7 +216,7 @@ def counters(
     >>> rp.analysis.counters(twin, count=1)["link"][0][:4]
     'b->c'
     """
-    if not isinstance(twin, LatencyTwin):
+    if not isinstance(twin := routing_twin(twin), LatencyTwin):
         raise InputError("only a twin from Latency or calibrate knows what its counts leave open", "twin")
     evidence, uncounted = twin.evidence, ~twin.evidence.counted
     usual, strays = twin.posterior.strays(draws if uncounted.any() else 2, np.random.default_rng(seed))
@@ -234,10 +235,14 @@ def counters(
     return pd.DataFrame(rows, columns=["link", "flow", "deviation", "removed"])
 
 
-def _network(twin: Any) -> Flows:
-    if not isinstance(twin, RoutingAgent) or not isinstance(domain := getattr(twin, "domain", None), Flows):
-        raise InputError(f"should be a routing agent on a network, not {twin!r:.60}", "twin")
-    return domain
+def routing_twin(given: Any) -> RoutingAgent:
+    """Take a twin from its file or folder, or from twins by group if there is only one."""
+    twin = twins_in(given)
+    if isinstance(twin, Mapping) and len(twin) == 1:
+        (twin,) = twin.values()
+    if not isinstance(twin, RoutingAgent) or not isinstance(getattr(twin, "domain", None), Flows):
+        raise InputError(f"should be one routing agent on a network, such as calibrate makes, not {twin!r:.60}", "twin")
+    return twin
 
 
 def _forecast(twin: RoutingAgent, tolls: Array, confidence: float, draws: int, rng: np.random.Generator) -> Forecast:
@@ -272,5 +277,5 @@ def _forecast(twin: RoutingAgent, tolls: Array, confidence: float, draws: int, r
         totals=pd.DataFrame(
             {"estimate": estimates} | interval(estimates, drawn_totals), ["travel_time", "saving", "revenue"]
         ),
-        domain=_network(twin),
+        domain=cast(Flows, twin.domain),
     )

@@ -8,6 +8,7 @@ from typing import Annotated, Any, cast
 import numpy as np
 
 from revpref.core.agents.base import Agent
+from revpref.core.agents.kind import Kind
 from revpref.core.learners.base import BuiltInLearner
 from revpref.core.observations import Observations
 from revpref.support import limits
@@ -16,7 +17,7 @@ from revpref.support.display import Status
 from revpref.support.errors import InputError, LearningError, warn
 from revpref.support.options import Numbers, Real, about
 from revpref.traffic import priors as priors
-from revpref.traffic.agent import Behaviour, RoutingAgent
+from revpref.traffic.agent import ROUTING, Behaviour, RoutingAgent
 from revpref.traffic.count_fit import LEAST_NOISE, SMALL_LINKS, TIME_SPREAD, CountFit, Counts
 from revpref.traffic.exact_fit import exact_fit, least_gap
 from revpref.traffic.latencies import Beckmann
@@ -79,8 +80,11 @@ class Latency(BuiltInLearner):
     demand_spread: DemandSpread = 0.0
     noise: CountNoise = None
 
-    _kinds = ("routing",)
     _masks = ("counted",)
+    _agent_options = ("prior",)
+
+    def _learns(self, kind: Kind) -> bool:
+        return kind is ROUTING
 
     def __post_init__(self) -> None:
         super().__post_init__()

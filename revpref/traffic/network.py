@@ -24,6 +24,8 @@ TIE_TOLERANCE = 1e-6
 
 
 class Network(Region):
+    names: tuple[str, ...]
+
     def __init__(
         self,
         links: Sequence[tuple[Hashable, Hashable]],

@@ -20,8 +20,9 @@ def fit_verdict(calibration: Calibration) -> str:
         f"and the plan by {plan['relative_error']:.1%}. GEH is below 5 for {twin['geh_below_5']:.0%} of the counts, "
         f"and by the plan for {plan['geh_below_5']:.0%}."
     )
-    worse = twin["relative_error"] > plan["relative_error"]
-    return verdict + " Calibration did not help there: check the trips, or try --demand-spread." * bool(worse)
+    if twin["relative_error"] > plan["relative_error"]:
+        verdict += " Calibration did not help there: check the trips, or try --demand-spread."
+    return verdict
 
 
 def forecast_verdict(forecast: Forecast, confidence: float) -> str:

@@ -1,4 +1,4 @@
-"""Routing agents as scenario files describe them."""
+"""Routing agents as scenario files describe them, and their map in the report of a study."""
 
 import functools
 import itertools
@@ -9,15 +9,19 @@ from typing import Annotated, Any
 import numpy as np
 
 from revpref.core.agents.base import Noise
-from revpref.studies.components import Context, instance_of
+from revpref.core.agents.described import Context
+from revpref.core.observations import Observations, seen_cells
+from revpref.pages.drawing import Picture
 from revpref.support import limits
 from revpref.support.arrays import vector
 from revpref.support.errors import InputError, UnknownKey
-from revpref.support.options import Real, Whole, about, under, validated
+from revpref.support.options import Real, Whole, about, instance_of, takes, under, validated
 from revpref.traffic import network_files
 from revpref.traffic.agent import ROUTING, Behaviour, Gap, RoutingAgent, Weight, traffic_of
 from revpref.traffic.latencies import Beckmann
 from revpref.traffic.links import LATENCY_KEYS
+from revpref.traffic.maps import sketched_maps
+from revpref.traffic.network import Flows, network_of
 from revpref.traffic.network_files import routing_agent
 from revpref.traffic.tntp import Rows
 
@@ -108,8 +112,23 @@ def routing(
     return agent
 
 
+def subclass(context: Context, maker: type, options: dict[str, Any]) -> RoutingAgent | None:
+    """Give a user's class the scenario's network, if it names one."""
+    if "network" not in options:
+        return None
+    own = {key: value for key, value in options.items() if key not in routing.__annotations__}
+    shared = validated(routing, {key: value for key, value in options.items() if key not in own})
+    # A subclass may have defaults of its own, so a key counts even where it gives the built-in one.
+    given = {key: shared[key] for key in ("behaviour", "gap", "noise") if key in shared}
+    taken = {key: value for key, value in given.items() if takes(maker, key)}
+    agent = routing(context, **shared, custom=(maker, own | taken))
+    if ignored := [key for key in given.keys() - taken.keys() if getattr(agent, key) != given[key]]:
+        raise InputError(f"{maker.__name__} sets this itself. Let its constructor take it, or remove it.", min(ignored))
+    return agent
+
+
 def plan(
-    context: Any,
+    context: Context,
     of: Annotated[str | dict[str, Any], about("The true routing agent: its name, or its description.")],
     error: Annotated[Real, about("Each capacity is off by a lognormal factor of this spread.", ge=0, le=2)] = 0.25,
 ) -> RoutingAgent:
@@ -167,3 +186,24 @@ def _inline_trip(trip: Any, position: int) -> tuple[Any, Any, float]:
     if not isinstance(trip, list) or len(trip) != 3 or None in trip or type(trip[2]) not in (int, float):
         raise InputError("should be [origin, destination, trips], the last a number", position)
     return trip[0], trip[1], trip[2]
+
+
+def _sketch(agent: Any, seen: Observations) -> dict[str, Any]:
+    flows, untolled = agent.respond([seen.prices[-1], 0 * seen.prices[-1]])
+    return {
+        "links": [[str(tail), str(head)] for tail, head in agent.domain.links],
+        "positions": {str(node): list(place) for node, place in network_of(agent.domain).places.items()},
+        "flows": flows.tolist(),
+        "changes": (flows - untolled).tolist(),
+        "counted": seen_cells(seen).any(axis=0).tolist(),
+        "tolls": seen.prices[-1].tolist(),
+    }
+
+
+NETWORK = Picture(
+    heading="The network",
+    text="The first run's last round. Wider is more, and traffic keeps right.",
+    shows=lambda agent: isinstance(agent.domain, Flows),
+    sketch=_sketch,
+    draw=sketched_maps,
+)

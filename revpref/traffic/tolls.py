@@ -1,13 +1,13 @@
 """The tolls that minimise total travel time."""
 
-from __future__ import annotations
+from typing import Any
 
 import numpy as np
 
+from revpref.core.agents.base import model_of
 from revpref.core.prices import Best, PriceBox, climb
 from revpref.numerics.convex import Convex
 from revpref.support.arrays import Array
-from revpref.traffic.agent import Traffic
 from revpref.traffic.equilibrium import Solved, solve
 from revpref.traffic.network import Network
 from revpref.traffic.sensitivity import response_root
@@ -28,19 +28,18 @@ def time_saved_per_toll(network: Network, cost: Convex, solved: Solved, shipper:
     return root @ (root.T @ social_costs)
 
 
-def best_tolls(traffic: Traffic, box: PriceBox, hints: Array | None) -> Best:
+def best_tolls(agent: Any, network: Network, untolled: Solved, box: PriceBox, hints: Array | None) -> Best:
     """Marginal-cost tolls reach the system optimum. Where the limits forbid them, climb from nearby."""
-    agent = traffic.agent
-    domain = traffic.network
-    cost = traffic.form()
+    cost = model_of(agent).form()
     none = np.zeros(box.dimension)
-    shipper, latest = agent.behaviour == "shipper", traffic.equilibrium(none)
+    shipper = agent.behaviour == "shipper"
+    latest = untolled
 
     def with_slope(tolls: Array) -> tuple[float, Array]:
         nonlocal latest  # The search takes short steps, so each equilibrium is a good start for the next.
-        latest = solve(domain, cost, tolls, max(agent.gap, _SEARCH_GAP), latest.paths)
-        flows = agent.respond(tolls) if traffic.own("respond") else latest.flows
-        return -agent.total_latency(flows), time_saved_per_toll(domain, cost, latest, shipper)
+        latest = solve(network, cost, tolls, max(agent.gap, _SEARCH_GAP), latest.paths)
+        flows = agent.respond(tolls) if model_of(agent).own("respond") else latest.flows
+        return -agent.total_latency(flows), time_saved_per_toll(network, cost, latest, shipper)
 
     def measured(tolls: Array) -> Best:
         payoff = float(-agent.total_latency(agent.respond(tolls)))
@@ -48,7 +47,7 @@ def best_tolls(traffic: Traffic, box: PriceBox, hints: Array | None) -> Best:
 
     ideal, known = agent.respond(none), shipper
     if not known and (social_cost := cost.total_latency()) is not None:
-        ideal, known = solve(domain, social_cost, none, agent.gap).flows, True
+        ideal, known = solve(network, social_cost, none, agent.gap).flows, True
     ceiling = -agent.total_latency(ideal) if known else np.inf
     best = measured(box.nearest(none if shipper else externality(cost, ideal)))
     for start in [best.prices, box.nearest(none), *([] if hints is None else box.nearest(hints[-1:]))]:

@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from revpref.core.agents.base import configure
+from revpref.core.agents.base import Model, configure
 from revpref.core.prices import PriceBox, climb
 from revpref.core.principals.advice import strayed
-from revpref.core.principals.payoffs import best_prices
 from revpref.core.principals.rounds import Game
+from revpref.storage.codecs import Codec
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, warn
-from revpref.traffic.agent import Behaviour, RoutingAgent, traffic_of
+from revpref.traffic.agent import ROUTING, Behaviour, RoutingAgent, Traffic, traffic_of
 from revpref.traffic.latencies import Beckmann
 from revpref.traffic.network import Flows, network_of
 from revpref.traffic.posterior import GAP, Evidence, Posterior, Variants, count_units, total_time
-from revpref.traffic.tolls import best_tolls, time_saved_per_toll
+from revpref.traffic.tolls import time_saved_per_toll
 
 _AVERAGED_MODELS = 12
 _AVERAGED_CELLS = 2500  # Links times models: the search solves each model a hundred times.
@@ -48,6 +48,9 @@ class LatencyTwin(RoutingAgent):
     def posterior(self) -> Posterior:
         variants = Variants(network_of(self.domain), self.function, self.evidence.demand_spread > 0)
         return Posterior(variants, self.evidence)
+
+    def _as_model(self) -> Model:
+        return _Learned(self, self._kind, self._links)
 
     def __getstate__(self) -> dict[str, Any]:
         """The posterior can take hundreds of megabytes, and follows from the rest."""
@@ -110,7 +113,7 @@ def propose(
         gain = 1 - twin.total_latency(twin.respond(tolls)) / untolled
         return Proposal(tolls, fallback, float(gain), float(np.quantile(gains, (1 - confidence) / 2)))
 
-    first = judged(best_tolls(traffic_of(twin), box, hints).prices)
+    first = judged(traffic_of(twin).best_prices(box, hints).prices)
     if rng is None or first.is_settled or first.gain <= _ROUNDING:
         return first
     hedged = judged(_best_on_average(twin, box, first.tolls, 0.01 * untolled, rng))
@@ -137,30 +140,29 @@ def _best_on_average(twin: LatencyTwin, box: PriceBox, start: Array, size: float
     return climb(with_slope, start, box, size).prices
 
 
-def next_tolls(learner: Any, game: Game, box: PriceBox, jitter: float, count: int, rng: np.random.Generator) -> Array:
-    """Return tolls for the next ``count`` rounds, or fewer. The twin learns from every round so far."""
-    twin, hints = learner.learn(game.history[:]), game.history.prices[-count:]
-    if not isinstance(twin, LatencyTwin):
-        return strayed(
-            best_prices(twin, np.zeros(box.dimension), box, rng, hints).prices, box, jitter, game, count, rng
-        )
-    # Its own stream, so that weighing the doubt leaves the tolls as they were where there is none.
-    doubts = rng.spawn(1)[0]
-    last = game.rounds is not None and count == game.left
-    judges = twin.posterior.draws(_JUDGES, doubts)
-    proposal = propose(twin, box, hints, judges, _CONFIDENCE, doubts if last and count == 1 else None)
-    if proposal.is_settled and proposal.is_shown:
-        return strayed(proposal.tolls, box, jitter, game, count, rng)
-    if last and count == 1:
-        if not proposal.is_shown:
-            warn(f"the principal ends on {proposal.fallback_name}: {proposal.doubt}.")
-        return (proposal.tolls if proposal.is_shown else proposal.fallback)[None]
-    count -= last  # The last round's tolls are the answer, and should rest on all the others.
-    tolls = strayed(proposal.tolls, box, jitter, game, count, rng)
-    if jitter and not proposal.is_settled:
-        probes = int(np.ceil(_PROBED_SHARE * count)) if proposal.is_shown else count
-        tolls[:probes] = [most_telling(twin, box, proposal.tolls, doubts) for _ in range(probes)]
-    return tolls
+class _Learned(Traffic):
+    agent: LatencyTwin
+
+    def next_prices(self, game: Game, box: PriceBox, jitter: float, count: int, rng: np.random.Generator) -> Array:
+        """Return the tolls that an optimising principal posts in the next ``count`` rounds, or fewer."""
+        twin, hints = self.agent, game.history.prices[-count:]
+        # Its own stream, so that weighing the doubt leaves the tolls as they were where there is none.
+        doubts = rng.spawn(1)[0]
+        last = game.rounds is not None and count == game.left
+        judges = twin.posterior.draws(_JUDGES, doubts)
+        proposal = propose(twin, box, hints, judges, _CONFIDENCE, doubts if last and count == 1 else None)
+        if proposal.is_settled and proposal.is_shown:
+            return strayed(proposal.tolls, box, jitter, game, count, rng)
+        if last and count == 1:
+            if not proposal.is_shown:
+                warn(f"the principal ends on {proposal.fallback_name}: {proposal.doubt}.")
+            return (proposal.tolls if proposal.is_shown else proposal.fallback)[None]
+        count -= last  # The last round's tolls are the answer, and should rest on all the others.
+        tolls = strayed(proposal.tolls, box, jitter, game, count, rng)
+        if jitter and not proposal.is_settled:
+            probes = int(np.ceil(_PROBED_SHARE * count)) if proposal.is_shown else count
+            tolls[:probes] = [most_telling(twin, box, proposal.tolls, doubts) for _ in range(probes)]
+        return tolls
 
 
 def most_telling(twin: LatencyTwin, box: PriceBox, near: Array, rng: np.random.Generator) -> Array:
@@ -180,3 +182,21 @@ def most_telling(twin: LatencyTwin, box: PriceBox, near: Array, rng: np.random.G
     moved = rng.random((_CANDIDATES, box.dimension)) < np.linspace(0.3, 1, _CANDIDATES)[:, None]
     ends = np.where(rng.random(moved.shape) < 0.5, box.lower, box.upper)
     return max(box.nearest(np.where(moved, ends, near)), key=disagreement)
+
+
+def _tuples(item: Any) -> Any:
+    """JSON has no tuples, and node names may be tuples."""
+    return tuple(map(_tuples, item)) if isinstance(item, list) else item
+
+
+def _flows(links: Any, demand: Any, **options: Any) -> Flows:
+    return Flows(_tuples(links), _tuples(demand), **{key: _tuples(value) for key, value in options.items()})
+
+
+CODECS = (
+    Codec("Beckmann", Beckmann, "coefficients powers capacities"),
+    Codec("Flows", Flows, "links demand zones", _flows, optional="closed positions"),
+    Codec("RoutingAgent", RoutingAgent, "function domain behaviour gap", ROUTING.twin, optional="counted"),
+    Codec("LatencyTwin", LatencyTwin, "function domain behaviour gap evidence"),
+    Codec("Evidence", Evidence, "tolls precisions rounds noise spreads demand_spread pooled"),
+)

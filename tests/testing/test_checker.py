@@ -4,7 +4,7 @@ from hypothesis import given, settings
 
 import revpref as rp
 from revpref import testing
-from revpref.core.agents.kinds import slopes_of
+from revpref.core.agents.kind import slopes_of
 from revpref.core.functions.base import shapes_of
 from tests.support import karp_margin
 

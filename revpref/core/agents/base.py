@@ -14,9 +14,10 @@ from revpref.core.agents.subclasses import adapt, checked_answer, overrides, own
 from revpref.core.domains import Domain, labels_in, region_of
 from revpref.core.functions.base import Custom, Function, convex_form, labels_on, with_shape
 from revpref.core.observations import Observations, checked_names, unchecked
+from revpref.core.prices import Best, PriceBox
 from revpref.numerics.convex import Convex
 from revpref.numerics.regions import BoxRegion, Polyhedron, Region
-from revpref.support.arrays import Array, Seed, show
+from revpref.support.arrays import Array, Seed, row_dots, show
 from revpref.support.display import facts_table
 from revpref.support.errors import InputError, warn
 from revpref.support.labels import Goods, check_same_order, each_row, in_order, rows_of
@@ -376,6 +377,10 @@ class Model:
         """Return the mean choices under given budgets."""
         raise InputError(f"a {self.kind.name} agent has no budget", "budget")
 
+    def respond_as_in(self, prices: Array, choices: Array) -> Array:
+        """Return the mean choices in the circumstances of some rounds: under a budget, with what they spent."""
+        return self.spend(prices, row_dots(prices, choices)) if self.kind.ordinal else self.agent.respond(prices)
+
     def test_choices(self, prices: Array, rng: np.random.Generator) -> Array:
         """Return noiseless choices to score on. A consumer draws its budgets for them."""
         return self.respond(prices)
@@ -398,6 +403,25 @@ class Model:
     def payoffs(self, terms: Array, prices: Array, stock: Array | float = np.inf) -> Array:
         """Return a principal's payoff from the mean choices, of which it can serve at most ``stock``."""
         return self.kind.payoffs(self.agent, terms, prices, np.minimum(self.agent.respond(prices), stock))
+
+    def best_prices(self, box: PriceBox, hints: Array | None) -> Best | None:
+        """Return the principal's best prices, if the agent's structure gives a surer way to them than a search."""
+        return None
+
+    def tilted(self, tilt: Array) -> Agent | None:
+        """Return a plain agent with tilt.x added to the hidden function, if there is one of the same class."""
+        return None
+
+    @property
+    def history(self) -> Observations | None:
+        """The rounds that a twin was learned from, if it keeps them."""
+        seen = getattr(self.agent, "observations", None)
+        return seen if isinstance(seen, Observations) else None
+
+    @property
+    def outlook(self) -> str:
+        """The name of the outlook that answers questions to it, if a subject offers one."""
+        return self.kind.name
 
     def chosen_levels(self, prices: Array, choices: Array) -> Array:
         """Return the hidden function's values at ``choices``, which are the mean answers to ``prices``."""

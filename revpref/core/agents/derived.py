@@ -6,6 +6,7 @@ import numpy as np
 
 from revpref.core.agents.base import Agent, Model, agent_in_round, model_of
 from revpref.core.domains import Box
+from revpref.core.observations import Observations
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, during
 from revpref.support.labels import per_good
@@ -61,9 +62,10 @@ class Tilted(Composite):
 
 
 class Drifting(Tilted):
-    """A buyer or contract agent whose tastes drift steadily, shift once, or both.
+    """A buyer, contract agent or routing agent whose tastes or costs drift steadily, shift once, or both.
 
-    The change is added to each good's marginal value, or marginal cost. ``respond`` answers as in round 1.
+    The change is added to each good's marginal value, or marginal cost; for traffic, to each link's travel time.
+    ``respond`` answers as in round 1.
 
     Parameters
     ----------
@@ -85,9 +87,13 @@ class Drifting(Tilted):
 
     @checked
     def __init__(self, agent: Agent, *, rate: Rate = 0.0, shift: Shift = 0.0, at: At = None) -> None:
-        if not isinstance(agent, Agent) or agent.kind not in ("buyer", "contract"):
+        if not isinstance(agent, Agent):
+            raise InputError(f"should be an agent, not {agent!r:.60}", "agent")
+        if model_of(agent).kind.ordinal:
             raise InputError(
-                "should be a buyer or a contract agent. For others, define in_round in a subclass.", "agent"
+                f"a {agent.kind}'s utility has no unit, so adding to its marginal values has no meaning. To change its "
+                "tastes or budget over time, define in_round in a subclass.",
+                "agent",
             )
         self.at = None if at is None else int(at)
         goods = model_of(agent).labels
@@ -132,7 +138,10 @@ class _Tilt(Model):
         return self.plain.has_function
 
     def in_round(self, round: int) -> Agent:
-        return Tilted(agent_in_round(self.plain.agent, round), self.tilt_in(round)) if self.drifts else self.agent
+        if not self.drifts:
+            return self.agent
+        then, tilt = agent_in_round(self.plain.agent, round), self.tilt_in(round)
+        return model_of(then).tilted(tilt) or Tilted(then, tilt)
 
     def solve(self, prices: Array) -> Array:
         with during(_NET):
@@ -141,6 +150,17 @@ class _Tilt(Model):
     def draw(self, prices: Array, rng: np.random.Generator) -> Array:
         with during(_NET):
             return self.plain.agent.observe(self.felt(prices), seed=rng).choices
+
+    def observations(self, choices: Array, **rounds: Any) -> Observations:
+        if np.isnan(choices).any():
+            rounds["counted"] = ~np.isnan(choices)
+        return super().observations(choices, **rounds)
+
+    def payoffs(self, terms: Array, prices: Array, stock: Array | float = np.inf) -> Array:
+        if self.kind.terms is not None:
+            return super().payoffs(terms, prices, stock)
+        # A principal with no terms of its own bears the agent's costs, and so their change as well.
+        return self.plain.payoffs(terms, self.felt(prices)) - self.solve(prices) @ self.tilt
 
     def given_level(self, x: Array) -> Array:
         return self.plain.level(x) + x @ self.tilt

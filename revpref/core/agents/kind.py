@@ -5,6 +5,7 @@ prices become f and s.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any
 
 from revpref.core.domains import Domain
@@ -16,6 +17,10 @@ from revpref.numerics.regions import Region
 from revpref.numerics.responses import best_choices, refuse_unbounded
 from revpref.support.arrays import Array, row_dots
 from revpref.support.options import Shape
+from revpref.support.subjects import Offers
+
+KINDS: Mapping[str, "Kind"] = Offers("kinds")
+"""Every kind of agent, by the name that agents and observations carry."""
 
 
 class Kind(ABC):
@@ -29,8 +34,17 @@ class Kind(ABC):
     default_terms: float | None = None
     ordinal = False
     """Whether choices reveal only the order of the hidden function's values, as under a budget."""
+    polyhedral = True
+    """Whether its choices fill a box, simplex or polytope, as most learners need."""
     learners = "Smooth or FCF"
     """What to suggest in place of a learner that does not fit."""
+    questions = "its respond, or a principal's regret"
+    """What to suggest in place of a question that it cannot answer."""
+
+    @property
+    def purchases(self) -> bool:
+        """Whether its choices are goods that it pays a seller for."""
+        return self.terms == "costs"
 
     @property
     def sign(self) -> float:
@@ -67,3 +81,8 @@ class Kind(ABC):
     @abstractmethod
     def twin(self, function: Function, domain: Domain) -> Any:
         """Return the agent of this kind whose hidden function is ``function``."""
+
+
+def slopes_of(seen: Observations) -> Array:
+    """Return the slopes s at which each choice minimised f(x) - s.x."""
+    return KINDS[seen.kind].slopes(seen.prices)

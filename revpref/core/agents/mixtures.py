@@ -21,7 +21,6 @@ from revpref.numerics.regions import BoxRegion
 from revpref.numerics.responses import best_choices
 from revpref.support.arrays import Array, row_dots, show, vector
 from revpref.support.errors import InputError
-from revpref.traffic.network import Flows
 
 _FEASIBLE = 1e-9
 _DEPENDENT = 1e-9
@@ -209,7 +208,7 @@ class Population(Composite):
         super().__init__(self.agents[0])
         self.weights = shares(weights, len(self.agents))
         if not all(same_domain(self.domain, agent.domain) for agent in self.agents[1:]):
-            if isinstance(self.domain, Flows):
+            if model_of(self).region.names:
                 raise InputError("must share one network and demand", "agents")
             lowers, uppers = zip(*((agent.domain.lower, agent.domain.upper) for agent in self.agents))
             self.domain = Box(np.min(lowers, axis=0), np.max(uppers, axis=0))

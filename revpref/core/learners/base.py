@@ -1,11 +1,13 @@
 """What every learner is, and what they share in making a twin and checking it against plain regression."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from revpref.core.agents.base import Agent
-from revpref.core.agents.kinds import KINDS, slopes_of
+from revpref.core.agents.kind import KINDS, Kind, slopes_of
 from revpref.core.domains import Domain, clipped, region_of
 from revpref.core.functions.base import Function
 from revpref.core.observations import Observations, domain_of
@@ -66,11 +68,17 @@ class Learner(ABC):
 
 
 class BuiltInLearner(Configured, Learner):
-    _kinds: tuple[str, ...] = ("buyer", "contract")
     _parametric = False
     _estimates_mean = False
     _masks: tuple[str, ...] = ()
     """Which of ``available``, ``counted`` and ``covariates`` it honours."""
+    _pools = False
+    """Whether it can learn several groups at once, so that each borrows from the rest."""
+    _agent_options: tuple[str, ...] = ()
+    """The options that take an agent, which a scenario gives by name."""
+
+    def _learns(self, kind: Kind) -> bool:
+        return kind.polyhedral and not kind.ordinal
 
     def learn(self, observations: Observations) -> Agent:
         self._check_learnable(observations)
@@ -96,13 +104,16 @@ class BuiltInLearner(Configured, Learner):
     @abstractmethod
     def _learn(self, seen: Observations) -> Agent: ...
 
+    def _check_group(self, seen: Observations) -> None:
+        """Refuse a group that would spoil the learning of others beside it."""
+
+    def _learn_groups(self, groups: Sequence[Observations], times: Sequence[Array], pool: bool) -> Sequence[Agent]:
+        """Return a twin per group. ``times`` numbers their rounds on one calendar."""
+        return [self.learn(seen) for seen in groups]
+
     def _check_fits(self, kind: str, goods: int) -> None:
         """Refuse an agent that this learner cannot learn."""
-        if kind not in self._kinds:
-            raise InputError(
-                f"{type(self).__name__} learns {' and '.join(self._kinds)} agents, not {kind} agents. "
-                f"Use {KINDS[kind].learners}."
-            )
+        check_kind(self, kind)
         if self._parametric:
             limits.LEARNED_GOODS.check(goods)
 
@@ -115,6 +126,45 @@ def need_rounds(learner: Learner, seen: Observations, least: int) -> None:
         raise LearningError(
             f"too few observations: {type(learner).__name__} needs at least {least} here, and has {len(seen)}."
         )
+
+
+def learns(learner: object, kind: str) -> bool:
+    """A user's learner is taken to learn any kind."""
+    return not isinstance(learner, BuiltInLearner) or learner._learns(KINDS[kind])  # noqa: SLF001
+
+
+def check_kind(learner: object, kind: str) -> None:
+    if not learns(learner, kind):
+        others = " and ".join(name for name in KINDS if learns(learner, name))
+        remedy = f"Use {KINDS[kind].learners}."
+        raise InputError(f"{type(learner).__name__} learns {others} agents, not {kind} agents. {remedy}")
+
+
+class LearnerView:
+    """What the rest of revpref asks of a learner, whether it is built in or a user's."""
+
+    def __init__(self, learner: Any) -> None:
+        self.learner, self.name = learner, type(learner).__name__
+        self.pools: bool = self._trait("_pools", False)
+        self.masks: tuple[str, ...] = self._trait("_masks", tuple(_MASKS))
+        self.check_group: Callable[[Observations], None] = self._trait("_check_group", lambda seen: None)
+        self.learn_groups: Callable[..., Sequence[Agent]] = self._trait("_learn_groups", self._learn_each)
+
+    def _trait(self, name: str, otherwise: Any) -> Any:
+        """A subclass with its own ``learn`` may do anything there, so nothing goes round it."""
+        plain = isinstance(self.learner, BuiltInLearner) and type(self.learner).learn is BuiltInLearner.learn
+        return getattr(self.learner, name) if plain else otherwise
+
+    def _learn_each(self, groups: Sequence[Observations], times: Sequence[Array], pool: bool) -> list[Agent]:
+        twins = [self.learner.learn(seen) for seen in groups]
+        for twin, seen in zip(twins, groups):
+            if not isinstance(twin, Agent) or twin.kind != seen.kind:
+                raise InputError(f"{self.name}.learn must return a {seen.kind} agent, not {twin!r:.60}")
+        return twins
+
+
+def agent_options(learner: type) -> tuple[str, ...]:
+    return getattr(learner, "_agent_options", ())
 
 
 def check_learnable(learner: BuiltInLearner, seen: Observations) -> None:

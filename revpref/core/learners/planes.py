@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import numpy as np
 
 from revpref.core.agents.base import Agent
-from revpref.core.agents.kinds import KINDS, slopes_of
+from revpref.core.agents.kind import KINDS, Kind, slopes_of
 from revpref.core.domains import Domain, Hull, region_of
 from revpref.core.functions.piecewise import PiecewiseLinear
 from revpref.core.learners.base import BuiltInLearner, shape_of, twin_of, warn_if_regression_wins
@@ -49,7 +49,8 @@ class FCF(BuiltInLearner):
 
     solver: Annotated[str, about('"graph", or a Pyomo solver such as "highs".')] = "graph"
 
-    _kinds = ("buyer", "contract", "routing")
+    def _learns(self, kind: Kind) -> bool:
+        return not kind.ordinal
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -60,7 +61,7 @@ class FCF(BuiltInLearner):
         found = fit(seen.choices, gradients, shape=shape_of(seen), solver=self.solver, values=seen.values)
         slack = 0.0 if found.rationalizable else -found.margin
         twin = twin_of(seen.kind, found.function, planar_domain(seen), slack=slack)
-        if slack and seen.kind in super()._kinds:
+        if slack and KINDS[seen.kind].polyhedral:
             warn_if_regression_wins(self, twin, seen)
         return twin
 

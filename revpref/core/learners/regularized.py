@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from revpref.core.agents.base import Agent
-from revpref.core.agents.kinds import slopes_of
+from revpref.core.agents.kind import slopes_of
 from revpref.core.domains import region_of
 from revpref.core.functions.learned import Ridges
 from revpref.core.learners.base import (

@@ -9,7 +9,7 @@ from scipy import linalg, special
 from scipy.optimize import isotonic_regression
 
 from revpref.core.agents.base import Agent
-from revpref.core.agents.kinds import slopes_of
+from revpref.core.agents.kind import slopes_of
 from revpref.core.functions.learned import Splines
 from revpref.core.learners.base import (
     CLOSE_FIT,

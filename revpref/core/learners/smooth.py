@@ -8,7 +8,7 @@ from typing import Annotated
 import numpy as np
 
 from revpref.core.agents.base import Agent
-from revpref.core.agents.kinds import slopes_of
+from revpref.core.agents.kind import slopes_of
 from revpref.core.learners import ridge_model
 from revpref.core.learners.base import (
     CLOSE_FIT,

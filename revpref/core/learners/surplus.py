@@ -10,7 +10,7 @@ from typing import Annotated, cast
 import numpy as np
 
 from revpref.core.agents.base import Agent
-from revpref.core.agents.kinds import slopes_of
+from revpref.core.agents.kind import slopes_of
 from revpref.core.domains import region_of
 from revpref.core.functions.learned import Conjugate
 from revpref.core.learners import ridge_model as ridge

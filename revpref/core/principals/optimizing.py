@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -25,7 +25,6 @@ from revpref.core.principals.rounds import Design, Game
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, LearningError, warn
 from revpref.support.options import Real, Whole, about
-from revpref.traffic.twin import next_tolls
 
 _RELEARN_GROWTH = 1.3
 _DISAPPOINTMENT, _LAST_DISAPPOINTMENT = 0.02, 0.002
@@ -35,6 +34,13 @@ _SPENDING = 0.6
 """For all goods together, since a rational twin learns about each from the others too."""
 _WIDEST, _SPAN = 0.3, 0.1
 """As shares of the price limits: the largest stray, and the span over which the twin is measured or extrapolated."""
+
+
+@runtime_checkable
+class Doubtful(Protocol):
+    """The model of a twin that knows how sure it is, and so which prices are worth trying."""
+
+    def next_prices(self, game: Game, box: PriceBox, jitter: float, count: int, rng: np.random.Generator) -> Array: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,7 +110,7 @@ class Optimizing(Seeker):
             count = min(int(np.ceil(remembered * _RELEARN_GROWTH)) - remembered, game.left)
             try:
                 if not objective.visible:
-                    prices = next_tolls(self.learner, game, box, self.jitter, count, rng)
+                    prices = self._by_the_twin_alone(game, box, count, rng)
                 elif averaging:
                     rows, boldness = slice(-remembered, None), self.jitter / _USUAL_JITTER
                     prices = noisy_prices(self.learner, game, rows, box, objective, boldness, count, rng)
@@ -119,6 +125,14 @@ class Optimizing(Seeker):
             allowed = _LAST_DISAPPOINTMENT if done + count == game.rounds else _DISAPPOINTMENT
             if len(prices) > trial and (averaging or not _disappointed(game, objective, done, allowed)):
                 yield prices[trial:]
+
+    def _by_the_twin_alone(self, game: Game, box: PriceBox, count: int, rng: np.random.Generator) -> Array:
+        """No round shows its payoff, so the twin learns from all of them and is trusted everywhere."""
+        twin = self.learner.learn(game.history[:])
+        if isinstance(model := model_of(twin), Doubtful):
+            return model.next_prices(game, box, self.jitter, count, rng)
+        best = best_prices(twin, np.zeros(box.dimension), box, rng, game.history.prices[-count:])
+        return strayed(best.prices, box, self.jitter, game, count, rng)
 
     def _near_the_best(
         self, game: Game, box: PriceBox, objective: Objective, count: int, rng: np.random.Generator

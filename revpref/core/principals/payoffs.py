@@ -1,26 +1,20 @@
 """What a principal is paid for, and the prices that pay best against a given agent."""
 
-import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any, Self
 
 import numpy as np
-from scipy import optimize
 
 from revpref.core.agents.base import Agent, model_of
-from revpref.core.agents.kind import Kind
-from revpref.core.agents.kinds import KINDS
+from revpref.core.agents.kind import KINDS, Kind
 from revpref.core.domains import Hull
 from revpref.core.observations import Observations
-from revpref.core.prices import Best, PriceBox, climb
+from revpref.core.prices import Best, PriceBox, climb, with_differences
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError
 from revpref.support.labels import per_good
 from revpref.support.options import Numbers, about
-from revpref.traffic.agent import Traffic
-from revpref.traffic.tolls import best_tolls
 
 Costs = Annotated[Numbers | None, about("For a buyer: each good's unit cost; 0 if absent.")]
 Rewards = Annotated[Numbers | None, about("For a contract agent: what each outcome is worth.")]
@@ -28,9 +22,10 @@ StockPerRound = Annotated[Numbers | None, about("The most of each good that can 
 StockInTotal = Annotated[Numbers | None, about("The most of each good that can be sold in the whole run.")]
 _CANDIDATES, _STARTS, _LEVELS = 256, 4, 33
 _MOST_GOODS_SWEPT = 64
-# The step of differences, as a share of the price limits; a gain that counts, as a share of the payoffs' range.
-_STEP, _GAIN = 1e-5, 1e-7
-Payoff = Callable[[Array], Array]
+_GAIN = 1e-7
+"""A gain that counts, as a share of the payoffs' range."""
+_MOST_GROWTH = 10
+"""How many times its first sales a good with no stock may come to sell in one climb."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +55,7 @@ class Objective:
             raise InputError(f"give {kind.terms}: what each outcome ({', '.join(goods[:8])}) is worth to the principal")
         stocks = []
         for name, stock in (("stock_per_round", stock_per_round), ("stock_in_total", stock_in_total)):
-            if stock is not None and kind.terms != "costs":
+            if stock is not None and not kind.purchases:
                 raise InputError(f"is for sellers, and does not apply to a {kind.name} agent. Remove it.", name)
             stocks.append(per_good(name, np.inf if stock is None else stock, goods, infinite=True))
             if stocks[-1].min() < 0:
@@ -100,8 +95,9 @@ def best_prices(
     stock: Array | float = np.inf,
 ) -> Best:
     """Search the box from its most promising points, among them the ``hints``."""
-    if isinstance(model := model_of(agent), Traffic):
-        return best_tolls(model, box, hints)
+    model = model_of(agent)
+    if known := model.best_prices(box, hints):
+        return known
     payoff = partial(model.payoffs, terms, stock=stock)
     candidates = box.sample(_CANDIDATES, rng)
     candidates[:2] = box.centre, box.nearest(terms)
@@ -126,51 +122,31 @@ def best_prices(
 
 def best_nearby(agent: Agent, terms: Array, box: PriceBox, start: Array, *, stock: Array | float, size: float) -> Best:
     """Climb from ``start`` to a local optimum. ``size`` is a typical difference in payoff."""
-    if isinstance(model := model_of(agent), Traffic):
-        return best_tolls(model, box, start[None])
+    model = model_of(agent)
+    if known := model.best_prices(box, start[None]):
+        return known
     payoff = partial(model.payoffs, terms, stock=stock)
-    best = climb(partial(_with_slope, payoff, box), start, box, size)
+    best = climb(partial(with_differences, payoff, box), start, box, size)
     if np.isinf(stock).all():
         return best
     prices = _selling_out(agent, terms, box, best.prices, np.broadcast_to(stock, terms.shape), size or 1.0)
     return max(best, Best(prices, float(payoff(prices[None])[0]), proven=False), key=lambda one: one.payoff)
 
 
-def _with_slope(compute: Payoff, box: PriceBox, prices: Array) -> tuple[Any, Array]:
-    """Return the value at ``prices``, and central differences with a row per price."""
-    steps = np.diag(_STEP * (box.upper - box.lower))
-    ahead = np.minimum(prices + steps, box.upper)
-    behind = np.maximum(prices - steps, box.lower)
-    values = compute(np.vstack([ahead, behind, prices]))
-    spans = np.diag(ahead - behind)
-    rises = values[: len(prices)] - values[len(prices) : -1]
-    return values[-1], (rises.T / np.where(spans > 0, spans, np.inf)).T
-
-
 def _selling_out(agent: Agent, terms: Array, box: PriceBox, start: Array, stock: Array, size: float) -> Array:
     """Profit has a kink where demand meets the stock. With sales as variables below both, it is smooth."""
-    goods, width = box.dimension, box.widths
-    sales = np.minimum(agent.respond(start), stock)
+    goods, sales = box.dimension, np.minimum(agent.respond(start), stock)
     unit = np.where(sales > 0, sales, sales.max() or 1.0)
-    leading = np.eye(goods)[box.leaders] * width
+    most = np.minimum(stock, _MOST_GROWTH * unit)
+    both = PriceBox(np.r_[box.lower, np.zeros(goods)], np.r_[box.upper, most], np.r_[box.leaders, goods : 2 * goods])
 
-    def parts(z: Array) -> tuple[Array, Array]:
-        return box.nearest(start + z[:goods] * width), z[goods:] * unit
+    def profit(point: Array) -> tuple[float, Array]:
+        prices, sold = np.split(point, 2)
+        return (prices - terms) @ sold, np.r_[sold, prices - terms]
 
-    def loss(z: Array) -> tuple[float, Array]:
-        prices, sold = parts(z)
-        return -(prices - terms) @ sold / size, -np.r_[sold @ leading, (prices - terms) * unit] / size
+    def unsold(point: Array) -> tuple[Array, Array]:
+        prices, sold = np.split(point, 2)
+        demand, slopes = with_differences(agent.respond, box, prices)
+        return (demand - sold) / unit, np.vstack([slopes, -np.eye(goods)]) / unit
 
-    def unsold(z: Array) -> Array:
-        return agent.respond(parts(z)[0]) / unit - z[goods:]
-
-    def unsold_slopes(z: Array) -> Array:
-        return np.hstack([(_with_slope(agent.respond, box, parts(z)[0])[1] / unit).T @ leading, -np.eye(goods)])
-
-    reach = [np.divide(side - start, width, out=np.zeros(goods), where=width > 0) for side in (box.lower, box.upper)]
-    bounds = optimize.Bounds(np.r_[reach[0], np.zeros(goods)], np.r_[reach[1], stock / unit])
-    demand = {"type": "ineq", "fun": unsold, "jac": unsold_slopes}
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # The caller checks the answer.
-        first = np.r_[np.zeros(goods), sales / unit]
-        found = optimize.minimize(loss, first, jac=True, method="SLSQP", bounds=bounds, constraints=demand, tol=1e-12)
-    return parts(found.x)[0] if np.isfinite(found.x).all() else start
+    return climb(profit, np.r_[start, sales], both, size, unsold).prices[:goods]

@@ -110,7 +110,7 @@ def _tracked(
 def surroundings(prices: Array, objective: Objective) -> PriceBox:
     """Return generous limits for a principal that states none. At a price of 0, demand may have no bound."""
     least, terms = prices.min(axis=0), objective.terms
-    floor = np.maximum(terms, least / 10) if objective.kind.terms == "costs" else 0.0
+    floor = np.maximum(terms, least / 10) if objective.kind.purchases else 0.0
     box = PriceBox(np.minimum(least, floor), 4 * np.maximum(np.abs(prices).max(axis=0), terms))
     if not objective.visible:  # Which links could be tolled is unknown, so allow all.
         box = PriceBox(box.lower, np.full(len(least), np.abs(prices).max() * 4 or 1.0))

@@ -1,0 +1,186 @@
+"""A user's data as groups of rounds, whether it is a table, a file, observations or what ``read`` returns."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from revpref.answers.groups import ByGroup
+from revpref.core.agents.kind import KINDS
+from revpref.core.observations import Observations, on_sale
+from revpref.support.arrays import row_dots
+from revpref.support.errors import InputError, listed, suggest, warn
+from revpref.support.files import PathLike
+from revpref.tables.market import read_market
+from revpref.tables.sales import USUAL_KIND, Group, Layout, Sales, Source
+
+Data: TypeAlias = pd.DataFrame | PathLike | Observations | Mapping[str, Observations]
+Names: TypeAlias = str | Sequence[str] | None
+_FORMS = "should be a table, a file's path, Observations, or a dict of them as rp.analysis.read returns"
+_LEAST_ROUNDS = 5
+_STEADY, _STEADIER = 0.03, 0.2
+"""Spending looks like a budget if its spread is below these shares of its mean, and of a fixed basket's spread."""
+
+
+def sales_of(
+    data: Data, layout: dict[str, Any], *, in_time: bool = False, covariates: Names = None, costs: str | None = None
+) -> Sales:
+    """Read a table. ``in_time`` says that the order of the rounds matters, so that a doubt about it is a warning."""
+    known = [field.name for field in fields(Layout)]
+    if unknown := sorted(layout.keys() - known):
+        raise InputError(f'unknown option "{unknown[0]}". {suggest(unknown[0], known)}')
+    if isinstance(data, Observations | Mapping):
+        if layout.keys() - {"by"} or covariates or costs:
+            raise InputError("observations are already read. Give their covariates to rp.Observations.")
+        return _already_read({"": data} if isinstance(data, Observations) else data, layout.get("by"), in_time)
+    if not isinstance(data, pd.DataFrame | str | os.PathLike):
+        raise InputError(f"{_FORMS}, not {data!r:.60}", "data")
+    if layout.get("decimal") not in (None, ".", ","):
+        raise InputError('should be "." or ","', "decimal")
+    names = [covariates] if isinstance(covariates, str) else [] if covariates is None else covariates
+    if isinstance(names, dict) or not np.iterable(names) or not all(isinstance(name, str) for name in names):
+        raise InputError(f'should name columns, as in ["deal", "holiday"], not {covariates!r:.60}', "covariates")
+    if not isinstance(costs, str | None):
+        raise InputError('should name a column, such as "cost". Give numbers to rp.analysis.price.', "costs")
+    sales = read_market(data, Layout(**layout), list(dict.fromkeys(names)), costs)
+    if sales.order_doubt and (in_time or layout.get("deflator")):
+        warn(sales.order_doubt)
+    return sales
+
+
+def _already_read(given: Mapping[str, Observations], by: str | None, in_time: bool) -> Sales:
+    """Observations have no dates, so the groups' last rounds are taken to coincide."""
+    if not given or not all(isinstance(seen, Observations) and len(seen) for seen in given.values()):
+        raise InputError(f"{_FORMS}, with some rounds in each group", "data")
+    if len(kinds := {seen.kind for seen in given.values()}) > 1:
+        raise InputError(f"mixes {' and '.join(sorted(kinds))} agents. Give one kind at a time.", "data")
+    longest, groups = max(map(len, given.values())), []
+    for name, seen in given.items():
+        times = np.arange(longest - len(seen), longest) + 1
+        rounds = (times if in_time else np.arange(len(seen)) + 1).astype(str).astype(object)
+        prices = np.where(on_sale(seen), seen.prices, 0.0)
+        groups.append(Group(str(name), rounds, seen.goods or (), prices, seen.choices, times=times * 1.0, seen=seen))
+    source = Source(by=None if list(given) == [""] else by or "group")
+    return Sales(groups, [], None, source, kinds.pop())
+
+
+def kind_of(sales: Sales, stated: str | None) -> str:
+    """Return the kind that the user or the observations state. Only purchases can be taken as another kind's."""
+    kind = stated or sales.kind or USUAL_KIND
+    if kind != sales.kind:
+        purchasers = [name for name in KINDS if KINDS[name].purchases]
+        if sales.kind not in (None, *purchasers):
+            raise InputError(f"is {kind!r}, but these are the choices of a {sales.kind} agent. Leave it out.", "kind")
+        if kind not in purchasers:
+            remedy = "For another kind, give rp.Observations with their domain."
+            raise InputError(f"should be {' or '.join(map(repr, purchasers))}, not {kind!r}. {remedy}", "kind")
+    return kind
+
+
+def as_kind(seen: Observations, kind: str) -> Observations:
+    return seen if seen.kind == kind else replace(seen, kind=kind)
+
+
+def read(data: Data, *, covariates: Names = None, kind: str | None = None, **layout: Any) -> dict[str, Observations]:
+    """Read a table of prices and quantities into each group's observations, in time order.
+
+    Parameters
+    ----------
+    data : DataFrame, path, Observations or dict of them
+        The table, or a CSV, TSV, Excel or Parquet file that holds it. Observations are returned by group.
+    covariates : list of str, optional
+        Columns that say what else moved demand, as numbers or categories. In a table with a row per round, "deal"
+        stands for that column, or else for one per good: deal_tea, deal_jam and so on.
+    kind : {"buyer", "consumer"}, optional
+        The observations' kind; by default "buyer". A consumer's budget is what it spent in the round.
+    **layout
+        Any of the keywords below.
+    by : str, optional
+        The column that names the consumer or store.
+    prices, quantities : str, optional
+        Patterns whose ``*`` is the good, "p_*" and "q_*" by default. With ``good``, a column each, "price" and
+        "quantity" by default.
+    good : str, optional
+        For a table with a row per round and good, the column that names the good.
+    round : str, optional
+        The column that labels and orders the rounds.
+    deflator : str, optional
+        A price index. Prices are put in the money of each group's last round.
+    decimal : {".", ","}, optional
+        The decimal mark, where the file leaves it open.
+    encoding : str, optional
+        How a text file is encoded, if not in UTF-8; for example "cp1252".
+    sum_lines : bool
+        Add up the lines of one good in one round, net of returns, at the mean price paid.
+
+    Returns
+    -------
+    dict of str to Observations
+        Keyed by the group's name; without ``by``, the one name is "". A good with no row in a round, or with
+        neither a price nor a sale, is marked in ``available`` as not on sale.
+
+    Examples
+    --------
+    >>> sales = pd.DataFrame({"week": [1, 2, 2], "item": ["tea", "tea", "jam"], "price": [3, 2, 4], "quantity": 5})
+    >>> seen = rp.analysis.read(sales, good="item")[""]
+    >>> seen.goods, seen.available.tolist()
+    (('tea', 'jam'), [[True, False], [True, True]])
+    """
+    sales = sales_of(data, layout, in_time=True, covariates=covariates)
+    kind = kind_of(sales, kind)
+    if problem := next((group.problem for group in sales.groups if group.problem), None):
+        raise InputError(problem)
+    return {group.name: as_kind(group.observations, kind) for group in sales.groups}
+
+
+def lone_group(data: Data, name: str) -> Observations:
+    """Return the rounds of data that are to hold one group."""
+    if isinstance(data, Observations):
+        return data
+    if len(groups := read(data)) > 1:
+        raise InputError(f"has {len(groups)} groups ({listed(list(groups))}). Give the one that you mean.", name)
+    return next(iter(groups.values()))
+
+
+def for_each_group(
+    answer: Callable[[Observations], pd.DataFrame], data: Data, layout: dict[str, Any], kind: str
+) -> pd.DataFrame:
+    """Answer for each group as an agent of ``kind``, unless its observations were given another on purpose."""
+    if isinstance(data, Observations) and not layout:
+        return answer(data)
+    sales = sales_of(data, layout, in_time=True)
+    kind = kind if sales.kind in (None, USUAL_KIND) else str(sales.kind)
+    table = ByGroup.of(sales).each(lambda group: answer(as_kind(group.observations, kind))).stacked()
+    table.attrs["reading"] = sales.reading
+    return table
+
+
+def warn_of_budgets(groups: Sequence[Group], *, scores_only: bool = False) -> None:
+    """Warn where most groups spend the same in every round although their prices move, as under a fixed budget.
+
+    Where each good's own spending is fixed, a buyer makes the same choices, and so would get the same scores.
+    """
+    usable = [group for group in groups if not group.problem]
+    doubted = (group for group in usable if not (scores_only and _has_fixed_outlays(group)))
+    if 2 * sum(map(_spends_a_budget, doubted)) > len(usable):
+        warn(
+            "spending is the same in every round while prices move, which looks like a fixed budget. If it is one, "
+            'give --kind consumer (in Python, kind="consumer"): a buyer\'s twin does not keep to a budget. If not, '
+            "--kind buyer ends this warning."
+        )
+
+
+def _has_fixed_outlays(group: Group) -> bool:
+    outlays = group.prices * group.quantities
+    return bool(np.allclose(outlays, outlays[0], atol=0))
+
+
+def _spends_a_budget(group: Group) -> bool:
+    if len(group.rounds) < _LEAST_ROUNDS or len(group.goods) < 2:
+        return False
+    spending = row_dots(group.prices, group.quantities)
+    basket = group.prices @ group.quantities.mean(axis=0)
+    return bool(spending.std() < min(_STEADY * spending.mean(), _STEADIER * basket.std()))

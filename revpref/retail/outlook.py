@@ -1,0 +1,223 @@
+"""A ``Demand`` twin in the rounds to come: its covariates there, and the intervals of its answers."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from revpref.answers.named import sheet_of
+from revpref.answers.outlook import Outlook, choked, half_width
+from revpref.core.covariates import LAST_PRICE, Covariates, named
+from revpref.core.observations import Observations
+from revpref.core.prices import Rules, climb_together
+from revpref.retail.system import LogitSurplus
+from revpref.retail.twin import NORMAL_SCORES, DemandTwin, Estimate, assumptions, completed, stated, under
+from revpref.support.arrays import Array
+from revpref.support.errors import InputError, warn
+from revpref.tables.calendar import clock, rankings
+from revpref.tables.plans import Plan
+
+CAVEAT = (
+    "If prices were set in response to demand that the data do not show, such as a rise before a busy week, all of "
+    "this is biased, and no interval allows for that."
+)
+PERSISTENT = 0.5
+"""Errors whose autocorrelation is above this suggest that something slow is missing."""
+SLOW = (
+    "The twin's errors run the same way for many rounds, so something slow moves demand, and may be read as price "
+    "response. If you have not, learn with a trend, a season or covariates."
+)
+_PAIRS_OF_DRAWS = 100
+
+
+class DemandOutlook(Outlook):
+    """A twin of the first release has no ``estimate``, and so no intervals."""
+
+    twin: DemandTwin
+
+    def __init__(self, twin: DemandTwin, seen: Observations) -> None:
+        super().__init__(twin, seen)
+        self.estimate = twin.estimate
+        self.notes.append(CAVEAT)
+
+    def expect(self, covariates: Any, prices: Any = None, rows: Array | None = None, *, quietly: bool = False) -> None:
+        twin, cases = self.twin, 1 if rows is None else len(rows)
+        usual = self.estimate.usual if self.estimate else Covariates()
+        values = Covariates()
+        for given in (prices, covariates):
+            if sheet := sheet_of(given):
+                plan = sheet.plan(self.goods, self.origin, tuple(usual))
+                self.rounds = plan.rounds if plan.rounds is not None else self.rounds
+                values |= _planned(plan, usual, needed=given is covariates)
+        if covariates is not None and not sheet_of(covariates):
+            values |= named(dict(covariates) if isinstance(covariates, pd.Series) else covariates)
+        values = stated(twin, values)
+        for name, table in values.items():
+            if len(table) not in (1, cases):
+                wanted = f"one, or {cases}" if cases > 1 else "1"
+                raise InputError(f"has {len(table)} rounds; give {wanted}", "covariates", name)
+        assumed = assumptions(twin, values)
+        if assumed and not quietly:
+            warn(" ".join(assumed))
+        self.notes += assumed
+        self.values = completed(twin, self._continued(twin, values, rows) | values)
+
+    def _continued(self, twin: DemandTwin, values: Mapping[str, Array], rows: Array | None) -> dict[str, Array]:
+        """Carry the trend, the season and the last prices into the cases' rounds, or else into the next one."""
+        estimate, continued = self.estimate, {}
+        given = {*values, *(twin.covariates or ())}
+        if estimate is None or not (names := [name for name in estimate.made if name not in given]):
+            return {}
+        if self.rounds is None:
+            self.notes.append(
+                f"For {' and '.join(names)}, every case is taken to be the round after the last one seen."
+            )
+            return {}
+        ahead = _rounds_ahead(self.origin.rounds, self.rounds)
+        for name in names:
+            if name != LAST_PRICE:
+                continued[name] = estimate.usual[name] + ahead - 1
+            elif rows is not None and len(rows) == len(ahead):
+                earlier = np.vstack([estimate.usual[name], np.where(np.isinf(rows), estimate.usual[name], rows)])
+                continued[name] = earlier[np.searchsorted(np.maximum.accumulate(ahead), ahead)]
+        self.notes.append(
+            f'For {" and ".join(names)}, the cases follow the rounds seen by their "{self.origin.round}".'
+        )
+        return continued
+
+    def buyer(self, case: int = 0, *, mean: bool = True) -> DemandTwin:
+        values = {name: table[[case % len(table)]] for name, table in self.values.items()}
+        return under(self.twin, values, mean or bool(self.twin.mean))
+
+    def surpluses(self, case: int, rows: Array) -> Array:
+        return self.buyer(case).surplus.value(choked(rows, self.seen))
+
+    def elasticities(self, prices: Array) -> Array:
+        return _elasticities(self.buyer().surplus, prices)
+
+    def identified(self) -> Array:
+        if (estimate := self.estimate) is None:
+            return super().identified()
+        identified = np.zeros((len(self.goods), len(self.goods)), bool)
+        identified[np.ix_(estimate.bought, estimate.bought)] = estimate.identified
+        return identified
+
+    def elasticity_interval(self, prices: Array, elasticities: Array, confidence: float) -> Array:
+        ends = super().elasticity_interval(prices, elasticities, confidence)
+        if (estimate := self.estimate) is None:
+            return ends
+        bought, terms = np.ix_(estimate.bought, estimate.bought), estimate.columns(self.values, 1)[0]
+        prices, fitted = prices[estimate.bought], elasticities[bought]
+        own = np.eye(len(prices), dtype=bool)
+        shift, errors = estimate.uncertainty(lambda theta: _elasticities(estimate.system.surplus(theta, terms), prices))
+        shift = np.where(estimate.identified, shift, 0.0)
+        reach = half_width(np.concatenate([errors, [estimate.misfit * ~own]]), confidence)
+        # However clearly the data call for an upward slope, the interval of one that cannot rise keeps some width.
+        ends[0][bought] = np.minimum(fitted + shift - reach, fitted - reach / 3)
+        upper = np.maximum(fitted + shift + reach, fitted + reach / 3)
+        ends[1][bought] = np.where(own, np.minimum(upper, 0.0), upper)
+        return ends
+
+    def forecast_interval(self, rows: Array, confidence: float) -> Array:
+        if (estimate := self.estimate) is None:
+            return super().forecast_interval(rows, confidence)
+        return forecast_interval(estimate, rows, estimate.columns(self.values, len(rows)), confidence)
+
+    def price_interval(self, costs: Array, rules: Rules, best: Array, confidence: float) -> Array:
+        if (estimate := self.estimate) is None:
+            return super().price_interval(costs, rules, best, confidence)
+        terms = estimate.columns(self.values, 1)[0]
+        return _price_interval(estimate, terms, self.buyer().surplus, costs, rules, best, confidence)
+
+    def sales_errors(self, rows: Array) -> Array:
+        """The last errors are those of the cross effects, measured from the first row."""
+        if (estimate := self.estimate) is None:
+            return super().sales_errors(rows)
+        terms = estimate.columns(self.values, len(rows))
+        errors = estimate.uncertainty(lambda theta: estimate.sales(theta, rows, terms))[1]
+        finite = np.where(np.isinf(rows), 0.0, rows)
+        moves = np.divide(finite - finite[0], finite[0], out=np.zeros(rows.shape), where=finite[0] > 0) ** 2
+        others = np.sqrt(np.maximum(moves.sum(axis=1, keepdims=True) - moves, 0.0))
+        missed = estimate.misfit * others * estimate.sales(estimate.theta(True), rows, terms)
+        return np.concatenate([errors, np.eye(len(self.goods))[:, None, :] * missed])
+
+    def noted(self, table: pd.DataFrame) -> pd.DataFrame:
+        if self.estimate is None:
+            self.notes.append("This twin was stored without what intervals and mean sales need. Learn it again.")
+        if self.twin.diagnostics.get("error_autocorrelation", 0.0) > PERSISTENT:
+            self.notes.insert(1, SLOW)
+        return super().noted(table)
+
+
+def _planned(plan: Plan, usual: Covariates, needed: bool) -> dict[str, Array]:
+    moves = {name: plan.covariate(name, row) for name, row in usual.items()}
+    if needed and all(table is None for table in moves.values()):
+        raise plan.table.complaint(f"no column holds a covariate of the twin ({', '.join(usual) or 'it has none'}).")
+    return {name: table for name, table in moves.items() if table is not None}
+
+
+def _rounds_ahead(known: Any, labels: Array) -> Array:
+    """Count the rounds from the last known one to each label. Labels that say nothing follow one another."""
+    codes, distinct = pd.factorize(np.array([*known, *labels], object))
+    for ranking in rankings(np.asarray(distinct, object)) if len(known) else ():
+        keys = ranking.keys[codes]
+        if np.isfinite(keys).all() and np.all(np.diff(keys[: len(known)]) > 0):
+            return clock(keys)[len(known) :] - clock(keys)[len(known) - 1]
+    return pd.factorize(labels)[0] + 1.0
+
+
+def forecast_interval(estimate: Estimate, rows: Array, terms: Array, confidence: float) -> Array:
+    """Return the lower and upper ends for one round's sales: their scatter, widened by the parameters' errors."""
+
+    def logs(theta: Array) -> Array:
+        return np.log(estimate.sales(theta, rows, terms)[:, estimate.bought] + estimate.cushion)
+
+    score = special.ndtri((1 + confidence) / 2)
+    low, middle, high = np.transpose([np.interp([-score, 0, score], NORMAL_SCORES, own) for own in estimate.scatter])
+    reach = half_width(estimate.uncertainty(logs, mean=False)[1], confidence)
+    centre = logs(estimate.parameters) + middle
+    ends = np.zeros((2, *rows.shape))
+    logged = np.array([centre - np.hypot(middle - low, reach), centre + np.hypot(high - middle, reach)])
+    with np.errstate(over="ignore"):
+        ends[:, :, estimate.bought] = np.maximum(np.exp(logged) - estimate.cushion, 0.0)
+    return np.where(np.isinf(rows), 0.0, ends)
+
+
+def _elasticities(surplus: LogitSurplus, prices: Array) -> Array:
+    with np.errstate(invalid="ignore"):
+        return surplus.convex_hessian(prices[None])[0] * prices / surplus.convex_gradient(prices[None]).T
+
+
+def _price_interval(
+    estimate: Estimate, terms: Array, surplus: LogitSurplus, costs: Array, rules: Rules, best: Array, confidence: float
+) -> Array:
+    """Draw errors in the log sales and the elasticities at the ``best`` prices, and climb anew under each draw."""
+    goods, own, rng = len(best), estimate.bought, np.random.default_rng(0)
+    unit = np.where(best > 0, best, np.where(rules.box.upper > 0, rules.box.upper, 1.0))
+
+    def local(theta: Array) -> Array:
+        fitted = estimate.system.surplus(theta, terms)
+        moves = np.zeros((goods, goods + 1))
+        with np.errstate(divide="ignore"):
+            logs = np.log(-fitted.convex_gradient(unit[None, own]))
+        moves[np.ix_(own, np.r_[own, True])] = np.c_[_elasticities(fitted, unit[own]), logs.T]
+        return np.nan_to_num(moves, neginf=0.0)  # A good that is priced out has no sales to be wrong about.
+
+    errors = estimate.uncertainty(local)[1]
+    draws = np.tensordot(rng.standard_normal((_PAIRS_OF_DRAWS, len(errors))), errors, 1)
+    draws[:, :, :-1] += estimate.misfit * (1 - np.eye(goods)) * rng.standard_normal((len(draws), goods, goods))
+    draws = np.concatenate([draws, -draws])
+    slopes, levels = draws[:, :, :-1] / unit, draws[:, :, -1]
+
+    def profit_and_slope(prices: Array) -> tuple[Array, Array]:
+        factors = np.exp(np.clip(levels + np.einsum("nij,nj->ni", slopes, prices - best), -30, 30))
+        sold, margins = -surplus.convex_gradient(prices) * factors, prices - costs
+        by_shape = np.einsum("ni,nij->nj", margins * factors, surplus.convex_hessian(prices))
+        return np.sum(margins * sold, axis=1), sold - by_shape + np.einsum("ni,nij->nj", margins * sold, slopes)
+
+    sold = -surplus.convex_gradient(best[None])[0]
+    metric = np.maximum(surplus.convex_hessian(best[None])[0].diagonal(), np.maximum(sold, 1e-12 * sold.max()) / unit)
+    prices = climb_together(profit_and_slope, np.tile(best, (len(draws), 1)), rules, metric)
+    return np.quantile(prices, [(1 - confidence) / 2, (1 + confidence) / 2], axis=0)

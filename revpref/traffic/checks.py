@@ -1,0 +1,58 @@
+"""Property tests of traffic: random networks, and that flows are an equilibrium."""
+
+from typing import Any
+
+from hypothesis import strategies as st
+
+from revpref.checks.properties import NOT_OPTIMAL, Trial, Violation, rounds_shown
+from revpref.support.arrays import Array
+from revpref.traffic.agent import RoutingAgent, Traffic
+
+
+class RoutingTrial(Trial):
+    """Each answer of a routing agent is an equilibrium, and so far dearer: its sweeps are short."""
+
+    steps, most_goods, heights = 40, 3, (0.5,)
+
+    def _check_optimality(self, samples: Array) -> None:
+        if not isinstance(self.model, Traffic):
+            return super()._check_optimality(samples)
+        for row, flows in enumerate(self.choices):
+            gap = self.model.network.relative_gap(flows, self.agent.gradient(flows) + self.prices[row])
+            if abs(gap) > max(10 * self.tolerance, 2 * self.model.agent.gap):
+                evidence = f"{rounds_shown(self.seen, [row])} Shortest paths would save {gap:.3g} of the total cost."
+                raise Violation("Optimality", evidence, NOT_OPTIMAL)
+
+
+@st.composite
+def routing_agents(draw: st.DrawFn, *, max_nodes: int = 6) -> RoutingAgent:
+    """Crowds and shippers on random networks: a ring with extra links, some of them parallel.
+
+    Parameters
+    ----------
+    max_nodes
+        The most nodes that a network has.
+
+    Returns
+    -------
+    SearchStrategy
+        It draws instances of ``RoutingAgent``.
+
+    Examples
+    --------
+    >>> from hypothesis import find
+    >>> find(rp.testing.routing_agents(max_nodes=2), lambda agent: True).kind
+    'routing'
+    """
+    count = draw(st.integers(2, max_nodes))
+    pairs = st.tuples(st.integers(0, count - 1), st.integers(1, count - 1)).map(
+        lambda pair: (pair[0], sum(pair) % count)
+    )
+    ends = [(node, (node + 1) % count) for node in range(count)] + draw(st.lists(pairs, min_size=1, max_size=2 * count))
+    latencies: st.SearchStrategy[dict[str, Any]] = st.one_of(
+        st.fixed_dictionaries({"latency": st.tuples(st.integers(0, 5), st.integers(1, 3), st.integers(0, 1))}),
+        st.fixed_dictionaries({"free_flow_time": st.integers(1, 5), "capacity": st.integers(1, 5)}),
+    )
+    demand = draw(st.dictionaries(pairs, st.integers(1, 6), min_size=1, max_size=4))
+    behaviour: Any = draw(st.sampled_from(["selfish", "shipper"]))
+    return RoutingAgent([(*link, draw(latencies)) for link in ends], demand, behaviour=behaviour)
