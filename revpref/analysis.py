@@ -1,8 +1,8 @@
 """From market data to answers: audit, learn, predict, bound, price and tax.
 
-``data`` is a DataFrame, or the path of a CSV, TSV, Excel or Parquet file. The keywords of ``read`` say how it
-is laid out. A table of results says in ``attrs["reading"]`` how the data were understood, and an
-answer from a twin says in ``attrs["notes"]`` what it assumes.
+``data`` is a DataFrame, the path of a CSV, TSV, Excel or Parquet file, ``Observations``, or what ``read`` returns. The
+keywords of ``read`` say how a table is laid out. A table of results says in ``attrs["reading"]`` how the data were
+understood, and an answer from a twin says in ``attrs["notes"]`` what it assumes.
 """
 
 from revpref.answers.bounds import bounds
