@@ -17,6 +17,7 @@ _OFFSETS = {side: (np.arange(7.0) * side if side else np.arange(7.0) - 3) for si
 _TAYLOR = {side: np.linalg.inv(np.vander(offsets, increasing=True)) for side, offsets in _OFFSETS.items()}
 # A slope's relative error: the aim, then the most at which it counts as smooth, as trusted, and as plausible.
 _WANTED, _SMOOTH, _TRUSTED, _PLAUSIBLE = 1e-9, 1e-5, 1e-4, 1e-3
+_MOST_RESIZINGS, _MOST_SHARPENINGS = 40, 16
 _TINY_STEP = 1e-10  # As a share of the amount.
 _BARELY_MOVES = 0.01  # A change of value too small to show a good's scale.
 # Distances, as shares of the room around a point: to step off a kink, to detect one, and to difference a gradient.
@@ -92,7 +93,7 @@ class BlackBox(Convex):
         with np.errstate(all="ignore"):
             for row, point in enumerate(x):
                 # At a kink, a neighbour's gradient is a subgradient.
-                for nearby in (point, *self._around(point, _OFF_KINK, 3)):
+                for nearby in (point, *self._around(point, _OFF_KINK, count=3)):
                     self.forget_steps()
                     partials = self._partials(nearby)
                     gradients[row] = [self._sharpened(nearby, k, partial).slope for k, partial in enumerate(partials)]
@@ -111,7 +112,7 @@ class BlackBox(Convex):
         """On a bound, a power such as x^1.5 has one relative error at every step, so go by the absolute error."""
         if not partial.side or self._domain.lower[k] < x[k] < self._domain.upper[k]:
             return partial
-        for _ in range(16):
+        for _ in range(_MOST_SHARPENINGS):
             if partial.relative_error < _SMOOTH:  # Shorter steps could lose a true slope to the user's own rounding.
                 break
             shorter = self._stencil(x, k, partial.at(0), partial.step / 16)
@@ -130,7 +131,7 @@ class BlackBox(Convex):
     def derivatives(self, x: Array) -> tuple[Array, Array, Array]:
         compute = self._from_gradients if self.has_gradient else self._from_values
         gradients, hessians, errors = zip(*map(compute, x))
-        return (np.array(gradients), np.array([_made_convex(hessian) for hessian in hessians]), np.array(errors))
+        return np.array(gradients), np.array([_made_convex(hessian) for hessian in hessians]), np.array(errors)
 
     def _from_gradients(self, x: Array) -> tuple[Array, Array, Array]:
         gradient, hessian = self._given_gradient(x), np.zeros((len(x), len(x)))
@@ -168,12 +169,12 @@ class BlackBox(Convex):
         """Shrink or grow the step until truncation and rounding error balance."""
         room = max(x[k] - self._domain.lower[k], self._domain.upper[k] - x[k])
         if room <= 0:
-            return _Partial(0.0, 0, np.zeros(7), 0.0, 0.0, 0.0, 0.0)
+            return _Partial(step=0.0, side=0, values=np.zeros(7), slope=0.0, bend=0.0, truncation=0.0, rounding=0.0)
         longest = room / 7 if np.isfinite(room) else abs(x[k]) + 1
         scale = self._local_scale(x, k, here, longest)
         best = latest = self._stencil(x, k, here, min(self._steps[k] or scale / 64, scale))
         shrinking = not latest.truncation <= 2 * latest.rounding
-        for _ in range(40):
+        for _ in range(_MOST_RESIZINGS):
             if best.relative_error <= _WANTED or shrinking == (latest.truncation <= 2 * latest.rounding):
                 break
             step = latest.step / 4 if shrinking else latest.step * 4
@@ -186,9 +187,8 @@ class BlackBox(Convex):
                 best = latest  # Level, beside a kink that longer steps straddled.
                 break
             level = np.ptp(best.values) == 0
-            if (latest.relative_error < (_TRUSTED if level else best.relative_error)) or not (
-                level or best.relative_error < np.inf
-            ):
+            better = latest.relative_error < (_TRUSTED if level else best.relative_error)
+            if better or not (level or best.relative_error < np.inf):
                 best = latest
         self._steps[k] = best.step
         return best
@@ -240,7 +240,7 @@ class BlackBox(Convex):
         with np.errstate(all="ignore"):
             if not self.kinked_goods(x).any():
                 return None
-            return self.convex_gradient(self._around(x, _ACROSS_KINK, 12 * len(x)))
+            return self.convex_gradient(self._around(x, _ACROSS_KINK, count=12 * len(x)))
 
 
 def _made_convex(hessian: Array) -> Array:

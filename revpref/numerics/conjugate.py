@@ -4,11 +4,9 @@ Without constraints, the choice at slopes s is the gradient of S there. With con
 at the virtual slopes s - N'm, where the multipliers m >= 0 minimise S(s - N'm) + c.m.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -24,7 +22,9 @@ _MOST_GUESSES = 4
 _EXACT, _ACCEPTABLE = 1e-13, 1e-9
 """How far a choice is from meeting its constraints, as a share of its size: the aim, and what passes the check."""
 _ROUNDING = 1e-14
-_FAR = 30.0
+_FIRST_DAMPING = 1e-3
+_NEARLY_MET = 1e-3  # Below this miss, a step that halves it is good whatever the values say.
+_FAR = 30.0  # Slopes are far from the data if they bring this many times the choice at zero.
 
 
 class Sum(Convex):
@@ -52,7 +52,7 @@ class Constraints:
     equal: Array
 
     @classmethod
-    def of(cls, region: Polyhedron, unit: Array) -> Constraints:
+    def of(cls, region: Polyhedron, unit: Array) -> Self:
         """Measure each good in its ``unit``. The lower bounds come first, then the upper, then all else."""
         axes, fixed = np.eye(len(unit)), region.lower == region.upper
         upper = np.where(fixed | isinstance(region, SimplexRegion), np.inf, region.upper)  # Others imply these.
@@ -84,7 +84,7 @@ def respond(
     limits = np.broadcast_to(constraints.limits, multipliers.shape)
     virtual = slopes - multipliers @ normals
     choices = surplus.convex_gradient(virtual)
-    damping = np.full(len(slopes), 1e-3)
+    damping = np.full(len(slopes), _FIRST_DAMPING)
     rows = np.arange(len(slopes))
 
     def misses(rows: Array, choices: Array, multipliers: Array) -> tuple[Array, Array]:
@@ -105,15 +105,14 @@ def respond(
         paid = row_dots(step, np.where(step != 0, limits[rows], 0.0))
         # By convexity, a step that still descends at its end has gained. Others must show a gain in value.
         good = paid + row_dots(moved, there - here) <= 0
-        good |= (missed < 1e-3) & (misses(rows, moved, held + step)[1] < missed / 2)
+        good |= (missed < _NEARLY_MET) & (misses(rows, moved, held + step)[1] < missed / 2)
         if len(doubtful := np.flatnonzero(~good)):
-            good[doubtful] = surplus.convex_value(there[doubtful]) + paid[doubtful] < surplus.convex_value(
-                here[doubtful]
-            )
+            reached = surplus.convex_value(there[doubtful]) + paid[doubtful]
+            good[doubtful] = reached < surplus.convex_value(here[doubtful])
         good &= step.any(axis=1)
         taken = rows[good]
         virtual[taken], choices[taken], multipliers[taken] = there[good], moved[good], (held + step)[good]
-        damping[rows] = np.where(good, damping[rows] / 10, np.maximum(10 * damping[rows], 1e-3))
+        damping[rows] = np.where(good, damping[rows] / 10, np.maximum(10 * damping[rows], _FIRST_DAMPING))
     raise SolverError("found no prices at which the fitted surplus function meets the constraints.")
 
 
@@ -121,9 +120,8 @@ def _start(surplus: Convex, constraints: Constraints, slopes: Array) -> Array:
     """Far from the data S is steep, and Newton's method slow. There, let the bounds bring the slopes back to zero."""
     d = slopes.shape[1]
     multipliers = np.zeros((len(slopes), len(constraints.limits)))
-    far = np.abs(surplus.convex_gradient(slopes)).max(axis=1) > _FAR * (
-        1 + np.abs(surplus.convex_gradient(0 * slopes[:1])).max()
-    )
+    usual = 1 + np.abs(surplus.convex_gradient(0 * slopes[:1])).max()
+    far = np.abs(surplus.convex_gradient(slopes)).max(axis=1) > _FAR * usual
     capped = np.isfinite(constraints.limits[d : 2 * d])
     if np.all(capped | constraints.equal[:d]):
         multipliers[far, :d] = np.where(capped, np.maximum(-slopes[far], 0), -slopes[far])
@@ -182,18 +180,17 @@ class ConjugateForm(Convex):
         constraints = Constraints.of(region, size)
 
         def solve(z: Array) -> Array:
-            found = respond(self.surplus, constraints, z)
-            choices = np.where(found.multipliers[:, :d] > 0, region.lower, found.choices * size)
-            choices = np.where(found.multipliers[:, d : 2 * d] > 0, region.upper, choices)
+            response = respond(self.surplus, constraints, z)
+            choices = np.where(response.multipliers[:, :d] > 0, region.lower, response.choices * size)
+            choices = np.where(response.multipliers[:, d : 2 * d] > 0, region.upper, choices)
             return np.clip(choices, region.lower, region.upper)
 
         return in_blocks(solve, len(constraints.limits) ** 2, (slopes - self.origin) / self.unit)
 
     def _standard_slopes(self, x: Array) -> Array:
         def solve(wanted: Array) -> Array:
-            return respond(
-                self.surplus, Constraints(np.eye(d), wanted, np.ones(d, bool)), 0 * wanted, 0 * wanted
-            ).virtual
+            exactly = Constraints(np.eye(d), wanted, equal=np.ones(d, bool))
+            return respond(self.surplus, exactly, slopes=0 * wanted, start=0 * wanted).virtual
 
         d = len(self.unit)
         return in_blocks(solve, d**2, x * self.unit / self.scale)

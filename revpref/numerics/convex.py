@@ -1,4 +1,4 @@
-"""A convex function as solvers see it, unchecked and on many rows at once, and the one that is made of planes."""
+"""A convex function as solvers see it, unchecked and on many rows at once, and those that are made of planes."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -71,7 +71,8 @@ class Planes(Convex):
     """A mix of the planes tilts.(x - origin) + offsets, plus the bowl curvature |x - origin|^2 / 2."""
 
     def __init__(self, tilts: Array, offsets: Array, origin: Array, curvature: float, shape: Shape) -> None:
-        self.tilts, self.offsets, self.origin, self.curvature, self.shape = tilts, offsets, origin, curvature, shape
+        self.tilts, self.offsets, self.origin = tilts, offsets, origin
+        self.curvature, self.shape = curvature, shape
 
     def heights(self, x: Array) -> Array:
         return (x - self.origin) @ self.tilts.T + self.offsets
@@ -155,23 +156,22 @@ class TangentPlanes(MaxOfPlanes):
         gradient = self.tilts[top] + self.curvature * (x - self.origin)
         rows = np.flatnonzero(np.isin(x[:, 0], self.points[:, 0]))
         if len(rows):
-            _, first, which = np.unique(
-                np.vstack([self.points, x[rows]]), axis=0, return_index=True, return_inverse=True
-            )
-            own = first[which[len(self.points) :]]
-            rows, own = rows[own < len(self.points)], own[own < len(self.points)]
-            lead = row_dots(x[rows] - self.origin, self.tilts[top[rows]] - self.tilts[own])
-            lead += self.offsets[top[rows]] - self.offsets[own]
+            together = np.vstack([self.points, x[rows]])
+            _, first, which = np.unique(together, axis=0, return_index=True, return_inverse=True)
+            tangent = first[which[len(self.points) :]]
+            rows, tangent = rows[tangent < len(self.points)], tangent[tangent < len(self.points)]
+            lead = row_dots(x[rows] - self.origin, self.tilts[top[rows]] - self.tilts[tangent])
+            lead += self.offsets[top[rows]] - self.offsets[tangent]
             tied = lead <= 10 * KINK_TOLERANCE * (self.points.std(axis=0) @ self.gradients.std(axis=0))
-            gradient[rows[tied]] = self.gradients[own[tied]]
+            gradient[rows[tied]] = self.gradients[tangent[tied]]
         return gradient
 
     def preferred(self, slopes: Array, choices: Array, feasible: Callable[[Array], Array]) -> Array:
         """At an observed price, answer with the observed choice."""
         rows = np.flatnonzero(np.isin(slopes[:, 0], self.tilts[:, 0]) & np.isfinite(choices).all(axis=1))
-        own = {tuple(tilt): point for tilt, point in zip(self.tilts, self.points)} if len(rows) else {}
+        observed = {tuple(tilt): point for tilt, point in zip(self.tilts, self.points)} if len(rows) else {}
         for row in rows:
-            if (point := own.get(tuple(slopes[row]))) is not None and feasible(point[None])[0]:
+            if (point := observed.get(tuple(slopes[row]))) is not None and feasible(point[None])[0]:
                 rise = np.diff(self.convex_value(np.array([choices[row], point])))[0]
                 if rise - slopes[row] @ (point - choices[row]) <= KINK_TOLERANCE * abs(rise):
                     choices[row] = point

@@ -1,7 +1,7 @@
 """Damped least squares (Levenberg-Marquardt), for callers that supply the linear step and the stopping rule.
 
 Where the whole Jacobian is cheap and the objective stays fixed, scipy's ``least_squares`` does the job.
-benchmarks/numerics.py measures what it, and ``lsq_linear``, would cost in the learners that use this module.
+benchmarks/numerics.py measures what it and scipy's bounded solvers would cost in the learners that use this module.
 """
 
 from collections.abc import Callable

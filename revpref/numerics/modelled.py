@@ -1,6 +1,7 @@
 """Solving Pyomo models."""
 
 import threading
+from collections.abc import Iterator
 from typing import Any
 
 import pyomo.environ as pyo
@@ -27,6 +28,12 @@ def linear_sum(coefficients: Any, variables: Any) -> Any:
     return LinearExpression([MonomialTermExpression(term) for term in zip(coefficients, variables)])
 
 
+def expressions(model: Any) -> Iterator[Any]:
+    """Return the expressions of the active constraints and objectives."""
+    parts = model.component_data_objects((pyo.Constraint, pyo.Objective), active=True)
+    return (part.body if part.ctype is pyo.Constraint else part.expr for part in parts)
+
+
 class ModelSolver:
     """A named Pyomo solver. Solving the same model again after adding rows starts warm where it can."""
 
@@ -36,11 +43,10 @@ class ModelSolver:
         with _ONE_AT_A_TIME:
             if self._modern:
                 self._solver = SolverFactory(name)
-            else:
-                self._solver = pyo.SolverFactory(name) if name in pyo.SolverFactory else None
-            ready = self._solver is not None and (
-                self._solver.available() if self._modern else self._solver.available(exception_flag=False)
-            )
+                ready = self._solver.available()
+            elif ready := name in pyo.SolverFactory:
+                self._solver = pyo.SolverFactory(name)
+                ready = self._solver.available(exception_flag=False)
         if not ready:
             raise InputError(f'"{name}" is not an installed Pyomo solver. Use "graph" or "highs".', "solver")
 
@@ -51,7 +57,8 @@ class ModelSolver:
             with _ONE_AT_A_TIME:
                 ending = self._run(model, options) if self._modern else self._run_legacy(model, options)
         except (PyomoException, ApplicationError, ValueError, RuntimeError) as error:
-            remedy = "" if _is_linear(model) else ' It is nonlinear: make it linear, or install and name "ipopt".'
+            linear = all(polynomial_degree(expression) in (0, 1) for expression in expressions(model))
+            remedy = "" if linear else ' It is nonlinear: make it linear, or install and name "ipopt".'
             raise SolverError(f"{self.name} cannot take this model ({error}).{remedy}") from error
         if ending is not None:
             raise SolverError(f"{self.name} found no optimum: it ended with {ending}.")
@@ -73,8 +80,3 @@ class ModelSolver:
             return str(results.solver.termination_condition.name)
         model.solutions.load_from(results)
         return None
-
-
-def _is_linear(model: Any) -> bool:
-    parts = model.component_data_objects((pyo.Constraint, pyo.Objective), active=True)
-    return all(polynomial_degree(part.body if part.ctype is pyo.Constraint else part.expr) in (0, 1) for part in parts)

@@ -1,4 +1,4 @@
-"""Best responses under a maximum of planes, as linear programs."""
+"""Best responses under a maximum of planes, as linear programs: by a dense dual simplex, or else by HiGHS."""
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +10,7 @@ from revpref.support.arrays import Array
 from revpref.support.compiled import kernel
 
 _MOST_GOODS_WALKED = 20
+_PIVOTS_PER_VARIABLE = 50
 _ON_BOUND = 1e-13
 _TOLERANCE = 1e-11
 _LEAST_PIVOT = 1e-9
@@ -28,7 +29,6 @@ def planar_choices(function: MaxOfPlanes, domain: HullRegion | Polyhedron, slope
     costs = np.column_stack([(common - slopes) * unit * (width > 0) / size, np.ones(len(slopes))])
     lower = np.r_[(domain.lower - centre) / unit, -np.inf]
     upper = np.r_[(domain.upper - centre) / unit, np.inf]
-    found = np.full(costs.shape, np.nan)
 
     if isinstance(domain, HullRegion):
         count, goods = domain.points.shape
@@ -46,37 +46,31 @@ def planar_choices(function: MaxOfPlanes, domain: HullRegion | Polyhedron, slope
     norms = np.abs(walls * unit).max(axis=1, initial=0)
     rows = np.vstack([planes, np.column_stack([walls * unit / norms[:, None], np.zeros(len(walls))])])
     limits = np.r_[limits, room / norms]
+    vertices = np.full(costs.shape, np.nan)
     if domain.bounded and domain.dimension <= _MOST_GOODS_WALKED:
-        found = walk_vertices(rows, limits, lower[:-1], upper[:-1], costs)
-    if len(open_rows := np.flatnonzero(np.isnan(found[:, 0]))):
+        axes = np.eye(domain.dimension, domain.dimension + 1)
+        vertices = _dual_simplex(np.vstack([axes, -axes, rows]), np.r_[upper[:-1], -lower[:-1], limits], costs)
+    if len(open_rows := np.flatnonzero(np.isnan(vertices[:, 0]))):
         program = LinearProgram(rows, -np.inf, limits, lower, upper)
         for row in open_rows:
             try:
-                found[row] = program.minimize(costs[row])
+                vertices[row] = program.minimize(costs[row])
             except Unbounded:
-                found[row] = np.inf
-    z = found[:, :-1]
-    x = np.where(
-        z <= lower[:-1] + _ON_BOUND,
-        domain.lower,
-        np.where(z >= upper[:-1] - _ON_BOUND, domain.upper, centre + z * unit),
-    )
+                vertices[row] = np.inf
+    z = vertices[:, :-1]
+    x = np.where(z >= upper[:-1] - _ON_BOUND, domain.upper, centre + z * unit)
+    x = np.where(z <= lower[:-1] + _ON_BOUND, domain.lower, x)
     return np.where(np.isinf(z), np.inf, x)
 
 
-def walk_vertices(rows: Array, limits: Array, lower: Array, upper: Array, costs: Array) -> Array:
-    """Minimise each cost.(x, height) with rows.(x, height) <= limits and x in a box; NaN where unsure.
-
-    The first row must be a plane: its last entry is -1.
-    """
-    axes = np.eye(len(lower), len(lower) + 1)
-    return _walk(np.vstack([axes, -axes, rows]), np.r_[upper, -lower, limits], costs)
-
-
 @kernel
-def _walk(rows: Array, limits: Array, costs: Array) -> Array:
+def _dual_simplex(rows: Array, limits: Array, costs: Array) -> Array:
+    """Minimise each cost.(x, height) with rows.(x, height) <= limits; NaN where unsure.
+
+    The first rows must be the upper bounds of x, its lower bounds, and then a plane, whose last entry is -1.
+    """
     count, n = rows.shape
-    found = np.full(costs.shape, np.nan)
+    vertices = np.full(costs.shape, np.nan)
     basis, inverse = np.empty(n, np.int64), np.empty((n, n))
     point, prices, mix = np.empty(n), np.empty(n), np.empty(n)
     for task in range(len(costs)):
@@ -88,7 +82,7 @@ def _walk(rows: Array, limits: Array, costs: Array) -> Array:
             side = 1.0 if cost[k] + rows[plane, k] < 0 else -1.0
             basis[k] = k if side > 0 else n - 1 + k
             inverse[k, k], inverse[n - 1, k] = side, side * rows[plane, k]
-        for _ in range(50 * n):
+        for _ in range(_PIVOTS_PER_VARIABLE * n):
             point[:], prices[:], mix[:] = 0.0, 0.0, 0.0
             for a in range(n):
                 for b in range(n):
@@ -104,7 +98,7 @@ def _walk(rows: Array, limits: Array, costs: Array) -> Array:
             if entering < 0:
                 if _is_optimal(rows, limits, cost, basis, point, prices):
                     for k in range(n):
-                        found[task, k] = point[k]
+                        vertices[task, k] = point[k]
                 break
             leaving, least = -1, np.inf
             for b in range(n):
@@ -120,7 +114,7 @@ def _walk(rows: Array, limits: Array, costs: Array) -> Array:
                 for b in range(n):
                     inverse[a, b] -= pivot * mix[b]
                 inverse[a, leaving] = pivot
-    return found
+    return vertices
 
 
 @kernel

@@ -11,17 +11,11 @@ from scipy import sparse
 from revpref.support.arrays import Array
 from revpref.support.errors import SolverError
 
-CHECK_TOLERANCE = 1e-7
 _STATUS = highspy.HighsModelStatus
+_LINEAR_TOLERANCE, _QUADRATIC_TOLERANCE = 1e-7, 1e-6  # Of our own checks of an answer.
 _WHOLE = 1e-9
-_OPTIONS = {
-    "output_flag": False,
-    "mip_rel_gap": 0.0,
-    "mip_abs_gap": 0.0,
-    "mip_feasibility_tolerance": _WHOLE,
-    "dual_feasibility_tolerance": 1e-10,
-}
-_QUADRATIC_TOLERANCE = 1e-6
+_LINEAR_OPTIONS = {"presolve": "off", "primal_feasibility_tolerance": 1e-10, "small_matrix_value": 1e-12}
+_COVER_OPTIONS = {"mip_rel_gap": 0.0, "mip_abs_gap": 0.0, "mip_feasibility_tolerance": _WHOLE}
 _SAFER_ACCURACY = 1e-8
 
 
@@ -31,6 +25,13 @@ class Infeasible(SolverError):
 
 class Unbounded(SolverError):
     pass
+
+
+def _new_highs(options: dict[str, Any]) -> Any:
+    highs = highspy.Highs()
+    for option, value in {"output_flag": False, "dual_feasibility_tolerance": 1e-10, **options}.items():
+        highs.setOptionValue(option, value)
+    return highs
 
 
 class LinearProgram:
@@ -44,22 +45,15 @@ class LinearProgram:
         self._lower = np.r_[np.broadcast_to(lower, width), np.broadcast_to(row_lower, count)].astype(float)
         self._upper = np.r_[np.broadcast_to(upper, width), np.broadcast_to(row_upper, count)].astype(float)
         self._columns = np.arange(width, dtype=np.int32)
-        self._highs = highspy.Highs()
-        for option, value in {
-            "output_flag": False,
-            "presolve": "off",
-            "primal_feasibility_tolerance": 1e-10,
-            "dual_feasibility_tolerance": 1e-10,
-            "small_matrix_value": 1e-12,
-        }.items():
-            self._highs.setOptionValue(option, value)
+        self._highs = _new_highs(_LINEAR_OPTIONS)
         self._highs.addVars(width, self._lower[:width], self._upper[:width])
         bounds = self._lower[width:], self._upper[width:]
         self._highs.addRows(count, *bounds, matrix.nnz, matrix.indptr[:-1], matrix.indices, matrix.data)
         self.duals: Array = np.zeros(count)
 
     def bound_row(self, row: int, lower: float, upper: float) -> None:
-        self._lower[len(self._columns) + row], self._upper[len(self._columns) + row] = lower, upper
+        place = len(self._columns) + row
+        self._lower[place], self._upper[place] = lower, upper
         self._highs.changeRowBounds(row, lower, upper)
 
     def replace_row(self, row: int, entries: Array) -> None:
@@ -102,10 +96,10 @@ class LinearProgram:
 
     def _is_optimal(self, cost: Array, x: Array, duals: Array) -> bool:
         levels = np.concatenate([x, self._rows @ x])
-        room = CHECK_TOLERANCE * (1 + np.concatenate([np.abs(x), self._sizes @ np.abs(x)]))
+        room = _LINEAR_TOLERANCE * (1 + np.concatenate([np.abs(x), self._sizes @ np.abs(x)]))
         above, below = levels - self._lower, self._upper - levels
         prices = np.concatenate([cost - duals @ self._rows, duals])
-        significant = CHECK_TOLERANCE * (1 + np.abs(duals).max(initial=0))
+        significant = _LINEAR_TOLERANCE * (1 + np.abs(duals).max(initial=0))
         feasible = (above >= -room) & (below >= -room)
         complementary = ((prices <= significant) | (above <= room)) & ((prices >= -significant) | (below <= room))
         return bool((feasible & complementary).all())
@@ -121,9 +115,8 @@ class Cover:
 
 def cheapest_cover(costs: Array, rows: sparse.csr_array, floors: Array, seconds: float) -> Cover:
     """Minimise costs.y subject to rows y >= floors. Costs are not negative, and choosing everything is feasible."""
-    highs, count, size = highspy.Highs(), len(costs), float(costs.max()) or 1.0
-    for option, value in (_OPTIONS | {"time_limit": max(seconds, 0.0)}).items():
-        highs.setOptionValue(option, value)
+    highs = _new_highs(_COVER_OPTIONS | {"time_limit": max(seconds, 0.0)})
+    count, size = len(costs), float(costs.max()) or 1.0
     columns = np.arange(count, dtype=np.int32)
     highs.addVars(count, np.zeros(count), np.ones(count))
     highs.changeColsCost(count, columns, costs / size)
@@ -134,14 +127,14 @@ def cheapest_cover(costs: Array, rows: sparse.csr_array, floors: Array, seconds:
             highs.changeColsIntegrality(count, columns, np.ones(count, np.uint8))
         highs.run()
         status, levels = highs.getModelStatus(), np.array(highs.getSolution().col_value)
-        if status == highspy.HighsModelStatus.kTimeLimit:
+        if status == _STATUS.kTimeLimit:
             least = max(least, size * highs.getInfo().mip_dual_bound) if whole else least
-            return Cover(levels > 0.5 if whole and highs.getSolution().value_valid else chosen, least, False)
-        if status != highspy.HighsModelStatus.kOptimal:
+            return Cover(levels > 0.5 if whole and highs.getSolution().value_valid else chosen, least, optimal=False)
+        if status != _STATUS.kOptimal:
             break
         least, chosen = float(costs @ levels), levels > 0.5
         if (whole or np.abs(levels - chosen).max() <= _WHOLE) and np.all(rows @ chosen.astype(float) >= floors):
-            return Cover(chosen, float(costs @ chosen), True)
+            return Cover(chosen, float(costs @ chosen), optimal=True)
     raise SolverError(f"HiGHS found no cover that passes its check (status {status.name}).")
 
 
@@ -177,7 +170,8 @@ def minimize_quadratic(
     settings.eps_duality_gap_abs = settings.eps_duality_gap_rel = accuracy
     if not dense and accuracy < _SAFER_ACCURACY:
         # Inequalities far outnumber variables in our problems. Eliminating them is faster, if less stable.
-        settings.kkt_solver, settings.max_iter = piqp.KKTSolver.sparse_ldlt_ineq_cond, 60
+        settings.kkt_solver = piqp.KKTSolver.sparse_ldlt_ineq_cond
+        settings.max_iter = 60
     equalities = convert(rows[equal]), high[equal]
     solver.setup(curvature, cost, *equalities, convert(rows[~equal]), low[~equal], high[~equal], lower, upper)
     status = solver.solve()

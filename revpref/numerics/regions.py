@@ -1,7 +1,5 @@
 """Convex sets as solvers see them, and the faces, projections and samples of those given by linear constraints."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from functools import cached_property
 
@@ -109,7 +107,7 @@ class Polyhedron(Region):
         rows = np.vstack([self.rows, self.level_rows, -self.level_rows])
         return rows, np.r_[self.limits, self.levels, -self.levels]
 
-    def clipped(self, lower: Array, upper: Array) -> Polyhedron:
+    def clipped(self, lower: Array, upper: Array) -> "Polyhedron":
         """Return this region cut down to a smaller box."""
         return PolytopeRegion(*self.inequalities, lower, upper)
 
@@ -176,11 +174,15 @@ class Polyhedron(Region):
             nearest[k] = unit * minimize_quadratic(np.eye(self.dimension), -x[k] / unit, rows, *bounds).x
         return nearest
 
-    def sample(self, count: int, rng: np.random.Generator) -> Array:
-        """Draw choices from a bounded domain: uniformly, by hit-and-run walks from the centre."""
+    def affine_basis(self) -> Array:
+        """Return orthonormal columns spanning the moves in a bounded domain, as shares of each good's width."""
         width = self.upper - self.lower
         fixed = np.eye(self.dimension)[width == 0]
-        directions = width[:, None] * null_space(np.vstack([self.level_rows * width, fixed, 0 * width]))
+        return null_space(np.vstack([self.level_rows * width, fixed, 0 * width]))
+
+    def sample(self, count: int, rng: np.random.Generator) -> Array:
+        """Draw choices from a bounded domain: uniformly, by hit-and-run walks from the centre."""
+        directions = (self.upper - self.lower)[:, None] * self.affine_basis()
         axes = np.eye(self.dimension)
         rows = np.vstack([self.rows, axes, -axes])
         limits = np.r_[self.limits, self.upper, -self.lower]
@@ -240,12 +242,9 @@ class SimplexRegion(Polyhedron):
 
 
 class PolytopeRegion(Polyhedron):
-    def __init__(self, matrix: Array, limits: Array, lower: Array, upper: Array) -> None:
-        super().__init__(lower, upper)
-        self._survey(matrix, limits)
-
-    def _survey(self, matrix: Array, most_allowed: Array) -> None:
+    def __init__(self, matrix: Array, most_allowed: Array, lower: Array, upper: Array) -> None:
         """Find the true bounds, the rows that always bind, and a point inside the others."""
+        super().__init__(lower, upper)
         with np.errstate(all="ignore"):
             hints = np.abs(np.vstack([most_allowed[:, None] / matrix, self.lower, self.upper]))
         hints = np.where(np.isfinite(hints) & (hints > 0), hints, np.inf).min(axis=0)
@@ -253,7 +252,7 @@ class PolytopeRegion(Polyhedron):
         sizes = np.abs(matrix * unit).max(axis=1)
         sizes[sizes == 0] = 1.0
         rows, limits = matrix * unit / sizes[:, None], most_allowed / sizes
-        lower, upper = self.lower / unit, self.upper / unit
+        lower, upper = lower / unit, upper / unit
         program = LinearProgram(rows, -np.inf, limits, lower, upper)
         axes = np.eye(self.dimension)
         ends = np.array([program.least(direction) for direction in np.vstack([axes, -axes])])

@@ -11,8 +11,7 @@ from revpref.numerics.regions import BoxRegion, HullRegion, Polyhedron, Region
 from revpref.support.arrays import EPS, Array, in_blocks, row_dots, show
 from revpref.support.errors import InputError, SolverError, UnboundedError, warn
 
-_GROWTH = 30.0
-_FARTHEST = 1e15
+_GROWTH, _FARTHEST = 30.0, 1e15  # The factor by which a fence moves out, and where the optimum counts as infinite.
 _FEASIBLE = 1e-9
 _SAME_CHOICE = 1e-11
 _EXPLOSIVE = 1e20
@@ -58,11 +57,9 @@ def refuse_unbounded(choices: Array, prices: Array) -> None:
 
 def _explodes(function: Convex, domain: Polyhedron) -> bool:
     """Say whether a user's function is too large in the middle of a generous box to start from there."""
-    generous = (
-        isinstance(function, BlackBox)
-        and isinstance(domain, BoxRegion)
-        and np.any(domain.upper - domain.lower > _GROWTH)
-    )
+    if not (isinstance(function, BlackBox) and isinstance(domain, BoxRegion)):
+        return False
+    generous = np.any(domain.upper - domain.lower > _GROWTH)
     return bool(generous and not abs(function.convex_value(domain.centre[None])[0]) < _EXPLOSIVE)
 
 
@@ -77,14 +74,13 @@ def _search_outwards(function: Convex, domain: Polyhedron, slopes: Array) -> Arr
         reach = np.where(fenced, growth * np.maximum(np.abs(home), 1.0), np.inf)
         lower = np.maximum(domain.lower, home - reach)
         upper = np.minimum(domain.upper, home + reach)
-        found = _search(function, domain.clipped(lower, upper), slopes[rows])
-        leaning = ((lower > domain.lower) & (found < lower + reach / 100)) | (
-            (upper < domain.upper) & (found > upper - reach / 100)
-        )
+        optima = _search(function, domain.clipped(lower, upper), slopes[rows])
+        leaning = (lower > domain.lower) & (optima < lower + reach / 100)
+        leaning |= (upper < domain.upper) & (optima > upper - reach / 100)
         for pattern in np.unique(leaning, axis=0):
             alike = np.all(leaning == pattern, axis=1)
             if not pattern.any():
-                choices[rows[alike]] = found[alike]
+                choices[rows[alike]] = optima[alike]
             elif domain.bounded or growth[pattern].max() < _FARTHEST:
                 pending.append((rows[alike], np.where(pattern, growth * _GROWTH, growth)))
     return choices
@@ -109,9 +105,9 @@ def _search_black_box(function: BlackBox, domain: Polyhedron, slope: Array) -> A
     choice = newton.minimize(function, domain, slope[None])[0]
     if np.isnan(choice).any():
         choice = ellipsoid.minimize(function, domain, slope, exact=function.has_gradient)
-        if isinstance(domain, BoxRegion) and not function.has_gradient:
-            choice = _sharpened(function, domain, slope, choice)
         if not function.has_gradient:
+            if isinstance(domain, BoxRegion):
+                choice = _sharpened(function, domain, slope, choice)
             _warn_of_rounding(function, domain, slope, choice)
     _confirm(function, domain, slope, choice)
     return choice
@@ -144,10 +140,10 @@ def _confirm(function: BlackBox, domain: Polyhedron, slope: Array, choice: Array
     ends = np.vstack([np.where(axes, domain.lower, start), np.where(axes, domain.upper, start)])
     ends = np.vstack([ends[domain.contains(ends, 0.0)], domain.landmarks])
     rivals = np.vstack([start + share * (ends - start) for share in _RIVAL_SHARES])
-    own = function.convex_value(start[None])[0]
+    at_choice = function.convex_value(start[None])[0]
     values = function.convex_value(rivals)
-    gains = own - values + (rivals - start) @ slope
-    size = abs(own) + np.abs(values) + row_dots(np.abs(rivals) + np.abs(start), np.abs(slope))
+    gains = at_choice - values + (rivals - start) @ slope
+    size = abs(at_choice) + np.abs(values) + row_dots(np.abs(rivals) + np.abs(start), np.abs(slope))
     noise = _RELATIVE_NOISE * size + _ABSOLUTE_NOISE * min(np.abs(values[np.isfinite(values)]).max(initial=0), 1.0)
     if (better := gains > noise).any():
         rival = rivals[np.argmax(better)]
