@@ -1,7 +1,10 @@
-"""The graph solver: solve a sparse part of LP (8), scan all pairs, add what is violated, and repeat."""
+"""The graph solver of LP (8), which finds the largest cycle mean by Howard's policy iteration.
+
+Small data are solved on the table of all arcs. For larger data it solves a sparse part, scans all pairs, adds what
+is violated, and repeats.
+"""
 
 import math
-from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -13,20 +16,37 @@ from revpref.support.arrays import Array, in_blocks
 from revpref.support.display import SILENT, Status
 from revpref.support.errors import SolverError
 
-NEIGHBOURS = 4
-NEW_ARCS = 3
+_NEIGHBOURS = 4
+_NEW_ARCS = 3
 _ARC_VISITS_PER_CALL = 100_000_000  # Python regains control this often, so Ctrl-C works.
 _MOST_ROWS_IN_FULL = 700
 
 
-def arc_table(planes: PlaneGraph) -> Array:
+class CycleSearch(Protocol):
+    """A solved search: the worst cycle in the direction of its arcs, and the lowest offsets that it allows."""
+
+    planes: PlaneGraph
+
+    @property
+    def cycle(self) -> Array: ...
+    @property
+    def margin(self) -> float: ...
+    @property
+    def offsets(self) -> Array: ...
+    @property
+    def rounding(self) -> float: ...
+    def highest(self, status: Status) -> tuple[Array, float]:
+        """Return the highest offsets that the cycle allows, and their rounding error."""
+
+
+def _arc_table(planes: PlaneGraph) -> Array:
     """Return the weight of the heaviest arc into each plane (a row) from each other plane (a column)."""
     order = np.argsort(planes.owners, kind="stable")
     owners, columns = planes.owners[order], np.ascontiguousarray(planes.slopes.T)
 
-    def weights(x: Array, own: Array) -> Array:
+    def weights(x: Array, owner_slopes: Array) -> Array:
         # Subtracting slopes first keeps the digits of planes that nearly coincide.
-        return (x[:, None, :] @ (columns - own[:, :, None]))[:, 0]
+        return (x[:, None, :] @ (columns - owner_slopes[:, :, None]))[:, 0]
 
     table = in_blocks(weights, columns.size, planes.x[order], planes.slopes[owners])
     if planes.count < len(table):
@@ -36,7 +56,7 @@ def arc_table(planes: PlaneGraph) -> Array:
 
 
 class TableSearch:
-    """Finds the worst cycle, starting from ``cycle``, and the longest paths from it. Each node keeps one arc in."""
+    """A search of the full table in numpy, starting from ``cycle``. Each node keeps one arc in."""
 
     def __init__(self, planes: PlaneGraph, table: Array, cycle: Array) -> None:
         self.planes, self.cycle = planes, cycle
@@ -110,43 +130,8 @@ def _cycles(parents: Array, doublings: int) -> list[Array]:
     return cycles
 
 
-def search_table(planes: PlaneGraph, cycle: Array | None) -> TableSearch:
-    """Solve LP (8), from a cycle believed worst or else from the worst pair."""
-    table = arc_table(planes)
-    if cycle is None:
-        cycle = np.array(divmod(np.argmax(table + table.T), planes.count))
-    return TableSearch(planes, table, cycle)
-
-
-@dataclass(frozen=True)
-class Solution:
-    """An optimum of LP (8) in standard units."""
-
-    margin: float
-    cycle: Array
-    offsets: Array
-    rounding: float
-
-
-class CycleSearch(Protocol):
-    """A solved search: the worst cycle in the direction of its arcs, and the lowest offsets that it allows."""
-
-    planes: PlaneGraph
-
-    @property
-    def cycle(self) -> Array: ...
-    @property
-    def margin(self) -> float: ...
-    @property
-    def offsets(self) -> Array: ...
-    @property
-    def rounding(self) -> float: ...
-    def highest(self, status: Status) -> tuple[Array, float]:
-        """Return the highest offsets that the cycle allows, and their rounding error."""
-
-
 class SparseSearch:
-    """Finds the worst cycle, with the lowest offsets that it allows (or, ``backward``, the highest)."""
+    """A compiled search of the arcs that scans find violated. ``backward``, its offsets are the highest."""
 
     def __init__(self, planes: PlaneGraph, cycle: Array, weights: Array, *, backward: bool = False) -> None:
         self.planes, self.backward = planes, backward
@@ -193,7 +178,7 @@ class SparseSearch:
             rise = self.policy.potentials - scanned
             settled = self.margin == scanned_margin and rise.min() >= 0
             scanned, scanned_margin = self.policy.potentials.copy(), self.margin
-            arcs = scan(self.offsets, self.margin - self.rounding, NEW_ARCS, rise > 0 if settled else None)
+            arcs = scan(self.offsets, self.margin - self.rounding, _NEW_ARCS, rise > 0 if settled else None)
             tails = arcs.tails
             heads = planes.owners[arcs.rows]
             weights = planes.weights(arcs)
@@ -201,12 +186,10 @@ class SparseSearch:
 
     def _improve(self, status: Status, text: str) -> int:
         sweeps = 2 * max(1, _ARC_VISITS_PER_CALL // (2 * len(self.graph.tails)))
-        total = 0
+        planes, total = self.planes, 0
         while True:
             status(text)
-            done = howard.improve(
-                self.graph, self.policy, self.planes.points, self.planes.slopes, self.backward, sweeps
-            )
+            done = howard.improve(self.graph, self.policy, planes.points, planes.slopes, self.backward, sweeps)
             total += done
             if done < sweeps:
                 return total
@@ -216,11 +199,15 @@ def worst_cycle(planes: PlaneGraph, status: Status = SILENT, start: tuple[Arcs, 
     """Solve LP (8). ``start`` is a cycle believed worst, in order, and the arcs known to matter."""
     status("Finding the worst cycle")
     if len(planes.x) <= MOST_ROWS_IN_NUMPY:
-        return search_table(planes, None if start is None else planes.owners[start[0].rows])
+        table = _arc_table(planes)
+        if start is not None:
+            return TableSearch(planes, table, planes.owners[start[0].rows])
+        worst_pair = np.array(divmod(np.argmax(table + table.T), planes.count))
+        return TableSearch(planes, table, worst_pair)
     if start is None:
         # With too few points to fill their space, true neighbours cost more to find than they save.
         filled = planes.count >= 4 ** planes.x.shape[1]
-        near, opposite = (planes.neighbours if filled else planes.successors)(NEIGHBOURS)
+        near, opposite = (planes.neighbours if filled else planes.successors)(_NEIGHBOURS)
         arcs = near + opposite
         weights = planes.weights(arcs)
         pair = np.argmax(weights[: len(near)] + weights[len(near) :]) + np.array([0, len(near)])
@@ -233,20 +220,19 @@ def worst_cycle(planes: PlaneGraph, status: Status = SILENT, start: tuple[Arcs, 
     return search
 
 
-def centred(lowest: CycleSearch, status: Status = SILENT) -> Solution:
-    """Put each plane midway between the lowest and the highest it can be, given the worst cycle's planes.
+def centred(lowest: CycleSearch, status: Status = SILENT) -> tuple[Array, float]:
+    """Return offsets midway between the lowest and the highest that the worst cycle allows, and their rounding error.
 
     The cycle proves that no larger margin exists, and a last scan of all pairs that this one is reached.
     """
     highest, rounding = lowest.highest(status)
-    cycle = lowest.cycle
     offsets = (lowest.offsets + highest) / 2
     rounding = max(lowest.rounding, rounding)
     status("Checking all pairs")
-    allowance = (4 + lowest.planes.x.shape[1] + len(cycle)) * rounding
-    if len(lowest.planes.violated_into(offsets, lowest.margin - allowance, 1)):
+    allowance = (4 + lowest.planes.x.shape[1] + len(lowest.cycle)) * rounding
+    if len(lowest.planes.violated_into(offsets, lowest.margin - allowance, keep=1)):
         raise SolverError('the intercepts failed the last check of all pairs. Try solver="highs".')
-    return Solution(lowest.margin, cycle, offsets, rounding)
+    return offsets, rounding
 
 
 def reordered_margins(x: Array, p: Array, orders: Array) -> Array:

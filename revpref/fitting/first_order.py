@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from revpref.fitting import cycle_mean, pyomo_margin
+from revpref.fitting import cycle_mean
 from revpref.fitting.planes import PlaneGraph, Units
 from revpref.numerics.programs import Infeasible, LinearProgram
 from revpref.support.arrays import EPS, Array, row_dots, spread
 from revpref.support.display import Status
 
 _STRICT_VALUES = 1e-12  # A margin below this share of the values' spread is the LP solver's rounding.
+_LEAST_WEIGHT = 1e-12  # A row with less weight is no part of a mix.
 
 
 @dataclass(frozen=True)
@@ -84,17 +85,17 @@ def fit_gradients(x: Array, p: Array, solver: str, tolerance: float, status: Sta
         worst = search(sample.planes(np.arange(count)))
         if lowest.margin < -tolerance:
             lowest, planes = worst, worst.planes
-    solution = cycle_mean.centred(lowest, status)
+    offsets, offset_error = cycle_mean.centred(lowest, status)
     margin, cycle = worst.margin, worst.planes.first_rows[worst.cycle]
     # On a line the worst cycle is an adjacent pair, whose weight involves no potentials.
     digits = sample.input_rounding(cycle)
-    rounding = digits + (0.0 if planes.x.shape[1] == 1 else scale * solution.rounding)
-    passes = scale * margin >= -max(scale * tolerance, scale * solution.rounding * merged, digits)
+    rounding = digits + (0.0 if planes.x.shape[1] == 1 else scale * offset_error)
+    passes = scale * margin >= -max(scale * tolerance, scale * offset_error if merged else 0.0, digits)
     return Verdict(
         rationalizable=passes,
         margin=scale * (min(margin, 0.0) if merged or sample.repeats else margin),
         cycle=sample.source[cycle],
-        heights=sample.heights(planes.heights(solution.offsets)),
+        heights=sample.heights(planes.heights(offsets)),
         strict_margin=scale * margin if scale * margin > rounding and not merged else 0.0,
     )
 
@@ -102,6 +103,7 @@ def fit_gradients(x: Array, p: Array, solver: str, tolerance: float, status: Sta
 def _searcher(solver: str, status: Status) -> Callable[[PlaneGraph], cycle_mean.CycleSearch]:
     if solver == "graph":
         return lambda planes: cycle_mean.worst_cycle(planes, status)
+    from revpref.fitting import pyomo_margin  # Pyomo is slow to import, and most fits do without it.
     from revpref.numerics.modelled import ModelSolver
 
     program_solver = ModelSolver(solver)
@@ -119,7 +121,7 @@ def fit_heights(x: Array, p: Array, heights: Array, tolerance: float) -> Verdict
     scale = units.scale or 1.0
     planes = PlaneGraph(units.x(x[source]), units.p(p[source]), np.arange(len(source)))
     offsets = (level / scale - planes.heights(np.zeros(len(source))))[planes.first_rows]
-    arcs = planes.violated_into(offsets, np.inf, 1)
+    arcs = planes.violated_into(offsets, np.inf, keep=1)
     tails, rows = source[planes.first_rows[arcs.tails]], source[arcs.rows]
     slacks = heights[rows] - heights[tails] - row_dots(p[tails], x[rows] - x[tails])
     worst = int(np.argmin(slacks))
@@ -136,7 +138,7 @@ def fit_heights(x: Array, p: Array, heights: Array, tolerance: float) -> Verdict
 
 def fit_values(x: Array, values: Array, tolerance: float, status: Status) -> Verdict:
     rows, source, position = np.unique(np.column_stack([x, values]), axis=0, return_index=True, return_inverse=True)
-    envelope = lower_envelope(rows[:, :-1], rows[:, -1], status)
+    envelope = _lower_envelope(rows[:, :-1], rows[:, -1], status)
     rounding = 100 * EPS * np.abs(values).max()
     return Verdict(
         rationalizable=envelope.margin >= -tolerance * values.std() - rounding,
@@ -148,29 +150,8 @@ def fit_values(x: Array, values: Array, tolerance: float, status: Status) -> Ver
     )
 
 
-def fit_customized(
-    x: Array, p: Array, sign: float, solver: str, tolerance: float, customize: Callable[[Any], None], status: Status
-) -> Verdict:
-    """Solve under a user's additions, and judge the intercepts that come out."""
-    from revpref.numerics.modelled import ModelSolver
-
-    units = Units.of(x, p)
-    scale = units.scale or 1.0
-    planes = PlaneGraph(units.x(x), units.p(p), np.arange(len(x)))
-    base = scale * planes.heights(np.zeros(len(x))) + (x - units.x_origin) @ units.p_origin
-    offsets = pyomo_margin.customized(planes, ModelSolver(solver), customize, sign * base, sign * scale, status)
-    alone = fit_gradients(x, p, "graph", tolerance, status)
-    inexact = solver != "highs"  # HiGHS hands back a vertex with all its digits.
-    if inexact and alone.rationalizable:
-        offsets = pyomo_margin.lifted(planes, offsets, min(alone.margin, 0.0) / scale)
-    verdict = fit_heights(x, p, base + scale * offsets[planes.owners], tolerance + 1e-9)
-    if inexact and verdict.strict_margin < scale * pyomo_margin.solver_error(offsets):
-        verdict = replace(verdict, strict_margin=0.0)
-    return verdict if alone.rationalizable else replace(verdict, rationalizable=False, cycle=alone.cycle)
-
-
 @dataclass(frozen=True)
-class Envelope:
+class _Envelope:
     """The highest convex function under the values, and the margin of system (15)."""
 
     heights: Array
@@ -180,7 +161,7 @@ class Envelope:
     """The row that stands highest above a mix of other rows, then those rows."""
 
 
-def lower_envelope(x: Array, values: Array, status: Status) -> Envelope:
+def _lower_envelope(x: Array, values: Array, status: Status) -> _Envelope:
     count, width = x.shape
     unit, level = spread(x), values - values.mean()
     points = np.column_stack([(x - x.mean(axis=0)) / unit, np.ones(count)])
@@ -203,5 +184,27 @@ def lower_envelope(x: Array, values: Array, status: Status) -> Envelope:
             finally:
                 mixes.bound_column(row, 0.0, np.inf)
         if (clearance := float(mix @ (values - values[row]))) < margin:
-            margin, witness = clearance, np.r_[row, np.flatnonzero(mix > 1e-12)]
-    return Envelope(heights, gradients, margin, witness)
+            margin, witness = clearance, np.r_[row, np.flatnonzero(mix > _LEAST_WEIGHT)]
+    return _Envelope(heights, gradients, margin, witness)
+
+
+def fit_customized(
+    x: Array, p: Array, sign: float, solver: str, tolerance: float, customize: Callable[[Any], None], status: Status
+) -> Verdict:
+    """Solve under a user's additions, and judge the intercepts that come out."""
+    from revpref.fitting import pyomo_margin
+    from revpref.numerics.modelled import ModelSolver
+
+    units = Units.of(x, p)
+    scale = units.scale or 1.0
+    planes = PlaneGraph(units.x(x), units.p(p), np.arange(len(x)))
+    base = scale * planes.heights(np.zeros(len(x))) + (x - units.x_origin) @ units.p_origin
+    offsets = pyomo_margin.customized(planes, ModelSolver(solver), customize, sign * base, sign * scale, status)
+    alone = fit_gradients(x, p, "graph", tolerance, status)
+    inexact = solver != "highs"  # HiGHS hands back a vertex with all its digits.
+    if inexact and alone.rationalizable:
+        offsets = pyomo_margin.lifted(planes, offsets, min(alone.margin, 0.0) / scale)
+    verdict = fit_heights(x, p, base + scale * offsets[planes.owners], tolerance + 1e-9)
+    if inexact and verdict.strict_margin < scale * pyomo_margin.solver_error(offsets):
+        verdict = replace(verdict, strict_margin=0.0)
+    return verdict if alone.rationalizable else replace(verdict, rationalizable=False, cycle=alone.cycle)

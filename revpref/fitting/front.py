@@ -16,6 +16,9 @@ from revpref.support.errors import InputError
 from revpref.support.labels import check_same_rows, in_order, labels_of
 from revpref.support.options import Shape
 
+# A column that varies in its last three digits alone is constant: the tolerance is relative to its spread.
+_LAST_DIGITS = 1e-13
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Fit:
@@ -24,70 +27,42 @@ class Fit:
     Attributes
     ----------
     rationalizable, strict
-        Whether a function of the requested shape fits, and whether a strictly curved one does.
-    margin, cycle
-        The room that the data leave, and where that is negative, the rows of a worst cycle.
-    intercepts, gradients
-        The height and slope of each row's plane.
-    function, strict_function
-        The fitted function, and a strictly curved one where there is one.
+        Whether a function of the requested shape fits (Theorem 1), and whether a strictly curved one does (Appendix A).
+    margin
+        The room that the data leave: the optimum of LP (8). When negative, the least slack per observation that
+        makes the data fit.
+    cycle
+        Row positions of a worst cycle; None when rationalizable.
+    intercepts
+        The height of each row's plane at its own x.
+    gradients
+        The slope of each row's plane: p itself, unless a ``loss`` was given or p was not.
+    function
+        The highest of the planes, or the lowest when concave.
+    strict_function
+        A strictly convex or concave function with gradient p at each x; None unless ``strict`` and p is given.
 
     Examples
     --------
-    >>> found = rp.fit([0, 1, 2], [0, 2, 4])
-    >>> found.strict, round(float(found.function.value([2])), 6)
+    >>> fitted = rp.fit([0, 1, 2], [0, 2, 4])
+    >>> fitted.strict, round(float(fitted.function.value([2])), 6)
     (True, 4.0)
     """
 
     rationalizable: bool
-    """Whether a function of the requested shape fits the data (Theorem 1)."""
     strict: bool
-    """Whether a strictly convex or concave one does (Appendix A)."""
     margin: float
-    """The optimum of LP (8). When negative, the least slack per observation that makes the data fit."""
     cycle: tuple[int, ...] | None
-    """Row positions of a worst cycle; None when rationalizable."""
     intercepts: Array = field(repr=False)
-    """The height of each row's plane at its own x."""
     gradients: Array = field(repr=False)
-    """The slope of each row's plane: p itself, unless a ``loss`` was given or p was not."""
     function: Function = field(repr=False)
-    """The highest of the planes, or the lowest when concave."""
     strict_function: Function | None = field(default=None, repr=False)
-    """A strictly convex or concave function with gradient p at each x; None unless ``strict`` and p is given."""
 
     def _repr_html_(self) -> str:
         rows, goods = self.gradients.shape
         facts = {"rationalizable": self.rationalizable, "strict": self.strict, "margin": self.margin}
-        return facts_table(
-            f"A {self.function.shape} fit to {rows:,} rows of {goods} goods", facts | {"worst cycle": self.cycle}
-        )
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Matching:
-    """The best way to pair gradients with points (Proposition 1). ``rp.match`` returns it.
-
-    Attributes
-    ----------
-    rationalizable
-        Whether the observed pairing is already the best.
-    gain, permutation
-        How far the best pairing beats it, and that pairing.
-
-    Examples
-    --------
-    >>> best = rp.match([0, 1, 2], [1, 3, 2])
-    >>> best.rationalizable, best.gain, best.permutation.tolist()
-    (False, 1.0, [0, 2, 1])
-    """
-
-    rationalizable: bool
-    """Whether no permutation beats the observed pairing."""
-    gain: float
-    """How far the best permutation beats it."""
-    permutation: Array
-    """``p[i]`` is paired with ``x[permutation[i]]``; the identity when rationalizable."""
+        title = f"A {self.function.shape} fit to {rows:,} rows of {goods} goods"
+        return facts_table(title, facts | {"worst cycle": self.cycle})
 
 
 def checked_rows(x: Any, p: Any) -> tuple[Array, Array]:
@@ -99,8 +74,7 @@ def checked_rows(x: Any, p: Any) -> tuple[Array, Array]:
         raise InputError(f"x has shape {x.shape} and p has shape {p.shape}; give one gradient per point")
     if not len(x):
         raise InputError("there are no rows to fit")
-    # A column that varies in its last three digits alone is constant: the tolerance is relative to its spread.
-    level = np.ptp(x, axis=0) <= 1e-13 * np.abs(x).max(axis=0)
+    level = np.ptp(x, axis=0) <= _LAST_DIGITS * np.abs(x).max(axis=0)
     x[:, level] = x[:, level].min(axis=0)
     return x, p
 
@@ -150,8 +124,8 @@ def fit(
 
     Examples
     --------
-    >>> found = rp.fit([0, 1], [1, 3])
-    >>> found.rationalizable, round(found.margin, 6), found.intercepts.round(6).tolist()
+    >>> fitted = rp.fit([0, 1], [1, 3])
+    >>> fitted.rationalizable, round(fitted.margin, 6), fitted.intercepts.round(6).tolist()
     (True, 1.0, [0.0, 2.0])
     >>> sorted(rp.fit([0, 1], [3, 1]).cycle)
     [0, 1]

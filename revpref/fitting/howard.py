@@ -7,6 +7,8 @@ import numpy as np
 from revpref.support.arrays import Array
 from revpref.support.compiled import kernel
 
+_SWEEPS = 100
+
 
 class Graph(NamedTuple):
     """Arcs grouped by head: those into node i are at ``first[i]:first[i + 1]``."""
@@ -58,7 +60,7 @@ def with_arcs(graph: Graph, tails: Array, heads: Array, weights: Array) -> Graph
     slots, size = np.full(count, -1), 0
     for node in range(count):
         for arc in range(graph.first[node], graph.first[node + 1]):
-            new_tails[size], new_weights[size], slots[graph.tails[arc]] = (graph.tails[arc], graph.weights[arc], size)
+            new_tails[size], new_weights[size], slots[graph.tails[arc]] = graph.tails[arc], graph.weights[arc], size
             size += 1
         for position in range(ends[node], ends[node + 1]):
             tail, weight = tails[by_head[position]], weights[by_head[position]]
@@ -140,8 +142,9 @@ def improve(graph: Graph, policy: Policy, points: Array, slopes: Array, backward
                 if offer > best:
                     best, chosen = offer, arc
             if chosen >= 0:
-                policy.parents[node], policy.weights[node], switched = tails[chosen], weights[chosen], True
+                policy.parents[node], policy.weights[node] = tails[chosen], weights[chosen]
                 potentials[node] = best - mean
+                switched = True
             elif switched:
                 potentials[node] = max(potentials[node], inherited - mean)
         if not switched:
@@ -152,9 +155,8 @@ def improve(graph: Graph, policy: Policy, points: Array, slopes: Array, backward
 
 def policy_on(cycle: Array, weights: Array, count: int, rounding: float) -> Policy:
     """Return an unevaluated policy holding one cycle, where ``weights[k]`` leads into ``cycle[k]``."""
-    policy = Policy(
-        np.full(count, -1), np.zeros(count), np.zeros(count), cycle[:1].copy(), np.array([-np.inf, rounding])
-    )
+    root, numbers = cycle[:1].copy(), np.array([-np.inf, rounding])
+    policy = Policy(np.full(count, -1), np.zeros(count), np.zeros(count), root, numbers)
     policy.parents[cycle], policy.weights[cycle] = np.roll(cycle, 1), weights
     return policy
 
@@ -187,7 +189,7 @@ def complete_cycle_means(x: Array, p: Array, orders: Array, rounding: float) -> 
         policy = Policy(np.full(count, -1), np.zeros(count), np.zeros(count), root, numbers)
         policy.parents[0], policy.weights[0] = graph.tails[0], graph.weights[0]
         evaluate(policy, points, p, False)
-        while improve(graph, policy, points, p, False, 100) == 100:
+        while improve(graph, policy, points, p, False, _SWEEPS) == _SWEEPS:
             pass
         means[trial] = policy.numbers[0]
     return means

@@ -17,8 +17,8 @@ from revpref.support.errors import SolverError, warn
 _VIOLATION, _FAILURE = 1e-10, 1e-6
 _NOTICEABLE_FALL = 1e-2  # Of the gradient, between two points along their own direction.
 _POOLED = 1e-7  # The range of a column that the solver has made level.
-NEIGHBOURS = 12
-NEW_ROWS = 5
+_NEIGHBOURS = 12
+_NEW_ROWS_PER_PLANE, _NEW_ROWS_PER_POINT = 5, 2
 
 
 class _Regression:
@@ -77,7 +77,8 @@ class Absolute(_Regression):
         model = self.model
         variables = [*model.height.values(), *model.rise.values(), *model.fall.values()]
         rows, floors = self.constraints(new)
-        entries, columns = rows.data.reshape(len(new), -1), rows.indices.reshape(len(new), -1)
+        entries = rows.data.reshape(len(new), -1)
+        columns = rows.indices.reshape(len(new), -1)
         entries = np.c_[entries, -entries[:, 2:]]
         columns = np.c_[columns, columns[:, 2:] + self.x.size]
         for coefficients, used, floor in zip(entries.tolist(), columns.tolist(), floors.tolist()):
@@ -133,13 +134,12 @@ def nearest_gradients(x: Array, p: Array, loss: str, solver: str, status: Status
     count, sites = len(x), problem.sites
 
     def absent(pairs: Arcs, known: Arcs) -> Arcs:
-        codes = (pairs.tails * count + problem.firsts[sites[pairs.rows]])[sites[pairs.tails] != sites[pairs.rows]]
-        codes = np.setdiff1d(codes, known.tails * count + known.rows)
-        return Arcs(codes // count, codes % count)
+        apart = sites[pairs.tails] != sites[pairs.rows]
+        return Arcs(pairs.tails[apart], problem.firsts[sites[pairs.rows[apart]]]).without(known, count)
 
     # Rows at one x may differ in gradient, but share their neighbours.
     by_site = PlaneGraph(problem.x[problem.firsts], problem.p[problem.firsts], np.arange(len(problem.firsts)))
-    near, opposite = by_site.neighbours(NEIGHBOURS)
+    near, opposite = by_site.neighbours(_NEIGHBOURS)
     both, size = near + opposite, len(problem.firsts)
     linked = sparse.csr_array((np.ones(len(both)), (by_site.first_rows[both.tails], both.rows)), (size, size))
     tails, linked_sites = linked[sites].nonzero()
@@ -151,9 +151,8 @@ def nearest_gradients(x: Array, p: Array, loss: str, solver: str, status: Status
         heights, gradients = problem.solve(pairs, new)
         planes = PlaneGraph(problem.x, gradients, np.arange(count))
         offsets = (heights - row_dots(problem.x, gradients))[planes.first_rows]
-        violated = planes.violated_out_of(offsets, -_VIOLATION, NEW_ROWS) + planes.violated_into(
-            offsets, -_VIOLATION, 2
-        )
+        violated = planes.violated_out_of(offsets, -_VIOLATION, _NEW_ROWS_PER_PLANE)
+        violated += planes.violated_into(offsets, -_VIOLATION, _NEW_ROWS_PER_POINT)
         new = absent(Arcs(planes.first_rows[violated.tails], violated.rows), pairs)
     if planes.slacks(violated, offsets).min(initial=0) < -_FAILURE:
         raise SolverError("the solver returned gradients that are not rationalizable.")

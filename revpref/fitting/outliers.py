@@ -36,20 +36,20 @@ def _losses(x: Array, p: Array) -> Array:
     columns, losses = np.ascontiguousarray(x.T), np.zeros((len(x), len(x)))
     for k in range(x.shape[1]):
         for i in range(len(x)):
-            slope, own = p[i, k], x[i, k]
+            slope, amount = p[i, k], x[i, k]
             for j in range(len(x)):
-                losses[i, j] += slope * (own - columns[k, j])
+                losses[i, j] += slope * (amount - columns[k, j])
     return losses
 
 
-def from_smallest(columns: Array) -> Array:
+def _from_smallest(columns: Array) -> Array:
     """Shift each column by its entry nearest 0: a shift changes no gain, and this one costs no entry its digits."""
     return columns - columns[np.abs(columns).argmin(axis=0), np.arange(columns.shape[1])]
 
 
 def best_pairing(x: Array, p: Array) -> Array:
     """Return the permutation that maximises the sum of p_i.x_sigma(i)."""
-    return np.asarray(linear_sum_assignment(_losses(x, from_smallest(p)))[1])
+    return np.asarray(linear_sum_assignment(_losses(x, _from_smallest(p)))[1])
 
 
 def cycles_of(permutation: Array) -> list[Array]:
@@ -79,7 +79,7 @@ class Breach:
         steps, turns = np.roll(x, -1, axis=0) - x, p - np.roll(p, 1, axis=0)
         terms = np.abs(p * steps) + np.abs(x * turns)
         moving = (steps != 0).any(axis=0) & (turns != 0).any(axis=0)
-        return cls(rows, float(np.mean(row_dots(from_smallest(p), steps))), float(terms[:, moving].sum()) / len(rows))
+        return cls(rows, float(np.mean(row_dots(_from_smallest(p), steps))), float(terms[:, moving].sum()) / len(rows))
 
     @property
     def is_real(self) -> bool:
@@ -96,38 +96,38 @@ def reviewed(
     """Fail data that passed with a plain violation. Also say whether a doubtful one remains, after warning of it."""
     if verdict.strict_margin > 0 and p is not None:
         return verdict, False
-    real = [violation for violation in _violations(verdict, judge, x, p, values) if violation.is_real]
+    real = [breach for breach in _breaches(verdict, judge, x, p, values) if breach.is_real]
     if not real:
         return verdict, False
-    worst = max(real, key=lambda violation: violation.size)
+    worst = max(real, key=lambda breach: breach.size)
     if not worst.is_plain:
         return verdict, warn_if_doubtful(worst, x, p, values)
-    warn(f"{_breach(worst)}. Beside the outliers that is so little that the fitted function may not show it.")
+    warn(f"{_described(worst)}. Beside the outliers that is so little that the fitted function may not show it.")
     return replace(verdict, rationalizable=False, margin=-worst.size, cycle=worst.rows), False
 
 
-def warn_if_doubtful(violation: Breach, x: Array, p: Array | None, values: Array | None) -> bool:
+def warn_if_doubtful(breach: Breach, x: Array, p: Array | None, values: Array | None) -> bool:
     if p is None or values is not None:
         assert values is not None
         typical, whole = float(_deviations(values[:, None])[1][0]), float(values.std())
     else:
-        moving = (np.ptp(x[violation.rows], axis=0) > 0) & (np.ptp(p[violation.rows], axis=0) > 0)
+        moving = (np.ptp(x[breach.rows], axis=0) > 0) & (np.ptp(p[breach.rows], axis=0) > 0)
         typical = _deviations(x)[1][moving] @ _deviations(p)[1][moving]
         whole = x.std(axis=0) @ p.std(axis=0)
-    doubtful = violation.is_real and violation.size > max(_NOTICEABLE * typical, _LAST_DIGITS * whole)
+    doubtful = breach.is_real and breach.size > max(_NOTICEABLE * typical, _LAST_DIGITS * whole)
     if doubtful:
         warn(
-            f"{_breach(violation)}, and pass only because outliers widen the tolerance. Check the largest rows, or "
+            f"{_described(breach)}, and pass only because outliers widen the tolerance. Check the largest rows, or "
             "lower the tolerance."
         )
     return bool(doubtful)
 
 
-def _breach(violation: Breach) -> str:
-    return f"rows {', '.join(map(str, violation.rows[:10]))} (from 0) break the fit by {violation.size:.3g}"
+def _described(breach: Breach) -> str:
+    return f"rows {', '.join(map(str, breach.rows[:10]))} (from 0) break the fit by {breach.size:.3g}"
 
 
-def _violations(
+def _breaches(
     verdict: Verdict, judge: Callable[[Array], Verdict], x: Array, p: Array | None, values: Array | None
 ) -> Iterator[Breach]:
     """Yield the worst violation of all rows, then of those left each time the outliers are set aside."""

@@ -63,6 +63,11 @@ class Arcs:
     def __add__(self, other: "Arcs") -> "Arcs":
         return Arcs(np.r_[self.tails, other.tails], np.r_[self.rows, other.rows])
 
+    def without(self, known: "Arcs", row_count: int) -> "Arcs":
+        """Return the distinct arcs that are not ``known``, in sorted order."""
+        codes = np.setdiff1d(self.tails * row_count + self.rows, known.tails * row_count + known.rows)
+        return Arcs(codes // row_count, codes % row_count)
+
 
 class PlaneGraph:
     """Rows in standard units, each owned by a plane. Rows with one label share a plane."""

@@ -10,10 +10,13 @@ from pyomo.repn import generate_standard_repn
 
 from revpref.fitting import cycle_mean
 from revpref.fitting.planes import Arcs, PlaneGraph
-from revpref.numerics.modelled import SOLVER_TOLERANCE, ModelSolver, linear_sum
+from revpref.numerics.modelled import SOLVER_TOLERANCE, ModelSolver, expressions, linear_sum
 from revpref.support.arrays import EPS, Array
 from revpref.support.display import Status
 from revpref.support.errors import SolverError
+
+_NEIGHBOURS, _NEW_ROWS = 6, 3  # Per plane: the rows to start from, and those that a scan adds each way.
+_VIOLATION = 1e-9
 
 
 class MarginModel:
@@ -31,14 +34,11 @@ class MarginModel:
 
     def add(self, arcs: Arcs) -> int:
         """Add the rows that the model lacks, and count them."""
-        size = len(self.planes.x)
-        codes = np.setdiff1d(arcs.tails * size + arcs.rows, self.arcs.tails * size + self.arcs.rows)
-        new = Arcs(codes // size, codes % size)
+        new = arcs.without(self.arcs, len(self.planes.x))
         offset, margin = list(self.model.offset.values()), self.model.scaled_margin
         for tail, head, weight in zip(new.tails, self.planes.owners[new.rows], self.planes.weights(new).tolist()):
-            self.model.plane_below_point.add(
-                (weight, linear_sum((1, -1, -1), (offset[head], offset[tail], margin)), None)
-            )
+            clearance = linear_sum((1, -1, -1), (offset[head], offset[tail], margin))
+            self.model.plane_below_point.add((weight, clearance, None))
         self.arcs += new
         return len(new)
 
@@ -48,13 +48,13 @@ class MarginModel:
 
     def generate_rows(self, status: Status) -> tuple[Array, float]:
         """Return offsets and a margin that hold for all pairs."""
-        near, opposite = self.planes.neighbours(6)
+        near, opposite = self.planes.neighbours(_NEIGHBOURS)
         added = self.add(near + opposite)
         while added:
             status(f"Solving with {self.solver.name}: {len(self.arcs):,} rows")
             offsets, margin = self.solve()
-            into = self.planes.violated_into(offsets, margin - 1e-9, 3)
-            violated = into + self.planes.violated_out_of(offsets, margin - 1e-9, 3)
+            into = self.planes.violated_into(offsets, margin - _VIOLATION, _NEW_ROWS)
+            violated = into + self.planes.violated_out_of(offsets, margin - _VIOLATION, _NEW_ROWS)
             added = self.add(violated)
         if len(violated) and self.planes.slacks(violated, offsets).min() < margin - 10 * solver_error(offsets):
             raise SolverError(f"{self.solver.name} returned intercepts that break their own constraints.")
@@ -125,8 +125,8 @@ def _ignores_level(model: Any) -> bool:
     offsets = ComponentSet(model.offset.values())
     if any(offset.fixed or offset.bounds != (None, None) for offset in offsets):
         return False
-    for part in model.component_data_objects((pyo.Constraint, pyo.Objective), active=True):
-        terms = generate_standard_repn(part.body if part.ctype is pyo.Constraint else part.expr, quadratic=False)
+    for expression in expressions(model):
+        terms = generate_standard_repn(expression, quadratic=False)
         weights = np.array([w for w, variable in zip(terms.linear_coefs, terms.linear_vars) if variable in offsets])
         if not terms.is_linear() or abs(weights.sum()) > len(weights) * EPS * np.abs(weights).sum():
             return False
@@ -137,7 +137,7 @@ def lifted(planes: PlaneGraph, offsets: Array, margin: float) -> Array:
     """Raise offsets just enough to reach ``margin``, where they miss it by no more than a solver's error."""
     raised = offsets.copy()
     for _ in range(planes.count):
-        arcs = planes.violated_into(raised, margin - 2 * planes.rounding, 1)
+        arcs = planes.violated_into(raised, margin - 2 * planes.rounding, keep=1)
         shortfalls = margin - planes.slacks(arcs, raised)
         if shortfalls.max(initial=0) > 10 * solver_error(offsets):
             return offsets

@@ -17,6 +17,7 @@ MOST_ROWS_IN_NUMPY = 200
 _TILE = 64
 _BLOCK = 64  # Planes per matrix product: few enough to stay in the cache, and for BLAS to use one thread.
 _LANES = 16
+_PAYING_SHARE = 0.8  # Halving a box pays while it leaves less than this share of the planes.
 _SINGLE_EPS = float(np.finfo(np.float32).eps)
 _HUGE = 1e30  # Sums of such numbers fit in single precision. Cutting terms off here keeps out -inf, and so NaN.
 _PAIRS_PER_TASK = 400_000_000
@@ -74,8 +75,8 @@ class Scanner:
             self._fill_from_table(offsets, tried, heights, planes)
         else:
             self._fill_by_halving(offsets, tried, heights, planes)
-        found = np.flatnonzero(planes.ravel() >= 0)
-        return Hits(self._order[found // keep], planes.ravel()[found].astype(np.int64), heights.ravel()[found])
+        filled = np.flatnonzero(planes.ravel() >= 0)
+        return Hits(self._order[filled // keep], planes.ravel()[filled].astype(np.int64), heights.ravel()[filled])
 
     def _fill_from_table(self, offsets: Array, tried: Array, heights: Array, planes: Array) -> None:
         table = self._points @ self._slopes[tried].T + offsets[tried]
@@ -177,7 +178,7 @@ def _descend(
             candidates = _survivors(
                 points, point_owners, slopes, offsets, plane_owners, heights, start, end, candidates
             )
-            paying = len(candidates) < 0.8 * before  # In high dimension, boxes rule out nothing.
+            paying = len(candidates) < _PAYING_SHARE * before  # In high dimension, boxes rule out nothing.
         if size > (2 if paying else 4) * _TILE:
             pending.append((start, (start + end) // 2, candidates, paying))
             pending.append(((start + end) // 2, end, candidates, paying))

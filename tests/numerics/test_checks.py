@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -17,3 +20,8 @@ def test_programs_without_an_answer_never_return_one():
         LinearProgram(np.ones((1, 2)), -np.inf, -1.0, 0.0, np.inf).minimize(np.ones(2))
     with pytest.raises(rp.SolverError):
         minimize_quadratic(np.eye(2), np.zeros(2), np.ones((1, 2)), row_upper=-1.0, lower=0.0)
+
+
+def test_a_fit_by_the_graph_solver_does_not_import_pyomo():
+    code = "import sys, revpref; revpref.fit([0, 1], [1, 3]); assert 'pyomo' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
