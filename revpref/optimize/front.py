@@ -1,7 +1,5 @@
 """``minimize``, and its adapter for scipy."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
@@ -10,7 +8,7 @@ import numpy as np
 from scipy.optimize import Bounds, OptimizeResult
 
 from revpref.fitting import fit
-from revpref.optimize.methods import AtAKink, smcf, stabilized
+from revpref.optimize.methods import NO_CONVEX_FIT, AtAKink, smcf, stabilized
 from revpref.optimize.oracle import GRADIENT_NOISE, WINDOW, Ending, Evaluation, Oracle, Stop, stacked
 from revpref.support import limits
 from revpref.support.arrays import Array, Seed, numbers, vector
@@ -68,8 +66,8 @@ def minimize(
 
     Examples
     --------
-    >>> found = rp.optimize.minimize(lambda x: 2 * (x - [1, 3]), [0, 0], bounds=[(0, None), (0, 2)])
-    >>> found.success, found.x.round(4).tolist()
+    >>> best = rp.optimize.minimize(lambda x: 2 * (x - [1, 3]), [0, 0], bounds=[(0, None), (0, 2)])
+    >>> best.success, best.x.round(4).tolist()
     (True, [1.0, 2.0])
     """
     start = vector("x0", x0)
@@ -89,17 +87,14 @@ def minimize(
         ending, message, kinked = stop.ending, stop.message, isinstance(stop, AtAKink)
     x, gradients, values = stacked(oracle.history)
     # Gradients can agree pair by pair and still fit no convex function, which would void a kink's certificate.
-    doubtful = ending in (Ending.OUT_OF_CALLS, Ending.STALLED, Ending.UNBOUNDED) or kinked
-    rows = np.flatnonzero([np.abs(slope).max() < _STEEPEST_FITTED for slope in gradients if doubtful])[: 10 * WINDOW]
-    if len(rows) and not fit(x[rows], gradients[rows], tolerance=GRADIENT_NOISE, progress=False).rationalizable:
-        ending, message = Ending.NOT_CONVEX, "The gradients contradict convexity: no convex function fits them."
+    if kinked or ending in (Ending.OUT_OF_CALLS, Ending.STALLED, Ending.UNBOUNDED):
+        rows = np.flatnonzero([np.abs(slope).max() < _STEEPEST_FITTED for slope in gradients])[: 10 * WINDOW]
+        if len(rows) and not fit(x[rows], gradients[rows], tolerance=GRADIENT_NOISE, progress=False).rationalizable:
+            ending, message = Ending.NOT_CONVEX, NO_CONVEX_FIT
     result = _described(oracle.best or Evaluation(start, np.full(len(start), np.nan), np.nan))
     result.update(success=ending == Ending.CONVERGED, status=int(ending), message=message, nit=max(oracle.steps - 1, 0))
-    result.update(
-        njev=oracle.calls,
-        nfev=oracle.calls * (value is not None),
-        history=OptimizeResult(x=x, jac=gradients, fun=values),
-    )
+    result.update(njev=oracle.calls, nfev=0 if value is None else oracle.calls)
+    result.update(history=OptimizeResult(x=x, jac=gradients, fun=values))
     return result
 
 
@@ -147,8 +142,8 @@ def scipy_method(
     Examples
     --------
     >>> from scipy.optimize import minimize
-    >>> found = minimize(lambda x: abs(x - 2).sum(), [5], jac=lambda x: np.sign(x - 2), method=rp.optimize.scipy_method)
-    >>> found.x.round(4).tolist()
+    >>> best = minimize(lambda x: abs(x - 2).sum(), [5], jac=lambda x: np.sign(x - 2), method=rp.optimize.scipy_method)
+    >>> best.x.round(4).tolist()
     [2.0]
     """
     if not callable(jac):

@@ -1,6 +1,7 @@
-"""The steps of ``minimize``: Algorithm 2 as the paper has it, and proximal steps in a quasi-Newton metric.
+"""The methods of ``minimize``. ``smcf`` is Algorithm 2 as the paper has it.
 
-On a smooth function only the newest plane binds, and this is BFGS. At kinks it is a proximal bundle method.
+``stabilized`` takes proximal steps in a quasi-Newton metric. On a smooth function only the newest plane binds, and it
+is BFGS. At kinks it is a proximal bundle method.
 """
 
 from collections import deque
@@ -14,10 +15,13 @@ from revpref.numerics.programs import LinearProgram
 from revpref.optimize.oracle import WINDOW, Ending, Evaluation, Oracle, Stop, stacked
 from revpref.support.arrays import Array, row_dots, show
 
+NO_CONVEX_FIT = "The gradients contradict convexity: no convex function fits them."
 _RANDOM_STARTS = 10
 _SAME_POINT, _ON_BOUND = 1e-13, 1e-12  # Distances, as shares of the search box.
 _MOST_BAD_POINTS = 30
 _MOST_RESTARTS = 20
+_RECENT_STEPS, _MISSES_AT_KINKS = 12, 5  # So many failures among the recent steps show a kink.
+_TO_SINGULAR_BOUND = 0.9
 _FAR, _FARTHEST = 1e3, 1e15  # Distances from x0, in units of its size, at which divergence is suspected and declared.
 _TOO_STEEP = 1e10  # A plane this many times as steep as the rest would swamp them.
 _TINY = 1e-300
@@ -33,6 +37,7 @@ _LEAST_CURVATURE = 1e-6  # Below this share of the metric's own curvature, the f
 def smcf(oracle: Oracle, x0: Array, tol: float, radius: float, rng: np.random.Generator, *, use_values: bool) -> None:
     lower = np.where(np.isfinite(oracle.lower), oracle.lower, x0 - radius)
     upper = np.where(np.isfinite(oracle.upper), oracle.upper, x0 + radius)
+    width = (upper - lower).max()
 
     def merit(point: Evaluation) -> float:
         return oracle.residual(point.x, point.gradient) if np.isnan(point.value) else point.value
@@ -52,15 +57,15 @@ def smcf(oracle: Oracle, x0: Array, tol: float, radius: float, rng: np.random.Ge
         if not use_values:
             surrogate = fit(x, gradients, progress=False)
             if not surrogate.rationalizable:
-                raise Stop(Ending.NOT_CONVEX, "The gradients contradict convexity: no convex function fits them.")
+                raise Stop(Ending.NOT_CONVEX, NO_CONVEX_FIT)
             heights = surrogate.intercepts
-        centre, size = x[-1], np.abs(gradients).max() * (upper - lower).max()
+        centre, size = x[-1], np.abs(gradients).max() * width
         at_centre = heights + row_dots(gradients, centre - x)
-        rows = np.column_stack([gradients * (upper - lower).max() / size, -np.ones(len(x))])
-        box = (np.r_[(side - centre) / (upper - lower).max(), end] for side, end in ((lower, -np.inf), (upper, np.inf)))
+        rows = np.column_stack([gradients * width / size, -np.ones(len(x))])
+        box = (np.r_[(side - centre) / width, end] for side, end in ((lower, -np.inf), (upper, np.inf)))
         program = LinearProgram(rows, -np.inf, (at_centre.max() - at_centre) / size, *box)
-        lowest = centre + (upper - lower).max() * program.minimize(np.eye(rows.shape[1])[-1])[:-1]
-        if np.abs(lowest - x).max(axis=1).min() <= _SAME_POINT * (upper - lower).max():
+        lowest = centre + width * program.minimize(np.eye(rows.shape[1])[-1])[:-1]
+        if np.abs(lowest - x).max(axis=1).min() <= _SAME_POINT * width:
             raise Stop(
                 Ending.STALLED,
                 f"The surrogate's minimum, {show(lowest)}, was already tried. It may be a kink, or the problem may "
@@ -132,7 +137,7 @@ class _Search:
         oracle.accept(centre := oracle(x0))
         self.centre, self.stride = centre, 1.0
         self.others: list[Evaluation] = []
-        self.misses: deque[bool] = deque(maxlen=12)
+        self.misses: deque[bool] = deque(maxlen=_RECENT_STEPS)
         self.certified = self.restarts = self.bad_points = self.streak = 0
         self.diverging = False
         self.singular_bounds = np.zeros((2, len(x0)), bool)
@@ -141,19 +146,17 @@ class _Search:
 
     def _reset_metric(self) -> None:
         length = np.abs(self.centre.gradient).max() or 1.0
-        self.root = np.eye(len(self.x0)) * np.sqrt(
-            self.stride / length / np.linalg.norm(self.centre.gradient / length + _TINY)
-        )
+        scale = self.stride / length / np.linalg.norm(self.centre.gradient / length + _TINY)
+        self.root = np.eye(len(self.x0)) * np.sqrt(scale)
         self.kinked = self.scaled = False
 
-    def _flat(self, point: Evaluation) -> bool:
-        return self.oracle.residual(point.x, point.gradient) <= self.tol
+    def _converged(self) -> bool:
+        residual = self.oracle.residual(self.centre.x, self.centre.gradient)
+        # A gradient also fades on the way to infinity, as that of -log x does.
+        return residual == 0 if self.diverging else residual <= self.tol
 
     def run(self) -> None:
-        # A gradient also fades on the way to infinity, as that of -log x does.
-        while not self._flat(self.centre) or (
-            self.diverging and self.oracle.residual(self.centre.x, self.centre.gradient)
-        ):
+        while not self._converged():
             self._iterate()
         raise Stop(Ending.CONVERGED, "The gradient is within tol.")
 
@@ -161,7 +164,8 @@ class _Search:
         oracle, centre = self.oracle, self.centre
         x, gradients, values = stacked([centre, *self.others])
         gaps, widest_gaps = _gaps(centre, x, gradients, values)
-        room = np.array([centre.x - oracle.lower, oracle.upper - centre.x]) * np.where(self.singular_bounds, 0.9, 1.0)
+        room = np.array([centre.x - oracle.lower, oracle.upper - centre.x])
+        room[self.singular_bounds] *= _TO_SINGULAR_BOUND
         try:
             with np.errstate(all="ignore"):
                 step = _proximal_step(self.root, gradients, gaps, *room)
@@ -199,25 +203,26 @@ class _Search:
             return None
         fall = float(-move @ trial.gradient + _gaps(centre, *stacked([trial]))[0][0])
         sufficient = _SUFFICIENT_FALL_AT_KINKS if self.kinked else _SUFFICIENT_FALL
-        success = fall >= sufficient * max(step.promise, 0) or (self._flat(trial) and fall >= 0)
+        flat = oracle.residual(trial.x, trial.gradient) <= self.tol
+        success = fall >= sufficient * max(step.promise, 0) or (flat and fall >= 0)
         self._adapt(step, trial, success, fall, residual, float(step.mix @ gaps))
         return self._remember(step, trial, success)
 
     def _restart(self) -> None:
         self.restarts, self.diverging = self.restarts + 1, False
         if self.restarts > _MOST_RESTARTS:
-            raise Stop(
-                Ending.STALLED, "Steps have shrunk to rounding error before the stopping rule was met. Raise tol."
-            )
+            message = "Steps have shrunk to rounding error before the stopping rule was met. Raise tol."
+            raise Stop(Ending.STALLED, message)
         self.stride = max(10 * self.stride, _LEAST_RESTART * np.abs(self.centre.x).max())
         self._reset_metric()
 
     def _adapt(self, step: _Step, trial: Evaluation, success: bool, fall: float, residual: float, gap: float) -> None:
         self.misses.append(not success)
         self.streak = max(self.streak, 0) + 1 if success else min(self.streak, 0) - 1
-        self.kinked = sum(self.misses) >= 5 or (self.kinked and any(self.misses))
+        self.kinked = sum(self.misses) >= _MISSES_AT_KINKS or (self.kinked and any(self.misses))
         # Once planes and bounds alone decide the step, a looser metric would only cost precision.
         loose = float(step.turned @ step.turned) < _NEGLIGIBLE * step.promise
+        timid = residual > self.tol and 2 * gap < step.promise < _NEGLIGIBLE * self.tol
         if not self.kinked:
             move, change = trial.x - self.centre.x, trial.gradient - self.centre.gradient
             with np.errstate(all="ignore"):
@@ -225,9 +230,7 @@ class _Search:
                 self.scaled = True
         elif self.streak % 10 == 0 and self.streak < 0 and gap > 0.5 * step.promise:
             self.root = self.root / np.sqrt(2)
-        elif not loose and (
-            fall > 0.5 * step.promise or (residual > self.tol and 2 * gap < step.promise < _NEGLIGIBLE * self.tol)
-        ):
+        elif not loose and (fall > 0.5 * step.promise or timid):
             self.root = self.root * np.sqrt(2)
 
     def _remember(self, step: _Step, trial: Evaluation, success: bool) -> None:
@@ -243,9 +246,8 @@ class _Search:
             distance, home = np.abs(trial.x - self.x0).max(), 1 + np.abs(self.x0).max()
             self.diverging = distance > _FAR * home and self.stride > 0.1 * distance
             if distance > _FARTHEST * home:
-                raise Stop(
-                    Ending.UNBOUNDED, "The function seems unbounded below: it kept falling far from x0. Set bounds."
-                )
+                message = "The function seems unbounded below: it kept falling far from x0. Set bounds."
+                raise Stop(Ending.UNBOUNDED, message)
 
 
 def stabilized(oracle: Oracle, x0: Array, tol: float) -> None:

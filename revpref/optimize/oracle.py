@@ -63,9 +63,8 @@ class Oracle:
 
     def __call__(self, x: Array) -> Evaluation:
         if self.calls >= self.max_calls:
-            raise Stop(
-                Ending.OUT_OF_CALLS, f"The stopping rule was not met in {self.calls} gradient calls. Raise max_calls."
-            )
+            message = f"The stopping rule was not met in {self.calls} gradient calls. Raise max_calls."
+            raise Stop(Ending.OUT_OF_CALLS, message)
         self.calls += 1
         x = np.clip(x, self.lower, self.upper)
         gradient = _answer("gradient", self.gradient, x, len(x))
@@ -73,11 +72,8 @@ class Oracle:
         if value == -np.inf:
             raise Stop(Ending.UNBOUNDED, f"The function is unbounded below: it is -inf at {show(x)}.")
         if not np.isfinite(gradient).all() or (self.value is not None and not np.isfinite(value)):
-            raise Stop(
-                Ending.NOT_FINITE,
-                f"The gradient or value is NaN or infinite at {show(x)}. Set bounds that avoid it.",
-                ~np.isfinite(gradient),
-            )
+            message = f"The gradient or value is NaN or infinite at {show(x)}. Set bounds that avoid it."
+            raise Stop(Ending.NOT_FINITE, message, culprits=~np.isfinite(gradient))
         point = Evaluation(x, gradient, value)
         self.history.append(point)
         self._check_convexity(point)
@@ -106,11 +102,8 @@ class Oracle:
         if broken.any():
             row = np.argmax(broken)
             what = "gradients" if most[row] < least[row] - noise[row] else "values and gradients"
-            raise Stop(
-                Ending.NOT_CONVEX,
-                f"The {what} at {show(x[row])} and {show(new.x)} contradict convexity. Check the "
-                "gradient's formula and sign.",
-            )
+            finding = f"The {what} at {show(x[row])} and {show(new.x)} contradict convexity."
+            raise Stop(Ending.NOT_CONVEX, f"{finding} Check the gradient's formula and sign.")
 
 
 def _answer(name: str, function: Any, x: Array, size: int) -> Array:
@@ -120,12 +113,9 @@ def _answer(name: str, function: Any, x: Array, size: int) -> Array:
     try:
         return np.array([] if answer is None else answer, float).reshape(size)
     except (TypeError, ValueError):
-        raise InputError(f"must return {size} number{'s' * (size > 1)}, not {answer!r:.60}", name) from None
+        wanted = f"{size} numbers" if size > 1 else f"{size} number"
+        raise InputError(f"must return {wanted}, not {answer!r:.60}", name) from None
 
 
 def stacked(points: list[Evaluation]) -> tuple[Array, Array, Array]:
-    return (
-        np.array([p.x for p in points]),
-        np.array([p.gradient for p in points]),
-        np.array([p.value for p in points]),
-    )
+    return np.array([p.x for p in points]), np.array([p.gradient for p in points]), np.array([p.value for p in points])
