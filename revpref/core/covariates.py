@@ -70,7 +70,8 @@ def cells_of(name: str, given: Any) -> tuple[Array, Array]:
 
 def checked_covariates(given: Any, goods: tuple[str, ...], on_sale: Array) -> Covariates | None:
     """Check each covariate against the rounds. It may be missing only where its good was not on sale."""
-    found, (rounds, count) = Covariates(), on_sale.shape
+    covariates = Covariates()
+    rounds, count = on_sale.shape
     for name, values in named({} if given is None else given).items():
         table, missing = cells_of(name, in_order(name, values, goods) if hasattr(values, "columns") else values)
         if table.shape not in ((rounds,), (rounds, count)):
@@ -80,11 +81,10 @@ def checked_covariates(given: Any, goods: tuple[str, ...], on_sale: Array) -> Co
             row, *good = np.argwhere(needed)[0]
             where = f"row {row}" + (f", good {goods[good[0]]}" if good else "")
             remedy = 'Fill it in, with 0 or "none" where nothing applied, or leave those rounds out.'
-            raise InputError(
-                f"is missing in {needed.sum()} of its cells, first in {where}. {remedy}", "covariates", name
-            )
-        found[name] = table if is_text(table) else np.where(missing, 0.0, table)
-    return found or None
+            complaint = f"is missing in {needed.sum()} of its cells, first in {where}"
+            raise InputError(f"{complaint}. {remedy}", "covariates", name)
+        covariates[name] = table if is_text(table) else np.where(missing, 0.0, table)
+    return covariates or None
 
 
 def joined(earlier: Covariates | None, later: Covariates | None) -> Covariates | None:
@@ -128,7 +128,7 @@ class Term:
 
 def columns(terms: Sequence[Term], covariates: Mapping[str, Array], shape: tuple[int, ...]) -> Array:
     """Return the terms by round, good and term."""
-    found = np.empty((*shape, len(terms)))
+    table = np.empty((*shape, len(terms)))
     for place, term in enumerate(terms):
-        found[:, :, place] = term.column(covariates[term.name])
-    return found
+        table[:, :, place] = term.column(covariates[term.name])
+    return table

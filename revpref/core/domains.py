@@ -1,7 +1,5 @@
 """The sets that agents choose from: box, simplex, polytope, and the hull of observed choices."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Annotated, Any
 
@@ -80,7 +78,8 @@ def same_domain(one: Domain, other: Domain) -> bool:
 def _bounds(lower: Numbers, upper: Numbers, dimension: int, labels: Sequence[str] | None) -> tuple[Array, Array]:
     size_limits.GOODS.check(dimension)
     goods = labels if labels and len(labels) == dimension else numbered(dimension)
-    lower, upper = per_good("lower", lower, goods, infinite=True), per_good("upper", upper, goods, infinite=True)
+    lower = per_good("lower", lower, goods, infinite=True)
+    upper = per_good("upper", upper, goods, infinite=True)
     if np.any((lower > upper) | (lower == np.inf) | (upper == -np.inf)):
         raise InputError(f"{show(upper)} leaves no choice above the lower bound {show(lower)}", "upper")
     return lower, upper
@@ -129,7 +128,8 @@ class Simplex(Domain):
     """
 
     def __init__(self, dimension: Annotated[Whole, about("The number of outcomes.", ge=2)]) -> None:
-        size_limits.GOODS.check(dimension := check(Simplex, {"dimension": dimension})["dimension"])
+        dimension = check(Simplex, {"dimension": dimension})["dimension"]
+        size_limits.GOODS.check(dimension)
         self._adopt(SimplexRegion(dimension))
 
     def __repr__(self) -> str:

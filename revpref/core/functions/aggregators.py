@@ -1,7 +1,5 @@
 """The production-function families: CES, Cobb-Douglas and Leontief."""
 
-from __future__ import annotations
-
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
@@ -16,7 +14,7 @@ from revpref.support.options import Numbers, Real, Shape, about, checked
 
 Scale = Annotated[Real, about("A factor on the whole function.", gt=0)]
 Degree = Annotated[Real, about("Returns to scale: doubling every good multiplies by 2 ** degree.", gt=0)]
-_ALMOST_ZERO = 1e-100  # Gradients at zero are limits, taken along the diagonal.
+ALMOST_ZERO = 1e-100  # Gradients at zero are limits, taken along the diagonal.
 _SUM_ROUNDING = 1e-12  # Exponents that add up to within this of 1 have constant returns.
 H = TypeVar("H", "CES", "CobbDouglas")
 
@@ -30,7 +28,7 @@ class _Homogeneous(Form[H]):
         raise NotImplementedError
 
     def convex_gradient(self, x: Array) -> Array:
-        x = np.maximum(x, _ALMOST_ZERO)
+        x = np.maximum(x, ALMOST_ZERO)
         return self.family.degree * self.convex_value(x)[:, None] * self._shares(x) / x
 
     def convex_hessian(self, x: Array) -> Array:
@@ -79,7 +77,8 @@ class CES(Function):
         degree: Degree,
         scale: Scale = 1.0,
     ) -> None:
-        self.weights, self._labels = positive("weights", weights), labels_of(weights)
+        self.weights = positive("weights", weights)
+        self._labels = labels_of(weights)
         self.rho, self.degree, self.scale = float(rho), float(degree), float(scale)
         if rho == 0:
             raise InputError("0 is the Cobb-Douglas limit; use that family", "rho")
@@ -91,8 +90,8 @@ class CES(Function):
     @classmethod
     def _draw(cls, dimension: int, rng: np.random.Generator, shape: Shape, given: dict[str, Any]) -> dict[str, Any]:
         weights = rng.uniform(0.5, 2, dimension)
-        ranges = ((0.3, 0.6), (0.5, 0.7)) if shape == "concave" else ((1.5, 2.5), (2, 3))
-        drawn = {"weights": weights / weights.sum(), "rho": rng.uniform(*ranges[0]), "degree": rng.uniform(*ranges[1])}
+        rhos, degrees = ((0.3, 0.6), (0.5, 0.7)) if shape == "concave" else ((1.5, 2.5), (2, 3))
+        drawn = {"weights": weights / weights.sum(), "rho": rng.uniform(*rhos), "degree": rng.uniform(*degrees)}
         return drawn if "weights" in given else drawn | {"scale": 4.0 * dimension}
 
     def _form(self) -> Convex:
@@ -107,9 +106,8 @@ class _CES(_Homogeneous[CES]):
     def _terms(self, x: Array) -> tuple[Array, Array]:
         """Factor out the dominant good, so that large powers cannot overflow."""
         lead = x.max(axis=1, keepdims=True) if self.family.rho > 0 else x.min(axis=1, keepdims=True)
-        return lead[:, 0], self.family.weights * np.divide(
-            x, lead, out=np.ones(x.shape), where=lead > 0
-        ) ** self.family.rho
+        relative = np.divide(x, lead, out=np.ones(x.shape), where=lead > 0)
+        return lead[:, 0], self.family.weights * relative**self.family.rho
 
     def _shares(self, x: Array) -> Array:
         terms = self._terms(x)[1]
@@ -117,12 +115,8 @@ class _CES(_Homogeneous[CES]):
 
     def convex_value(self, x: Array) -> Array:
         lead, terms = self._terms(x)
-        return (
-            self.sign
-            * self.family.scale
-            * lead**self.family.degree
-            * terms.sum(axis=1) ** (self.family.degree / self.family.rho)
-        )
+        degree = self.family.degree
+        return self.sign * self.family.scale * lead**degree * terms.sum(axis=1) ** (degree / self.family.rho)
 
     def closed_form(self, slopes: Array, lower: Array, upper: Array) -> Array:
         logs = np.log(self.sign * slopes / self.family.weights) / (self.family.rho - 1)
@@ -160,7 +154,8 @@ class CobbDouglas(Function):
         total = float(self.exponents.sum())
         if total > 1 + _SUM_ROUNDING:
             raise InputError(f"add up to {total:g}; above 1 the function is not concave", "exponents")
-        self.rho, self.degree = 0.0, 1.0 if total > 1 - _SUM_ROUNDING else total
+        self.rho = 0.0
+        self.degree = 1.0 if total > 1 - _SUM_ROUNDING else total
         self.shape, self.dimension = "concave", len(self.exponents)
 
     @classmethod
@@ -236,7 +231,7 @@ class _Leontief(Form[Leontief]):
         return -self.family.scale * (x / self.family.requirements).min(axis=1) ** self.family.degree
 
     def _slope(self, sets: Array) -> Array:
-        return -self.family.scale * self.family.degree * np.maximum(sets, _ALMOST_ZERO) ** (self.family.degree - 1)
+        return -self.family.scale * self.family.degree * np.maximum(sets, ALMOST_ZERO) ** (self.family.degree - 1)
 
     def convex_gradient(self, x: Array) -> Array:
         sets = x / self.family.requirements
@@ -251,9 +246,8 @@ class _Leontief(Form[Leontief]):
     def closed_form(self, slopes: Array, lower: Array, upper: Array) -> Array:
         if np.any(lower > 0):
             return super().closed_form(slopes, lower, upper)
-        price = np.maximum(-slopes, 0) @ self.family.requirements / (self.family.scale * self.family.degree)
-        wanted = (
-            np.where(price < 1, np.inf, 0.0) if self.family.degree == 1 else price ** (1 / (self.family.degree - 1))
-        )
-        sets = np.minimum(wanted, (upper / self.family.requirements).min())
-        return np.where(slopes > 0, upper, np.minimum(sets[:, None] * self.family.requirements, upper))
+        requirements, degree = self.family.requirements, self.family.degree
+        price = np.maximum(-slopes, 0) @ requirements / (self.family.scale * degree)
+        wanted = np.where(price < 1, np.inf, 0.0) if degree == 1 else price ** (1 / (degree - 1))
+        sets = np.minimum(wanted, (upper / requirements).min())
+        return np.where(slopes > 0, upper, np.minimum(sets[:, None] * requirements, upper))

@@ -1,11 +1,9 @@
 """What every convex or concave function offers, and a user's callable as one."""
 
-from __future__ import annotations
-
 import copy
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -18,6 +16,8 @@ from revpref.support.arrays import Array, Seed, show, vector
 from revpref.support.errors import InputError
 from revpref.support.labels import Goods, each_row, numbered
 from revpref.support.options import Shape, Whole, about, checked
+
+F = TypeVar("F", bound="Function")
 
 
 def sign_of(shape: str) -> float:
@@ -134,30 +134,30 @@ class Function(ABC):
         if "shape" in inspect.signature(cls).parameters:
             options["shape"] = shape
         function = cls(**options)
-        first = next(iter(options))
         if function.dimension != dimension:
+            first = next(iter(options))
             raise InputError(f"is for {function.dimension} goods; give {dimension} entries, one per good", first)
         if (reshaped := with_shape(function, shape)) is None:
             raise InputError(f"these parameters make {cls.__name__} {function.shape}, but it must be {shape}")
         return reshaped
 
     def __repr__(self) -> str:
-        parts = []
-        for name in inspect.signature(type(self)).parameters:
-            if isinstance(value := getattr(self, name), np.ndarray):
-                parts.append(f"{name}={show(value) if value.ndim == 1 else f'<{value.shape} array>'}")
-            else:
-                parts.append(f"{name}={value!r}")
+        def shown(value: Any) -> str:
+            if not isinstance(value, np.ndarray):
+                return repr(value)
+            return show(value) if value.ndim == 1 else f"<{value.shape} array>"
+
+        parts = (f"{name}={shown(getattr(self, name))}" for name in inspect.signature(type(self)).parameters)
         return f"{type(self).__name__}({', '.join(parts)})"
 
-    def _evaluate(self, compute: Any, x: Any) -> Any:
-        def checked(rows: Array) -> Array:
+    def _evaluate(self, compute: Callable[[Array], Array], x: Any) -> Any:
+        def signed(rows: Array) -> Array:
             if np.any(rows < (least := self._form().least)):
                 raise InputError(f"{type(self).__name__} is undefined below {least:g}", "x")
             with np.errstate(divide="ignore", over="ignore"):  # Slopes at zero may be infinite.
                 return SIGNS[self.shape] * compute(rows)
 
-        return each_row("x", x, self._labels or numbered(self.dimension), checked)
+        return each_row("x", x, self._labels or numbered(self.dimension), signed)
 
     @classmethod
     def _draw(cls, dimension: int, rng: np.random.Generator, shape: Shape, given: dict[str, Any]) -> dict[str, Any]:
@@ -165,9 +165,6 @@ class Function(ABC):
 
     @abstractmethod
     def _form(self) -> Convex: ...
-
-
-F = TypeVar("F", bound=Function)
 
 
 class Form(Convex, Generic[F]):
@@ -194,13 +191,6 @@ def shapes_of(family: type[Function]) -> tuple[Shape, ...]:
 
 def labels_on(function: Function) -> Goods | None:
     return function._labels  # noqa: SLF001
-
-
-def labelled(function: F, goods: Sequence[str] | None) -> F:
-    """Return a copy that matches labelled points to ``goods``."""
-    function = copy.copy(function)
-    function._labels = None if goods is None else tuple(goods)  # noqa: SLF001
-    return function
 
 
 def with_shape(function: F, shape: Shape) -> F | None:

@@ -1,4 +1,4 @@
-"""The functions that general learners build, each convex by construction: ridges, splines and conjugates."""
+"""The functions that general learners build, each convex by construction: ridges, splines and surpluses."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,9 +14,8 @@ from revpref.support.arrays import Array, in_blocks, numbers, row_dots, table, v
 from revpref.support.errors import InputError
 from revpref.support.options import Numbers, Shape
 
-_LEAST_PRICE_SHARE = 1e-3
-_STEEPEST = 12.0
-"""Below that share of its usual price, a function of a price goes on as a parabola; so does exp above this."""
+_LEAST_PRICE_SHARE = 1e-3  # Below this share of its usual price, a function of a price goes on as a parabola.
+_STEEPEST = 12.0  # So does exp, above this.
 
 
 class Ridges(OwnForm):
@@ -41,7 +40,8 @@ class Ridges(OwnForm):
         sign_of(shape)
         self.origin = vector("origin", origin)
         self.shape, self.dimension = shape, len(self.origin)
-        self.unit, self.linear = (vector("unit", unit, self.dimension), vector("linear", linear, self.dimension))
+        self.unit = vector("unit", unit, self.dimension)
+        self.linear = vector("linear", linear, self.dimension)
         self.root = table("root", root)
         self.ridges = numbers("ridges", ridges).reshape(-1, self.dimension + 1)
         self.amplitudes = numbers("amplitudes", amplitudes).reshape(len(self.ridges))
@@ -66,9 +66,8 @@ class Ridges(OwnForm):
 
     def convex_gradient(self, x: Array) -> Array:
         def gradients(z: Array) -> Array:
-            bends = (expit(z @ self.ridges.T) * self.amplitudes) @ self.ridges[:, :-1] + z[
-                :, :-1
-            ] @ self.root @ self.root.T
+            bends = (expit(z @ self.ridges.T) * self.amplitudes) @ self.ridges[:, :-1]
+            bends += z[:, :-1] @ self.root @ self.root.T
             return self.linear + bends + self.height * softmax(z @ self.planes.T, axis=1) @ self.planes[:, :-1]
 
         return in_blocks(gradients, len(self.ridges) + len(self.planes), self._lifted(x)) / self.unit
@@ -143,7 +142,8 @@ class PriceIndex(OwnForm):
         self.unit = positive("unit", unit)
         self.dimension = d = len(self.unit)
         self.logarithmic = vector("logarithmic", logarithmic, d) != 0
-        self.offsets, self.rates = vector("offsets", offsets, d), positive("rates", rates, d)
+        self.offsets = vector("offsets", offsets, d)
+        self.rates = positive("rates", rates, d)
         self.power, self.size = positive("power and size", [power, size]).tolist()
 
     def _parts(self, s: Array) -> tuple[Array, Array, Array, Array]:
@@ -156,9 +156,8 @@ class PriceIndex(OwnForm):
         return speeds, bends, terms / total, top + np.log(total)
 
     def _exponential(self, index: Array) -> tuple[Array, Array]:
-        return self.size * np.exp(np.minimum(self.power * index, _STEEPEST)), np.maximum(
-            self.power * index - _STEEPEST, 0
-        )
+        exponent = self.power * index
+        return self.size * np.exp(np.minimum(exponent, _STEEPEST)), np.maximum(exponent - _STEEPEST, 0)
 
     def convex_value(self, x: Array) -> Array:
         height, beyond = self._exponential(self._parts(x)[3][:, 0])
@@ -173,8 +172,8 @@ class PriceIndex(OwnForm):
         speeds, bends, shares, index = self._parts(x)
         height, beyond = self._exponential(index)
         pulls = shares * speeds * self.rates / self.unit
-        own = diagonals(height * (1 + beyond) * shares * self.rates * (self.rates * speeds**2 + bends) / self.unit**2)
-        return own + (height * (self.power - 1 - beyond))[:, :, None] * outers(pulls)
+        diagonal = height * (1 + beyond) * shares * self.rates * (self.rates * speeds**2 + bends) / self.unit**2
+        return diagonals(diagonal) + (height * (self.power - 1 - beyond))[:, :, None] * outers(pulls)
 
 
 class ComplementIndex(OwnForm):
@@ -200,13 +199,13 @@ class ComplementIndex(OwnForm):
         below = relative - (1 - s / self.unit)
         terms = self.weights * relative**self.rates
         rises = terms * self.rates / relative
-        own = rises * (1 - self.rates) / relative
-        total = np.sum(terms - rises * below - own * below**2 / 2, axis=1, keepdims=True)
+        concavity = rises * (1 - self.rates) / relative
+        total = np.sum(terms - rises * below - concavity * below**2 / 2, axis=1, keepdims=True)
         held = np.maximum(total, max(_LEAST_PRICE_SHARE, np.exp(-_STEEPEST / self.power)))
         fall, beyond = self.size * held ** (-self.power - 1), held - total
         bend = fall * (self.power + 1) / held
         value = fall * (held / self.power + beyond) + bend * beyond**2 / 2
-        return (rises + own * below) / self.unit, own / self.unit**2, value, fall + bend * beyond, bend
+        return (rises + concavity * below) / self.unit, concavity / self.unit**2, value, fall + bend * beyond, bend
 
     def convex_value(self, x: Array) -> Array:
         return self._parts(x)[2][:, 0]
@@ -216,8 +215,8 @@ class ComplementIndex(OwnForm):
         return fall * rises
 
     def convex_hessian(self, x: Array) -> Array:
-        rises, own, _, fall, bend = self._parts(x)
-        return diagonals(fall * own) + bend[:, :, None] * outers(rises)
+        rises, concavity, _, fall, bend = self._parts(x)
+        return diagonals(fall * concavity) + bend[:, :, None] * outers(rises)
 
 
 class Conjugate(OwnForm, ConjugateForm):

@@ -1,6 +1,4 @@
-"""The maximum of planes, and its smooth relative."""
-
-from __future__ import annotations
+"""Functions made of planes: their maximum, its smooth relative, and the tangents that a fit returns."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any

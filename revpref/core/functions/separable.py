@@ -1,7 +1,5 @@
 """Families that are a sum of one term per good."""
 
-from __future__ import annotations
-
 from typing import Annotated, Any
 
 import numpy as np
