@@ -1,7 +1,6 @@
 """Minimising the convex losses of a model that is linear in its weights, directly or by cutting planes."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 from scipy import optimize, sparse
@@ -18,43 +17,28 @@ _PROGRAM_ENTRIES = Limit(
 _MOST_CUTS = 400
 
 
-@dataclass(frozen=True)
 class GradientLoss:
-    """Residuals ``slopes - (levels * w) @ directions`` per round and good, counting what the choice identifies."""
+    """Residuals ``slopes - (levels * w) @ directions`` per round and good, counting what the choice identifies.
 
-    levels: Array
-    """Each feature's gradient is a fixed direction, times a level that depends on the round."""
-    directions: Array
-    slopes: Array
-    projectors: Array | None
-    """Per round, on the face of a simplex or polytope that holds the choice."""
-    may_exceed: Array
-    may_fall_short: Array
-    """At a bound of a box, the observed slope only limits the true one from one side."""
-    squared: bool
+    Each feature's gradient is a fixed direction, times a level that depends on the round. Each good's error is
+    measured per ``unit`` of that good.
+    """
 
-    @classmethod
-    def of(
-        cls,
-        levels: Array,
-        directions: Array,
-        x: Array,
-        slopes: Array,
-        domain: Polyhedron,
-        unit: Array,
-        *,
-        squared: bool,
-    ) -> "GradientLoss":
-        """Measure each good's error per ``unit`` of that good."""
-        directions, slopes = directions * unit, slopes * unit
-        if isinstance(domain, BoxRegion):
-            at_lower, at_upper = domain.at_bounds(x)
-            return cls(levels, directions, slopes, None, at_upper, at_lower, squared)
-        projectors, never = domain.free_projectors(x), np.zeros(x.shape, bool)
+    def __init__(
+        self, levels: Array, directions: Array, x: Array, slopes: Array, domain: Polyhedron, unit: Array, squared: bool
+    ) -> None:
+        self.levels, self.squared = levels, squared
+        self.directions, self.slopes = directions * unit, slopes * unit
+        self.projectors: Array | None = None
+        if isinstance(domain, BoxRegion):  # At a bound, the observed slope only limits the true one from one side.
+            self.may_fall_short, self.may_exceed = domain.at_bounds(x)
+            return
+        self.may_fall_short = self.may_exceed = np.zeros(x.shape, bool)
+        # Per round, only the part counts that lies along the face of the simplex or polytope that holds the choice.
+        self.projectors = domain.free_projectors(x)
         if np.ptp(unit):
-            projectors = projectors / np.where(unit > 0, unit, np.inf)[:, None]
-            projectors = projectors @ np.linalg.pinv(projectors, rcond=1e-12)
-        return cls(levels, directions, slopes, projectors, never, never, squared)
+            scaled = self.projectors / np.where(unit > 0, unit, np.inf)[:, None]
+            self.projectors = scaled @ np.linalg.pinv(scaled, rcond=1e-12)
 
     def _projected(self, rows: Array) -> Array:
         return rows if self.projectors is None else np.einsum("nij,nj->ni", self.projectors, rows)
@@ -76,18 +60,20 @@ class GradientLoss:
         """Yield per good the features that bear on it, and their gradients in each round."""
         for good, along in enumerate(self.directions.T):
             if self.projectors is None:
-                yield (used := np.flatnonzero(along)), self.levels[:, used] * along[used]
+                used = np.flatnonzero(along)
+                yield used, self.levels[:, used] * along[used]
             else:
                 yield np.arange(len(along)), self.levels * (self.projectors[:, good] @ self.directions.T)
 
-    def _plain(self) -> Array:
-        """Mark the residuals that need no variable of their own: squared ones that count on both sides."""
-        return ~self.may_exceed & ~self.may_fall_short & self.squared
+    def _roles(self) -> tuple[Array, Array, Array]:
+        """Mark the residuals that need no slack (squared, and two-sided), then those with one above, and below."""
+        plain = ~self.may_exceed & ~self.may_fall_short & self.squared
+        return plain, ~self.may_exceed & ~plain, ~self.may_fall_short & ~plain
 
     def check_size(self) -> None:
         widths = np.count_nonzero(self.directions, axis=0) if self.projectors is None else len(self.directions)
-        sides = np.sum([~self.may_exceed & ~self._plain(), ~self.may_fall_short & ~self._plain()], axis=(0, 1))
-        _PROGRAM_ENTRIES.check(np.sum(sides * widths))
+        _, over, under = self._roles()
+        _PROGRAM_ENTRIES.check(np.sum((over.sum(axis=0) + under.sum(axis=0)) * widths))
 
     def minimize(self, penalty: float | Array, lower: Array) -> Array:
         """Minimise the mean loss plus the sum of penalty * w^2, as a quadratic program."""
@@ -95,20 +81,20 @@ class GradientLoss:
         targets = self._projected(self.slopes)
         unit = float(np.sqrt(np.mean(targets**2))) or 1.0
         curvature = np.diag(np.full(width, 2.0 * count * penalty * (1 if self.squared else unit)))
-        cost, plain, blocks = np.zeros(width), self._plain(), []
-        over, under = ~self.may_exceed & ~plain, ~self.may_fall_short & ~plain
-        for (used, design), wanted, summed, slacked in zip(self._designs(), targets.T, plain.T, (over | under).T):
+        cost, blocks = np.zeros(width), []
+        plain, over, under = (marks.T for marks in self._roles())
+        slacked = over | under
+        for (used, design), wanted, summed, rows in zip(self._designs(), targets.T, plain, slacked):
             curvature[np.ix_(used, used)] += design[summed].T @ design[summed]
             cost[used] -= wanted[summed] @ design[summed] / unit
-            blocks.append(sparse.csr_array(design[slacked]) @ sparse.eye_array(width, format="csr")[used])
-        design, slacked = sparse.vstack(blocks, format="csr"), (over | under).T
-        over = over.T[slacked]
-        under = under.T[slacked]
+            blocks.append(sparse.csr_array(design[rows]) @ sparse.eye_array(width, format="csr")[used])
+        design = sparse.vstack(blocks, format="csr")
+        over, under = over[slacked], under[slacked]
         wanted = targets.T[slacked] / unit
         size = int(slacked.sum())
         slacks = sparse.eye_array(size, format="csr")
         weights = minimize_quadratic(
-            sparse.block_diag([curvature, slacks * self.squared]),
+            sparse.block_diag([curvature, slacks if self.squared else 0 * slacks]),
             np.r_[cost, np.full(size, 0.0 if self.squared else 1.0)],
             sparse.block_array([[design[over], slacks[over]], [-design[under], slacks[under]]]),
             np.r_[wanted[over], -wanted[under]],
@@ -143,9 +129,10 @@ def minimize_with_cuts(
     optimize.minimize(visit, points[0], jac=True, method="L-BFGS-B", bounds=optimize.Bounds(lower), options=options)
     unit = np.abs(points[int(np.argmin(totals))]).max() or 1.0
     curvature = np.diag(np.r_[np.full(len(lower), 2 * penalty * unit**2 / size), 0.0])
+    cost = np.eye(len(lower) + 1)[-1]
     while True:
         rows = np.column_stack([np.array(slopes) * unit / size, -np.ones(len(slopes))])
-        cost, limits = np.eye(len(lower) + 1)[-1], -np.array(offsets) / size
+        limits = -np.array(offsets) / size
         master = minimize_quadratic(curvature, cost, rows, row_upper=limits, lower=np.r_[lower, -np.inf])
         # Any mix of cuts gives a valid bound, so the gap does not rest on the solver's accuracy.
         mix = np.maximum(master.duals, 0) / np.maximum(master.duals, 0).sum()

@@ -1,7 +1,5 @@
 """Regularised loss minimisation on convex features (Beigy's lecture; Shalev-Shwartz and Ben-David, ch. 13)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Annotated, Literal, cast
 
@@ -30,122 +28,17 @@ from revpref.support.arrays import ROUNDING, Array, in_blocks, levelled, row_dot
 from revpref.support.errors import SolverError, warn
 from revpref.support.options import Real, Shape, Whole, about
 
+Method = Annotated[Literal["exact", "sgd"], about("The exact minimiser, or projected SGD for large samples.")]
+
 _BATCH = 128
 _STEADY_PRICE = 1e-3
 _SGD_STEPS = {"squared": 3000, "absolute": 3000, "regret": 300}
 _AXIS_KNOTS = (-0.8, -0.4, 0.1, 0.6)
 _AXIS_STEEPNESS = 5.0
 _MOST_GOODS_PAIRED = 10
-
-
-class Problem:
-    """One loss on one set of features: the convex learning problem that the theorems speak of."""
-
-    def __init__(self, learner: Regularized, seen: Observations) -> None:
-        self.learner = learner
-        self.loss = learner.loss
-        self.domain = bounded_domain(seen)
-        self.region = cast(Polyhedron, region_of(self.domain))
-        self.features = features = Features(self.region, learner.ridges, learner.seed)
-        self.validated = learner.regularization == "validation"
-        # A lambda that is given belongs to the loss in the data's units. One that is validated need not, so there
-        # each good's error is weighed by its width in the domain. A good that the domain fixes has no weight.
-        self.unit = (features.unit / features.length if self.validated else 1.0) * features.free
-        # Each feature's gradient is its direction times at most 1.
-        steepest = float(np.linalg.norm(features.directions * self.unit, 2))
-        self.beta = steepest**2 if self.loss == "squared" else np.nan
-        self.rho = {"absolute": np.sqrt(len(self.unit)) * steepest, "regret": features.widest}.get(self.loss, np.nan)
-
-    def gradient_loss(self, seen: Observations) -> GradientLoss:
-        model = self.features.rises(seen.choices), self.features.directions
-        x = seen.choices
-        return GradientLoss.of(
-            *model, x, slopes_of(seen), polyhedron_of(seen), self.unit, squared=self.loss == "squared"
-        )
-
-    def _price_sizes(self, seen: Observations) -> Array:
-        return np.linalg.norm(seen.prices * self.unit, axis=1)
-
-    def _regrets(self, weights: Array, seen: Observations) -> tuple[Array, Array]:
-        """Return how much better than the observed choices the model's own are, and the mean subgradient."""
-        best = best_choices(self.features.function(weights, "convex"), self.region, slopes_of(seen))
-        changes = self.features.values(seen.choices) - self.features.values(best)
-        return changes @ weights - row_dots(slopes_of(seen), seen.choices - best), changes.mean(axis=0)
-
-    def losses(self, weights: Array, seen: Observations) -> Array:
-        if self.loss == "regret":
-            return self._regrets(weights, seen)[0]
-        width = len(weights) + len(self.unit) ** 2
-        return in_blocks(lambda rows: self.gradient_loss(seen[rows]).losses(weights), width, np.arange(len(seen)))
-
-    def minimize(self, seen: Observations, penalty: float) -> tuple[Array, float]:
-        """Return the exact minimiser, and the gap left where cutting planes find it."""
-        if self.loss != "regret":
-            return self.gradient_loss(seen).minimize(penalty, self.features.lower), 0.0
-
-        def mean_regret(weights: Array) -> tuple[float, Array]:
-            regrets, slope = self._regrets(weights, seen)
-            return float(regrets.mean()), slope
-
-        return minimize_with_cuts(mean_regret, penalty, self.features.lower, 1e-6)
-
-    def _descend(self, seen: Observations, penalty: float) -> Array:
-        """Projected SGD with AdaGrad's step sizes; the second half of the iterates is averaged."""
-        lower, rng = self.features.lower, np.random.default_rng(self.learner.seed)
-        weights = np.zeros(len(lower))
-        squares = np.full(len(lower), 1e-30)
-        total = np.zeros(len(lower))
-        reach = float(np.sqrt(np.mean(self._price_sizes(seen) ** 2) / len(self.unit)))
-        steps = _SGD_STEPS[self.loss]
-        for step in range(steps):
-            batch = seen[rng.integers(len(seen), size=_BATCH)]
-            if self.loss == "regret":
-                slope = self._regrets(weights, batch)[1]
-            else:
-                slope = self.gradient_loss(batch).subgradient(weights)
-            slope += 2 * penalty * weights
-            squares += slope**2
-            weights = np.maximum(weights - reach * slope / np.sqrt(squares), lower)
-            total += weights * (step >= steps // 2)
-        return total / (steps // 2)
-
-    def _theory_penalty(self, rounds: int, norm_bound: float) -> float:
-        if self.loss != "squared":
-            return float(np.sqrt(2 * self.rho**2 / (norm_bound**2 * rounds)))
-        excess = np.sqrt(150 * self.beta * norm_bound**2 / rounds)
-        return float(max(excess / (3 * norm_bound**2), 2 * self.beta / rounds))
-
-    def weights(self, seen: Observations, penalty: float) -> tuple[Array, float]:
-        """Return the weights by the learner's method, and their optimality gap where it is known."""
-        return (
-            self.minimize(seen, penalty) if self.learner.method == "exact" else (self._descend(seen, penalty), np.nan)
-        )
-
-    def norm_bound(self, seen: Observations) -> float:
-        return self.learner.norm_bound or 2 * float(self._price_sizes(seen).max()) or 1.0
-
-    def penalty(self, seen: Observations) -> float:
-        if not isinstance(self.learner.regularization, str):
-            return self.learner.regularization
-        theory = self._theory_penalty(len(seen), self.norm_bound(seen))
-        if not self.validated:
-            return theory
-        need_rounds(self.learner, seen, 4)
-        order = np.random.default_rng(self.learner.seed).permutation(len(seen))
-        held_out, training = np.split(order, [len(seen) // 4])
-        # Under the squared loss lambda has no unit, unlike the theorem's, which falls as prices grow.
-        top = (self.beta if self.loss == "squared" else theory) / 10 or 1.0
-        best, least, misses = top, np.inf, 0
-        for penalty in top * 10.0 ** -np.arange(4 if self.loss == "regret" else 10):
-            try:
-                risk = self.losses(self.weights(seen[training], penalty)[0], seen[held_out]).mean()
-            except SolverError:  # So little regularisation leaves the problem too ill-conditioned.
-                break
-            if risk <= 0.99 * least:
-                best, least, misses = float(penalty), risk, 0
-            elif (misses := misses + 1) == (3 if self.loss != "regret" and self.learner.method == "exact" else 1):
-                break
-        return best
+_FEWEST_ROUNDS_TO_WARN = 10
+_NARROW_SHARE, _UNLIKE_PRICES = 0.02, 50
+_LOWER_RISK = 0.99  # Validation takes a smaller lambda if it leaves at most this share of the risk.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -188,9 +81,7 @@ class Regularized(BuiltInLearner):
         Annotated[Real, about("", gt=0)] | None,
         about("B, the largest |w| to compete with. If absent it comes from the data, and no excess bound holds."),
     ] = None
-    method: Annotated[Literal["exact", "sgd"], about("The exact minimiser, or projected SGD for large samples.")] = (
-        "exact"
-    )
+    method: Method = "exact"
     ridges: Annotated[Whole, about("The number of random ridge features.", ge=0, le=2000)] = 30
     seed: Annotated[Whole, about("Seeds the features, the validation split and SGD.", ge=0)] = 0
 
@@ -204,13 +95,14 @@ class Regularized(BuiltInLearner):
         if self.method == "exact" and self.loss != "regret":
             problem.gradient_loss(seen).check_size()
         spans = np.ptp(levelled(seen.choices), axis=0)
-        if doubted := len(seen) >= 10 and np.any((spans > 0) & (spans < 0.04 * problem.features.unit)):
+        telling = len(seen) >= _FEWEST_ROUNDS_TO_WARN
+        if doubted := telling and np.any((spans > 0) & (spans < 2 * _NARROW_SHARE * problem.features.unit)):
             warn(
                 "the choices fill under 2% of the domain, and the features are spread over all of it. "
                 "Narrow the domain, or use Smooth."
             )
         moves = np.ptp(levelled(seen.prices, _STEADY_PRICE), axis=0)[spans > 0]
-        if not validated and len(seen) >= 10 and moves.max(initial=0) > 50 * moves[moves > 0].min(initial=np.inf):
+        if not validated and telling and moves.max(initial=0) > _UNLIKE_PRICES * moves[moves > 0].min(initial=np.inf):
             warn(
                 "the goods' prices differ over 50-fold in scale, and the loss all but ignores the cheap ones. "
                 "Measure the goods in like units, or use Smooth."
@@ -288,7 +180,117 @@ class Features:
         d = len(self.unit)
         linear, bends, amplitudes = np.split(self.length * np.maximum(weights, self.lower), [d, d + len(self.squares)])
         root = self.squares.T * np.sqrt(bends)
-        no_planes = np.zeros((1, d + 1)), 0.0
-        return Ridges(
-            self.origin, self.unit, linear, root, self.ridges, amplitudes * self.sizes, *no_planes, shape=shape
-        )
+        amplitudes *= self.sizes
+        no_planes = np.zeros((1, d + 1))
+        return Ridges(self.origin, self.unit, linear, root, self.ridges, amplitudes, no_planes, height=0.0, shape=shape)
+
+
+class Problem:
+    """One loss on one set of features: the convex learning problem that the theorems speak of."""
+
+    def __init__(self, learner: Regularized, seen: Observations) -> None:
+        self.learner = learner
+        self.loss = learner.loss
+        self.domain = bounded_domain(seen)
+        self.region = cast(Polyhedron, region_of(self.domain))
+        self.features = features = Features(self.region, learner.ridges, learner.seed)
+        self.validated = learner.regularization == "validation"
+        # A lambda that is given belongs to the loss in the data's units. One that is validated need not, so there
+        # each good's error is weighed by its width in the domain. A good that the domain fixes has no weight.
+        self.unit = (features.unit / features.length if self.validated else 1.0) * features.free
+        # Each feature's gradient is its direction times at most 1.
+        steepest = float(np.linalg.norm(features.directions * self.unit, 2))
+        self.beta = steepest**2 if self.loss == "squared" else np.nan
+        self.rho = {"absolute": np.sqrt(len(self.unit)) * steepest, "regret": features.widest}.get(self.loss, np.nan)
+
+    def gradient_loss(self, seen: Observations) -> GradientLoss:
+        levels, directions = self.features.rises(seen.choices), self.features.directions
+        squared = self.loss == "squared"
+        return GradientLoss(levels, directions, seen.choices, slopes_of(seen), polyhedron_of(seen), self.unit, squared)
+
+    def _price_sizes(self, seen: Observations) -> Array:
+        return np.linalg.norm(seen.prices * self.unit, axis=1)
+
+    def _regrets(self, weights: Array, seen: Observations) -> tuple[Array, Array]:
+        """Return how much better than the observed choices the model's own are, and the mean subgradient."""
+        best = best_choices(self.features.function(weights, "convex"), self.region, slopes_of(seen))
+        changes = self.features.values(seen.choices) - self.features.values(best)
+        return changes @ weights - row_dots(slopes_of(seen), seen.choices - best), changes.mean(axis=0)
+
+    def losses(self, weights: Array, seen: Observations) -> Array:
+        if self.loss == "regret":
+            return self._regrets(weights, seen)[0]
+        width = len(weights) + len(self.unit) ** 2
+        return in_blocks(lambda rows: self.gradient_loss(seen[rows]).losses(weights), width, np.arange(len(seen)))
+
+    def minimize(self, seen: Observations, penalty: float) -> tuple[Array, float]:
+        """Return the exact minimiser, and the gap left where cutting planes find it."""
+        if self.loss != "regret":
+            return self.gradient_loss(seen).minimize(penalty, self.features.lower), 0.0
+
+        def mean_regret(weights: Array) -> tuple[float, Array]:
+            regrets, slope = self._regrets(weights, seen)
+            return float(regrets.mean()), slope
+
+        return minimize_with_cuts(mean_regret, penalty, self.features.lower, tolerance=1e-6)
+
+    def _descend(self, seen: Observations, penalty: float) -> Array:
+        """Projected SGD with AdaGrad's step sizes; the second half of the iterates is averaged."""
+        lower, rng = self.features.lower, np.random.default_rng(self.learner.seed)
+        weights = np.zeros(len(lower))
+        squares = np.full(len(lower), 1e-30)
+        total = np.zeros(len(lower))
+        reach = float(np.sqrt(np.mean(self._price_sizes(seen) ** 2) / len(self.unit)))
+        steps = _SGD_STEPS[self.loss]
+        for step in range(steps):
+            batch = seen[rng.integers(len(seen), size=_BATCH)]
+            if self.loss == "regret":
+                slope = self._regrets(weights, batch)[1]
+            else:
+                slope = self.gradient_loss(batch).subgradient(weights)
+            slope += 2 * penalty * weights
+            squares += slope**2
+            weights = np.maximum(weights - reach * slope / np.sqrt(squares), lower)
+            if step >= steps // 2:
+                total += weights
+        return total / (steps // 2)
+
+    def _theory_penalty(self, rounds: int, norm_bound: float) -> float:
+        if self.loss != "squared":
+            return float(np.sqrt(2 * self.rho**2 / (norm_bound**2 * rounds)))
+        excess = np.sqrt(150 * self.beta * norm_bound**2 / rounds)
+        return float(max(excess / (3 * norm_bound**2), 2 * self.beta / rounds))
+
+    def weights(self, seen: Observations, penalty: float) -> tuple[Array, float]:
+        """Return the weights by the learner's method, and their optimality gap where it is known."""
+        if self.learner.method == "exact":
+            return self.minimize(seen, penalty)
+        return self._descend(seen, penalty), np.nan
+
+    def norm_bound(self, seen: Observations) -> float:
+        return self.learner.norm_bound or 2 * float(self._price_sizes(seen).max()) or 1.0
+
+    def penalty(self, seen: Observations) -> float:
+        if not isinstance(self.learner.regularization, str):
+            return self.learner.regularization
+        theory = self._theory_penalty(len(seen), self.norm_bound(seen))
+        if not self.validated:
+            return theory
+        need_rounds(self.learner, seen, 4)
+        order = np.random.default_rng(self.learner.seed).permutation(len(seen))
+        held_out, training = np.split(order, [len(seen) // 4])
+        # Under the squared loss lambda has no unit, unlike the theorem's, which falls as prices grow.
+        top = (self.beta if self.loss == "squared" else theory) / 10 or 1.0
+        decades = 4 if self.loss == "regret" else 10
+        patience = 3 if self.loss != "regret" and self.learner.method == "exact" else 1
+        best, least, misses = top, np.inf, 0
+        for penalty in top * 10.0 ** -np.arange(decades):
+            try:
+                risk = self.losses(self.weights(seen[training], penalty)[0], seen[held_out]).mean()
+            except SolverError:  # So little regularisation leaves the problem too ill-conditioned.
+                break
+            if risk <= _LOWER_RISK * least:
+                best, least, misses = float(penalty), risk, 0
+            elif (misses := misses + 1) == patience:
+                break
+        return best

@@ -12,8 +12,14 @@ from revpref.support.options import Shape
 
 _MOST_GOODS_FULLY_COUPLED = 32
 _LOW_RANK = 6
+FAINT_SIZE, _FAINT_BEND = 0.3, 0.03
+_TAIL_QUANTILE = 0.85
+_FIRST_PLANE_SIZE = 0.7
+_SPLIT_NOISE, _SPLIT_DROP = 0.5, 3.0  # A new plane is a noisy copy of an old one, set lower.
 LINEAR, OWN_BEND, CROSS_BEND, AXIS_SHAPE, AXIS_SIZE, RIDGE_SHAPE, RIDGE_SIZE, PLANE_SHAPE, PLANE_SIZE = range(9)
 """Groups of parameters that share a prior variance."""
+GROUP_COUNT = PLANE_SIZE + 1
+_PARTS = "linear", "bends", "axes", "ridges", "planes", "plane_size"
 
 
 @dataclass(frozen=True)
@@ -39,28 +45,27 @@ class RidgeModel:
             places &= np.eye(d, dtype=bool) | (np.arange(d) < _LOW_RANK)
         rows, columns = np.nonzero(places)
         empty = np.zeros((d, 0, 3)), np.zeros((0, d + 2)), np.zeros((0, d + 1)), np.zeros(0)
-        return cls(np.zeros(d), (rows == columns) * 1.0, *empty, (rows, columns))
+        return cls(np.zeros(d), (rows == columns).astype(float), *empty, (rows, columns))
 
     @classmethod
     def soft_maximum(cls, slopes: Array, offsets: Array, softness: float) -> "RidgeModel":
         """Return softness * logsumexp(planes / softness), with a faint quadratic that can grow."""
         bowl = cls.quadratic(slopes.shape[1])
         planes = np.column_stack([slopes, offsets]) / softness
-        return replace(bowl, bends=0.03 * bowl.bends, planes=planes, plane_size=np.full(1, np.sqrt(softness)))
-
-    @property
-    def _parts(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("linear", "bends", "axes", "ridges", "planes", "plane_size")}
+        return replace(bowl, bends=_FAINT_BEND * bowl.bends, planes=planes, plane_size=np.full(1, np.sqrt(softness)))
 
     @property
     def parameters(self) -> Array:
-        return np.concatenate([part.ravel() for part in self._parts.values()])
+        return np.concatenate([getattr(self, name).ravel() for name in _PARTS])
+
+    def _split(self, stacked: Array) -> dict[str, Any]:
+        """Return views of an array with a row per parameter, each shaped like its part of the model."""
+        parts = [getattr(self, name) for name in _PARTS]
+        pieces = np.split(stacked, np.cumsum([part.size for part in parts])[:-1])
+        return {name: piece.reshape(part.shape + piece.shape[1:]) for name, part, piece in zip(_PARTS, parts, pieces)}
 
     def with_parameters(self, flat: Array) -> "RidgeModel":
-        pieces: Any = np.split(flat, np.cumsum([part.size for part in self._parts.values()])[:-1])
-        return replace(
-            self, **{name: piece.reshape(part.shape) for (name, part), piece in zip(self._parts.items(), pieces)}
-        )
+        return replace(self, **self._split(flat))
 
     @property
     def groups(self) -> Array:
@@ -89,25 +94,20 @@ class RidgeModel:
         amplitudes = scale * np.r_[sizes, self.ridges[:, -1]] ** 2
         planes = self.planes if len(self.planes) else np.zeros((1, d + 1))
         height = scale * float(np.sum(self.plane_size**2))
-        linear, root = scale * self.linear, np.sqrt(scale) * self._root
+        root = np.sqrt(scale) * self._root
         root = root if squares is None else np.hstack([root, squares])
-        return Ridges(origin, unit, linear, root, ridges, amplitudes, planes, height, shape=shape)
+        return Ridges(origin, unit, scale * self.linear, root, ridges, amplitudes, planes, height, shape=shape)
 
-    def values(self, z: Array) -> Array:
-        return self.function(np.zeros(z.shape[1]), np.ones(z.shape[1]), 1.0, "convex").convex_value(z)
-
-    def gradients(self, z: Array) -> Array:
-        return self.function(np.zeros(z.shape[1]), np.ones(z.shape[1]), 1.0, "convex").convex_gradient(z)
+    def in_standard_units(self, squares: Array | None = None) -> Ridges:
+        d = len(self.linear)
+        return self.function(np.zeros(d), np.ones(d), 1.0, "convex", squares)
 
     def jacobian(self, z: Array) -> Array:
         """Return d gradient[row, good] / d parameter, with shape (parameters, goods, rows)."""
         count, d = z.shape
         goods, lifted = np.arange(d), np.vstack([z.T, np.ones(count)])
         jacobian = np.zeros((len(self.parameters), d, count))
-        blocks = np.split(jacobian, np.cumsum([part.size for part in self._parts.values()])[:-1])
-        linear, bends, axes, ridges, planes, plane_size = (
-            block.reshape(*part.shape, d, count) for block, part in zip(blocks, self._parts.values())
-        )
+        linear, bends, axes, ridges, planes, plane_size = self._split(jacobian).values()
         linear[goods, goods] = 1.0
 
         rows, columns = self.bend_places
@@ -144,7 +144,7 @@ class RidgeModel:
         knots = np.quantile(z, np.where(upper, 1 - tails, tails), axis=0).T
         inner = np.quantile(z, np.where(upper, 1 - 3 * tails, 3 * tails), axis=0).T
         slopes = np.where(upper, 1.0, -1.0) * 2 / np.maximum(np.abs(inner - knots), 0.1)
-        new = np.stack([slopes, -slopes * knots, 0.3 / np.abs(slopes)], axis=2)
+        new = np.stack([slopes, -slopes * knots, FAINT_SIZE / np.abs(slopes)], axis=2)
         return replace(self, axes=np.concatenate([self.axes, new], axis=1))
 
     def with_ridges(self, z: Array, count: int, size: float, rng: np.random.Generator) -> "RidgeModel":
@@ -155,15 +155,16 @@ class RidgeModel:
     def with_ridges_along(self, z: Array, direction: Array) -> "RidgeModel":
         """Add two faint ridges, which bend in the two tails of one direction."""
         slopes = np.outer([1.5, -1.5], direction) / (np.std(z @ direction) or 1.0)
-        offsets = -np.quantile(z @ slopes.T, 0.85, axis=0)
-        return replace(self, ridges=np.vstack([self.ridges, np.column_stack([slopes, offsets, np.full(2, 0.3)])]))
+        offsets = -np.quantile(z @ slopes.T, _TAIL_QUANTILE, axis=0)
+        new = np.column_stack([slopes, offsets, np.full(2, FAINT_SIZE)])
+        return replace(self, ridges=np.vstack([self.ridges, new]))
 
     def with_planes(self, z: Array, count: int, rng: np.random.Generator) -> "RidgeModel":
         """Start a soft maximum, or split planes that it has, which leaves the function nearly as it is."""
         noise = rng.normal(size=(count, z.shape[1] + 1)) / np.sqrt(z.shape[1])
         if not len(self.planes):
-            return replace(self, planes=noise, plane_size=np.full(1, 0.7))
+            return replace(self, planes=noise, plane_size=np.full(1, _FIRST_PLANE_SIZE))
         use = softmax(z @ self.planes[:, :-1].T + self.planes[:, -1], axis=1).mean(axis=0)
-        new = self.planes[rng.choice(len(use), count, p=use)] + 0.5 * noise
-        new[:, -1] -= 3.0
+        new = self.planes[rng.choice(len(use), count, p=use)] + _SPLIT_NOISE * noise
+        new[:, -1] -= _SPLIT_DROP
         return replace(self, planes=np.vstack([self.planes, new]))

@@ -1,7 +1,5 @@
 """Theorem 2's learner: a monotone marginal value or cost for each good on its own."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,13 +25,15 @@ from revpref.numerics.regions import BoxRegion, Polyhedron, SimplexRegion
 from revpref.support.arrays import Array, in_blocks
 from revpref.support.errors import warn
 
-_MOST_KNOTS = 12
+_MOST_PIECES, _MOST_PIECES_IN_ALL = 12, 600
+_ROUNDS_PER_PIECE = 4
 _FALSE_ALARMS = 1e-6
 _ENOUGH_ROUNDS = 2_000
 _FEW_GOODS = 8
 """Up to this many goods, each is tested against all. Of more, correlations pick a few suspects and their rivals."""
 _SUSPECTS = 2
 _LEFT_UNEXPLAINED = 0.7
+_NO_RESIDUAL_IN_BOX, _NO_RESIDUAL_IF_COUPLED = 1e-6, 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +69,8 @@ class Separable(BuiltInLearner):
                 levels[good] = slopes[:, good].mean() + bends[good] * (knots[good] - x[:, good].mean())
             function = Splines(*zip(*map(_extended, knots, levels, region.lower, region.upper)), shape=shape_of(seen))
         twin = twin_of(seen.kind, function, region, relative_residual=np.sqrt(np.mean(residuals**2)))
-        if (odd := dependent_good((x - x.mean(axis=0)) / unit, residuals, isinstance(domain, BoxRegion))) is not None:
+        negligible = _NO_RESIDUAL_IN_BOX if isinstance(domain, BoxRegion) else _NO_RESIDUAL_IF_COUPLED
+        if (odd := _dependent_good((x - x.mean(axis=0)) / unit, residuals, negligible)) is not None:
             name = seen.goods[odd] if seen.goods else odd
             warn(
                 f"the data are not separable: the gradient in good {name} moves with other goods. "
@@ -128,7 +129,7 @@ def _extended(knots: Array, slopes: Array, lower: float, upper: float) -> tuple[
 def _coupled_by_domain(x: Array, slopes: Array, domain: Polyhedron) -> tuple[list[Array], list[Array]]:
     """On a simplex or polytope only differences between goods are revealed, so fit all goods together."""
     count, d = x.shape
-    pieces = int(np.clip(count // 4, 1, min(_MOST_KNOTS, max(1, 600 // d))))
+    pieces = int(np.clip(count // _ROUNDS_PER_PIECE, 1, min(_MOST_PIECES, max(1, _MOST_PIECES_IN_ALL // d))))
     knots = [np.unique(np.quantile(amounts, np.linspace(0, 1, pieces + 1))) for amounts in x.T]
     ends = np.cumsum([len(places) for places in knots])
     # Each good's first slope is free, and its rises are nonnegative.
@@ -137,19 +138,19 @@ def _coupled_by_domain(x: Array, slopes: Array, domain: Polyhedron) -> tuple[lis
     lower = np.where(np.isin(np.arange(ends[-1]), np.r_[0, ends]), -np.inf, 0.0)
     unit = np.ones(d) if isinstance(domain, SimplexRegion) else paired_units(x, slopes)[0]
     directions = np.repeat(np.diag(1 / unit), np.diff(ends, prepend=0), axis=0)
-    loss = GradientLoss.of(levels, directions, x, slopes, domain, unit, squared=True)
+    loss = GradientLoss(levels, directions, x, slopes, domain, unit, squared=True)
     weights = loss.minimize(np.where(lower < 0, 1e-9, 1e-6), lower) * directions.sum(axis=1)
     return knots, [np.cumsum(part) for part in np.split(weights, ends[:-1])]
 
 
-def dependent_good(z: Array, residuals: Array, independent: bool) -> int | None:
+def _dependent_good(z: Array, residuals: Array, negligible: float) -> int | None:
     """Return a good whose residuals move with the other goods' standardised choices ``z``, by an F test."""
     d = z.shape[1]
     every = max(1, len(z) // max(_ENOUGH_ROUNDS, 8 * d))
     z, residuals = z[::every], residuals[::every]
     counts = np.count_nonzero(residuals, axis=0)
     sizes = np.sqrt(np.sum(residuals**2, axis=0) / np.maximum(counts, 1))
-    goods = np.flatnonzero((counts >= d + 4) & (sizes >= (1e-6 if independent else 0.05)))
+    goods = np.flatnonzero((counts >= d + 4) & (sizes >= negligible))
     pulls = np.ones((len(goods), d))
     if d > _FEW_GOODS and len(goods):
         errors, powers = residuals[:, goods], (z, z**2 - 1)
@@ -159,13 +160,13 @@ def dependent_good(z: Array, residuals: Array, independent: bool) -> int | None:
         goods, pulls = goods[suspects], pulls[suspects]
     for good, pull in zip(goods, pulls):
         rows = residuals[:, good] != 0
-        amounts = z[rows, good, None]
+        amounts = z[rows, good]
         errors = residuals[rows, good]
         closest = z[rows][:, np.argsort(pull)[-_FEW_GOODS:]]
-        own, curved = np.vander(amounts[:, 0], 4), np.c_[closest, closest**2]
+        curved = np.c_[closest, closest**2]
         selections = special.comb(d, min(d, _FEW_GOODS))
-        for rivals, tried in ((z[rows], d), (np.c_[curved, amounts * curved], d * selections)):
-            if _explains(own, rivals, errors, _FALSE_ALARMS / tried):
+        for rivals, tried in ((z[rows], d), (np.c_[curved, amounts[:, None] * curved], d * selections)):
+            if _explains(np.vander(amounts, 4), rivals, errors, _FALSE_ALARMS / tried):
                 return int(good)
     return None
 
@@ -175,7 +176,8 @@ def _t_squares(left: Array, right: Array) -> Array:
 
 
 def _explains(known: Array, rivals: Array, errors: Array, significance: float) -> bool:
-    (narrow, few), (wide, many) = (_regression(design, errors) for design in (known, np.c_[known, rivals]))
+    narrow, few = _regression(known, errors)
+    wide, many = _regression(np.c_[known, rivals], errors)
     if not (few < many < len(errors) and wide < _LEFT_UNEXPLAINED * narrow):
         return False
     return bool(special.betainc((len(errors) - many) / 2, (many - few) / 2, wide / narrow) < significance)

@@ -1,7 +1,6 @@
 """A convex surplus function of prices, fitted so that its gradient is the mean of noisy choices."""
 
-from __future__ import annotations
-
+import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from operator import attrgetter
@@ -26,13 +25,15 @@ from revpref.support.arrays import row_dots
 from revpref.support.errors import SolverError
 from revpref.support.options import Whole, about
 
+Fit = Trained[SurplusParameters]
+
+_RISK = attrgetter("risk")
 _EXACT, _NEARLY_EXACT = 1e-5, 0.08
 """Between these relative residuals, the errors may be the model's and not noise."""
-_COMPARED = 500
-Fit = Trained[SurplusParameters]
-_RISK = attrgetter("risk")
-_SEARCH_ENTRIES = 40_000
-"""The size is chosen on at most this many quantities; all of them then refine the fit."""
+_COMPARED_ROUNDS = 500
+_SEARCH_ENTRIES, _FEWEST_SEARCHED = 40_000, 500
+"""The size is chosen on this many quantities, or this many rounds if more; all then refine the fit."""
+_STAGES, _STAGES_ALWAYS_TRIED, _PATIENCE = 8, 4, 2
 _ENOUGH_PARAMETERS = 250
 _NO_RESIDUAL = 1e-6
 _FIRST_PRECISIONS = {
@@ -67,10 +68,14 @@ def _surplus_twin(seen: Observations, seed: int) -> Agent:
     frame = Frame.of(y.mean(axis=0), region.lower / size, spreads, np.where(paid, -origin / unit, np.nan))
     sampled = simplex and bool(np.all(x.max(axis=1) == 1))
     data = ChoiceErrors.of(z, y, Constraints.of(region, size), spreads, sampled=sampled)
-    best = search(data, frame, np.random.default_rng(seed))
+    best = _search(data, frame, np.random.default_rng(seed))
     function = Conjugate(origin, unit, scale, best.model.terms, shape=shape_of(seen))
     residual = data.relative_residual(best.model)
     return twin_of(seen.kind, function, domain, effective_parameters=best.freedom, relative_residual=residual)
+
+
+def _thinned(seen: Observations) -> Observations:
+    return seen[:: math.ceil(len(seen) / _COMPARED_ROUNDS)]
 
 
 def _monotone(seen: Observations) -> bool:
@@ -82,11 +87,76 @@ def _monotone(seen: Observations) -> bool:
 
 def _choice_error(twin: Agent, seen: Observations) -> float:
     """Estimate the relative error on new rounds from that on some of these, by generalised cross-validation."""
-    some = seen[:: -(-len(seen) // _COMPARED)]
+    some = _thinned(seen)
     unit = paired_units(seen.choices, seen.prices)[0]
     left = 1 - 2 * twin.diagnostics["effective_parameters"] / seen.choices.size
     error = np.sqrt(np.mean(((twin.respond(some.prices) - some.choices) / unit) ** 2))
     return float(error / left) if left > 0 else np.inf
+
+
+def _search(data: ChoiceErrors, frame: Frame, rng: np.random.Generator) -> Fit:
+    searched = max(_SEARCH_ENTRIES // data.z.shape[1], _FEWEST_SEARCHED)
+    if len(data.z) <= searched:
+        return _grown(*_started(data, frame), rng)
+    best = _grown(*_started(data.rows(rng.permutation(len(data.z))[:searched]), frame), rng)
+    return _train(data.reweighed(best.model), best, steps=5)
+
+
+def _train(data: ChoiceErrors, start: Fit, steps: int) -> Fit:
+    small_gain = (_LEAST_STEP + _LEAST_STEP_SHARE * start.freedom) / data.informative
+    return train(data, start, steps, Schedule(_ADAPTED, every=1, patience=2, small_gain=small_gain))
+
+
+def _started(data: ChoiceErrors, frame: Frame) -> tuple[ChoiceErrors, Fit]:
+    starts = [SurplusParameters.price_index(frame), SurplusParameters.quadratic(frame)]
+    if len(frame.base) > 1 and frame.logarithmic.all():
+        starts.append(SurplusParameters.price_index(frame, complements=True))
+    fits = sorted((_train(data, Trained(model, _PRECISIONS, noise=0.3), steps=4) for model in starts), key=_RISK)
+    data = data.reweighed(fits[0].model)
+    best = min((_train(data, replace(fit, noise=1.0), steps=12) for fit in fits[:2]), key=_RISK)
+    data = data.reweighed(best.model)
+    return data, _train(data, best, steps=3)
+
+
+def _grown(data: ChoiceErrors, best: Fit, rng: np.random.Generator) -> Fit:
+    failures = 0
+    for stage in range(_STAGES):
+        optional = stage >= _STAGES_ALWAYS_TRIED
+        if data.relative_residual(best.model) < _NO_RESIDUAL or (optional and failures >= _PATIENCE):
+            break
+        model = _richer(best.model, stage, data, rng)
+        if optional and len(model.parameters) > _ENOUGH_PARAMETERS:
+            break
+        known = np.isin(np.arange(len(_PRECISIONS)), best.model.groups)
+        precisions = np.where(known, np.minimum(best.precisions, _FIRM), _PRECISIONS)
+        if not known[index.OFFSET]:  # The linear term has become the offset, and is not small.
+            precisions[index.OFFSET] /= 10
+        fit = _train(data, replace(best, model=model, precisions=precisions), steps=15)
+        gain = (1 - fit.risk / best.risk) * data.informative
+        failures = 0 if gain > _CLEAR_GAIN + _WORTHWHILE_SHARE * best.freedom else failures + 1
+        if gain > _CLEAR_GAIN:
+            best = fit
+            if gain > _NEW_WEIGHTS_SHARE * data.informative:
+                data = data.reweighed(best.model)
+                best = _train(data, best, steps=4)
+    return best
+
+
+def _richer(model: SurplusParameters, stage: int, data: ChoiceErrors, rng: np.random.Generator) -> SurplusParameters:
+    if stage == 0:
+        return model.with_both()
+    means, z, _ = data.response(model)
+    ridges, d = model.ridges, z.shape[1]
+    if stage == 1:
+        centred = means - means.mean(axis=0)
+        ridges = ridges.with_ridges_along(z, np.linalg.eigh(centred.T @ centred)[1][:, -1])
+    elif stage == 2:
+        ridges = ridges.with_axes(z, count=2)
+    elif stage % 2:
+        ridges = ridges.with_planes(z, max(2, min(d + 1, _ENOUGH_PARAMETERS // (d + 1))), rng)
+    else:
+        ridges = ridges.with_ridges(z, max(3, d // 2), ridge.FAINT_SIZE, rng)
+    return replace(model, ridges=ridges)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,9 +188,7 @@ class Surplus(BuiltInLearner):
         self._need_rounds(seen, 3)
         seen = without_copies(seen)
         twin = _surplus_twin(seen, self.seed)
-        if _EXACT < twin.diagnostics["relative_residual"] < _NEARLY_EXACT and _monotone(
-            seen[:: -(-len(seen) // _COMPARED)]
-        ):
+        if _EXACT < twin.diagnostics["relative_residual"] < _NEARLY_EXACT and _monotone(_thinned(seen)):
             # Without noise, a fit of the value or cost itself is as sound, and is sometimes far closer.
             with suppress(SolverError):
                 rival = smooth_twin(seen, self.seed)
@@ -128,66 +196,3 @@ class Surplus(BuiltInLearner):
                     rival.diagnostics = {**rival.diagnostics, "relative_residual": error}
                     return rival
         return twin
-
-
-def search(data: ChoiceErrors, frame: Frame, rng: np.random.Generator) -> Fit:
-    searched = max(_SEARCH_ENTRIES // data.z.shape[1], 500)
-    if len(data.z) <= searched:
-        return _grown(*_started(data, frame), rng)
-    best = _grown(*_started(data.rows(rng.permutation(len(data.z))[:searched]), frame), rng)
-    return _train(data.reweighed(best.model), best, 5)
-
-
-def _train(data: ChoiceErrors, start: Fit, steps: int) -> Fit:
-    small_gain = (_LEAST_STEP + _LEAST_STEP_SHARE * start.freedom) / data.informative
-    return train(data, start, steps, Schedule(_ADAPTED, every=1, patience=2, small_gain=small_gain))
-
-
-def _started(data: ChoiceErrors, frame: Frame) -> tuple[ChoiceErrors, Fit]:
-    starts = [SurplusParameters.price_index(frame), SurplusParameters.quadratic(frame)]
-    if len(frame.base) > 1 and frame.logarithmic.all():
-        starts.append(SurplusParameters.price_index(frame, complements=True))
-    fits = sorted((_train(data, Trained(model, _PRECISIONS, 0.3), 4) for model in starts), key=_RISK)
-    data = data.reweighed(fits[0].model)
-    best = min((_train(data, replace(fit, noise=1.0), 12) for fit in fits[:2]), key=_RISK)
-    data = data.reweighed(best.model)
-    return data, _train(data, best, 3)
-
-
-def _grown(data: ChoiceErrors, best: Fit, rng: np.random.Generator) -> Fit:
-    failures = 0
-    for stage in range(8):
-        if data.relative_residual(best.model) < _NO_RESIDUAL or (stage > 3 and failures >= 2):
-            break
-        model = _richer(best.model, stage, data, rng)
-        if stage > 3 and len(model.parameters) > _ENOUGH_PARAMETERS:
-            break
-        known = np.isin(np.arange(len(_PRECISIONS)), best.model.groups)
-        precisions = np.where(known, np.minimum(best.precisions, _FIRM), _PRECISIONS)
-        if not known[index.OFFSET]:  # The linear term has become the offset, and is not small.
-            precisions[index.OFFSET] /= 10
-        fit = _train(data, replace(best, model=model, precisions=precisions), 15)
-        gain = (1 - fit.risk / best.risk) * data.informative
-        failures = 0 if gain > _CLEAR_GAIN + _WORTHWHILE_SHARE * best.freedom else failures + 1
-        if gain > _CLEAR_GAIN:
-            best = fit
-            if gain > _NEW_WEIGHTS_SHARE * data.informative:
-                data = data.reweighed(best.model)
-                best = _train(data, best, 4)
-    return best
-
-
-def _richer(model: SurplusParameters, stage: int, data: ChoiceErrors, rng: np.random.Generator) -> SurplusParameters:
-    if stage == 0:
-        return model.with_both()
-    ridges, (means, z, _), d = model.ridges, data.response(model), data.z.shape[1]
-    if stage == 1:
-        centred = means - means.mean(axis=0)
-        ridges = ridges.with_ridges_along(z, np.linalg.eigh(centred.T @ centred)[1][:, -1])
-    elif stage == 2:
-        ridges = ridges.with_axes(z, 2)
-    elif stage % 2:
-        ridges = ridges.with_planes(z, max(2, min(d + 1, _ENOUGH_PARAMETERS // (d + 1))), rng)
-    else:
-        ridges = ridges.with_ridges(z, max(3, d // 2), 0.3, rng)
-    return replace(model, ridges=ridges)

@@ -17,13 +17,15 @@ from revpref.core.learners.training import NormalEquations, blocks
 from revpref.numerics.conjugate import Constraints, Response, Sum, pass_through, respond
 from revpref.support.arrays import Array
 
-OFFSET, LEVEL, COMMON_RATE, OWN_RATE, POWER = range(9, 14)
+OFFSET, LEVEL, COMMON_RATE, OWN_RATE, POWER = range(ridge_model.GROUP_COUNT, ridge_model.GROUP_COUNT + 5)
 """More groups of parameters that share a prior variance. Beside an index, the linear term is an offset."""
 _LEAST_BEND = 1e-4
 """A faint quadratic gives every choice a finite value."""
+_FAINT = 0.2
 _WIDEST_LOG = 12.0
 _ACCURACY = 1e-7
 _TRIAL_STEPS = 30
+_VARIANCE_PASSES = 3
 _SMALL_CHOICE = 0.4
 """No choice is trusted more than one of this share of the usual size, as the model is never exact."""
 _PRIOR_ROUNDS = 20
@@ -73,14 +75,13 @@ class SurplusParameters:
 
     def with_both(self) -> SurplusParameters:
         """Add a faint quadratic to a price index, or a faint index to a quadratic."""
-        d, ridges, faint = len(self.frame.base), self.ridges, 0.2
+        d, ridges = len(self.frame.base), self.ridges
         if len(self.index):
             bowl = RidgeModel.quadratic(d)
-            return replace(self, ridges=replace(ridges, bends=faint * bowl.bends, bend_places=bowl.bend_places))
-        rest = replace(
-            ridges, bends=np.sqrt(1 - faint) * ridges.bends, linear=ridges.linear - faint * self.frame.levels
-        )
-        return SurplusParameters(self.frame, rest, np.r_[np.full(d, np.log(faint)), np.zeros(d + 2)])
+            return replace(self, ridges=replace(ridges, bends=_FAINT * bowl.bends, bend_places=bowl.bend_places))
+        linear = ridges.linear - _FAINT * self.frame.levels
+        rest = replace(ridges, bends=np.sqrt(1 - _FAINT) * ridges.bends, linear=linear)
+        return SurplusParameters(self.frame, rest, np.r_[np.full(d, np.log(_FAINT)), np.zeros(d + 2)])
 
     @property
     def parameters(self) -> Array:
@@ -96,8 +97,8 @@ class SurplusParameters:
         groups, d = self.ridges.groups, len(self.frame.base)
         if not len(self.index):
             return groups
-        own = np.repeat([LEVEL, OWN_RATE, COMMON_RATE, POWER], [d, d, 1, 1])
-        return np.r_[np.where(groups == ridge_model.LINEAR, OFFSET, groups), own]
+        of_index = np.repeat([LEVEL, OWN_RATE, COMMON_RATE, POWER], [d, d, 1, 1])
+        return np.r_[np.where(groups == ridge_model.LINEAR, OFFSET, groups), of_index]
 
     @cached_property
     def _price_index(self) -> PriceIndex | ComplementIndex:
@@ -112,9 +113,8 @@ class SurplusParameters:
 
     @cached_property
     def terms(self) -> list[Function]:
-        d = len(self.frame.base)
         ridges = replace(self.ridges, linear=self.ridges.linear + self.frame.base)
-        bowl = ridges.function(np.zeros(d), np.ones(d), 1.0, "convex", np.sqrt(_LEAST_BEND) * np.eye(d))
+        bowl = ridges.in_standard_units(squares=np.sqrt(_LEAST_BEND) * np.eye(len(self.frame.base)))
         return [bowl, self._price_index] if len(self.index) else [bowl]
 
     @cached_property
@@ -160,9 +160,8 @@ class ChoiceErrors:
 
     @classmethod
     def of(cls, z: Array, choices: Array, constraints: Constraints, spreads: Array, *, sampled: bool) -> ChoiceErrors:
-        return cls(
-            z, choices, constraints, spreads, sampled, np.broadcast_to(spreads, z.shape), np.eye(len(spreads)), z.size
-        )
+        deviations = np.broadcast_to(spreads, z.shape)
+        return cls(z, choices, constraints, spreads, sampled, deviations, np.eye(len(spreads)), informative=z.size)
 
     def rows(self, chosen: Array) -> ChoiceErrors:
         parts = {name: getattr(self, name)[chosen] for name in ("z", "choices", "deviations")}
@@ -173,9 +172,8 @@ class ChoiceErrors:
             parts = []
             for block in blocks(len(self.z), len(self.constraints.limits) ** 2 + len(model.parameters)):
                 start = None if self._start is None else self._start[block]
-                parts.append(
-                    respond(model.surplus, self.constraints, self.z[block], start, accuracy=_ACCURACY, **limits)
-                )
+                part = respond(model.surplus, self.constraints, self.z[block], start, accuracy=_ACCURACY, **limits)
+                parts.append(part)
             self._latest = model, Response(*map(np.concatenate, zip(*parts)))
         return self._latest[1]
 
@@ -191,8 +189,10 @@ class ChoiceErrors:
             return float(np.sum(self._residuals(model) ** 2))
 
     def normal_equations(self, model: SurplusParameters) -> NormalEquations:
-        residuals, (_, virtual, multipliers) = self._residuals(model), self.response(model)
-        self._start, size = multipliers, len(model.parameters)
+        residuals = self._residuals(model)
+        _, virtual, multipliers = self.response(model)
+        self._start = multipliers
+        size = len(model.parameters)
         gram, moment = np.zeros((size, size)), np.zeros(size)
         for block in blocks(len(self.z), size * self.z.shape[1]):
             jacobian = model.jacobian(virtual[block])
@@ -208,7 +208,8 @@ class ChoiceErrors:
     def reweighed(self, model: SurplusParameters) -> ChoiceErrors:
         """Estimate the noise from the model's errors. Sampled outcomes get the multinomial's weights."""
         means, _, multipliers = self.response(model)
-        errors, (count, d) = self.choices - means, means.shape
+        count, d = means.shape
+        errors = self.choices - means
         usual = np.mean(np.abs(self.choices), axis=0)
         usual = np.where(usual > 0, usual, 1.0)
         binding = int(np.count_nonzero(self.constraints.equal | (multipliers > 0)))
@@ -231,10 +232,9 @@ def _variances(sizes: Array, squares: Array) -> Array:
     """Fit squared errors by a factor per good, times a quadratic in the mean choice that all goods share."""
     powers, shape = sizes[:, :, None] ** np.arange(3), 1 + sizes**2
     squares = squares + 1e-12
-    for _ in range(3):
+    for _ in range(_VARIANCE_PASSES):
         ratios = np.mean(squares / shape, axis=0)
         factors = (len(sizes) * ratios + _PRIOR_ROUNDS * np.median(ratios)) / (len(sizes) + _PRIOR_ROUNDS)
-        variances = factors * shape
-        mix = nnls((powers / shape[:, :, None]).reshape(-1, 3), (squares / variances).ravel())[0]
+        mix = nnls((powers / shape[:, :, None]).reshape(-1, 3), (squares / (factors * shape)).ravel())[0]
         shape = powers @ mix
     return factors * shape

@@ -1,6 +1,7 @@
-"""Fitting a model's parameters by damped least squares, under priors whose variances the data choose."""
+"""Fitting a model's parameters by damped least squares, under priors whose variances the data choose.
 
-from __future__ import annotations
+Also here is what learners do to the data first: choosing units, finding steady goods, and dropping copied rounds.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,10 +13,11 @@ from scipy.linalg import cho_factor, cho_solve, lapack
 
 from revpref.core.observations import Observations
 from revpref.numerics.least_squares import Damping, TrialStep
-from revpref.support.arrays import Array, levelled, row_dots
+from revpref.support.arrays import ROUNDING, Array, levelled, row_dots
 
 _BLOCK_ENTRIES = 2_000_000
-_ROUNDING = 1e-13
+_LEAST_NOISE = 1e-14
+_LEAST_PRECISION, _MOST_TIGHTENING = 1e-3, 3
 _FREEDOM_COST = 1.2
 """Plain generalised cross-validation has 1, and now and then picks far too rich a model."""
 _LEAST_SLOPE_SHARE = 0.2
@@ -87,33 +89,35 @@ def blocks(rounds: int, width: int) -> list[slice]:
 def train(data: Data, start: Trained[M], steps: int, schedule: Schedule) -> Trained[M]:
     """Levenberg-Marquardt, with MacKay's evidence updates for the noise and the priors."""
     model, precisions, noise = start.model, start.precisions.copy(), start.noise
-    groups, damping, calm = model.groups, Damping(1e-4), 0
+    groups, damping, calm = model.groups, Damping(level=1e-4), 0
     for step in range(steps + 1):
-        gram, _, error, informative, _ = local = data.normal_equations(model)
-        theta, done = model.parameters, step == steps or calm >= schedule.patience
+        local = data.normal_equations(model)
+        gram, error, informative = local.gram, local.error, local.informative
+        theta = model.parameters
+        done = step == steps or calm >= schedule.patience
         if done or (step + 1) % schedule.every == 0:
-            prior = noise * precisions[groups] + _ROUNDING * np.diag(gram)
+            prior = noise * precisions[groups] + ROUNDING * np.diag(gram)
             inverse_root = lapack.dtrtri(np.linalg.cholesky(gram + np.diag(prior)), lower=True)[0]
             determined = 1 - prior * np.sum(inverse_root**2, axis=0)
             freedom = float(determined.sum())
             if done:
                 break
-            noise = max(error / max(informative - freedom, 1.0), 1e-14)
+            noise = max(error / max(informative - freedom, 1.0), _LEAST_NOISE)
             for group in schedule.adapted:
                 members = groups == group
                 wanted = (determined[members].sum() + 1e-3) / (np.sum(theta[members] ** 2) + 1e-3)
-                precisions[group] = np.clip(wanted, 1e-3, 3 * precisions[group])
+                precisions[group] = np.clip(wanted, _LEAST_PRECISION, _MOST_TIGHTENING * precisions[group])
         prior = noise * precisions[groups]
         trial = damping.step(partial(_attempt, data, model, local, prior, np.mean(np.diag(gram)) + noise))
         model, gain = (trial.point, trial.gain) if trial else (model, 0.0)
         calm = calm + 1 if gain < schedule.small_gain * (error + prior @ theta**2) else 0
-    risk = (error + _ROUNDING * informative) / max(informative - _FREEDOM_COST * freedom, 1e-3) ** 2 * informative
+    risk = (error + ROUNDING * informative) / max(informative - _FREEDOM_COST * freedom, 1e-3) ** 2 * informative
     return Trained(model, precisions, noise, risk, freedom)
 
 
 def _attempt(data: Data, model: M, local: NormalEquations, prior: Array, reach: float, damping: float) -> TrialStep[M]:
     theta, gram = model.parameters, local.gram
-    system = cho_factor(gram + np.diag(prior + damping * reach + _ROUNDING * np.diag(gram)), check_finite=False)
+    system = cho_factor(gram + np.diag(prior + damping * reach + ROUNDING * np.diag(gram)), check_finite=False)
     move = cho_solve(system, local.moment - prior * theta, check_finite=False)
     if local.bend:  # Geodesic acceleration follows the fit's curved valleys.
         turn = cho_solve(system, local.bend(move), check_finite=False)
@@ -169,4 +173,4 @@ def without_copies(seen: Observations) -> Observations:
     _, firsts, counts = np.unique(np.c_[seen.prices, seen.choices], axis=0, return_index=True, return_counts=True)
     repeats = len(np.unique(seen.prices[firsts], axis=0)) < len(firsts)
     kept = np.sort(np.repeat(firsts, counts // np.gcd.reduce(counts) if repeats else 1))
-    return seen if len(kept) in (len(seen), *range(_FEWEST_ROUNDS)) else seen[kept]
+    return seen[kept] if _FEWEST_ROUNDS <= len(kept) < len(seen) else seen
