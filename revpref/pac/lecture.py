@@ -1,7 +1,5 @@
 """The lecture's theorems, measured: the stability of regularised loss minimisation, and a surrogate's errors."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -20,6 +18,7 @@ from revpref.support.errors import InputError, LearningError
 from revpref.support.options import Whole, about, checked
 
 _REPLACEMENTS = 3
+_BISECTIONS = 9
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,9 +34,9 @@ class Stability:
     stability, stability_error, stability_bound
         How much the loss on a training round rises when a fresh round replaces it; its standard error; its bound.
     generalization_gap, generalization_gap_error
-        Risk less empirical risk, and its standard error. The bound on ``stability`` applies to it too.
+        Risk less empirical risk, and its standard error. Its expectation is that of ``stability``, whose bound applies.
     risk, oracle_bound
-        The mean loss on the test draws, and the oracle inequality's bound on it.
+        The mean loss on the test draws, and the oracle inequality's bound on it at the best weights.
     excess_risk, excess_risk_bound
         Risk less that of the best weights within the norm bound, and the theorem's bound on it.
 
@@ -54,18 +53,13 @@ class Stability:
 
     regularization: float
     stability: float
-    """How much the loss on a training round rises when that round is replaced by a fresh one."""
     stability_error: float
-    """The standard error of ``stability``."""
     stability_bound: float | None
     generalization_gap: float
-    """Risk less empirical risk. Its expectation equals that of ``stability``, so the same bound applies."""
     generalization_gap_error: float
     risk: float
     oracle_bound: float | None
-    """The oracle inequality's bound on ``risk``, at the best w."""
     excess_risk: float
-    """Risk less that of the best w with |w| at most B."""
     excess_risk_bound: float | None
 
 
@@ -118,7 +112,6 @@ def stability(
     test = draw(test_size, seed=rng)
     check_fits(learner, test)
     problem = Problem(learner, test)
-    bound = problem.norm_bound(test)
 
     def train(sample: Observations) -> tuple[Array, float]:
         penalty = problem.penalty(sample)
@@ -135,14 +128,8 @@ def stability(
             results.append((np.mean(rises), losses.mean(), problem.losses(weights, test).mean(), penalty))
         rises, empirical, risks, penalties = np.transpose(results)
         penalty = float(np.median(penalties))
-        fixed = not isinstance(learner.regularization, str) or (
-            learner.regularization == "theory" and learner.norm_bound
-        )
-        applies = fixed and learner.method == "exact" and region_of(domain_of(test)).bounded
-        rate, oracle, excess = (
-            _bounds(learner, problem, test, rounds, penalty, empirical.mean()) if applies else (None,) * 3
-        )
-        least = _least_risk(problem, test, bound)
+        rate, oracle, excess = _bounds(problem, test, rounds, penalty, empirical.mean())
+        least = _least_risk(problem, test)
     return Stability(
         regularization=penalty,
         stability=float(np.mean(rises)),
@@ -158,11 +145,15 @@ def stability(
 
 
 def _bounds(
-    learner: Regularized, problem: Problem, test: Observations, rounds: int, penalty: float, empirical: float
+    problem: Problem, test: Observations, rounds: int, penalty: float, empirical: float
 ) -> tuple[float | None, float | None, float | None]:
+    """Return the bounds on stability, risk and excess risk. They need a lambda that the sample does not choose."""
+    learner, bound = problem.learner, problem.learner.norm_bound
+    chosen = problem.validated or (learner.regularization == "theory" and not bound)
+    if chosen or learner.method != "exact" or not region_of(domain_of(test)).bounded:
+        return None, None, None
     best = problem.minimize(test, penalty)[0]
     penalized = float(problem.losses(best, test).mean() + penalty * best @ best)
-    bound = learner.norm_bound
     if problem.loss != "squared":
         rate = float(2 * problem.rho**2 / (penalty * rounds))
         # At the theorem's lambda, this is rho B sqrt(8 / m).
@@ -175,11 +166,12 @@ def _bounds(
     return float(factor * empirical), (1 + factor) * penalized, excess
 
 
-def _least_risk(problem: Problem, test: Observations, bound: float) -> float:
+def _least_risk(problem: Problem, test: Observations) -> float:
     """Return a lower bound, tight to first order, on the least risk with |w| <= B, by duality."""
+    bound = problem.norm_bound(test)
     low, high = (-5.0 if problem.loss == "regret" else -9.0), 3.0
     least, exponent = 0.0, low
-    for _ in range(9):
+    for _ in range(_BISECTIONS):
         weights, gap = problem.minimize(test, 10**exponent)
         least = max(least, problem.losses(weights, test).mean() + 10**exponent * (weights @ weights - bound**2) - gap)
         if weights @ weights <= bound**2 and exponent == low:

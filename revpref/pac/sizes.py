@@ -1,7 +1,5 @@
 """Sample sizes: what each theorem asks for, and what repeated trials show to be enough."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -26,6 +24,7 @@ MissRate = Annotated[Real, about("The miss rate to reach.", gt=0, lt=1)]
 Trials = Annotated[Whole, about("Independent repetitions.", ge=2, le=100_000)]
 
 _LAST_DIGITS, _WHOLE = 1e-14, 1e-9  # Keep a whole number from being rounded up to the next.
+_FIRST_SIZE = 8
 _LEAST_LOG_RATE = -60
 _TAIL = 0.025  # Of a 95% interval, on each side.
 _SIZE_PRECISION = 0.03
@@ -214,7 +213,7 @@ def _first_enough(
     learner: Learner, test_set: TestSet, draw: Draw, rng: Any, epsilon: float, miss_rate: float, most: int
 ) -> float:
     """Double one stream of rounds until it is enough, then bisect to 3%; errors are taken to fall with size."""
-    seen = draw(min(8, most), seed=rng)
+    seen = draw(min(_FIRST_SIZE, most), seed=rng)
 
     def enough(size: int) -> bool:
         try:
