@@ -18,6 +18,7 @@ _MODEL_ROUNDS = 4
 """The model's own variances count as this many rounds beside those that the errors show."""
 _POOLED_ROUNDS, _NORMAL_CELLS = 10, 50
 """Likewise for a good's scatter in all stores beside that in one, and for the normal shape beside the observed."""
+_MOST_CORRELATION = 0.95
 _HORIZON = 0.1
 """Forecast intervals allow for as much drift as there was in this share of the rounds."""
 
@@ -33,22 +34,19 @@ class PriceEffects:
     def of(cls, fit: Regression, residuals: list[Array]) -> "PriceEffects":
         panel = fit.panel
         moves, goods, cells = panel.moves(), panel.goods, panel.available.sum(axis=0)
-        left = panel.stacked([store.centred(own) for store, own in zip(panel.stores, residuals)])
-        terms = panel.stacked([store.centred(store.rounds.terms) for store in panel.stores])
+        left = panel.centred(residuals)
+        terms = panel.centred([store.rounds.terms for store in panel.stores])
         gram = moves.T @ moves
         pulls = left.T @ moves
-        slopes = np.empty((goods, goods))
-        variances = np.empty((goods,) * 2)
-        for good, own in enumerate(terms.transpose(1, 2, 0)):
-            normal = np.block([[gram, (cross := own @ moves).T], [cross, own @ own.T]])
+        slopes, variances = np.empty((goods, goods)), np.empty((goods, goods))
+        for good, covariates in enumerate(terms.transpose(1, 2, 0)):
+            cross = covariates @ moves
+            normal = np.block([[gram, cross.T], [cross, covariates @ covariates.T]])
             inverse = np.linalg.inv(normal + _RIDGE * len(moves) * np.eye(len(normal)))
-            slopes[good], variances[good] = (
-                inverse[:goods] @ np.r_[pulls[good], own @ left[:, good]],
-                inverse.diagonal()[:goods],
-            )
-        noise = np.maximum(
-            np.sum(left**2, axis=0) / np.maximum(cells - 2 - terms.shape[2], 1), (PRIOR_NOISE / cells) ** 2
-        )
+            slopes[good] = inverse[:goods] @ np.r_[pulls[good], covariates @ left[:, good]]
+            variances[good] = inverse.diagonal()[:goods]
+        freedom = np.maximum(cells - 2 - terms.shape[2], 1)
+        noise = np.maximum(np.sum(left**2, axis=0) / freedom, (PRIOR_NOISE / cells) ** 2)
         # A price that moves with its own good's covariate says as little about the other goods.
         return cls(slopes, np.sqrt(fit.redundancy * noise[:, None] * np.maximum(variances, variances.diagonal())))
 
@@ -68,7 +66,7 @@ class PriceEffects:
 
 def persistence(panel: Panel, errors: list[Array]) -> float:
     """Return the correlation of each round's errors with the next round's."""
-    series = panel.by_date(panel.stacked([store.centred(own) for store, own in zip(panel.stores, errors)]))
+    series = panel.by_date(panel.centred(errors))
     return float(np.mean(np.sum(series[1:] * series[:-1], axis=0) / np.maximum(np.sum(series**2, axis=0), _RIDGE)))
 
 
@@ -80,17 +78,17 @@ def covariance_roots(fit: Regression, correlation: float) -> Iterator[tuple[Arra
     """
     panel, prior = fit.panel, fit.redundancy * fit.precision
     curvature, gradient, blocks = fit.equations(expected=True)
-    inverses = [np.linalg.inv(block.own) for block in blocks]
+    inverses = [np.linalg.inv(block.curvature) for block in blocks]
     follows = [inverse @ block.cross for inverse, block in zip(inverses, blocks)]
     dates, priors = len(panel.dates), prior.copy()
-    scores, own_scores = np.zeros((dates, len(prior))), []
+    scores, offset_scores = np.zeros((dates, len(prior))), []
     for k, (store, block) in enumerate(zip(panel.stores, blocks)):
         curvature -= block.cross.T @ follows[k]
         priors += follows[k].T @ fit.store_precision(k) @ follows[k]
         demands = fit.demands(k)
         rows = demands.derivatives().scores(fit.slopes(k, demands.sales)[1])
-        own_scores.append(rows[:, fit.offset[k]])
-        reduced = -own_scores[k] @ follows[k]
+        offset_scores.append(rows[:, fit.offset[k]])
+        reduced = -offset_scores[k] @ follows[k]
         reduced[:, fit.places[k]] += rows
         np.add.at(scores, store.dates, reduced)
     posterior = np.linalg.inv(curvature)
@@ -101,7 +99,7 @@ def covariance_roots(fit: Regression, correlation: float) -> Iterator[tuple[Arra
     effective = fit.recency.sum() ** 2 / np.sum(fit.recency**2)
     inflation = effective / max(effective - fitted, 1.0)
     trust = effective / (effective + _MODEL_ROUNDS)
-    correlation = min(max(correlation, 0.0), 0.95)
+    correlation = min(max(correlation, 0.0), _MOST_CORRELATION)
     window = int(min(1 + 1.15 * (4 * correlation**2 / (1 - correlation**2) ** 2 * dates) ** (1 / 3), 1 + dates / 8))
     inflation /= 1 - (window - 1) / max(effective, 2 * window)  # A wide window loses variance to the fitted mean.
     for k, store in enumerate(panel.stores):
@@ -109,7 +107,7 @@ def covariance_roots(fit: Regression, correlation: float) -> Iterator[tuple[Arra
         moved = np.eye(len(prior))[places]  # How the store's parameters follow the shared ones.
         moved[offset] -= follows[k]
         rows = influence @ moved.T
-        np.add.at(rows, (store.dates[:, None], offset), own_scores[k] @ inverses[k])
+        np.add.at(rows, (store.dates[:, None], offset), offset_scores[k] @ inverses[k])
         rows = signal.oaconvolve(rows, np.full((window, 1), window**-0.5), axes=0) if window > 1 else rows
         covariance = trust * inflation * rows.T @ rows
         covariance += moved @ (trust * open_to_prior + (1 - trust) * posterior) @ moved.T
@@ -130,22 +128,22 @@ def scatters(panel: Panel, errors: list[Array], half_life: float | None) -> list
     decay = 0.5 ** (1 / (half_life * dates)) if half_life else 1.0
     ahead = max(int(_HORIZON * dates), 1)
     surprises = []
-    for store, own in zip(panel.stores, errors):
-        sums, counts = (signal.lfilter([1], [1, -decay], side, axis=0) for side in (own, 1.0 * store.rounds.available))
-        known = np.zeros(own.shape)
+    for store, error in zip(panel.stores, errors):
+        sums = signal.lfilter([1], [1, -decay], error, axis=0)
+        counts = signal.lfilter([1], [1, -decay], store.rounds.available.astype(float), axis=0)
+        known = np.zeros(error.shape)
         known[ahead:] = (sums / (counts + 1))[:-ahead]
-        surprises.append(store.centred(own - known))
-    available = panel.available
+        surprises.append(store.centred(error - known))
     weights = [recency[store.dates] / recency.mean() for store in panel.stores]
-    squares = [own @ surprise**2 for own, surprise in zip(weights, surprises)]
-    counts = [own @ store.rounds.available for own, store in zip(weights, panel.stores)]
-    total, cells = (panel.stacked([own[None] for own in side]).sum(axis=0) for side in (squares, counts))
+    squares = [weight @ surprise**2 for weight, surprise in zip(weights, surprises)]
+    counts = [weight @ store.rounds.available for weight, store in zip(weights, panel.stores)]
+    total, cells = (panel.stacked([row[None] for row in side]).sum(axis=0) for side in (squares, counts))
     overall = (total + (PRIOR_NOISE / np.maximum(cells, 1)) ** 2) / np.maximum(cells - 2 - len(panel.terms), 1)
     sizes = [
         np.sqrt((square + _POOLED_ROUNDS * overall[store.goods]) / (count + _POOLED_ROUNDS))
         for store, square, count in zip(panel.stores, squares, counts)
     ]
-    standard = panel.stacked([own / size for own, size in zip(surprises, sizes)])[available]
+    standard = panel.stacked([surprise / size for surprise, size in zip(surprises, sizes)])[panel.available]
     standard /= np.sqrt(np.mean(standard**2)) or 1.0
     observed = np.quantile(standard, special.ndtr(NORMAL_SCORES)) - np.median(standard)
     shape = (len(standard) * observed + _NORMAL_CELLS * NORMAL_SCORES) / (len(standard) + _NORMAL_CELLS)

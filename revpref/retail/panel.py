@@ -19,6 +19,8 @@ _HARMONICS = 3
 _CONSTANT = 1e-9
 _COLLINEAR = 1e-6
 """A column counts as a mix of others if they leave less than this share of its variance."""
+_NO_PART = 1e-4  # A column with no more weight than this is not named as part of a mix.
+_TRACKING = 0.99  # The squared correlation above which a covariate is collinear with a price.
 _CATEGORIES = Limit("categories in one covariate", 60, "Merge rare ones, or give numbers.")
 
 
@@ -42,6 +44,9 @@ class Store:
         sales = np.count_nonzero(self.sales, axis=0)
         zeros = 1 - sales / self.rounds.available.sum(axis=0)
         return _CUSHION * self.typical + zeros**2 * self.sales.sum(axis=0) / np.maximum(sales, 1) / 2
+
+    def columns(self, terms: list[Term], covariates: Covariates) -> Array:
+        return columns([term.of_goods(self.goods) for term in terms], covariates, self.sales.shape)
 
     def centred(self, cells: Array) -> Array:
         """Return a table by round and good less each good's mean, with 0 where it was not on sale."""
@@ -73,12 +78,13 @@ def usual_values(seen: Observations, names: Sequence[str]) -> Covariates:
         categories, counts = np.unique(cells, return_counts=True)
         return categories[counts.argmax()]
 
-    found, available = Covariates(), on_sale(seen) | ~on_sale(seen).any(axis=0)
+    values = Covariates()
+    available = on_sale(seen) | ~on_sale(seen).any(axis=0)
     for name in names:
         table = covariates_of(seen)[name]
         each = usual(table) if table.ndim == 1 else [usual(cells[on]) for cells, on in zip(table.T, available.T)]
-        found[name] = np.array([each])
-    return found
+        values[name] = np.array([each])
+    return values
 
 
 class Panel:
@@ -94,16 +100,17 @@ class Panel:
     ) -> None:
         sold = (good for seen in stores for good in np.compress(seen.choices.any(axis=0), seen.goods or ()))
         places = {good: place for place, good in enumerate(dict.fromkeys(sold))}
-        self.goods, self.dates = len(places), np.unique(np.concatenate(times))
+        self.goods = len(places)
+        self.dates = np.unique(np.concatenate(times))
         ages = (self.dates[-1] - self.dates) / (np.ptp(self.dates) or 1.0)
         self.recency = 0.5 ** (ages / half_life) if half_life else np.ones(len(ages))
         self.stores = []
-        for seen, own in zip(stores, times):
+        for seen, calendar in zip(stores, times):
             bought = np.isin(seen.goods or (), list(places)) & on_sale(seen).any(axis=0)
             goods = np.array([places[good] for good in np.compress(bought, seen.goods or ())], int)
             sales = seen.choices[:, bought]
             available = on_sale(seen)[:, bought]
-            dates = self.dates.searchsorted(own)
+            dates = self.dates.searchsorted(calendar)
             rounds = Situations(seen.prices[:, bought], available, np.empty((*sales.shape, 0)))
             self.stores.append(Store(bought, goods, rounds, sales, typical(sales, available), dates))
 
@@ -116,7 +123,7 @@ class Panel:
         covariates = [covariates_of(seen).of_goods(store.bought) for seen, store in zip(stores, self.stores)]
         self.terms = self._informative(self._candidates(covariates, made, season), covariates, made)
         for place, (store, given) in enumerate(zip(self.stores, covariates)):
-            terms = columns([term.of_goods(store.goods) for term in self.terms], given, store.sales.shape)
+            terms = store.columns(self.terms, given)
             units = np.where(store.typical > 0, store.typical, quantity[store.goods])
             rounds = replace(store.rounds, terms=terms * store.rounds.available[:, :, None])
             self.stores[place] = replace(store, rounds=rounds, typical=units)
@@ -124,11 +131,16 @@ class Panel:
 
     def stacked(self, tables: Sequence[Array]) -> Array:
         """Put the stores' tables below one another, with 0 for the goods that a store lacks."""
-        found = np.zeros((sum(map(len, tables)), self.goods, *tables[0].shape[2:]))
+        stacked = np.zeros((sum(map(len, tables)), self.goods, *tables[0].shape[2:]))
         start = 0
         for store, table in zip(self.stores, tables):
-            found[start : (start := start + len(table)), store.goods] = table
-        return found
+            stacked[start : start + len(table), store.goods] = table
+            start += len(table)
+        return stacked
+
+    def centred(self, tables: Sequence[Array]) -> Array:
+        """Centre each store's table, and stack them."""
+        return self.stacked([store.centred(table) for store, table in zip(self.stores, tables)])
 
     def by_date(self, stacked: Array) -> Array:
         """Add up the stacked rounds of each date."""
@@ -138,7 +150,7 @@ class Panel:
 
     def moves(self) -> Array:
         """Return how far each price is from its store's mean, as a share of the reference price, stacked."""
-        return self.stacked([store.centred(store.rounds.prices) for store in self.stores]) / self.price
+        return self.centred([store.rounds.prices for store in self.stores]) / self.price
 
     def _candidates(self, covariates: list[Covariates], made: Sequence[str], season: float | None) -> list[Term]:
         terms = []
@@ -168,50 +180,44 @@ class Panel:
         """Centre the terms. Leave out each covariate that is constant, or a mix of earlier ones, and say so."""
         if not terms:
             return []
-        tables = [
-            columns([term.of_goods(store.goods) for term in terms], given, store.sales.shape)
-            for store, given in zip(self.stores, covariates)
-        ]
+        tables = [store.columns(terms, given) for store, given in zip(self.stores, covariates)]
         centres = self.stacked(tables).mean(axis=0, where=self.available[:, :, None])
-        moves = self.stacked([store.centred(table) for store, table in zip(self.stores, tables)])
+        moves = self.centred(tables)
         moves[:, :, np.abs(moves).max(axis=(0, 1)) <= _CONSTANT] = 0.0
         prices = self.moves()
         flat = moves.reshape(-1, len(terms))
         gram, kept = flat.T @ flat, np.zeros(len(terms), bool)
         for name in dict.fromkeys(term.name for term in terms):
-            own = np.array([term.name == name for term in terms])
-            if not moves[:, :, own].any():
-                where = " within any store" * (len(self.stores) > 1)
-                warn(f'the covariate "{name}" never changes{where}, so its effect is unknown and it is left out.')
-            elif twins := _explaining(gram, np.flatnonzero(own), np.flatnonzero(kept)):
-                others = ", ".join(dict.fromkeys(f'"{terms[place].name}"' for place in twins))
-                warn(
-                    f'the covariate "{name}" is collinear with {others}, which gets their joint effect. It is left out.'
-                )
+            members = np.array([term.name == name for term in terms])
+            subject = f'the covariate "{name}"'
+            if not moves[:, :, members].any():
+                where = " within any store" if len(self.stores) > 1 else ""
+                warn(f"{subject} never changes{where}, so its effect is unknown and it is left out.")
+            elif explaining := _explaining(gram, np.flatnonzero(members), np.flatnonzero(kept)):
+                others = ", ".join(dict.fromkeys(f'"{terms[place].name}"' for place in explaining))
+                warn(f"{subject} is collinear with {others}, which gets their joint effect. It is left out.")
             else:
-                kept |= own
-                if name not in made and _tracks_a_price(moves[:, :, own], prices):
+                kept |= members
+                if name not in made and _tracks_a_price(moves[:, :, members], prices):
                     warn(
-                        f'the covariate "{name}" is collinear with a price, so the data cannot tell their effects '
+                        f"{subject} is collinear with a price, so the data cannot tell their effects "
                         "apart. That price's elasticities come from the prior and the other goods."
                     )
-        return [
-            replace(term, centre=centre * np.asarray(term.scale))
-            for term, centre, keep in zip(terms, centres.T, kept)
-            if keep
-        ]
+        return [replace(terms[k], centre=centres[:, k] * np.asarray(terms[k].scale)) for k in np.flatnonzero(kept)]
 
 
-def _explaining(gram: Array, own: Array, earlier: Array) -> list[int]:
-    """Return the ``earlier`` columns that make up all of the ``own`` ones, or none if they do not."""
+def _explaining(gram: Array, later: Array, earlier: Array) -> list[int]:
+    """Return the ``earlier`` columns that make up all of the ``later`` ones, or none if they do not."""
     if not len(earlier):
         return []
-    mixes = np.linalg.lstsq(gram[np.ix_(earlier, earlier)], gram[np.ix_(earlier, own)], rcond=1e-10)[0]
-    left = gram[own, own] - np.sum(mixes * gram[np.ix_(earlier, own)], axis=0)
-    return [] if left.sum() > _COLLINEAR * gram[own, own].sum() else earlier[np.abs(mixes).max(axis=1) > 1e-4].tolist()
+    mixes = np.linalg.lstsq(gram[np.ix_(earlier, earlier)], gram[np.ix_(earlier, later)], rcond=1e-10)[0]
+    left = gram[later, later] - np.sum(mixes * gram[np.ix_(earlier, later)], axis=0)
+    if left.sum() > _COLLINEAR * gram[later, later].sum():
+        return []
+    return earlier[np.abs(mixes).max(axis=1) > _NO_PART].tolist()
 
 
 def _tracks_a_price(terms: Array, prices: Array) -> bool:
     together = np.einsum("tik,ti->ik", terms, prices) ** 2
     apart = np.sum(terms**2, axis=0) * np.sum(prices**2, axis=0)[:, None]
-    return bool(np.any((together > 0.99 * apart) & (np.abs(prices).max(axis=0) > _CONSTANT)[:, None]))
+    return bool(np.any((together > _TRACKING * apart) & (np.abs(prices).max(axis=0) > _CONSTANT)[:, None]))

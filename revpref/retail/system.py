@@ -22,6 +22,7 @@ LEVEL, STEEPNESS, LOYALTY, RATIO, PLAIN = range(5)
 """Each good's first parameters, and their number. Effects of covariates follow, and then contents of baskets."""
 _LOYALTY, _RATIO = 1.2, 0.375
 """The values of m and of the ratio when their parameters, which are logs, are 0."""
+_LOG_HUGE, _LOG_NIL = 20, 40
 
 
 class LogitSurplus(OwnForm):
@@ -77,8 +78,8 @@ class LogitSurplus(OwnForm):
 
     def price_range(self) -> tuple[Array, Array]:
         """Return prices beyond which demand is astronomically large, or nil."""
-        nil = np.maximum((self.appeal + 40) / self.sensitivity, 40 / self.decay)
-        return -20 / self.decay, np.maximum(nil, (self.loyalty + 40) / self.decay)
+        nil = np.maximum((self.appeal + _LOG_NIL) / self.sensitivity, _LOG_NIL / self.decay)
+        return -_LOG_HUGE / self.decay, np.maximum(nil, (self.loyalty + _LOG_NIL) / self.decay)
 
 
 @dataclass(frozen=True)
@@ -143,11 +144,10 @@ class DemandSystem:
     def part(self, goods: Array) -> tuple["DemandSystem", Array]:
         """Return the system of a store that has only some goods, and the places of its parameters among these."""
         whole = self.baskets[:, goods].sum(axis=1) == self.baskets.sum(axis=1)
-        own = (goods[:, None] * self.width + np.arange(self.width)).ravel()
-        system = DemandSystem(
-            self.price[goods], self.quantity[goods], self.diverts, self.baskets[:, goods] & whole[:, None]
-        )
-        return system, np.r_[own, self.goods * self.width : self.count]
+        baskets = self.baskets[:, goods] & whole[:, None]
+        places = (goods[:, None] * self.width + np.arange(self.width)).ravel()
+        system = DemandSystem(self.price[goods], self.quantity[goods], self.diverts, baskets)
+        return system, np.r_[places, self.goods * self.width : self.count]
 
     def rows(self, theta: Array) -> Array:
         """Return a view of the goods' own parameters."""
@@ -173,14 +173,15 @@ class Demands:
     """The ``sales`` of a system in some rounds, with the parts that their derivatives need."""
 
     def __init__(self, system: DemandSystem, theta: Array, rounds: Situations) -> None:
-        self.system, self.rounds, own = system, rounds, system.rows(theta)
-        self.reach, sizes = theta[own.size], theta[own.size + 1 :]
-        self.steepness, self.ratio = own[:, STEEPNESS], _RATIO * np.exp(own[:, RATIO])
-        self.loyalty = _LOYALTY * np.exp(own[:, LOYALTY])
+        self.system, self.rounds = system, rounds
+        rows = system.rows(theta)
+        self.reach, sizes = theta[rows.size], theta[rows.size + 1 :]
+        self.steepness, self.ratio = rows[:, STEEPNESS], _RATIO * np.exp(rows[:, RATIO])
+        self.loyalty = _LOYALTY * np.exp(rows[:, LOYALTY])
         self.rise = np.where(rounds.available, rounds.prices / system.price - 1, 0.0)
         # Not einsum, which can read unset memory when there are no terms.
-        level = own[:, LEVEL] + np.sum(rounds.terms * own[:, system.effects], axis=2)
-        self.appeal = np.sum(rounds.terms[:, :, system.diverts] * own[:, system.appeals], axis=2)
+        level = rows[:, LEVEL] + np.sum(rounds.terms * rows[:, system.effects], axis=2)
+        self.appeal = np.sum(rounds.terms[:, :, system.diverts] * rows[:, system.appeals], axis=2)
 
         base = system.quantity * np.exp(level) / (self.steepness + self.loyalty)
         self.shoppers = base * system.price
@@ -193,15 +194,15 @@ class Demands:
         self.switching = base * self.steepness * draw / self.denominator
         self.loyal = base * self.loyalty * np.exp(-self.steepness * self.ratio * self.rise) * rounds.available
 
-        self.contents = np.exp(own[:, system.contents].T) * system.baskets
+        self.contents = np.exp(rows[:, system.contents].T) * system.baskets
         self.members = system.baskets / np.maximum(system.baskets.sum(axis=1, keepdims=True), 1)
         logs = sizes + (level + np.log(system.quantity * system.price)) @ self.members.T - self.rise @ self.contents.T
         self.basket_values = np.exp(logs) * ~(~rounds.available @ system.baskets.T)
         self.sales = self.switching + self.loyal + self.basket_values @ (self.contents / system.price)
 
     def derivatives(self) -> Derivatives:
-        system, switching, loyal, rise = self.system, self.switching, self.loyal, self.rise
-        terms = self.rounds.terms
+        system, rise, terms = self.system, self.rise, self.rounds.terms
+        switching, loyal = self.switching, self.loyal
         both = switching + loyal
         total = self.steepness + self.loyalty
         together = self.basket_values[:, None, :] * (self.contents / system.price).T
