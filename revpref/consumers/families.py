@@ -1,7 +1,5 @@
 """Families for consumers, with subsistence needs or disappointment aversion, and how every family spends a budget."""
 
-from __future__ import annotations
-
 import itertools
 from functools import singledispatch
 from typing import Annotated, Any
@@ -11,7 +9,7 @@ from scipy.special import softmax
 
 from revpref.consumers import spending
 from revpref.consumers.tastes import TasteMix, certainty_equivalents, mixed_shares
-from revpref.core.functions.aggregators import CES, CobbDouglas, Leontief, Scale
+from revpref.core.functions.aggregators import ALMOST_ZERO, CES, CobbDouglas, Leontief, Scale
 from revpref.core.functions.base import Form, Function, convex_form, positive
 from revpref.core.functions.piecewise import PiecewiseLinear, Tangents
 from revpref.core.functions.separable import Log, Power
@@ -21,7 +19,6 @@ from revpref.support.errors import InputError, SolverError
 from revpref.support.labels import in_order, labels_of
 from revpref.support.options import Numbers, Real, Shape, about, checked
 
-_ALMOST_ZERO = 1e-100
 _MOST_TIES_IN_FULL = 10
 _SPENT = 1e-7
 """A solver's bundle may miss the budget by this share, before it is scaled to cost exactly that."""
@@ -31,6 +28,7 @@ class StoneGeary(Function):
     """Concave: scale * the product of (quantity - subsistence) ** exponent.
 
     A consumer first buys the subsistence amounts, and splits the rest of the budget in proportion to the exponents.
+    Below subsistence, the value is minus infinity.
 
     Parameters
     ----------
@@ -40,11 +38,6 @@ class StoneGeary(Function):
         The least amount of each good. A negative one makes a luxury, which small budgets do without.
     scale
         A factor on the whole function.
-
-    Returns
-    -------
-    StoneGeary
-        The function. Below subsistence its value is minus infinity.
 
     Examples
     --------
@@ -66,9 +59,8 @@ class StoneGeary(Function):
         self.scale = above.scale
         self._labels = labels_of(exponents, subsistence)
         self.shape, self.dimension = "concave", above.dimension
-        self.subsistence = vector(
-            "subsistence", in_order("subsistence", subsistence, self._labels or ()), self.dimension
-        )
+        subsistence = in_order("subsistence", subsistence, self._labels or ())
+        self.subsistence = vector("subsistence", subsistence, self.dimension)
 
     @classmethod
     def _draw(cls, dimension: int, rng: np.random.Generator, shape: Shape, given: dict[str, Any]) -> dict[str, Any]:
@@ -117,11 +109,6 @@ class DisappointmentAversion(Function):
     disappointment
         The extra weight on disappointing states. With 0, this is expected utility.
 
-    Returns
-    -------
-    DisappointmentAversion
-        The function.
-
     Examples
     --------
     >>> utility = rp.functions.DisappointmentAversion([0.5, 0.5], risk_aversion=1, disappointment=0.5)
@@ -165,7 +152,8 @@ class _DisappointmentAversion(Form[DisappointmentAversion]):
         return -self._levels(x)[0]
 
     def convex_gradient(self, x: Array) -> Array:
-        levels, weights = self._levels(x := np.maximum(x, _ALMOST_ZERO))
+        x = np.maximum(x, ALMOST_ZERO)
+        levels, weights = self._levels(x)
         return -weights * (levels[:, None] / x) ** self.family.risk_aversion
 
     def subgradients(self, x: Array) -> Array | None:
@@ -273,9 +261,9 @@ def _(utility: Tangents, prices: Array, budgets: Array) -> Array:
     rises = row_dots(slopes, points)
     facing = slopes / rises[:, None]
     for row, costs in enumerate(prices / budgets[:, None]):
-        for own in np.flatnonzero(np.all(np.abs(facing - costs) <= KINK_TOLERANCE * costs, axis=1))[:1]:
-            lowest = np.min((utility.heights - utility.heights[own] + slopes @ points[own] - rises) / np.abs(rises))
-            choices[row] = points[own] if lowest >= -10 * KINK_TOLERANCE else np.nan
+        for plane in np.flatnonzero(np.all(np.abs(facing - costs) <= KINK_TOLERANCE * costs, axis=1))[:1]:
+            lowest = np.min((utility.heights - utility.heights[plane] + slopes @ points[plane] - rises) / np.abs(rises))
+            choices[row] = points[plane] if lowest >= -10 * KINK_TOLERANCE else np.nan
     if (rows := np.isnan(choices).any(axis=1)).any():
         choices[rows] = spending.on_planes(slopes, utility.heights - rises, prices[rows], budgets[rows])
     return choices

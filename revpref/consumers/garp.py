@@ -89,20 +89,21 @@ def components(ratios: Array, level: float) -> Array:
     """Label the strongly connected components of the arcs below ``level``. Arcs lead to equal or lower labels."""
     count = len(ratios)
     labels = np.full(count, -1)
-    found = np.full(count, -1)
+    visited = np.full(count, -1)
     low = np.empty(count, np.int64)
-    path, waiting, tried = np.empty(count, np.int64), np.empty(count, np.int64), np.zeros(count, np.int64)
+    path, waiting = np.empty(count, np.int64), np.empty(count, np.int64)
+    tried = np.zeros(count, np.int64)
     visits = labelled = held = 0
     for root in range(count):
-        depth, path[0] = int(found[root] < 0), root
+        depth, path[0] = int(visited[root] < 0), root
         while depth:
             i = path[depth - 1]
-            if found[i] < 0:
-                found[i] = low[i] = visits
+            if visited[i] < 0:
+                visited[i] = low[i] = visits
                 waiting[held] = i
                 visits, held = visits + 1, held + 1
             j = tried[i]
-            while j < count and not (ratios[i, j] < level and found[j] < 0):
+            while j < count and not (ratios[i, j] < level and visited[j] < 0):
                 if ratios[i, j] < level and labels[j] < 0:
                     low[i] = min(low[i], low[j])
                 j += 1
@@ -112,7 +113,7 @@ def components(ratios: Array, level: float) -> Array:
                 depth += 1
                 continue
             depth -= 1
-            if low[i] == found[i]:
+            if low[i] == visited[i]:
                 while labels[i] < 0:
                     held -= 1
                     labels[waiting[held]] = labelled
@@ -120,15 +121,20 @@ def components(ratios: Array, level: float) -> Array:
     return labels
 
 
+def in_one_component(arcs: Array) -> Array:
+    """Mark the pairs of rounds that reach each other along ``arcs``."""
+    labels = components(np.where(arcs, 0.0, 1.0), 1.0)
+    return labels[:, None] == labels
+
+
 @kernel
-def strict_arc_on_cycle(ratios: Array) -> tuple[int, int]:
-    """Return the ends of an arc that breaks GARP, or (-1, -1)."""
+def _has_strict_cycle(ratios: Array) -> bool:
     labels = components(ratios, WEAK)
     for i in range(len(ratios)):
         for j in range(len(ratios)):
             if ratios[i, j] < STRICT and labels[i] == labels[j]:
-                return i, j
-    return -1, -1
+                return True
+    return False
 
 
 @kernel
@@ -143,7 +149,7 @@ def free_rounds(prices: Array, choices: Array) -> Array:
 
 
 @kernel
-def keep_free_arcs(ratios: Array, free: Array) -> None:
+def _keep_free_arcs(ratios: Array, free: Array) -> None:
     """Give the arcs of free rounds the ratio 0, since no cut in a budget of 0 removes them.
 
     A cycle of free rounds alone is no violation, so each such group is left as a star around its first round.
@@ -162,7 +168,8 @@ def keep_free_arcs(ratios: Array, free: Array) -> None:
             firsts[group[i]] = i
         first = firsts[group[i]]
         for j in range(len(ratios)):
-            leaves, ratios[i, j] = ratios[i, j] < WEAK and group[j] != group[i], np.inf
+            leaves = ratios[i, j] < WEAK and group[j] != group[i]
+            ratios[i, j] = np.inf
             if leaves:
                 ratios[first, j] = 0.0
         if i != first:
@@ -170,7 +177,7 @@ def keep_free_arcs(ratios: Array, free: Array) -> None:
 
 
 @kernel
-def bottleneck(ratios: Array) -> float:
+def _bottleneck(ratios: Array) -> float:
     """Return the least, over cycles, of the largest ratio on the cycle; ``WEAK`` if there is no cycle.
 
     One depth-first search does it. Each cycle found lowers the level, which leaves finished rounds finished.
@@ -213,16 +220,16 @@ def efficiency_ratios(prices: Array, choices: Array) -> Array:
     """Return the efficiency below which each arc is gone."""
     ratios, free = cost_ratios(prices, choices), free_rounds(prices, choices)
     if free.any():
-        keep_free_arcs(ratios, free)
+        _keep_free_arcs(ratios, free)
     return ratios
 
 
 @kernel
 def garp_and_ccei(prices: Array, choices: Array) -> tuple[bool, float]:
-    level = bottleneck(efficiency_ratios(prices, choices))
+    level = _bottleneck(efficiency_ratios(prices, choices))
     if level < STRICT:
         return False, level
-    return level >= WEAK or strict_arc_on_cycle(cost_ratios(prices, choices))[0] < 0, 1.0
+    return level >= WEAK or not _has_strict_cycle(cost_ratios(prices, choices)), 1.0
 
 
 @kernel
@@ -256,7 +263,6 @@ def violating_rounds(prices: Array, choices: Array) -> Array:
     arcs = ratios < WEAK
     if ccei < 1:
         arcs &= (ratios <= ccei) | free_rounds(prices, choices)[:, None]
-    labels = components(np.where(arcs, 0.0, 1.0), 1.0)
-    binding = (labels[:, None] == labels) & (ratios == ccei if ccei < 1 else ratios < STRICT)
+    binding = in_one_component(arcs) & (ratios == ccei if ccei < 1 else ratios < STRICT)
     tail, head = np.unravel_index(np.argmax(binding), binding.shape)
     return np.roll(shortest_walk(arcs, head, tail), 1)

@@ -12,6 +12,8 @@ from revpref.support.compiled import kernel, on_all_cores
 _GAIN = 1e-14
 """Policy iteration switches to an arc that gains this share of the numbers involved."""
 _PAIRS_PER_TASK, _AMOUNTS_AT_ONCE = 380_000, 2_000_000
+_INDICES = "garp", "violations", "harp", "money_pump"
+_GARP, _VIOLATIONS, _HARP, _MONEY_PUMP = range(len(_INDICES))
 
 
 @kernel
@@ -138,23 +140,24 @@ class BudgetPanel:
         """Return a row per group, of "garp" (the verdict and CCEI), "violations", "harp" or "money_pump"."""
         work = np.cumsum(np.diff(self.starts) ** 2) // _PAIRS_PER_TASK
         cuts = np.r_[0, np.flatnonzero(np.diff(work)) + 1, len(work)]
-        which = ("garp", "violations", "harp", "money_pump").index(index)
+        which = _INDICES.index(index)
         tasks = [self.starts[first : last + 1] for first, last in pairwise(cuts)]
         return np.vstack(on_all_cores(lambda starts: _measure(self.prices, self.choices, starts, which), tasks))
 
 
 @kernel
 def _measure(all_prices: Array, all_choices: Array, starts: Array, which: int) -> Array:
-    found = np.zeros((len(starts) - 1, 3))
+    rows = np.zeros((len(starts) - 1, 3))
     for g in range(len(starts) - 1):
-        prices, choices = all_prices[starts[g] : starts[g + 1]], all_choices[starts[g] : starts[g + 1]]
-        if which == 0:
-            found[g, 0], found[g, 1] = garp_and_ccei(prices, choices)
-        elif which == 1:
-            found[g, 0], found[g, 1], found[g, 2] = violation_counts(prices, choices)
+        prices = all_prices[starts[g] : starts[g + 1]]
+        choices = all_choices[starts[g] : starts[g + 1]]
+        if which == _GARP:
+            rows[g, 0], rows[g, 1] = garp_and_ccei(prices, choices)
+        elif which == _VIOLATIONS:
+            rows[g, 0], rows[g, 1], rows[g, 2] = violation_counts(prices, choices)
         else:
-            found[g, 0] = harp_efficiency(prices, choices) if which == 2 else money_pump(prices, choices)
-    return found
+            rows[g, 0] = harp_efficiency(prices, choices) if which == _HARP else money_pump(prices, choices)
+    return rows
 
 
 def random_choices(prices: Array, choices: Array, draws: int, rng: np.random.Generator) -> Array:
@@ -169,8 +172,8 @@ def random_choosers(prices: Array, choices: Array, draws: int, rng: np.random.Ge
     """Return an index of each of ``draws`` random choosers: NaN where a free good leaves a budget set unbounded."""
     if prices.min() <= 0:
         return np.full((draws, 3), np.nan)
-    step, found = max(1, _AMOUNTS_AT_ONCE // prices.size), []
+    step, rows = max(1, _AMOUNTS_AT_ONCE // prices.size), []
     for size in np.diff(np.r_[0:draws:step, draws]):
         chosen = random_choices(prices, choices, size, rng).reshape(-1, prices.shape[1])
-        found.append(BudgetPanel(np.tile(prices, (size, 1)), chosen, np.arange(size + 1) * len(prices)).measure(index))
-    return np.vstack(found)
+        rows.append(BudgetPanel(np.tile(prices, (size, 1)), chosen, np.arange(size + 1) * len(prices)).measure(index))
+    return np.vstack(rows)

@@ -10,14 +10,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from revpref.consumers.garp import STRICT, WEAK, components, cost_ratios, efficiency_ratios, free_rounds, shortest_walk
+from revpref.consumers import garp
+from revpref.consumers.garp import STRICT, WEAK
 from revpref.numerics.programs import cheapest_cover
 from revpref.support.arrays import Array
 from revpref.support.errors import SolverError
 
 _MOST_NEW_PAIRS = 5_000
 _MOST_NEW_CYCLES = 300
+_INVOLVED_PER_DROP = 20
 _SAME_COST = 1e-12
+_WHOLE = 1e-6  # Keeps a whole number from being rounded up to the next.
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Repair:
         return bool(self.changes.sum() <= self.least + _SAME_COST * len(self.changes))
 
 
-class _Knot(ABC):
+class _Tangle(ABC):
     """Rounds that are all on cycles with one another."""
 
     def __init__(self, ratios: Array) -> None:
@@ -52,8 +55,7 @@ class _Knot(ABC):
     def breaches(self, changes: Array) -> tuple[Array, Array]:
         """Return the arcs that are left, and the strict ones among them that lie on a cycle."""
         arcs = self.arcs_left(changes)
-        labels = components(np.where(arcs, 0.0, 1.0), 1.0)
-        return arcs, arcs & (self.ratios < STRICT) & (labels[:, None] == labels)
+        return arcs, arcs & (self.ratios < STRICT) & garp.in_one_component(arcs)
 
     def cycles(self, changes: Array) -> list[Array]:
         """Return unbroken cycles: pairs while there are any, and then the shortest through some strict arcs."""
@@ -61,7 +63,7 @@ class _Knot(ABC):
         if len(pairs := np.argwhere(np.triu((strict & arcs.T) | (strict.T & arcs)))):
             return list(pairs[:: 1 + len(pairs) // _MOST_NEW_PAIRS])
         ends = np.argwhere(strict)
-        walks = (shortest_walk(arcs, head, tail) for tail, head in ends[:: 1 + len(ends) // _MOST_NEW_CYCLES])
+        walks = (garp.shortest_walk(arcs, head, tail) for tail, head in ends[:: 1 + len(ends) // _MOST_NEW_CYCLES])
         return list({frozenset(walk.tolist()): walk for walk in walks}.values())
 
     def solve(self, deadline: float) -> Repair:
@@ -101,7 +103,7 @@ class _Knot(ABC):
         return changes, cover.least_cost, cover.optimal
 
 
-class _Dropping(_Knot):
+class _Dropping(_Tangle):
     def arcs_left(self, changes: Array) -> Array:
         return (self.ratios < WEAK) & (changes == 0)[:, None]
 
@@ -112,11 +114,11 @@ class _Dropping(_Knot):
         changes = changes.copy()
         while (strict := self.breaches(changes)[1]).any():
             involved = strict.sum(axis=0) + strict.sum(axis=1)
-            changes[np.argsort(-involved)[: 1 + np.count_nonzero(involved) // 20]] = 1.0
+            changes[np.argsort(-involved)[: 1 + np.count_nonzero(involved) // _INVOLVED_PER_DROP]] = 1.0
         return changes
 
 
-class _Cutting(_Knot):
+class _Cutting(_Tangle):
     """Any cut at all removes a tie, so only strict arcs count. A round with no spending cannot be cut."""
 
     def __init__(self, ratios: Array, free: Array) -> None:
@@ -145,26 +147,28 @@ class _Cutting(_Knot):
 
 def _tangles(ratios: Array, level: float) -> list[Array]:
     """Return the sets of rounds that lie on cycles together, smallest first. Each can be repaired alone."""
-    labels = components(ratios, level)
+    labels = garp.components(ratios, level)
     return sorted((np.flatnonzero(labels == label) for label in np.flatnonzero(np.bincount(labels) > 1)), key=len)
 
 
 def houtman_maks(prices: Array, choices: Array, seconds: float = np.inf) -> Repair:
     """Drop the fewest rounds."""
-    ratios, deadline = cost_ratios(prices, choices), time.monotonic() + seconds
+    ratios, deadline = garp.cost_ratios(prices, choices), time.monotonic() + seconds
     changes, least = np.zeros(len(prices)), 0.0
     for rounds in _tangles(ratios, WEAK):
         repair = _Dropping(ratios[np.ix_(rounds, rounds)]).solve(deadline)
-        changes[rounds], least = repair.changes, least + np.ceil(repair.least - 1e-6)
+        changes[rounds] = repair.changes
+        least += np.ceil(repair.least - _WHOLE)
     return Repair(changes, least)
 
 
 def varian(prices: Array, choices: Array, seconds: float = np.inf) -> Repair:
     """Cut the least sum of shares from the budgets. Their mean is Varian's index."""
-    ratios = efficiency_ratios(prices, choices)
+    ratios = garp.efficiency_ratios(prices, choices)
     deadline = time.monotonic() + seconds
-    changes, least, free = np.zeros(len(prices)), 0.0, free_rounds(prices, choices)
+    changes, least, free = np.zeros(len(prices)), 0.0, garp.free_rounds(prices, choices)
     for rounds in _tangles(ratios, STRICT):
         repair = _Cutting(ratios[np.ix_(rounds, rounds)], free[rounds]).solve(deadline)
-        changes[rounds], least = repair.changes, least + repair.least
+        changes[rounds] = repair.changes
+        least += repair.least
     return Repair(changes, least)

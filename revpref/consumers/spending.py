@@ -13,13 +13,16 @@ from revpref.support.arrays import Array, in_blocks, row_dots, show
 from revpref.support.errors import InputError, SolverError, warn
 
 _HALVINGS = 64
-_NEXT_TO_NOTHING = 1e-12
+_WIDEST_LOG = 300.0  # Of the marginal utility of money.
+NEXT_TO_NOTHING = 1e-12
+"""A good's budget share when none of it is held, at which its marginal utility is still finite."""
 _CORNER = 1e-11
 """A budget share below this is a solver's way to say none."""
 _STATIONARY, _ACCEPTED = 1e-11, 1e-6
 """Gaps between the budget shares held and wanted: one that ends the search, and one that it must have reached."""
 _DIFFERENCE, _LONGEST_STEP, _ROUNDING = 1e-6, 3.0, 1e-14
 _MOST_STEPS = 300
+_LEAST_DAMPING, _DAMPING_FALL, _DAMPING_RISE = 1e-3, 3, 10
 
 
 def above_subsistence(subsistence: Array, shares: Array, prices: Array, budgets: Array) -> Array:
@@ -27,7 +30,7 @@ def above_subsistence(subsistence: Array, shares: Array, prices: Array, budgets:
     bought = np.ones(prices.shape, bool)
     while True:
         spare = budgets - row_dots(prices, bought * subsistence)
-        weights = shares / np.maximum(row_dots(shares, bought * 1.0), np.finfo(float).tiny)[..., None]
+        weights = shares / np.maximum(row_dots(shares, bought.astype(float)), np.finfo(float).tiny)[..., None]
         choices = bought * (subsistence + spare[..., None] * weights / prices)
         if not (dropped := (choices < 0) & (subsistence < 0)).any():
             return choices
@@ -42,7 +45,7 @@ def by_multiplier(function: Convex, prices: Array, budgets: Array) -> Array:
         choices = function.closed_form(-np.exp(logs)[:, None] * prices, none, none + np.inf)
         return np.minimum(choices, 2 * budgets[:, None] / prices)
 
-    low, high = np.full(len(prices), -300.0), np.full(len(prices), 300.0)
+    low, high = np.full(len(prices), -_WIDEST_LOG), np.full(len(prices), _WIDEST_LOG)
     for _ in range(_HALVINGS):
         middle = (low + high) / 2
         over = row_dots(prices, wanted(middle)) > budgets
@@ -84,7 +87,8 @@ def by_search(function: Convex, lower: Array, upper: Array, prices: Array, budge
         return float(level) if np.isfinite(level) else -np.inf
 
     floor = _least_amounts(utility, lower, budget / prices)
-    if not (spare := budget - prices @ floor) > 0 or not np.isfinite(utility(floor + spare / prices / len(prices))):
+    spare = budget - prices @ floor
+    if not spare > 0 or not np.isfinite(utility(floor + spare / prices / len(prices))):
         raise InputError(f"at prices {show(prices)}, a budget of {budget:g} buys nothing with a finite utility.")
     most = spare / prices
     shares = _best_shares(function, utility, floor, most, SimplexRegion(len(prices)))
@@ -101,7 +105,7 @@ def by_search(function: Convex, lower: Array, upper: Array, prices: Array, budge
 
 def _least_amounts(utility: Callable[[Array], float], lower: Array, plenty: Array) -> Array:
     """Find each good's subsistence: below it, log(x - 2) has no value, and max(x - 2, 0) * y is at its worst."""
-    floor, scraps = lower.copy(), lower + _NEXT_TO_NOTHING * plenty
+    floor, scraps = lower.copy(), lower + NEXT_TO_NOTHING * plenty
     worst = utility(scraps) if utility(plenty) > utility(scraps) else -np.inf
     for k, good in enumerate(np.eye(len(lower), dtype=bool)):
         low, high = scraps[k], plenty[k]
@@ -183,7 +187,8 @@ def cheapest_logs(
             reached = objective(rows, trial)
             better = reached <= levels[rows] + _ROUNDING * (1 + np.abs(trial).max(axis=1))
             logs[rows[better]], levels[rows[better]] = trial[better], reached[better]
-            damping[rows] = np.where(better, np.maximum(damping[rows] / 3, 1e-3), damping[rows] * 10)
+            eased = np.maximum(damping[rows] / _DAMPING_FALL, _LEAST_DAMPING)
+            damping[rows] = np.where(better, eased, damping[rows] * _DAMPING_RISE)
         if not gaps.max() <= _ACCEPTED:
             raise SolverError(f"found no prices that support the amounts {show(amounts[np.argmax(gaps)])}.")
         return logs

@@ -21,7 +21,13 @@ _SMOOTHING = 0.5
 _DIFFERENCE, _SETTLED, _MOST_STEPS = 1e-7, 1e-2, 80
 _FIRST_STEPS, _FORESEEN_STEPS, _PRICE_OF_FREEDOM = 2, 10, 1.0
 """After the first steps, a search is expected to gain at most so many times its last gain, less this per parameter."""
-_LOG_ELASTICITIES = -20.0, 6.0
+_FIRST_DAMPING, _LEAST_DAMPING = 1e-2, 1e-12
+_DAMPING_FALL, _DAMPING_RISE = 5, 8
+_LOG_ELASTICITIES, _MOST_LOG_AVERSION = (-20.0, 6.0), 10.0
+_ELASTICITY_GAP = 1.2  # Between the log elasticities at which several tastes start.
+_ELASTICITY_PRIOR, _WEIGHT_PRIOR, _SHARE_PRIOR = (0.0, 1.3), (0.0, 1.0), (0.0, 1.5)
+_AVERSION_PRIOR, _KINK_PRICE_PRIOR = (-1.0, 1.0), (0.0, 0.3)
+_NEEDS_DEVIATION = 0.5
 _NUMBERS_AT_ONCE = 4_000_000
 
 
@@ -41,36 +47,38 @@ class Shape:
     @property
     def freedom(self) -> int:
         """How many of its parameters choices can identify."""
-        return self.tastes * (self.goods + 1) - 1 + self.goods * (self.kinked + self.needs)
+        extras = (self.goods if self.kinked else 0) + (self.goods if self.needs else 0)
+        return self.tastes * (self.goods + 1) - 1 + extras
 
     def prior(self) -> tuple[Array, Array]:
         """Return each parameter's mean and standard deviation, before any consumer is seen."""
-        each = [(0.0, 1.3), (0.0, 1.0), *[(0.0, 1.5)] * self.goods]
-        kink = [(-1.0, 1.0), *[(0.0, 0.3)] * self.goods]
-        means, deviations = np.transpose(
-            each * self.tastes + kink * self.kinked + [(0.0, 0.5 / self.goods)] * self.goods * self.needs
-        )
+        priors = ([_ELASTICITY_PRIOR, _WEIGHT_PRIOR] + [_SHARE_PRIOR] * self.goods) * self.tastes
+        if self.kinked:
+            priors += [_AVERSION_PRIOR] + [_KINK_PRICE_PRIOR] * self.goods
+        if self.needs:
+            priors += [(0.0, _NEEDS_DEVIATION / self.goods)] * self.goods
+        means, deviations = np.transpose(priors)
         return means, deviations
 
     def start(self, simplest: Array) -> Array:
         """Return parameters near those of a fit of one plain taste, with several tastes spread in elasticity."""
         start, width = np.tile(self.prior()[0], (len(simplest), 1)), self.goods + 2
         start[:, : self.tastes * width] = np.tile(simplest, self.tastes)
-        start[:, : self.tastes * width : width] += 1.2 * (np.arange(self.tastes) - (self.tastes - 1) / 2)
+        start[:, : self.tastes * width : width] += _ELASTICITY_GAP * (np.arange(self.tastes) - (self.tastes - 1) / 2)
         return start
 
     def unpacked(self, parameters: Array) -> tuple[Array, Array, Array]:
         """Return each consumer's tastes, their weights, and its subsistence."""
-        own = parameters[:, : self.tastes * (self.goods + 2)].reshape(len(parameters), self.tastes, -1)
-        rest = parameters[:, own[0].size :]
-        tastes = np.concatenate([own, own[:, :, 2:]], axis=2)
-        tastes[:, :, 0] = np.clip(own[:, :, 0], *_LOG_ELASTICITIES)
+        plain = parameters[:, : self.tastes * (self.goods + 2)].reshape(len(parameters), self.tastes, -1)
+        rest = parameters[:, plain[0].size :]
+        tastes = np.concatenate([plain, plain[:, :, 2:]], axis=2)
+        tastes[:, :, 0] = np.clip(plain[:, :, 0], *_LOG_ELASTICITIES)
         tastes[:, :, 1] = 0.0
         if self.kinked:
-            tastes[:, :, 1] = np.exp(np.minimum(rest[:, :1], 10.0))
+            tastes[:, :, 1] = np.exp(np.minimum(rest[:, :1], _MOST_LOG_AVERSION))
             tastes[:, :, 2 : 2 + self.goods] += rest[:, None, 1 : 1 + self.goods]
         needs = rest[:, -self.goods :] if self.needs else np.zeros((len(parameters), self.goods))
-        return tastes, softmax(own[:, :, 1], axis=1) if self.tastes > 1 else np.ones((len(own), 1)), needs
+        return tastes, softmax(plain[:, :, 1], axis=1) if self.tastes > 1 else np.ones((len(plain), 1)), needs
 
     def shares(self, parameters: Array, logs: Array, prices: Array) -> Array:
         tastes, weights, needs = self.unpacked(parameters)
@@ -107,8 +115,10 @@ def fit_tastes(shape: Shape, logs: Array, seen: Array, start: Array, prior: tupl
 
     A search ends early once it shows no sign of reaching the evidence of the consumer's best fit so far, ``rivals``.
     """
-    (means, deviations), (count, rounds, goods) = prior, logs.shape
-    prices, parameters, damping = np.exp(logs), start.copy(), np.full(count, 1e-2)
+    means, deviations = prior
+    count, rounds, goods = logs.shape
+    prices, parameters = np.exp(logs), start.copy()
+    damping = np.full(count, _FIRST_DAMPING)
     misses = shape.shares(parameters, logs, prices) - seen
     bends = np.empty((count, len(means), len(means)))
     active, identity = np.arange(count), np.eye(len(means))
@@ -133,11 +143,13 @@ def fit_tastes(shape: Shape, logs: Array, seen: Array, start: Array, prior: tupl
         gains = loss(here, squares) - loss(trial, row_dots(new, new))
         better = gains > 0
         parameters[active[better]], misses[active[better]] = trial[better], new[better]
-        damping[active] = np.where(better, np.maximum(damping[active] / 5, 1e-12), damping[active] * 8)
+        eased = np.maximum(damping[active] / _DAMPING_FALL, _LEAST_DAMPING)
+        damping[active] = np.where(better, eased, damping[active] * _DAMPING_RISE)
         progress = np.where(better, gains, -row_dots(steps, pull))
         errors = np.linalg.norm(misses[active], axis=2).mean(axis=1)
         reach = log_likelihood(errors, rounds, goods) + _FORESEEN_STEPS * progress - shape.freedom * _PRICE_OF_FREEDOM
-        if not len(active := active[(progress > _SETTLED) & ((reach > rivals[active]) | (step < _FIRST_STEPS))]):
+        active = active[(progress > _SETTLED) & ((reach > rivals[active]) | (step < _FIRST_STEPS))]
+        if not len(active):
             break
     curvatures, axes = np.linalg.eigh(bends)
     # Beside the huge curvature of an exact fit, that of the prior alone is lost in rounding.

@@ -5,27 +5,18 @@ Its utility is the level c at which the sum over goods of weight * v(amount / (u
 power function with v(1) = 0, times 1 + b where it is negative. With b = 0 that is the CES function.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.special import logsumexp
 
-from revpref.consumers.spending import above_subsistence, cheapest_logs
+from revpref.consumers.spending import NEXT_TO_NOTHING, above_subsistence, cheapest_logs
 from revpref.core.functions.base import OwnForm
 from revpref.support.arrays import Array, numbers, row_dots, table, vector
 from revpref.support.compiled import kernel
 from revpref.support.errors import InputError
 from revpref.support.options import Numbers
 
-_ROOT = 1e-14
-_NEXT_TO_NOTHING = 1e-12
-"""A good's budget share when none of it is held, at which its marginal utility is still finite."""
-
-
-def parts(tastes: Array) -> tuple[Array, Array, Array, Array]:
-    """Return the elasticities, disappointment aversions, log weights and log units."""
-    goods = tastes.shape[-1] // 2 - 1
-    return np.exp(tastes[..., 0]), tastes[..., 1], tastes[..., 2 : 2 + goods], tastes[..., 2 + goods :]
+_ROOT_TOLERANCE, _MOST_STEPS = 1e-14, 200
+_LARGEST_EXPONENT = 700.0  # Not far above this, exp overflows.
 
 
 @kernel
@@ -41,13 +32,13 @@ def _threshold(appeals: Array, log_weights: Array, elasticity: float, kink: floa
     if appeals.max() - low <= kink:
         return appeals.max()
     level, top, last_step = (low + high) / 2, log_weights.max(), np.inf
-    for _ in range(200):
+    for _ in range(_MOST_STEPS):
         total = slope = 0.0
         for k in range(len(appeals)):
             amount = _relative_amount(appeals[k] - level, kink)
             if amount != 0:
                 weight = np.exp(log_weights[k] - top + kink * (amount < 0))
-                rise = np.expm1(min(power * amount, 700.0))
+                rise = np.expm1(min(power * amount, _LARGEST_EXPONENT))
                 total = total + weight * (rise / power if power else amount)
                 slope = slope + weight * (1 + rise)
         low, high = (level, high) if total > 0 else (low, level)
@@ -55,7 +46,7 @@ def _threshold(appeals: Array, log_weights: Array, elasticity: float, kink: floa
         if not (low <= level + step <= high and abs(step) < last_step / 2):
             step = (low + high) / 2 - level
         level, last_step = level + step, abs(step)
-        if last_step <= _ROOT * (1 + abs(level)):
+        if last_step <= _ROOT_TOLERANCE * (1 + abs(level)):
             break
     return level
 
@@ -71,7 +62,7 @@ def _fill_shares(taste: Array, log_prices: Array, shares: Array) -> None:
         if goods == 2:
             dearer = log_prices[t, 1] + log_units[1] - log_prices[t, 0] - log_units[0]
             lead = log_weights[0] - log_weights[1] + dearer
-            odds = np.exp(min(dearer - elasticity * (lead - min(max(lead, -kink), kink)), 700.0))
+            odds = np.exp(min(dearer - elasticity * (lead - min(max(lead, -kink), kink)), _LARGEST_EXPONENT))
             shares[t, 0], shares[t, 1] = 1 / (1 + odds), odds / (1 + odds)
             continue
         for k in range(goods):
@@ -150,7 +141,8 @@ def certainty_equivalents(x: Array, weights: Array, power: float, aversion: floa
         tilted = weights * (1 + aversion * below)
         tilted /= tilted.sum(axis=1, keepdims=True)
         level = logsumexp(power * logs, b=tilted, axis=1) / power if power else np.sum(tilted * logs, axis=1)
-        if np.array_equal(below, below := logs < level[:, None]):
+        before, below = below, logs < level[:, None]
+        if np.array_equal(before, below):
             break
     return np.exp(level), tilted
 
@@ -160,7 +152,7 @@ class TasteMix(OwnForm):
 
     A unit of utility costs P(prices), the weighted geometric mean of what it costs each taste (Eisenberg 1961), and a
     bundle y above subsistence is worth the least of prices.y / P(prices). A bundle that lacks some subsistence is
-    worth the share of it that is covered, less 1. Rows of ``tastes`` are as in ``numerics.tastes``.
+    worth the share of it that is covered, less 1. ``tastes`` has a row per taste, as this module describes.
     """
 
     least, shape = 0.0, "concave"
@@ -203,7 +195,7 @@ class TasteMix(OwnForm):
         gradients = np.eye(self.dimension)[lacking] / np.where(needs > 0, needs, 1.0)
         spare = x - self.subsistence
         if (rows := (values >= 0) & spare.any(axis=1)).any():
-            least = _NEXT_TO_NOTHING * (spare[rows] @ self.typical_prices)[:, None] / self.typical_prices
+            least = NEXT_TO_NOTHING * (spare[rows] @ self.typical_prices)[:, None] / self.typical_prices
             amounts = np.maximum(spare[rows], least)
             start = np.tile(np.log(self.typical_prices), (rows.sum(), 1))
             logs = cheapest_logs(self.log_cost, self.shares, np.zeros(len(start)), amounts, start, start + np.inf)
