@@ -1,13 +1,13 @@
 """Solving for the flows that minimise a convex cost plus tolls, to a stated relative gap.
 
-That happens where slopes differ by many orders of magnitude. Several pairs must then move together, so that their
-shifts cancel on the steep links.
+Flow shifts between two paths at a time. That creeps where slopes differ by many orders of magnitude. Several pairs
+must then move together, so that their shifts cancel on the steep links.
 """
 
 import sys
 import time
 from dataclasses import dataclass, field
-from functools import singledispatch
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -21,14 +21,18 @@ from revpref.traffic import paths as steps
 from revpref.traffic.latencies import Beckmann
 from revpref.traffic.network import Network
 from revpref.traffic.paths import Paths
-from revpref.traffic.sensitivity import detours_of, distinct_rows
 
 _MOST_ITERATIONS = 1000
 _PATIENCE = 60
 _PATIENT_WORK = 1_000_000_000
+_PROGRESS = 0.9  # A gap or a total cost below this share of the best so far renews the patience.
 _PLAIN_ITERATIONS = 15
 _SLOW_FALL = 0.4
 _NEARLY_SOLVED = 1e-5
+_EXCESS_OF_REACHED, _EXCESS_OF_WANTED = 0.02, 0.2  # Shifts stop at the larger of these shares of the two gaps.
+_SWEEPS_PER_ITERATION, _SWEEPS_AFTER_JOINT_SHIFT = 10, 20
+_JOINT_SHIFT_WORK = _PATIENT_WORK // 5
+_OVERSHOOT = 0.3  # Of the slope at the start of a move, and of the opposite sign.
 _SECONDS_BETWEEN_LINES = 2.0
 _MOST_STRETCHES = 3000
 _MOST_PATHS = 30_000
@@ -41,7 +45,7 @@ class Solved:
     flows: Array
     gap: float
     iterations: int
-    paths: steps.Paths = field(repr=False)
+    paths: Paths = field(repr=False)
 
 
 @dataclass
@@ -58,16 +62,17 @@ class _Course:
     creeping: bool = False
     """Whether shifts between two paths at a time have stopped paying."""
     work: int = 0
-    halved: tuple[float, int] = (np.inf, 0)
-    """The gap when it last halved, and the work until then."""
+    gap_when_halved: float = np.inf
+    work_when_halved: int = 0
     due: float = np.inf
 
     def note(self, iteration: int, reached: float, total: float, gap: float) -> None:
-        if reached < 0.9 * self.best or total < 0.9 * self.least_total:
-            self.best, self.least_total = min(self.best, reached), min(self.least_total, total)
+        if reached < _PROGRESS * self.best or total < _PROGRESS * self.least_total:
+            self.best = min(self.best, reached)
+            self.least_total = min(self.least_total, total)
             self.best_iteration = iteration
-        if reached < self.halved[0] / 2:
-            self.halved = reached, self.work
+        if reached < self.gap_when_halved / 2:
+            self.gap_when_halved, self.work_when_halved = reached, self.work
         slow = self.swept_in_vain and _SLOW_FALL * self.reached < reached < _NEARLY_SOLVED
         self.creeping |= slow and iteration >= _PLAIN_ITERATIONS
         self.iteration, self.reached, self.total = iteration, reached, total
@@ -80,11 +85,11 @@ class _Course:
 
     @property
     def stalled(self) -> bool:
-        in_vain = self.work - self.halved[1] > max(self.halved[1], _PATIENT_WORK)
+        in_vain = self.work - self.work_when_halved > max(self.work_when_halved, _PATIENT_WORK)
         return in_vain or self.iteration > self.best_iteration + _PATIENCE
 
 
-def solve(domain: Network, cost: Convex, tolls: Array, gap: float, start: steps.Paths | None = None) -> Solved:
+def solve(domain: Network, cost: Convex, tolls: Array, gap: float, start: Paths | None = None) -> Solved:
     """Alternate shortest paths, which also measure the gap, with shifts of flow among the known paths."""
     count = domain.dimension
     if start is None or not cost.from_user:
@@ -102,7 +107,11 @@ def solve(domain: Network, cost: Convex, tolls: Array, gap: float, start: steps.
         course.note(iteration, reached, total, gap)
         if course.stalled:
             break
-        _shift(cost, paths, flows, costs, tolls, total * max(0.02 * reached, 0.2 * gap), course)
+        wanted = total * max(_EXCESS_OF_REACHED * reached, _EXCESS_OF_WANTED * gap)
+        if isinstance(cost, Beckmann):
+            _shift_exactly(cost, paths, flows, costs, tolls, wanted, course)
+        else:
+            _shift_by_model(cost, paths, flows, costs, tolls, wanted)
     raise SolverError(
         f"the equilibrium stalled at a relative gap of {course.best:.2g}, short of {gap:.2g}. "
         f"Allow a larger gap, such as gap={10.0 ** np.ceil(np.log10(course.best)):g}"
@@ -129,10 +138,7 @@ def _link_costs(domain: Network, cost: Convex, flows: Array, tolls: Array) -> Ar
     return np.maximum(costs, 0)
 
 
-@singledispatch
-def _shift(
-    cost: Convex, paths: steps.Paths, flows: Array, costs: Array, tolls: Array, wanted: float, course: _Course
-) -> None:
+def _shift_by_model(cost: Convex, paths: Paths, flows: Array, costs: Array, tolls: Array, wanted: float) -> None:
     """Equalise under a quadratic model of a user's cost, then go as far that way as truly helps."""
     with np.errstate(all="ignore"):
         hessian = sparse.csr_array(cost.link_hessian(flows))
@@ -144,27 +150,30 @@ def _shift(
             return float((cost.convex_gradient(np.maximum(flows + share * move, 0)[None])[0] + tolls) @ move)
 
         start = slope(0.0)
-        if start < 0 and slope(1.0) > -0.3 * start:
+        if start < 0 and slope(1.0) > -_OVERSHOOT * start:
             paths.flows[:] = before + brentq(slope, 0.0, 1.0, xtol=1e-9, rtol=0.05) * (paths.flows - before)
 
 
-@_shift.register
 def _shift_exactly(
-    cost: Beckmann, paths: steps.Paths, flows: Array, costs: Array, tolls: Array, wanted: float, course: _Course
+    cost: Beckmann, paths: Paths, flows: Array, costs: Array, tolls: Array, wanted: float, course: _Course
 ) -> None:
-    sweeps = 10 + 10 * course.iteration
+    sweeps = _SWEEPS_PER_ITERATION * (1 + course.iteration)
     if course.creeping and shift_jointly(paths, costs, cost.slopes(flows), course.total * course.reached):
-        flows, sweeps = steps.link_flows(paths, len(flows)), 20
-        course.work += _PATIENT_WORK // 5
+        flows = steps.link_flows(paths, len(flows))
+        sweeps = _SWEEPS_AFTER_JOINT_SHIFT
+        course.work += _JOINT_SHIFT_WORK
     settled, work = steps.equalize(paths, flows, cost.table, tolls, wanted, sweeps)
-    course.swept_in_vain, course.work = not settled, course.work + work
+    course.swept_in_vain = not settled
+    course.work += work
 
 
 def shift_jointly(paths: Paths, costs: Array, slopes: Array, excess: float) -> bool:
     """Move flow among ``paths`` to the minimum of a quadratic model, and say whether that could be done."""
-    sides, mains, cycles = detours_of(paths, len(costs), 0.0)
+    # Moving a trip from path mains[k] to path sides[k] adds row k of cycles to the link flows.
+    sides, mains, first, links, signs = steps.side_routes(paths, len(costs), 0.0)
+    cycles = sparse.csr_array((signs.astype(float), links.astype(np.int64), first), shape=(len(sides), len(costs)))
     # Links that every detour treats alike form one stretch of road, with the sum of their slopes.
-    kept, stretch = distinct_rows(cycles.T)
+    kept, stretch = _distinct_rows(cycles.T)
     if len(kept) > _MOST_STRETCHES or not 0 < len(sides) <= _MOST_PATHS:
         return False
     pair = np.repeat(np.arange(len(paths.first_path) - 1), np.diff(paths.first_path))
@@ -192,3 +201,9 @@ def shift_jointly(paths: Paths, costs: Array, slopes: Array, excess: float) -> b
     paths.flows[paths.flows < _NO_FLOW * amounts[pair]] = 0.0
     paths.flows[:] *= (amounts / np.bincount(pair, paths.flows))[pair]
     return True
+
+
+def _distinct_rows(signs: Any) -> tuple[Array, Array]:
+    """Group the rows of a matrix of signs that are equal or opposite. Return one row of each group, and the groups."""
+    keys = np.random.default_rng(0).integers(2**40, size=signs.shape[1]).astype(float)  # Their sums are exact.
+    return np.unique(np.abs(signs @ keys), return_index=True, return_inverse=True)[1:]

@@ -80,7 +80,8 @@ class UserLatencies(OwnForm):
     def __init__(
         self, latency: Callable[[Array], Array], fixed_costs: Array | float, domain: Region, shipper: bool
     ) -> None:
-        self.variable, self.fixed_costs, self.domain, self.shipper = latency, fixed_costs, domain, shipper
+        self.variable, self.fixed_costs = latency, fixed_costs
+        self.domain, self.shipper = domain, shipper
         self.shape, self.dimension = "convex", domain.dimension
         self.has_gradient = not shipper
 
@@ -99,9 +100,10 @@ class UserLatencies(OwnForm):
         return np.array([self.latency(flows) for flows in x]).reshape(x.shape)
 
     def _integral(self, flows: Array) -> float:
-        return quad(
-            lambda share: flows @ self.latency(share * flows), 0, 1, epsabs=0, epsrel=1e-11, limit=500, full_output=True
-        )[0]
+        def slope(share: float) -> Array:
+            return flows @ self.latency(share * flows)
+
+        return quad(slope, 0, 1, epsabs=0, epsrel=1e-11, limit=500, full_output=True)[0]
 
     def _marginal(self, flows: Array) -> Array:
         if not self.shipper:

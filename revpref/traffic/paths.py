@@ -7,6 +7,12 @@ import numpy as np
 from revpref.support.arrays import Array
 from revpref.support.compiled import kernel
 
+_CLEARLY_SHORTER = 1 - 1e-14  # Times the cost of a known path. Anything nearer is rounding.
+_NEGLIGIBLE_WASTE = 0.1  # Of two paths' equal share in the excess that is allowed.
+_OVERSHOOT = 0.7  # Of the difference in cost before a shift, and of the opposite sign.
+_MOST_ATTEMPTS = 30
+_MOST_QUADRATIC_SWEEPS = 500
+
 
 class Roads(NamedTuple):
     """A network and its demand by position. Pairs are grouped by origin."""
@@ -22,12 +28,22 @@ class Roads(NamedTuple):
     amounts: Array
 
 
+class Paths(NamedTuple):
+    """Each pair's paths are ``first_path[pair]:first_path[pair + 1]``, and likewise each path's links."""
+
+    first_path: Array
+    first_link: Array
+    links: Array
+    flows: Array
+
+
 @kernel
-def grow_tree(roads: Roads, costs: Array, origin: int, distance: Array, entry: Array) -> None:
-    """Dijkstra's method: fill in each node's distance and the link by which it is reached."""
-    first_out, out_links, heads, passable = roads.first_out, roads.out_links, roads.heads, roads.passable
-    distance[:] = np.inf
-    entry[:] = -1
+def shortest_tree(roads: Roads, costs: Array, origin: int) -> tuple[Array, Array]:
+    """Dijkstra's method: return each node's distance and the link by which it is reached, or -1."""
+    first_out, out_links = roads.first_out, roads.out_links
+    heads, passable = roads.heads, roads.passable
+    distance = np.full(len(passable), np.inf)
+    entry = np.full(len(passable), -1, np.int64)
     keys = np.empty(len(costs) + 1)
     nodes = np.empty(len(costs) + 1, np.int64)
     distance[origin] = keys[0] = 0.0
@@ -59,26 +75,24 @@ def grow_tree(roads: Roads, costs: Array, origin: int, distance: Array, entry: A
                         keys[hole], nodes[hole] = keys[(hole - 1) // 2], nodes[(hole - 1) // 2]
                         hole = (hole - 1) // 2
                     keys[hole], nodes[hole] = through, head
+    return distance, entry
 
 
 @kernel
 def pair_distances(roads: Roads, costs: Array) -> Array:
-    distance = np.empty(len(roads.passable))
-    entry = np.empty(len(roads.passable), np.int64)
-    result = np.empty(len(roads.amounts))
+    distances = np.empty(len(roads.amounts))
     for k in range(len(roads.origins)):
-        grow_tree(roads, costs, roads.origins[k], distance, entry)
+        distance, _ = shortest_tree(roads, costs, roads.origins[k])
         for pair in range(roads.first_pair[k], roads.first_pair[k + 1]):
-            result[pair] = distance[roads.destinations[pair]]
-    return result
+            distances[pair] = distance[roads.destinations[pair]]
+    return distances
 
 
 @kernel
 def tied_cycles(roads: Roads, costs: Array, flows: Array, k: int, tolerance: float) -> Array:
     """Return a basis of the cycles in the used part of origin ``k``'s shortest-path subgraph."""
     count, origin = len(roads.passable), roads.origins[k]
-    distance, entry = np.empty(count), np.empty(count, np.int64)
-    grow_tree(roads, costs, origin, distance, entry)
+    distance, entry = shortest_tree(roads, costs, origin)
     tied = np.zeros(len(costs), np.bool_)
     for link in range(len(costs)):
         tail, head = roads.tails[link], roads.heads[link]
@@ -87,8 +101,7 @@ def tied_cycles(roads: Roads, costs: Array, flows: Array, k: int, tolerance: flo
 
     # A link counts only if tied links lead to it from the origin, and on from it to a destination.
     leads_on, reached = np.zeros(count, np.bool_), np.zeros(count, np.bool_)
-    for pair in range(roads.first_pair[k], roads.first_pair[k + 1]):
-        leads_on[roads.destinations[pair]] = True
+    leads_on[roads.destinations[roads.first_pair[k] : roads.first_pair[k + 1]]] = True
     reached[origin] = growing = True
     while growing:
         growing = False
@@ -119,26 +132,15 @@ def tied_cycles(roads: Roads, costs: Array, flows: Array, k: int, tolerance: flo
 @kernel
 def shortest_flows(roads: Roads, costs: Array) -> Array:
     """Return the link flows if every trip took a shortest path."""
-    distance = np.empty(len(roads.passable))
-    entry = np.empty(len(roads.passable), np.int64)
     flows = np.zeros(len(costs))
     for k in range(len(roads.origins)):
-        grow_tree(roads, costs, roads.origins[k], distance, entry)
+        _, entry = shortest_tree(roads, costs, roads.origins[k])
         for pair in range(roads.first_pair[k], roads.first_pair[k + 1]):
             link = entry[roads.destinations[pair]]
             while link >= 0:
                 flows[link] += roads.amounts[pair]
                 link = entry[roads.tails[link]]
     return flows
-
-
-class Paths(NamedTuple):
-    """Each pair's paths are ``first_path[pair]:first_path[pair + 1]``, and likewise each path's links."""
-
-    first_path: Array
-    first_link: Array
-    links: Array
-    flows: Array
 
 
 def no_paths(roads: Roads) -> Paths:
@@ -158,14 +160,13 @@ def link_flows(paths: Paths, count: int) -> Array:
 def with_shortest(roads: Roads, paths: Paths, costs: Array) -> tuple[Paths, float]:
     """Drop unused paths and add better ones. Also return what everyone on a shortest path would pay."""
     nodes, pairs = len(roads.passable), len(roads.amounts)
-    distance, entry = np.empty(nodes), np.empty(nodes, np.int64)
     first_path = np.zeros(pairs + 1, np.int64)
     first_link = np.zeros(len(paths.flows) + pairs + 1, np.int64)
     links = np.empty(len(paths.links) + 4 * pairs + nodes, np.uint32)
     flows = np.zeros(len(paths.flows) + pairs)
     count, size, shortest_total = 0, 0, 0.0
     for k in range(len(roads.origins)):
-        grow_tree(roads, costs, roads.origins[k], distance, entry)
+        distance, entry = shortest_tree(roads, costs, roads.origins[k])
         for pair in range(roads.first_pair[k], roads.first_pair[k + 1]):
             old_start, old_end = paths.first_path[pair], paths.first_path[pair + 1]
             if size + paths.first_link[old_end] - paths.first_link[old_start] + nodes > len(links):
@@ -178,12 +179,13 @@ def with_shortest(roads: Roads, paths: Paths, costs: Array) -> tuple[Paths, floa
                         links[size] = paths.links[position]
                         cost += costs[links[size]]
                         size += 1
-                    cheapest, flows[count] = min(cheapest, cost), paths.flows[path]
+                    cheapest = min(cheapest, cost)
+                    flows[count] = paths.flows[path]
                     count += 1
                     first_link[count] = size
             node = roads.destinations[pair]
             shortest_total += roads.amounts[pair] * distance[node]
-            if distance[node] < cheapest * (1 - 1e-14):
+            if distance[node] < cheapest * _CLEARLY_SHORTER:
                 while entry[node] >= 0:
                     links[size] = entry[node]
                     node = roads.tails[entry[node]]
@@ -219,7 +221,8 @@ def detours(paths: Paths, link_count: int) -> tuple[Array, Array, Array, Array]:
         couples += (end - start) * (end - start - 1) // 2
         room += (end - start - 1) * (paths.first_link[end] - paths.first_link[start])
     ends, first = np.empty((couples, 2), np.int64), np.zeros(couples + 1, np.int64)
-    links, signs, marks = np.empty(room, np.uint32), np.empty(room, np.int8), np.zeros(link_count, np.int8)
+    links, signs = np.empty(room, np.uint32), np.empty(room, np.int8)
+    marks = np.zeros(link_count, np.int8)
     couple, size = 0, 0
     for pair in range(len(paths.first_path) - 1):
         for one in range(paths.first_path[pair], paths.first_path[pair + 1]):
@@ -271,7 +274,7 @@ def equalize(
             if paths.flows[one] == 0 and paths.flows[other] == 0:
                 continue
             shift, before = 0.0, 0.0
-            for attempt in range(30):
+            for attempt in range(_MOST_ATTEMPTS):
                 difference, steepness = 0.0, 0.0
                 for position in range(first[couple], first[couple + 1]):
                     difference += signs[position] * costs[links[position]]
@@ -279,11 +282,11 @@ def equalize(
                 if attempt == 0:
                     waste = difference * (paths.flows[one] if difference > 0 else -paths.flows[other])
                     excess += waste
-                    if waste * len(ends) <= 0.1 * excess_wanted:
+                    if waste * len(ends) <= _NEGLIGIBLE_WASTE * excess_wanted:
                         break
                     shift = min(max(difference / steepness, -paths.flows[other]), paths.flows[one])
                     before = difference
-                elif difference / before < -0.7:  # Overshot: take back half.
+                elif difference / before < -_OVERSHOOT:  # Take back half.
                     shift = -np.sign(before) * abs(shift) / 2
                 else:
                     break
@@ -312,10 +315,11 @@ def equalize_quadratic(
                 steepness[couple] += signs[position] * entries[entry] * marks[columns[entry]]
         for position in range(first[couple], first[couple + 1]):
             marks[links[position]] = 0.0
-    for _ in range(500):
+    for _ in range(_MOST_QUADRATIC_SWEEPS):
         excess = 0.0
         for couple in range(len(ends)):
-            one, other, difference = ends[couple, 0], ends[couple, 1], 0.0
+            one, other = ends[couple, 0], ends[couple, 1]
+            difference = 0.0
             for position in range(first[couple], first[couple + 1]):
                 difference += signs[position] * costs[links[position]]
             waste = difference * (paths.flows[one] if difference > 0 else -paths.flows[other])

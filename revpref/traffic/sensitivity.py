@@ -4,40 +4,19 @@ Flow can shift only around the cycles formed by routes that one pair uses togeth
 those cycles and D the latencies' slopes, a change in link costs moves the flows by -Z'(Z D Z')^-1 Z times it.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
 
 from revpref.support.arrays import Array
 from revpref.support.compiled import kernel
-from revpref.traffic import paths as steps
-from revpref.traffic.paths import Roads
+from revpref.traffic.paths import Paths, Roads, side_routes
 
 IN_USE = 1e-9
 """The share of its pair's trips from which a route counts as used."""
 _RANK_TOLERANCE = 1e-7
 _LEAST_STEEPNESS = 1e-9
-
-
-class Detours(NamedTuple):
-    """Moving a trip from path ``mains[k]`` to path ``sides[k]`` adds row k of ``cycles`` to the link flows."""
-
-    sides: Array
-    mains: Array
-    cycles: Any
-
-
-def detours_of(paths: steps.Paths, link_count: int, least_share: float) -> Detours:
-    sides, mains, first, links, signs = steps.side_routes(paths, link_count, least_share)
-    entries = signs.astype(float), links.astype(np.int64), first
-    return Detours(sides, mains, sparse.csr_array(entries, shape=(len(sides), link_count)))
-
-
-def distinct_rows(signs: Any) -> tuple[Array, Array]:
-    """Group the rows of a matrix of signs that are equal or opposite. Return one row of each group, and the groups."""
-    keys = np.random.default_rng(0).integers(2**40, size=signs.shape[1]).astype(float)  # Their sums are exact.
-    return np.unique(np.abs(signs @ keys), return_index=True, return_inverse=True)[1:]
 
 
 @kernel
@@ -104,13 +83,14 @@ def _cycle_basis(first: Array, links: Array, signs: Array, link_count: int) -> A
     return basis[:, :rank]
 
 
-def response_root(roads: Roads, paths: steps.Paths, slopes: Any, least_share: float = IN_USE) -> Array:
+def response_root(roads: Roads, paths: Paths, slopes: Any, least_share: float = IN_USE) -> Array:
     """Return R such that a small change in link costs moves the equilibrium by -R R' times it.
 
     ``slopes`` holds each latency's slope, or is the Hessian of a cost that couples the links.
     """
     count = slopes.shape[0]
-    basis = _cycle_basis(*_split_cycles(roads, *steps.side_routes(paths, count, least_share)[2:]), count)
+    _, _, first, links, signs = side_routes(paths, count, least_share)
+    basis = _cycle_basis(*_split_cycles(roads, first, links, signs), count)
     root, moving = np.zeros(basis.shape), basis.any(axis=1)
     if moving.any():
         cycles = basis[moving].astype(float)
@@ -120,7 +100,7 @@ def response_root(roads: Roads, paths: steps.Paths, slopes: Any, least_share: fl
     return root
 
 
-def origin_flows(roads: Roads, paths: steps.Paths) -> Array:
+def origin_flows(roads: Roads, paths: Paths) -> Array:
     """Return the link flows of each origin's trips, a column each."""
     first = paths.first_link[paths.first_path[roads.first_pair]]
     amounts = np.repeat(paths.flows, np.diff(paths.first_link))
