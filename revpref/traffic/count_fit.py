@@ -5,6 +5,7 @@ The counts' weight rises gradually. And at first each round is linearised at its
 which smooths the steps over (natural-gradient variational inference). Damped steps then finish the climb.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -36,6 +37,23 @@ _FIRST_NOISE = 8.0  # Times the plan's error.
 _LEAST_SMOOTHED_NOISE = 0.01
 _DRAW_SIZE = 0.8
 _SETTLED = 0.01  # A gain in log probability, per parameter that the data fix.
+_STEADY_NOISE = 0.9  # Times the noise a step before.
+_LONGEST_SMOOTHED_STEP, _LONGEST_DAMPED_STEP = 1, 3  # In any one parameter.
+_QUIET_LINK = 0.05  # Of a typical count.
+SMALL_LINKS = 300
+
+
+@dataclass(frozen=True)
+class _Pace:
+    cooling: float
+    settling_steps: int
+    least_draws: int
+    damped_steps: int
+
+
+# A large network has finer steps in its flows, and dearer equilibria.
+_SMALL = _Pace(cooling=1.3, settling_steps=24, least_draws=12, damped_steps=40)
+_LARGE = _Pace(cooling=1.8, settling_steps=2, least_draws=2, damped_steps=6)
 
 
 class Counts:
@@ -65,31 +83,18 @@ class Counts:
     def relative_error(self, flows: list[Array]) -> float:
         """Return the root mean square of the errors, each over its link's mean count."""
         means = self.counts.sum(axis=0) / np.maximum(self.counted.sum(axis=0), 1)
-        errors = [self.errors(group, own) * self.counted[self.rounds[group]] for group, own in enumerate(flows)]
-        return float(np.sqrt(np.sum((np.vstack(errors) / np.maximum(means, 0.05 * self.typical)) ** 2) / self.cells))
-
-
-@dataclass(frozen=True)
-class _Pace:
-    cooling: float
-    settling_steps: int
-    least_draws: int
-    damped_steps: int
-
-
-# A large network has finer steps in its flows, and dearer equilibria.
-_SMALL, _LARGE = _Pace(1.3, 24, 12, 40), _Pace(1.8, 2, 2, 6)
-SMALL_LINKS = 300
+        errors = [self.errors(group, flow) * self.counted[self.rounds[group]] for group, flow in enumerate(flows)]
+        shares = np.vstack(errors) / np.maximum(means, _QUIET_LINK * self.typical)
+        return float(np.sqrt(np.sum(shares**2) / self.cells))
 
 
 @dataclass(frozen=True, eq=False)
-class _LocalFlows:
+class _Linearised:
     """The weighted squared error at a noise of 1, with half its gradient and Gauss-Newton curvature."""
 
     error: float
     gradient: Array
     information: Array
-    solved: list[Solved]
     weights: list[Array]
 
 
@@ -97,9 +102,11 @@ class CountFit:
     """``prior.spreads`` of the constant terms are estimated along the way, unless the prior is pooled."""
 
     def __init__(self, variants: Variants, prior: Prior, counts: Counts, noise: float | None, status: Status) -> None:
-        self.variants, self.prior, self.counts, self.stated, self.status = variants, prior, counts, noise, status
+        self.variants, self.prior, self.counts, self.status = variants, prior, counts, status
+        self.stated_noise = noise
         self.pace = _SMALL if variants.centre.dimension <= SMALL_LINKS else _LARGE
-        self.parameters, self.noise, self.fitted = np.zeros(variants.size), 1.0, 0.0
+        self.parameters = np.zeros(variants.size)
+        self.noise, self.fitted = 1.0, 0.0
         self.solved: list[Solved] = []
         self.steps = 0
 
@@ -110,28 +117,28 @@ class CountFit:
     def finish(self, start: Beckmann) -> None:
         """Only polish latencies that fit exact counts nearly."""
         centre = self.variants.centre.coefficients
-        self.parameters = np.log(
-            np.divide(start.coefficients, centre, out=np.ones(centre.shape), where=centre > 0)
-        ).T.ravel()
+        factors = np.divide(start.coefficients, centre, out=np.ones(centre.shape), where=centre > 0)
+        self.parameters = np.log(factors).T.ravel()
         self.noise = 2 * _LEAST_SMOOTHED_NOISE
         self._damped_steps()
 
     def _smoothed_steps(self) -> None:
         groups, rng = len(self.counts.tolls), np.random.default_rng(0)
-        draws = groups * -(-self.pace.least_draws // groups)
+        draws = groups * math.ceil(self.pace.least_draws / groups)
         here = self._linearised(np.zeros((groups, self.variants.size)))
-        self.noise = max(_FIRST_NOISE * np.sqrt(here.error / self.counts.cells), self.stated or LEAST_NOISE)
+        self.noise = max(_FIRST_NOISE * np.sqrt(here.error / self.counts.cells), self.stated_noise or LEAST_NOISE)
         information, settled = here.information, list[Array]()
         while len(settled) < self.pace.settling_steps and (settled or self.noise > _LEAST_SMOOTHED_NOISE):
             factor = self.prior.factor(information, self.noise**-2)
-            self.parameters = self.parameters + np.clip(self._step(factor, here), -1, 1)
+            step = np.clip(self._step(factor, here), -_LONGEST_SMOOTHED_STEP, _LONGEST_SMOOTHED_STEP)
+            self.parameters = self.parameters + step
             self._reweigh_times(factor)
             offsets = _DRAW_SIZE * normal_draws(factor, draws, rng)
             here = self._linearised(relative(offsets) if self.prior.pooled else offsets)
             information += here.information
             information /= 2
             # The draws' own scatter is in this error, and makes up for what the fit has absorbed.
-            shown = self.stated or np.sqrt(here.error / self.counts.cells)
+            shown = self.stated_noise or np.sqrt(here.error / self.counts.cells)
             if settled or shown >= self.noise / self.pace.cooling:
                 settled.append(self.parameters)
             self.noise = max(shown, self.noise / self.pace.cooling)
@@ -139,12 +146,12 @@ class CountFit:
             self.parameters = np.mean(settled[len(settled) // 2 :], axis=0)
 
     def _damped_steps(self) -> None:
-        damping = Damping(0.1, rise=8, tries=8)
+        damping = Damping(level=0.1, rise=8, tries=8)
         centre = np.zeros((len(self.counts.tolls), self.variants.size))
         for _ in range(self.pace.damped_steps):
             here, before = self._linearised(centre), self.noise
             freedom = self.counts.cells - self.fitted
-            shown = self.stated or _likeliest_spread(here.error, freedom, _USUAL_NOISE)
+            shown = self.stated_noise or _likeliest_spread(here.error, freedom, _USUAL_NOISE)
             self.noise = max(shown, before / 2, LEAST_NOISE)
             trial = damping.step(partial(self._attempt, here))
             if trial is not None:
@@ -153,15 +160,15 @@ class CountFit:
             else:
                 damping.level = 1.0
             small = trial is None or trial.gain < _SETTLED * max(self.fitted, 1)
-            if small and self.noise > 0.9 * before:
+            if small and self.noise > _STEADY_NOISE * before:
                 break
 
-    def _attempt(self, here: _LocalFlows, damping: float) -> TrialStep[tuple[Array, list[Solved]]]:
+    def _attempt(self, here: _Linearised, damping: float) -> TrialStep[tuple[Array, list[Solved]]]:
         factor = self.prior.factor(here.information, self.noise**-2, damping)
         step = self._step(factor, here)
-        moved = self.parameters + np.clip(relative(step), -3, 3)
+        moved = self.parameters + np.clip(relative(step), -_LONGEST_DAMPED_STEP, _LONGEST_DAMPED_STEP)
         tolls, gap = self.counts.tolls, self._gap
-        solved = self.variants.all(lambda k: self.variants.solve(moved, tolls[k], gap, here.solved[k]), len(tolls))
+        solved = self.variants.all(lambda k: self.variants.solve(moved, tolls[k], gap, self.solved[k]), len(tolls))
         error = sum(np.sum(here.weights[k] * self.counts.errors(k, one.flows) ** 2) for k, one in enumerate(solved))
         gain = self._loss(self.parameters, here.error) - self._loss(moved, error)
         return TrialStep((moved, solved), gain)
@@ -169,7 +176,7 @@ class CountFit:
     def _loss(self, parameters: Array, error: float) -> float:
         return float(error / self.noise**2 + parameters @ self.prior.pull(parameters)) / 2
 
-    def _step(self, factor: Array, here: _LocalFlows) -> Array:
+    def _step(self, factor: Array, here: _Linearised) -> Array:
         gradient = here.gradient / self.noise**2 + self.prior.pull(self.parameters)
         return -linalg.cho_solve((factor, False), gradient, check_finite=False)
 
@@ -177,12 +184,12 @@ class CountFit:
     def _gap(self) -> float:
         return float(np.clip(1e-2 * self.noise**2, 1e-10, 1e-5))
 
-    def _linearised(self, offsets: Array) -> _LocalFlows:
+    def _linearised(self, offsets: Array) -> _Linearised:
         """Linearise each group of rounds at its own offset from the parameters, or on average at several."""
         variants, counts, groups = self.variants, self.counts, len(self.counts.tolls)
         copies = len(offsets) // groups
 
-        def one(k: int) -> tuple[Solved, Array, float, Array, Array]:
+        def linearise(k: int) -> tuple[Solved, Array, float, Array, Array]:
             group, parameters = k // copies, self.parameters + offsets[k]
             start = self.solved[group] if self.solved else None
             solved = variants.solve(parameters, counts.tolls[group], self._gap, start)
@@ -193,16 +200,16 @@ class CountFit:
             return solved, weights, np.sum(weights * errors**2), slope, weighted_rows(spans, mix, weights.sum(axis=0))
 
         information, parts = np.zeros((variants.size, variants.size)), []
-        for batch in variants.each(one, len(offsets)):
-            add_information(information, (part[4] for part in batch))
-            parts += [part[:4] for part in batch]
+        for batch in variants.each(linearise, len(offsets)):
+            add_information(information, (rows for *_, rows in batch))
+            parts += [part for *part, _ in batch]
         information /= copies
         solved, weights, errors, slopes = map(list, zip(*parts))
         self.solved = solved[::copies]
-        self.steps = self.steps + 1
+        self.steps += 1
         error = sum(errors) / copies
         self.status(f"Calibrating: step {self.steps}, counts off by {np.sqrt(error / counts.cells):.2%}")
-        return _LocalFlows(error, np.sum(slopes, axis=0) / copies, information, self.solved, weights[::copies])
+        return _Linearised(error, np.sum(slopes, axis=0) / copies, information, weights[::copies])
 
     def _reweigh_times(self, factor: Array) -> None:
         """Count the parameters that the data fix, and from those estimate the free-flow times' error (MacKay 1992)."""

@@ -22,14 +22,15 @@ from revpref.traffic.sensitivity import IN_USE, origin_flows, response_root
 
 Result = TypeVar("Result")
 _THREADED_LINKS = 200  # On fewer, threads only wait for the interpreter.
-_BATCH_CELLS = 200_000_000
+_BATCH_CELLS, _LARGEST_BATCH = 200_000_000, 64
 _ROUNDING = 1e-12
 _MOST_RELATIVE_FALL = 0.7
 GAP = 1e-7
 _LEAST_SHARE = 0.05
 """Of a pair's trips. A fit may stop where an unused route starts to draw traffic, which does not fix its cost."""
-_DISCOUNT = 0.5
-"""On the counts' information. One peak is narrower than the whole posterior, and intervals would cover too little."""
+_INFORMATION_KEPT = 0.5
+"""Laplace's approximation would keep all of the counts' information. But one peak is narrower than the whole
+posterior, and intervals would cover too little. Halving it is an allowance for that, and follows from no theorem."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -82,20 +83,20 @@ class Prior:
         links, terms = self.spreads.shape
         scores = parameters / deviations
         if self.pooled:
-            scores[: links * terms] -= np.repeat(scores[: links * terms].reshape(terms, -1).sum(axis=1), links) / (
-                links + 1
-            )
+            common = scores[: links * terms].reshape(terms, -1).sum(axis=1) / (links + 1)
+            scores[: links * terms] -= np.repeat(common, links)
         return scores / deviations
 
     def factor(self, information: Array, weight: float = 1.0, damping: float = 0.0) -> Array:
         """Return the upper Cholesky factor of the precision after data that bring ``weight * information``."""
-        precision, (links, terms) = weight * information, self.spreads.shape
+        precision = weight * information
         diagonal = np.einsum("kk->k", precision)
         diagonal += _ROUNDING * diagonal + (1 + damping) / self.deviations(len(precision)) ** 2
-        for term in range(terms) if self.pooled else ():
-            block = slice(term * links, (term + 1) * links)
-            inverse = 1 / self.spreads[:, term]
-            precision[block, block] -= np.outer(inverse, inverse) / (links + 1)
+        if self.pooled:
+            links = len(self.spreads)
+            for term, inverse in enumerate(1 / self.spreads.T):
+                block = slice(term * links, (term + 1) * links)
+                precision[block, block] -= np.outer(inverse, inverse) / (links + 1)
         return linalg.cholesky(precision.T, overwrite_a=True, check_finite=False)
 
 
@@ -121,7 +122,7 @@ class Variants:
 
     @property
     def size(self) -> int:
-        return self.centre.coefficients.size + self.by_origin * len(self.network.roads.origins)
+        return self.centre.coefficients.size + (len(self.network.roads.origins) if self.by_origin else 0)
 
     def latencies(self, parameters: Array, tolls: Array | float = 0.0) -> Beckmann:
         """Return a variant's latencies. None is below a subsidy among ``tolls``, or routes would circle."""
@@ -159,7 +160,7 @@ class Variants:
     def each(self, work: Callable[[int], Result], count: int) -> Iterator[Sequence[Result]]:
         """Do ``work`` on 0 to ``count - 1``, in batches whose derivatives fit in memory together."""
         links = self.centre.dimension
-        step = max(2, min(64, _BATCH_CELLS // (links * self.size)))
+        step = max(2, min(_LARGEST_BATCH, _BATCH_CELLS // (links * self.size)))
         for first in range(0, count, step):
             batch = range(first, min(first + step, count))
             yield on_all_cores(work, batch) if links >= _THREADED_LINKS else [*map(work, batch)]
@@ -205,7 +206,8 @@ class Posterior:
     @cached_property
     def factor(self) -> Array:
         """The upper Cholesky factor of the parameters' precision."""
-        variants, seen, centre = self.variants, self.seen, np.zeros(self.variants.size)
+        variants, seen = self.variants, self.seen
+        centre = np.zeros(variants.size)
 
         def rows(row: int) -> Array:
             return weighted_rows(*variants.derivative(centre, seen[row], _LEAST_SHARE), self.evidence.precisions[row])
@@ -214,7 +216,7 @@ class Posterior:
         with one_blas_thread():
             for batch in variants.each(rows, len(seen)):
                 add_information(information, batch)
-            return self.prior.factor(information, _DISCOUNT)
+            return self.prior.factor(information, _INFORMATION_KEPT)
 
     def draws(self, count: int, rng: np.random.Generator) -> Array:
         return relative(normal_draws(self.factor, count, rng))
@@ -223,12 +225,13 @@ class Posterior:
         """Return each drawn variant's flows and total travel time."""
         start = self.central(tolls)
         flows = self.variants.all(lambda k: self.variants.solve(draws[k], tolls, GAP, start).flows, len(draws))
-        times = [total_time(self.variants.latencies(draw), own, shipper) for draw, own in zip(draws, flows)]
+        times = [total_time(self.variants.latencies(draw), flow, shipper) for draw, flow in zip(draws, flows)]
         return np.array(flows), np.array(times)
 
     def strays(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Return the mean flows at the observed tolls, and a root of their covariance among drawn variants."""
-        draws, tolls, seen = self.draws(count, rng), self.evidence.tolls, self.seen
+        draws = self.draws(count, rng)
+        tolls, seen = self.evidence.tolls, self.seen
         rows = rng.integers(len(tolls), size=count)
 
         def stray(k: int) -> Array:
@@ -240,9 +243,8 @@ class Posterior:
         """Return the standard deviation of each link's latency at these flows, as a share of what it was before."""
         terms = self.variants.centre.terms(flows)
         inverse = linalg.lapack.dtrtri(self.factor)[0]
-        after = np.linalg.norm(
-            np.einsum("klp,lk->lp", inverse[: terms.size].reshape(*terms.T.shape, -1), terms), axis=1
-        )
+        by_term = inverse[: terms.size].reshape(*terms.T.shape, -1)
+        after = np.linalg.norm(np.einsum("klp,lk->lp", by_term, terms), axis=1)
         before = np.linalg.norm(terms * self.evidence.spreads, axis=1)
         return np.divide(after, before, out=np.zeros(len(flows)), where=before > 0)
 

@@ -11,6 +11,7 @@ from revpref.traffic.latencies import Beckmann
 from revpref.traffic.network import Flows, network_of
 
 _STAND_IN_POWERS = np.array([0.0, 1, 2, 4, 8])
+_STAND_IN_LOADS = np.linspace(0, 1.5, 16)
 _STAND_IN_TOLERANCE = 0.03
 _SAME_DEMAND = 1e-9
 
@@ -44,12 +45,12 @@ def planned_latencies(plan: RoutingAgent, order: Array) -> Beckmann:
         raise InputError("the plan needs a latency for each link, not one cost for the whole network.", "prior")
     if not isinstance(form, Beckmann):
         flows = plan.equilibrium().flows
-        loads, capacities = np.linspace(0, 1.5, 16), np.maximum(flows, flows.mean() / 2)
-        times = plan.gradient(loads[:, None] * capacities).T
+        capacities = np.maximum(flows, flows.mean() / 2)
+        times = plan.gradient(_STAND_IN_LOADS[:, None] * capacities).T
         sizes = np.maximum(times, 1e-3 * times.mean())
-        columns = loads[:, None] ** _STAND_IN_POWERS
+        columns = _STAND_IN_LOADS[:, None] ** _STAND_IN_POWERS
         fits = [nnls(columns / size[:, None], time / size) for time, size in zip(times, sizes)]
-        misses = np.array([miss for _, miss in fits]) / np.sqrt(len(loads))
+        misses = np.array([miss for _, miss in fits]) / np.sqrt(len(_STAND_IN_LOADS))
         if misses.max() > _STAND_IN_TOLERANCE:
             warn(
                 f"sums of powers stand in for the plan's latencies, and miss that of link "
