@@ -1,4 +1,4 @@
-"""From a graph or an edge list to links and their latencies."""
+"""From a graph or an edge list to one-way links and their latencies."""
 
 import difflib
 import functools
@@ -15,10 +15,11 @@ from revpref.support.errors import InputError, suggest, warn
 from revpref.support.labels import in_order
 from revpref.traffic.latencies import Beckmann
 
+Edge = tuple[Hashable, Hashable, Mapping[str, Any]]
 Terms = tuple[list[float], list[float], float]
+"""A link's coefficients, their powers, and its capacity."""
 LATENCY_KEYS = ("latency", "free_flow_time", "capacity", "b", "power")
 _OTHER_SPELLINGS = {"alpha": "b", "beta": "power"}
-Edge = tuple[Hashable, Hashable, Mapping[str, Any]]
 _FORWARD, _BOTH, _BACKWARD = 1, 0, -1
 _YES, _NO = ("1", "true", "yes", "y", "t"), ("0", "false", "no", "n", "f")
 _WORDS = {
@@ -45,7 +46,7 @@ def edges_of(graph: Any) -> list[Edge]:
         graph, defaults = graph.edges(data=True), graph.graph.get("edge_default", {})
     try:
         edges: list[Edge] = [
-            (edge[0], edge[1], _named(defaults) | _named(edge[2] if len(edge) > 2 else {})) for edge in graph
+            (edge[0], edge[1], _lower_keys(defaults) | _lower_keys(edge[2] if len(edge) > 2 else {})) for edge in graph
         ]
     except (TypeError, ValueError, IndexError, KeyError):
         raise InputError("give a networkx DiGraph, or a list of (tail, head, attributes) links") from None
@@ -56,12 +57,12 @@ def positions_of(graph: Any) -> dict[Hashable, Any] | None:
     """Return where a networkx graph draws its nodes, if each has ``x`` and ``y``, or ``pos``."""
     nodes = dict(graph.nodes(data=True)) if hasattr(graph, "is_directed") else {}
     try:
-        return {node: vector("pos", own.get("pos", [own.get("x"), own.get("y")]), 2) for node, own in nodes.items()}
+        return {node: vector("pos", data.get("pos", [data.get("x"), data.get("y")]), 2) for node, data in nodes.items()}
     except InputError:
         return None
 
 
-def _named(attributes: Any) -> dict[str, Any]:
+def _lower_keys(attributes: Any) -> dict[str, Any]:
     return {str(key).lower(): value for key, value in dict(attributes).items()}
 
 
@@ -99,11 +100,11 @@ class _MixedLatencies:
     """Sums of powers, except on the links that have a function of their own."""
 
     powers: Beckmann
-    own: dict[int, Callable[[float], float]]
+    callables: dict[int, Callable[[float], float]]
 
     def __call__(self, flows: Array) -> Array:
         latencies = self.powers.convex_gradient(flows)
-        for link, latency in self.own.items():
+        for link, latency in self.callables.items():
             latencies[link] = latency(float(flows[link]))
         return latencies
 
@@ -111,19 +112,19 @@ class _MixedLatencies:
 def latencies_of(edges: list[Edge]) -> Beckmann | Callable[[Array], Array]:
     """Return the links' latencies: as sums of powers, or as one function if any link's is a callable."""
     terms: list[Terms] = []
-    own: dict[int, Callable[[float], float]] = {}
+    callables: dict[int, Callable[[float], float]] = {}
     for link, (tail, head, attributes) in enumerate(edges):
         if callable(attributes.get("latency")):
-            own[link] = attributes["latency"]
+            callables[link] = attributes["latency"]
         try:
-            terms.append(([0.0], [0.0], 1.0) if link in own or _is_closed(attributes) else _terms(attributes))
+            terms.append(([0.0], [0.0], 1.0) if link in callables or _is_closed(attributes) else _terms(attributes))
         except InputError as error:
             raise InputError(f"link {tail}->{head}: {error}", "links", link) from None
     width = max(len(powers) for _, powers, _ in terms)
     coefficients = [row + [0.0] * (width - len(row)) for row, _, _ in terms]
     powers = [row + [0.0] * (width - len(row)) for _, row, _ in terms]
     function = Beckmann(coefficients, powers, [capacity for _, _, capacity in terms])
-    return _MixedLatencies(function, own) if own else function
+    return _MixedLatencies(function, callables) if callables else function
 
 
 def _is_blank(value: Any) -> bool:
@@ -165,7 +166,9 @@ def _bpr_terms(given: dict[str, Any]) -> Terms:
             "no latency. Give free_flow_time and capacity, or latency [a, b] for a + b v (in a CSV, "
             "latency_0 and latency_1)."
         )
-    time, b, power, capacity = number("free_flow_time", 0), number("b", 0.15), number("power", 4), number("capacity", 1)
+    time = number("free_flow_time", default=0)
+    b, power = number("b", default=0.15), number("power", default=4)
+    capacity = number("capacity", default=1)
     if b and "capacity" not in given:
         raise InputError("free_flow_time needs a capacity. For a constant time, give latency instead.")
     if 0 < capacity < math.inf:
@@ -179,7 +182,9 @@ def _bpr_terms(given: dict[str, Any]) -> Terms:
 def _misspelling(keys: frozenset[str]) -> tuple[str, str] | None:
     """Return an attribute that looks like a slip for one that is missing, and that one."""
     missing = [key for key in LATENCY_KEYS if key not in keys]
-    for key in sorted(keys.difference(LATENCY_KEYS)) if missing != ["latency"] else ():
+    if missing == ["latency"]:
+        return None
+    for key in sorted(keys.difference(LATENCY_KEYS)):
         synonyms = [meant for word, meant in _OTHER_SPELLINGS.items() if word in key and meant in missing]
         if close := synonyms or difflib.get_close_matches(key, missing, n=1, cutoff=0.8):
             return key, close[0]
@@ -213,9 +218,8 @@ def one_way_links(edges: list[Edge]) -> list[Edge]:
         rest = {key: value for key, value in attributes.items() if key not in keys}
         opposite = listed.get((head, tail))
         if opposite is not None and way not in (_FORWARD, opposite):
-            doubts.setdefault(
-                "listed", f"{tail}->{head} is marked as two-way or reversed, but {head}->{tail} is listed"
-            )
+            doubt = f"{tail}->{head} is marked as two-way or reversed, but {head}->{tail} is listed"
+            doubts.setdefault("listed", doubt)
         turned = way == _BACKWARD and opposite in (None, _BACKWARD)
         links.append((head, tail, rest) if turned else (tail, head, rest))
         if way == _BOTH and opposite is None:

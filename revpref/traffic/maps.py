@@ -15,7 +15,10 @@ from revpref.support.arrays import Array
 
 _NAMED_NODES, _LABELLED_LINKS, _ARROWED_LINKS = 40, 12, 30
 _FAINT = "#C9CDD2"
+_MANY_LINKS = 200
 _INCHES, _LARGE_INCHES = 5.2, 8.0
+_THINNEST = 0.4  # In points.
+_LEAST_PLACED = 0.9  # The share of nodes that must have positions, for those to be used.
 _PIVOTS = 50
 _MOST_REFINED_NODES, _REFINEMENTS = 2000, 40
 
@@ -35,21 +38,21 @@ class RoadMap:
 @house_style()
 def draw_maps(maps: Sequence[RoadMap]) -> Any:
     """Return a figure with a row per map: flows and counters and, if there are tolls, those and their effect."""
-    tolled = any(one.tolls.any() for one in maps)
-    columns = 1 + tolled + (tolled and all(one.changes is not None for one in maps))
-    inches = _INCHES if len(maps[0].links) <= 200 else _LARGE_INCHES
+    tolled = any(road_map.tolls.any() for road_map in maps)
+    columns = 1 + tolled + (tolled and all(road_map.changes is not None for road_map in maps))
+    inches = _INCHES if len(maps[0].links) <= _MANY_LINKS else _LARGE_INCHES
     figure, grid = panels(len(maps), columns, (inches, inches))
-    for one, row in zip(maps, grid):
-        streets, title = _Streets(one, inches), f"{one.title:.30}: " * bool(one.title)
-        streets.draw(row[0], one.flows, f"{title}flow", "Blues")
-        if one.counted is not None and one.counted.any() and not one.counted.all():
-            streets.mark(row[0], one.counted, "counter", "o", COLOURS[1])
+    for road_map, row in zip(maps, grid):
+        streets = _Streets(road_map, inches)
+        streets.draw(row[0], road_map.flows, f"{road_map.title:.30}: flow" if road_map.title else "flow", "Blues")
+        if road_map.counted is not None and road_map.counted.any() and not road_map.counted.all():
+            streets.mark(row[0], road_map.counted, "counter", "o", COLOURS[1])
         if columns > 1:
-            streets.draw(row[1], one.tolls, "toll", "Purples")
-        if columns > 2 and one.changes is not None:
-            streets.draw(row[2], one.changes, "change in flow", "RdBu_r")
-            if np.count_nonzero(one.tolls) <= len(one.tolls) / 4:
-                streets.mark(row[2], one.tolls != 0, "toll", "D", "#000000")
+            streets.draw(row[1], road_map.tolls, "toll", "Purples")
+        if columns > 2 and road_map.changes is not None:
+            streets.draw(row[2], road_map.changes, "change in flow", "RdBu_r")
+            if np.count_nonzero(road_map.tolls) <= len(road_map.tolls) / 4:
+                streets.mark(row[2], road_map.tolls != 0, "toll", "D", "#000000")
     return figure
 
 
@@ -65,9 +68,9 @@ def sketched_maps(sketches: list[dict[str, Any]]) -> Any:
 class _Streets:
     """Each link lies to the right of its direction of travel, so that both ways of a street show."""
 
-    def __init__(self, one: RoadMap, inches: float) -> None:
-        links = [tuple(link) for link in one.links]
-        self.places = node_places(links, one.positions)
+    def __init__(self, road_map: RoadMap, inches: float) -> None:
+        links = [tuple(link) for link in road_map.links]
+        self.places = _node_places(links, road_map.positions)
         self.ends = np.array([[self.places[node] for node in link] for link in links], float)
         along = self.ends[:, 1] - self.ends[:, 0]
         lengths = np.linalg.norm(along, axis=1, keepdims=True)
@@ -92,14 +95,14 @@ class _Streets:
 
         sizes, signed = np.abs(values), colours == "RdBu_r" or values.min() < 0
         # A few extreme links must not wash out the thousands of others.
-        top = (np.quantile(sizes[sizes > 0], 0.99) if np.count_nonzero(sizes) > 200 else sizes.max()) or 1.0
-        widths = 0.4 + (self.widest - 0.4) * np.minimum(sizes / top, 1)
+        top = (np.quantile(sizes[sizes > 0], 0.99) if np.count_nonzero(sizes) > _MANY_LINKS else sizes.max()) or 1.0
+        widths = _THINNEST + (self.widest - _THINNEST) * np.minimum(sizes / top, 1)
         shades = colormaps["RdBu_r"] if signed else ListedColormap(colormaps[colours](np.linspace(0.3, 1, 128)))
         order = np.argsort(sizes)[np.sum(sizes <= 0.01 * top) :]
         ends = self._shifted(widths)
-        axes.add_collection(LineCollection(list(self._shifted(0.4)), linewidths=0.4, colors=_FAINT))
+        axes.add_collection(LineCollection(list(self._shifted(_THINNEST)), linewidths=_THINNEST, colors=_FAINT))
         lines = LineCollection(list(ends[order]), linewidths=widths[order], array=values[order], cmap=shades)
-        lines.set_clim(-top * signed, top)
+        lines.set_clim(-top if signed else 0, top)
         extend = "neither" if sizes.max() <= top else "both" if signed else "max"
         axes.figure.colorbar(axes.add_collection(lines), ax=axes, shrink=0.6, extend=extend)
         self._annotate(axes, ends, np.where(sizes > 1e-6 * top, values, 0))
@@ -110,31 +113,33 @@ class _Streets:
 
     def _annotate(self, axes: Any, ends: Array, values: Array) -> None:
         bubble = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": "#555555", "linewidth": 0.6}
-        for node, place in self.places.items() if len(self.places) <= _NAMED_NODES else ():
-            axes.text(*place, str(node)[:12], ha="center", va="center", fontsize=7, bbox=bubble)
-        for (start, end), value in zip(ends, values) if len(values) <= _LABELLED_LINKS else ():
-            plate = {"facecolor": "white", "edgecolor": "none", "pad": 1}
-            axes.annotate(f"{value:,.4g}", 0.65 * start + 0.35 * end, ha="center", bbox=plate)
-        for start, end in ends if len(values) <= _ARROWED_LINKS else ():
-            arrow = {"arrowstyle": "-|>", "facecolor": "white", "linewidth": 0.5, "mutation_scale": 12}
-            axes.annotate("", 0.25 * start + 0.75 * end, 0.35 * start + 0.65 * end, arrowprops=arrow)
+        plate = {"facecolor": "white", "edgecolor": "none", "pad": 1}
+        arrow = {"arrowstyle": "-|>", "facecolor": "white", "linewidth": 0.5, "mutation_scale": 12}
+        if len(self.places) <= _NAMED_NODES:
+            for node, place in self.places.items():
+                axes.text(*place, str(node)[:12], ha="center", va="center", fontsize=7, bbox=bubble)
+        if len(values) <= _LABELLED_LINKS:
+            for (start, end), value in zip(ends, values):
+                axes.annotate(f"{value:,.4g}", 0.65 * start + 0.35 * end, ha="center", bbox=plate)
+        if len(values) <= _ARROWED_LINKS:
+            for start, end in ends:
+                axes.annotate("", 0.25 * start + 0.75 * end, 0.35 * start + 0.65 * end, arrowprops=arrow)
 
     def mark(self, axes: Any, chosen: Array, label: str, marker: str, colour: str) -> None:
         middles = self._shifted(self.widest)[chosen].mean(axis=1)
-        size = 22 if len(self.ends) <= 200 or chosen.sum() <= 40 else 6
-        axes.scatter(
-            *middles.T, s=size, marker=marker, color=colour, edgecolors="white", linewidths=0.4, label=label, zorder=2.5
-        )
+        size = 22 if len(self.ends) <= _MANY_LINKS or chosen.sum() <= 40 else 6
+        outline = {"edgecolors": "white", "linewidths": 0.4}
+        axes.scatter(*middles.T, s=size, marker=marker, color=colour, label=label, zorder=2.5, **outline)
         axes.legend(loc="upper center", bbox_to_anchor=(0.5, 0))
 
 
-def node_places(links: Sequence[Sequence[Any]], positions: Mapping[Any, Sequence[float]]) -> dict[Any, Array]:
+def _node_places(links: Sequence[Sequence[Any]], positions: Mapping[Any, Sequence[float]]) -> dict[Any, Array]:
     """Return the given positions or, if most are missing, ones that keep the number of links between nodes."""
     nodes = {node: place for place, node in enumerate(dict.fromkeys(node for link in links for node in link))}
     ends = np.array([[nodes[node] for node in link] for link in links]).T
     graph = sparse.csr_array((np.ones(len(links)), tuple(ends.astype(np.int32))), shape=(len(nodes), len(nodes)))
     known = np.array([node in positions for node in nodes])
-    if known.mean() < 0.9:
+    if known.mean() < _LEAST_PLACED:
         return dict(zip(nodes, _scaled_layout(graph)))
     points = np.array([positions.get(node, (0, 0)) for node in nodes], float)
     around = (graph + graph.T) @ sparse.diags_array(known * 1.0)

@@ -23,9 +23,9 @@ from revpref.traffic.tntp import Rows
 
 TAIL = ("from", "tail", "source", "init_node", "from_node_id", "from_node", "a_node")
 HEAD = ("to", "head", "target", "term_node", "to_node_id", "to_node", "b_node")
-_BLANKS = ("", "na", "n/a", "nan", "null", "-")
-ENDS = ("from_node_id",), ("to_node_id",)
-_COLUMNS = {
+_NOT_FINITE = dict.fromkeys(("", "na", "n/a", "nan", "null", "-"), np.nan) | {"inf": np.inf, "infinity": np.inf}
+_GMNS_TAIL, _GMNS_HEAD = "from_node_id", "to_node_id"
+_GMNS_COLUMNS = {
     "time": ("free_flow_time", "vdf_fftt", "vdf_fftt1", "fftt"),
     "length": ("length",),
     "speed": ("free_speed",),
@@ -44,11 +44,19 @@ _METRES_PER_HOUR = {
 }
 _NOT_FOR_CARS = re.compile(r"((walk|bike|bus|rail|ped(estrian)?|transit)\W*)+", re.IGNORECASE)
 _LONGEST_USUAL_MINUTES = 60
-_ORIGIN, _DESTINATION = ("origin", "from", "o_zone_id"), ("destination", "to", "d_zone_id")
+_ORIGIN = ("origin", "from", "o_zone_id")
+_DESTINATION = ("destination", "to", "d_zone_id")
 _TRIPS = ("demand", "trips", "volume")
 _MATTERS = re.compile(r"^(toll|lanes)$|dir|way(?<!highway)|clos|_(ab|ba)$|^(ab|ba)_")
 """Columns that would change the traffic, were they used."""
 _TABLES = (".csv", ".tsv", ".xlsx", ".parquet")
+
+
+@dataclass(frozen=True)
+class Nodes:
+    positions: Mapping[str, Any] = field(default_factory=dict)
+    of_zone: Mapping[str, list[str]] = field(default_factory=dict)
+    centroids: Sequence[str] = ()
 
 
 def has(names: list[str], *wanted: tuple[str, ...]) -> bool:
@@ -71,28 +79,26 @@ def numbers_or_blanks(table: Table, columns: list[int], decimal: Decimal = None)
     cells, special = list(table.columns), np.zeros((len(table), len(columns)))
     for k, column in enumerate(columns):
         codes, texts = table.coded(column)
-        words = [text.lower() for text in texts]
-        special[:, k] = np.array(
-            [np.nan if w in _BLANKS else np.inf if w in ("inf", "infinity") else 0 for w in words]
-        )[codes]
+        special[:, k] = np.array([_NOT_FINITE.get(text.lower(), 0) for text in texts])[codes]
         cells[column] = np.where(special[:, k] == 0, cells[column].astype(object), 0)
     return replace(table, columns=cells).strict_numbers(columns, decimal) + special
 
 
-def read_gmns_links(path: Path, table: Table, config: Path | None, encoding: str | None) -> Rows:
+def _gmns_links(path: Path, table: Table, config: Path | None, encoding: str | None) -> Rows:
     """Read BPR links, with times in minutes. A link that cars cannot use is closed, and keeps its place."""
-    found = {key: column for key, names in _COLUMNS.items() if (column := table.find(*names)) is not None}
-    if "time" not in found and not {"length", "speed"} <= found.keys():
+    columns = {key: column for key, names in _GMNS_COLUMNS.items() if (column := table.find(*names)) is not None}
+    if "time" not in columns and not {"length", "speed"} <= columns.keys():
         raise table.complaint("give each link's length and free_speed, or its free-flow minutes as vdf_fftt.")
     blank = np.full(len(table), np.nan)
-    cells = dict.fromkeys(_COLUMNS, blank) | dict(zip(found, numbers_or_blanks(table, list(found.values())).T))
-    links, timed = Rows(path), ~np.isnan(cells["time"])
+    cells = dict.fromkeys(_GMNS_COLUMNS, blank) | dict(zip(columns, numbers_or_blanks(table, list(columns.values())).T))
+    timed = ~np.isnan(cells["time"])
     hours, units = _hours_per_length_over_speed(config, encoding) if not timed.all() else (1.0, "")
     with np.errstate(all="ignore"):
         times = np.where(timed, cells["time"], 60 * hours * cells["length"] / cells["speed"])
     per_lane = cells["lane_capacity"] * np.nan_to_num(cells["lanes"], nan=1.0)
     capacities = np.where(np.isnan(cells["capacity"]), per_lane, cells["capacity"])
-    closed = (cells["lanes"] == 0) | (np.isnan(times) & np.isnan(capacities)) | np.isinf(times) | _barred(table)
+    closed = (cells["lanes"] == 0) | (np.isnan(times) & np.isnan(capacities)) | np.isinf(times)
+    closed |= [bool(_NOT_FOR_CARS.fullmatch(uses[:100])) for uses in _labels_or_blanks(table, "allowed_uses")]
     if not timed.all() and np.median(times[~closed].tolist() or [0]) > _LONGEST_USUAL_MINUTES:
         raise table.complaint(
             "most links would take over an hour, so length is in another unit than free_speed. "
@@ -100,20 +106,21 @@ def read_gmns_links(path: Path, table: Table, config: Path | None, encoding: str
         )
     if np.any(cells["toll"] > 0):
         warn(f"{path}: the toll column is not used. Give tolls with the counts, in minutes.")
-    directed = table.labels(column) if (column := table.find("directed")) is not None else [""] * len(table)
-    for row, (tail, head) in enumerate(node_pairs(table, (table.require(*ENDS[0]), table.require(*ENDS[1])))):
+    directed = _labels_or_blanks(table, "directed")
+    links = Rows(path)
+    for row, (tail, head) in enumerate(node_pairs(table, (table.require(_GMNS_TAIL), table.require(_GMNS_HEAD)))):
         formula = {"free_flow_time": np.inf if closed[row] else times[row], "capacity": capacities[row]}
         formula |= {"b": cells["b"][row], "power": cells["power"][row]}
         links.add(table.lines[row], (tail, head, formula | {"directed": "" if closed[row] else directed[row]}))
     links.ids = [] if (column := table.find("link_id")) is None else table.labels(column).tolist()
     links.notes = [f"Times are in minutes{units}, and capacity is per lane."]
-    links.notes += [f"{counted(int(closed.sum()), 'link')} not for cars."] if closed.any() else []
+    if closed.any():
+        links.notes.append(f"{counted(int(closed.sum()), 'link')} not for cars.")
     return links
 
 
-def _barred(table: Table) -> Array:
-    uses = table.labels(column) if (column := table.find("allowed_uses")) is not None else [""] * len(table)
-    return np.array([bool(_NOT_FOR_CARS.fullmatch(text[:100])) for text in uses])
+def _labels_or_blanks(table: Table, name: str) -> Array | list[str]:
+    return [""] * len(table) if (column := table.find(name)) is None else table.labels(column)
 
 
 def _hours_per_length_over_speed(config: Path | None, encoding: str | None) -> tuple[float, str]:
@@ -123,35 +130,29 @@ def _hours_per_length_over_speed(config: Path | None, encoding: str | None) -> t
 
     def unit(name: str, sizes: dict[str, float]) -> tuple[float, str]:
         text = table.labels(table.require(name))[0]
-        if (size := next((size for word, size in sizes.items() if re.fullmatch(word, folded(text))), None)) is None:
-            raise InputError(f'{table.place(0)}: the unit "{text}" is unknown. Use mile or kilometer, and mph or kph.')
-        return size, text
+        for spellings, size in sizes.items():
+            if re.fullmatch(spellings, folded(text)):
+                return size, text
+        raise InputError(f'{table.place(0)}: the unit "{text}" is unknown. Use mile or kilometer, and mph or kph.')
 
-    (metres, length), (metres_per_hour, speed) = unit("long_length", _METRES), unit("speed", _METRES_PER_HOUR)
+    metres, length = unit("long_length", _METRES)
+    metres_per_hour, speed = unit("speed", _METRES_PER_HOUR)
     return metres / metres_per_hour, f", from lengths in {length} and speeds in {speed}"
 
 
-def zone_nodes(table: Table, nodes: Array) -> tuple[dict[str, list[str]], list[str]]:
+def _zone_nodes(table: Table, nodes: Array) -> tuple[dict[str, list[str]], list[str]]:
     """Return the nodes that could stand for each zone, and the centroids, which no path passes through."""
-    kinds = table.labels(column) if (column := table.find("node_type")) is not None else [""] * len(table)
-    zones = table.labels(column) if (column := table.find("zone_id")) is not None else [""] * len(table)
+    kinds, zones = _labels_or_blanks(table, "node_type"), _labels_or_blanks(table, "zone_id")
     centroids = {node for node, kind in zip(nodes, kinds) if folded(kind) == "centroid"}
     members: dict[str, list[str]] = {}
     for node, zone in zip(nodes, zones):
         members.setdefault(zone, []).append(node)
     members.pop("", None)
     chosen = {
-        zone: [node for node in own if node in centroids] or [node for node in own if node == zone] or own
-        for zone, own in members.items()
+        zone: [node for node in inside if node in centroids] or [node for node in inside if node == zone] or inside
+        for zone, inside in members.items()
     }
     return chosen, sorted(centroids)
-
-
-@dataclass(frozen=True)
-class Nodes:
-    positions: Mapping[str, Any] = field(default_factory=dict)
-    of_zone: Mapping[str, list[str]] = field(default_factory=dict)
-    centroids: Sequence[str] = ()
 
 
 def read_links(path: Path, config: Path | None = None, encoding: str | None = None) -> Rows:
@@ -164,8 +165,8 @@ def read_links(path: Path, config: Path | None = None, encoding: str | None = No
     if path.suffix.lower() not in _TABLES:
         return tntp.read_network(path)
     table = read_table(path, lambda names: has(names, TAIL, HEAD), encoding)
-    if has(table.names, *ENDS) and not has(table.names, ("latency", "latency_0", "from")):
-        return read_gmns_links(path, table, config, encoding)
+    if has(table.names, (_GMNS_TAIL,), (_GMNS_HEAD,)) and not has(table.names, ("latency", "latency_0", "from")):
+        return _gmns_links(path, table, config, encoding)
     if table.find(*_ORIGIN) is not None and table.find(*_TRIPS[:2]) is not None:
         raise table.complaint("this is a trips file, not a network.")
     ends = table.require(*TAIL), table.require(*HEAD)
@@ -188,7 +189,7 @@ def read_links(path: Path, config: Path | None = None, encoding: str | None = No
     }
     defaulted = "free_flow_time" in numeric.values() and not {"b", "power"} <= set(numeric.values())
     if unused := [name for name in others if name and (defaulted or _MATTERS.search(name))]:
-        defaults = " b is 0.15 and power is 4 unless a column has that name." * defaulted
+        defaults = " b is 0.15 and power is 4 unless a column has that name." if defaulted else ""
         warn(f"{path}: these columns are not used: {', '.join(unused[:12])}.{defaults}")
     links = Rows(path)
     for row, (tail, head) in enumerate(node_pairs(table, ends)):
@@ -241,7 +242,7 @@ def read_nodes(path: Path, encoding: str | None = None) -> Nodes:
     table = read_table(path, lambda names: has(names, node, *axes), encoding)
     names = table.labels(table.require(*node))
     places = table.strict_numbers([table.require(*axis) for axis in axes])
-    return Nodes(dict(zip(names, places)), *zone_nodes(table, names))
+    return Nodes(dict(zip(names, places)), *_zone_nodes(table, names))
 
 
 def _graphml(path: Path) -> Rows:
@@ -263,7 +264,7 @@ def _graphml(path: Path) -> Rows:
         raise InputError(f'{path}: the graph is undirected. Set edgedefault="directed" and list both directions.')
     defaults = graph.graph.get("edge_default", {})
     edges = sorted(graph.edges(keys=True, data=True), key=lambda edge: edge[2])
-    return Rows(path, [(tail, head, defaults | own) for tail, head, _, own in edges])
+    return Rows(path, [(tail, head, defaults | attributes) for tail, head, _, attributes in edges])
 
 
 def routing_agent(
@@ -302,9 +303,11 @@ def _between_nodes(trips: list[Any], nodes: Nodes, demand: Rows) -> list[Any]:
         return trips
 
     def node(zone: str, row: int) -> str:
-        if len(own := nodes.of_zone.get(zone, [])) != 1:
-            problem = f"has {len(own)} nodes. Give one the node_type centroid" if own else "is no node's zone_id"
+        if len(members := nodes.of_zone.get(zone, [])) != 1:
+            problem = (
+                f"has {len(members)} nodes. Give one the node_type centroid" if members else "is no node's zone_id"
+            )
             raise InputError(f'zone "{zone}" {problem}.', "demand", row)
-        return own[0]
+        return members[0]
 
     return [(node(a, row), node(b, row), amount) if amount else (a, b, 0) for row, (a, b, amount) in enumerate(trips)]

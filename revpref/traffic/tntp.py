@@ -1,4 +1,4 @@
-"""The TNTP format of the Transportation Networks for Research collection."""
+"""The TNTP format of the Transportation Networks for Research collection, and the rows that any format gives."""
 
 import math
 import re
@@ -14,6 +14,7 @@ from revpref.support.errors import InputError, warn
 from revpref.support.files import PathLike, read_text
 
 _COLUMNS = ("init node", "term node", "capacity", "length", "free flow time", "B", "power")
+_USUAL_TOLL_COLUMN = 8  # After the speed limit.
 _TAG = re.compile(r"<([^>]*)>(.*)")
 _ORIGIN = re.compile(r"origin\b\s*(\S*)(.*)", re.IGNORECASE)
 _TRIP = re.compile(r"(?<![^\s:;])([^\s:;]++)\s*+:\s*+([^\s:;]+)")
@@ -80,13 +81,13 @@ class Rows:
 
 
 def _sections(path: PathLike) -> tuple[dict[str, tuple[int, str]], list[tuple[int, str]]]:
-    """Return the metadata, and the numbered lines that follow it."""
+    """Return the line and first word of each tag in the metadata, and the numbered lines that follow it."""
     tags: dict[str, tuple[int, str]] = {}
     body: list[tuple[int, str]] = []
     for line, text in enumerate(read_text(path).splitlines(), 1):
         if tag := _TAG.match(text.strip()):
             name = " ".join(tag[1].upper().split())
-            tags[name] = line, tag[2].strip()
+            tags[name] = line, (tag[2].split() or [""])[0]
             if name == "END OF METADATA":
                 body.clear()  # Anything above was a title.
         elif text.strip(" \t;\x1a"):
@@ -95,8 +96,8 @@ def _sections(path: PathLike) -> tuple[dict[str, tuple[int, str]], list[tuple[in
 
 
 def _factors(path: PathLike, tags: dict[str, tuple[int, str]]) -> dict[str, tuple[int, float]]:
-    stated = {tag: (line, text.split()[0]) for tag, (line, text) in tags.items() if tag in _FACTORS and text}
-    return {_FACTORS[tag]: (line, _number(path, line, tag, text)) for tag, (line, text) in stated.items()}
+    stated = [(tag, line, text) for tag, (line, text) in tags.items() if tag in _FACTORS and text]
+    return {_FACTORS[tag]: (line, _number(path, line, tag, text)) for tag, line, text in stated}
 
 
 def _number(path: PathLike, line: int, what: str, text: str, *, infinite: bool = False) -> float:
@@ -105,8 +106,8 @@ def _number(path: PathLike, line: int, what: str, text: str, *, infinite: bool =
     except ValueError:
         value = math.nan
     if not (math.isfinite(value) or (infinite and value > 0)):
-        found = f'"{text}"' if text else "blank"
-        raise InputError(f"{path}:{line}: {what} is {found}; give a finite number, with a decimal point if any.")
+        shown = f'"{text}"' if text else "blank"
+        raise InputError(f"{path}:{line}: {what} is {shown}; give a finite number, with a decimal point if any.")
     return value
 
 
@@ -133,23 +134,19 @@ def _toll_column(header: str, width: int) -> int | None:
     """Find the toll among the columns after the standard seven. A header may omit an earlier name."""
     names = header.lower().strip("~ \t;")
     if "power" not in names:
-        return 8 if width > 8 else None
-    later = names.split("power", 1)[1]
-    extras = [
-        name
-        for name in re.split(r"\t" if "\t" in later else r"\s+", later.replace("speed limit", "speed"))
-        if name.strip()
-    ]
-    return next((7 + k for k, name in enumerate(extras) if "toll" in name and 7 + k < width), None)
+        return _USUAL_TOLL_COLUMN if width > _USUAL_TOLL_COLUMN else None
+    later = names.split("power", 1)[1].replace("speed limit", "speed")
+    extras = filter(str.strip, later.split("\t" if "\t" in later else None))
+    return next((k for k, name in enumerate(extras, len(_COLUMNS)) if "toll" in name and k < width), None)
 
 
 def read_network(path: PathLike) -> Rows:
     tags, body = _sections(path)
-    if any(_ORIGIN.match(text.strip()) for _, text in body[:50]) or (
-        "TOTAL OD FLOW" in tags and "NUMBER OF LINKS" not in tags
-    ):
+    has_origins = any(_ORIGIN.match(text.strip()) for _, text in body[:50])
+    if has_origins or ("TOTAL OD FLOW" in tags and "NUMBER OF LINKS" not in tags):
         raise InputError(f"{path}: this is a trips file, not a network. Give the network file first.")
-    network, header, width = Rows(path, factors=_factors(path, tags)), "", 0
+    network = Rows(path, factors=_factors(path, tags))
+    header, width = "", 0
     for line, text in body:
         text = text.strip().rstrip(";").rstrip()
         if text.startswith("~") or (not network.rows and not re.match(r"[\d.+]+\s+[\d.+]+\s", text)):
@@ -161,13 +158,13 @@ def read_network(path: PathLike) -> Rows:
         cells = text.split("~")[0].replace(";", " ").split()
         tabbed = [cell.strip() for cell in text.split("\t")]
         width = width or len(cells)
+        needed = max(len(_COLUMNS), width)
         # Tabs may also pad columns, so an empty cell is a blank field only where a value is missing.
-        if "" in tabbed and (len(cells) < max(width, 7) or len(tabbed) == len(header.strip("~ \t").split("\t"))):
+        if "" in tabbed and (len(cells) < needed or len(tabbed) == len(header.strip("~ \t").split("\t"))):
             cells = tabbed
-        if len(cells) < max(len(_COLUMNS), width):
+        if len(cells) < needed:
             raise InputError(
-                f"{path}:{line}: a link needs {max(len(_COLUMNS), width)} fields ({', '.join(_COLUMNS)}, "
-                f"...), but this has {len(cells)}."
+                f"{path}:{line}: a link needs {needed} fields ({', '.join(_COLUMNS)}, ...), but this has {len(cells)}."
             )
         if len(cells) > width and "" not in cells:
             raise InputError(
@@ -183,7 +180,7 @@ def read_network(path: PathLike) -> Rows:
         toll = _toll_column(header, len(cells))
         network.tolls.append(math.nan if toll is None else _number(path, line, "toll", cells[toll]))
     stated = {
-        name: _whole(path, line, name, (text.split() or [""])[0])
+        name: _whole(path, line, name, text)
         for name, (line, text) in tags.items()
         if name in ("NUMBER OF LINKS", "FIRST THRU NODE")
     }
@@ -210,25 +207,16 @@ def read_trips(path: PathLike) -> Rows:
             found = "trips before any Origin line" if origin is None else f'"{leftover:.30}"'
             raise InputError(f'{path}:{line}: found {found}; write "Origin 1", then "destination : trips;".')
         for destination, amount in _TRIP.findall(text):
-            trips.add(
-                line,
-                (
-                    origin,
-                    _whole(path, line, "a destination", destination),
-                    _number(path, line, "a number of trips", amount),
-                ),
-            )
+            node = _whole(path, line, "a destination", destination)
+            trips.add(line, (origin, node, _number(path, line, "a number of trips", amount)))
     if origin is None:
-        kind = (
-            "a network file, not a trips file"
-            if "NUMBER OF LINKS" in tags
-            else 'not a trips file: no line starts with "Origin"'
-        )
-        raise InputError(f"{path}: this is {kind}.")
+        if "NUMBER OF LINKS" in tags:
+            raise InputError(f"{path}: this is a network file, not a trips file.")
+        raise InputError(f'{path}: this is not a trips file: no line starts with "Origin".')
     if "TOTAL OD FLOW" in tags:
         line, text = tags["TOTAL OD FLOW"]
-        stated = _number(path, line, "the total", (text.split() or [""])[0])
-        total = sum(row[2] for row in trips.rows)
+        stated = _number(path, line, "the total", text)
+        total = sum(amount for _, _, amount in trips.rows)
         if abs(stated - total) > 0.01 * stated + 0.5:
             warn(f"{path}:{line}: the file promises {stated:g} trips but holds {total:g}. Was it cut short?")
     return trips
