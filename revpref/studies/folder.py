@@ -67,13 +67,13 @@ class Folder:
         if not (self.path / "manifest.json").exists():
             write_manifest(self.path, self._manifest())
 
-    def keep(self, run: int, found: Part | Failure) -> None:
-        if isinstance(found, Failure):
-            self.failures[run] = found
-        elif found.key not in self.finished:
-            self.store.put(found, self.study.described(run, found.key))
-            self.finished.add(found.key)
-        elif (first := self.store.get(found.key)) and first.observations != found.observations:
+    def keep(self, run: int, outcome: Part | Failure) -> None:
+        if isinstance(outcome, Failure):
+            self.failures[run] = outcome
+        elif outcome.key not in self.finished:
+            self.store.put(outcome, self.study.described(run, outcome.key))
+            self.finished.add(outcome.key)
+        elif (first := self.store.get(outcome.key)) and first.observations != outcome.observations:
             self.unrepeatable.add(run)
 
     def _manifest(self) -> dict[str, Any]:
@@ -101,26 +101,28 @@ class Folder:
 
     def join(self) -> dict[str, Any]:
         """Write the tables in the order of the runs, one part in memory at a time. Return the manifest."""
-        study, sketches = self.study, list[dict[str, Any]]()
+        study = self.study
+        sketches: list[dict[str, Any]] = []
         if self.earlier and self.finished and len(self.failures) == study.runs:
             return self._manifest() | {"status": "failed"}  # Empty tables must not replace the earlier ones.
         notes = Counter(study.caveats) + Counter({_UNREPEATABLE: len(self.unrepeatable)})
         with replacing(self.path / "observations.csv") as observations, replacing(self.path / "scores.csv") as scores:
             for table, stream in (("observations", observations), ("scores", scores)):
                 stream.write(csv_lines([], [[*study.vary, *COLUMNS[table]]]).encode())
-            runs = [run for run in range(study.runs) if run not in self.failures]
-            for run in runs:
+            for run in range(study.runs):
+                if run in self.failures:
+                    continue
                 labels = csv_lines([], [study.labels(run).values()]).removesuffix("\n")
-                own_notes: dict[str, None] = {}
+                run_notes: dict[str, None] = {}
                 for name in study.parts(run):
                     if (part := self.store.get(name.key)) is None:
                         raise InputError(f"{self.store.path} was damaged while the study was running. Run it again.")
                     observations.write(part.observations.replace(name.placeholder, labels).encode())
                     scores.write(part.scores.replace(name.placeholder, labels).encode())
-                    own_notes |= dict.fromkeys(part.notes)
+                    run_notes |= dict.fromkeys(part.notes)
                     if run == 0 and part.sketch:
                         _add_sketch(sketches, part.sketch)
-                notes.update(note for note in own_notes if note in notes or len(notes) < _MOST_NOTES)
+                notes.update(note for note in run_notes if note in notes or len(notes) < _MOST_NOTES)
             (self.path / "report.html").unlink(missing_ok=True)
         status = "failed" if self.failures else "complete"
         manifest = self._manifest() | {"status": status, "notes": dict(notes), "tables": table_digests(self.path)}
@@ -199,16 +201,14 @@ def refuse_loss(path: Path, study: Study, store: PartStore) -> None:
     except DamagedError:
         manifest = {}
     if not manifest and not stored:
-        if found := [name for name in (*OUR_FILES, FIRST_RELEASE_RUNS) if (path / name).exists()]:
-            raise InputError(f"{path} already holds {found[0]}, from something else. {_REMEDY}")
+        if foreign := [name for name in (*OUR_FILES, FIRST_RELEASE_RUNS) if (path / name).exists()]:
+            raise InputError(f"{path} already holds {foreign[0]}, from something else. {_REMEDY}")
         return
     change = change_since(manifest, study)
     refusal = f"{path} holds earlier results, and {change or 'the scenario'} has changed since."
     if lost := stored.difference(study.part_keys()):
-        raise InputError(
-            f"{refusal} A study can only grow, and this one would lose or alter {store.about(lost)}"
-            f"{f', and {len(lost) - 1:,} more' * (len(lost) > 1)}. {_REMEDY}"
-        )
+        what = store.about(lost) + (f", and {len(lost) - 1:,} more" if len(lost) > 1 else "")
+        raise InputError(f"{refusal} A study can only grow, and this one would lose or alter {what}. {_REMEDY}")
     if change is None or (stored and len(stored) >= manifest.get("parts", 0)) or manifest.get("parts") == 0:
         return
     if "parts" not in manifest:

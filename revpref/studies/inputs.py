@@ -7,7 +7,6 @@ import importlib
 import importlib.util
 import os
 import sys
-import types
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, PathFinder, SourceFileLoader
@@ -101,7 +100,7 @@ def deferred_imports(source: bytes, package: str, *, loaded: bool) -> Iterator[t
         if isinstance(node, ast.Import):
             for alias in node.names:
                 yield from _files_along(alias.name)
-        elif isinstance(node, ast.ImportFrom) and node.level <= len(package.split(".")) * bool(package):
+        elif isinstance(node, ast.ImportFrom) and node.level <= (len(package.split(".")) if package else 0):
             base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
             for alias in node.names:
                 yield from _files_along(f"{base}.{alias.name}")
@@ -156,8 +155,8 @@ class Inputs:
         """On another machine, the names that must give way to those of the shipped copies."""
         self.expected: dict[str, set[str]] = {}
         """On a worker, the ``module_digests`` of the command that it works for."""
-        self._modules: dict[str, tuple[types.ModuleType, set[Path]]] = {}
-        self._imported: dict[str, types.ModuleType] = {}
+        self._modules: dict[str, tuple[ModuleType, set[Path]]] = {}
+        self._imported: dict[str, ModuleType] = {}
         self._checked: set[tuple[Path, int, int]] = set()
 
     def absolute(self, path: Path) -> Path:
@@ -165,16 +164,16 @@ class Inputs:
 
     def file(self, name: str) -> Path:
         path = self.folder / os.path.expanduser(name)
-        found = self.named.get(name) or self.absolute(path)
-        if not found.is_file():
-            close = nearest(path.name, sorted(os.listdir(found.parent))) if found.parent.is_dir() else None
+        resolved = self.named.get(name) or self.absolute(path)
+        if not resolved.is_file():
+            close = nearest(path.name, sorted(os.listdir(resolved.parent))) if resolved.parent.is_dir() else None
             hint = f'Did you mean "{close}"?' if close else "Paths are relative to the scenario file."
             raise InputError(f"there is no file {path}. {hint}")
-        if (state := (found, found.stat().st_mtime_ns, found.stat().st_size)) not in self._checked:
-            self._read(found)
+        if (state := (resolved, resolved.stat().st_mtime_ns, resolved.stat().st_size)) not in self._checked:
+            self._read(resolved)
             self._checked.add(state)
-        self.named[name], self.sources[name] = found, {found}
-        return path if Path(os.path.abspath(path)) == found else found
+        self.named[name], self.sources[name] = resolved, {resolved}
+        return path if Path(os.path.abspath(path)) == resolved else resolved
 
     def with_files_noted(self, given: Any) -> Any:
         """Fingerprint whatever names a file among the keys of a user's class, which will open it for itself."""
@@ -197,13 +196,15 @@ class Inputs:
         return self.digests[self.absolute(path)]
 
     def _read(self, path: Path) -> bytes:
-        digest = hashlib.sha256(content := read_bytes(path)).hexdigest()
+        content = read_bytes(path)
+        digest = hashlib.sha256(content).hexdigest()
         if self.digests.setdefault(path, digest) != digest:
             raise file_changed(path)
         return content
 
     def _read_module(self, name: str, path: Path) -> bytes:
-        content, digest = self._read(self.absolute(path)), self.digest(path)
+        content = self._read(self.absolute(path))
+        digest = self.digest(path)
         if digest not in self.expected.get(name, {digest}):
             raise InputError(f"the worker's module {name}, at {path}, differs from yours. Install the same code there.")
         self.module_digests.setdefault(name, set()).add(digest)
@@ -232,14 +233,14 @@ class Inputs:
         if source not in self._modules:
             self._modules[source] = self._load(source)
         module, self.sources[reference] = self._modules[source]
-        if not isinstance(found := getattr(module, name, None), type):
+        if not isinstance(cls := getattr(module, name, None), type):
             classes = [key for key, value in vars(module).items() if isinstance(value, type)]
             raise InputError(f'{source} has no class "{name}". {suggest(name, classes)}')
         if not os.path.isfile(getattr(module, "__file__", None) or ""):
             self.without_file.add(reference)
-        return found
+        return cls
 
-    def _load(self, source: str) -> tuple[types.ModuleType, set[Path]]:
+    def _load(self, source: str) -> tuple[ModuleType, set[Path]]:
         """Return the module, and the file of every user's module that it has imported or may import later."""
         script = self.absolute(self.file(source)) if source.endswith(".py") else None
         loaded: dict[Path, str] = {}
@@ -267,24 +268,24 @@ class Inputs:
         return module, files
 
     def _with_deferred_imports(self, waiting: list[tuple[str, Path]], loaded: set[Path | None]) -> set[Path]:
-        found = set()
+        files = set()
         while waiting:
             name, path = waiting.pop()
-            if (path := self.absolute(path)) not in found:
-                found.add(path)
+            if (path := self.absolute(path)) not in files:
+                files.add(path)
                 package = name if path.stem == "__init__" else name.rpartition(".")[0]
                 waiting += deferred_imports(self._read_module(name, path), package, loaded=path in loaded)
-        return found
+        return files
 
-    def _execute(self, path: Path) -> types.ModuleType:
-        module = types.ModuleType(f"_revpref_user_{self.digests[path][:16]}")
+    def _execute(self, path: Path) -> ModuleType:
+        module = ModuleType(f"_revpref_user_{self.digests[path][:16]}")
         module.__file__ = str(path)
         sys.modules[module.__name__] = module  # Dataclasses look their module up.
         exec(compile(self._read(path), str(path), "exec"), vars(module))
         return module
 
 
-def _warn_of_other_constants(imported: types.ModuleType, fresh: types.ModuleType) -> None:
+def _warn_of_other_constants(imported: ModuleType, fresh: ModuleType) -> None:
     """Someone who sets ``module.SLOPE = 3`` before a study expects it to count."""
     old, new = constants(imported), constants(fresh)
     others = [name for name in new if name in old and repr(old[name]) != repr(new[name])]

@@ -71,8 +71,7 @@ class PartStore:
         if self.path.exists():
             with self._errors_explained():
                 try:
-                    self._connect()
-                    whole = self._rows("PRAGMA quick_check") == [("ok",)]
+                    whole = self._connect().execute("PRAGMA quick_check").fetchall() == [("ok",)]
                 except sqlite3.DatabaseError as error:
                     if error.sqlite_errorcode & 0xFF not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
                         raise
@@ -98,7 +97,8 @@ class PartStore:
         return database
 
     def _rows(self, query: str, *values: Any) -> list[Any]:
-        return self._database.execute(query, values).fetchall() if self._database else []
+        with self._errors_explained():
+            return self._database.execute(query, values).fetchall() if self._database else []
 
     def close(self) -> None:
         if self._database:
@@ -111,17 +111,14 @@ class PartStore:
             self.path.with_name(STORE + suffix).unlink(missing_ok=True)
 
     def keys(self) -> set[str]:
-        with self._errors_explained():
-            return {key for (key,) in self._rows("SELECT key FROM parts")}
+        return {key for (key,) in self._rows("SELECT key FROM parts")}
 
     def about(self, keys: set[str]) -> str:
         """Describe the earliest stored of some parts."""
-        with self._errors_explained():
-            return next(about for key, about in self._rows("SELECT key, about FROM parts") if key in keys)
+        return next(about for key, about in self._rows("SELECT key, about FROM parts") if key in keys)
 
     def get(self, key: str) -> Part | None:
-        with self._errors_explained():
-            slices = self._rows("SELECT body FROM parts WHERE key = ? ORDER BY slice", key)
+        slices = self._rows("SELECT body FROM parts WHERE key = ? ORDER BY slice", key)
         try:  # zlib checks its own checksum.
             return Part(**json.loads(zlib.decompress(b"".join(body for (body,) in slices))))
         except (zlib.error, TypeError):

@@ -26,6 +26,8 @@ from revpref.studies.screening import SCREENED_PRICES, custom_parts, doubts
 from revpref.studies.setup import Setup, Stage, World
 from revpref.support.errors import Key, LearningError, during, warn
 
+View = tuple[Observations, TestSet]
+"""At a checkpoint: what learners are given, and the truth of that round to score them on."""
 _TRIPS_IN_A_TOLL = 10.0
 
 
@@ -36,16 +38,13 @@ def observation_rows(stage: Stage, seen: Observations) -> Iterator[tuple]:
     return zip(numbers, list(seen.goods or ()) * rounds, seen.prices.ravel().tolist(), seen.choices.ravel().tolist())
 
 
-View = tuple[Observations, TestSet]
-"""At a checkpoint: what learners are given, and the truth of that round to score them on."""
-
-
 class Played:
     def __init__(
         self, setup: Setup, world: World, move_to: Callable[[Key], None], stored: list[Observations] | None = None
     ) -> None:
         """Play the rounds, unless they are ``stored``. ``move_to`` hears the key of each component that starts work."""
-        self.setup, self.world, self.move_to, self.agent = setup, world, move_to, world[0].agent
+        self.setup, self.world, self.move_to = setup, world, move_to
+        self.agent = world[0].agent
         self._memory = memory_of(self.agent)
         move_to(("principals", world[0].name))
         self.histories = {stage.name: seen for stage, seen in zip(world, stored or self._play())}
@@ -59,9 +58,8 @@ class Played:
     def _play(self) -> list[Observations]:
         setup, first = self.setup, self.world[0]
         if first.own is None:
-            return [
-                first.principal.interact(self.agent, setup.settings.rounds, seed=setup.stream("principals", first.name))
-            ]
+            rng = setup.stream("principals", first.name)
+            return [first.principal.interact(self.agent, setup.settings.rounds, seed=rng)]
         seats = [
             Seat(stage.principal, setup.stream("principals", stage.name), stage.own, stage.sees_all, stage.name)
             for stage in self.world
@@ -105,9 +103,8 @@ class Played:
         if not stage.objective.visible:
             none = np.zeros((1, seen.prices.shape[1]))
             last["untolled_payoff"] = model_of(agent_in_round(self.agent, len(seen))).payoffs(none[0], none)[0]
-        yield from (
-            (len(seen), name, float(value)) for name, value in (last | self._rivalry.get(stage.name, {})).items()
-        )
+        last |= self._rivalry.get(stage.name, {})
+        yield from ((len(seen), name, float(value)) for name, value in last.items())
 
     def _any_tolls(self, stage: Stage) -> PriceBox | None:
         """A fixed list of tolls states no limits, so it is compared with tolls as high as many whole trips."""
@@ -121,8 +118,10 @@ class Played:
 
     @cached_property
     def _rivalry(self) -> dict[str, dict[str, float]]:
+        if len(self.world) == 1:
+            return {}
         posted, rivals = self.posted, []
-        for stage in self.world if len(self.world) > 1 else ():
+        for stage in self.world:
             if stage.objective is None or stage.own is None:
                 warn(f"no Nash prices are computed, because {stage.name} has no costs or rewards.")
                 return {}
@@ -130,8 +129,8 @@ class Played:
                 warn(f"no Nash prices are computed, because {stage.name} has no limits. Give low and high under score.")
                 return {}
             rivals.append(Rival(stage.own, stage.limits, stage.objective.terms, stage.objective.pace(len(posted))))
-        scores = rivalry_scores(agent_in_round(self.agent, len(posted)), rivals, posted) if rivals else ()
-        return {stage.name: own for stage, own in zip(self.world, scores)}
+        scores = rivalry_scores(agent_in_round(self.agent, len(posted)), rivals, posted)
+        return {stage.name: metrics for stage, metrics in zip(self.world, scores)}
 
     def views(self, stage: Stage) -> dict[int, View]:
         self.move_to(("principals", stage.name))
@@ -143,7 +142,8 @@ class Played:
             known, truth = seen[:rounds], agent_in_round(agent, rounds)
             if stage.own is not None and not stage.sees_all:
                 held = rival_prices(known)
-                known, truth = at_rival_prices(known, stage.own, held), Residual(truth, stage.own, held)
+                known = at_rival_prices(known, stage.own, held)
+                truth = Residual(truth, stage.own, held)
             if test_set is None or test_set.agent is not truth:
                 test_set = self._test_set(stage, truth)
             views[rounds] = known, test_set
@@ -153,20 +153,18 @@ class Played:
         size, rng = self.setup.scoring.test_size, self.setup.stream("score", stage.name)
         with during("while drawing test prices"):
             if stage.test_box is None and stage.design.probed:
-                test_set = TestSet(truth, *test_draws(stage.design, truth, size, rng))
+                draws = test_draws(stage.design, truth, size, rng)
             else:
                 box = stage.test_box or self._prices_in_play()
-                test_set = TestSet(
-                    truth, *uniform_draws(truth, box if stage.sees_all else box.part(stage.own), size, rng)
-                )
+                draws = uniform_draws(truth, box if stage.sees_all else box.part(stage.own), size, rng)
+            test_set = TestSet(truth, *draws)
         if not test_set.dimensions.any():
             warn("every test choice is a corner, so no gradient is scored. Check prices and curvature.")
         return test_set
 
     def _prices_in_play(self) -> PriceBox:
         """Return every principal's limits together, or where it has none, the range that it posted."""
-        posted = self.posted
-        lower, upper = posted.min(axis=0), posted.max(axis=0)
+        lower, upper = self.posted.min(axis=0), self.posted.max(axis=0)
         for stage in self.world:
             if box := stage.design.box or stage.limits:
                 if stage.own is None:
@@ -191,7 +189,8 @@ def packed(seen: Observations) -> dict[str, str]:
     """Return the arrays of some rounds as text, bit for bit."""
 
     def text(array: Any) -> str:
-        np.save(stream := io.BytesIO(), array, allow_pickle=False)
+        stream = io.BytesIO()
+        np.save(stream, array, allow_pickle=False)
         return base64.b64encode(stream.getvalue()).decode()
 
     return {name: text(column) for name, column in by_round(seen).items()}

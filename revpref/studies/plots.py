@@ -1,8 +1,7 @@
-"""A study's plots: scores against rounds, stability, and twins beside the truth."""
+"""A study's plots: scores against rounds, rivals' prices, stability, and twins beside the truth."""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -26,9 +25,13 @@ MOST_LINES = 24
 MOST_PANELS = 36
 MOST_REPORT_ROWS = 6
 MOST_GOODS = 4
+MOST_SKETCHES = 4
 _MOST_POINTS = 1000
 _WIDEST_LOG_BAND = 50.0
 _ROOM_FOR_BANDS = 3.0
+_FEW_POINTS = 20  # A line with fewer has markers.
+_WIDE_ROUNDS, _WIDE_MEANS = 4, 20  # Ratios of largest to least beyond which a report's axis is logarithmic.
+_REPORT_INCHES, _ROW_INCHES = 10.8, 2.9
 _DASHES = ["-", "--", "-."]
 _MARKERS = "os^Dv<>p"
 _TITLES = {
@@ -40,35 +43,30 @@ _TITLES = {
     "regret": "Regret in the round",
     "cumulative_regret": "Regret so far",
 }
-MOST_SKETCHES = 4
 
 
 def _title(metric: str) -> str:
     return _TITLES.get(metric, metric.replace("_", " ").capitalize()[:60])
 
 
-@dataclass(frozen=True)
 class _Lines:
     """Which columns tell lines apart, and each line's place in the order of colours."""
 
-    keys: list[str]
-    places: dict[tuple, int]
-    vary: list[str]
-
-    @classmethod
-    def of(cls, rows: pd.DataFrame, keys: list[str], vary: list[str]) -> "_Lines":
+    def __init__(self, rows: pd.DataFrame, keys: list[str], vary: list[str]) -> None:
+        self.keys, self.vary = keys, vary
         distinct = rows[keys].drop_duplicates().itertuples(index=False, name=None)
-        return cls(keys, {values: place for place, values in enumerate(distinct)}, vary)
+        self.places = {values: place for place, values in enumerate(distinct)}
 
     def draw(self, axes: Any, rows: pd.DataFrame, metric: str, confidence: float, *, log: bool, rates: bool) -> None:
         for key, series in groups(rows, self.keys):
             place = self.places.get((*key.values(),), MOST_LINES)
-            own = series[series["metric"] == metric]
-            if place >= MOST_LINES or own.empty:
+            scored = series[series["metric"] == metric]
+            if place >= MOST_LINES or scored.empty:
                 continue
-            table, colour = by_replication(own), COLOURS[place % len(COLOURS)]
+            table, colour = by_replication(scored), COLOURS[place % len(COLOURS)]
             label = name = setting_text(key, self.vary)
-            if rate := rate_of(table, confidence) if rates else None:
+            rate = rate_of(table, confidence) if rates else None
+            if rate:
                 margin = rate.slope.upper - rate.slope.value
                 label += f", rate {rate.slope.value:.2f}" + (f" ± {margin:.2f}" if np.isfinite(margin) else "")
             mean, lower, upper = mean_of(_thinned(table), confidence)
@@ -77,7 +75,7 @@ class _Lines:
                 lower, upper = mean / factor, mean * factor
             if metric == "miss_rate":
                 upper = np.minimum(upper, 1)
-            marker = _MARKERS[place % len(_MARKERS)] if len(mean) < 20 else ""
+            marker = _MARKERS[place % len(_MARKERS)] if len(mean) < _FEW_POINTS else ""
             style = {"color": colour, "linestyle": _DASHES[place // len(COLOURS)], "marker": marker, "markersize": 3.5}
             axes.plot(mean.index, mean, label=label, gid="named", **style)
             if len(mean) == 1:
@@ -85,7 +83,8 @@ class _Lines:
             elif lower.notna().any():
                 axes.fill_between(mean.index, lower, upper, color=colour, alpha=0.18, linewidth=0)
             if rate:
-                fitted = np.exp(rate.intercept + rate.slope.value * np.log(ends := rate.rounds[[0, -1]]))
+                ends = rate.rounds[[0, -1]]
+                fitted = np.exp(rate.intercept + rate.slope.value * np.log(ends))
                 axes.plot(ends, fitted, color=colour, linewidth=0.7, linestyle=(0, (6, 3)), alpha=0.8, gid="rate")
             if len(bound := series[series["metric"] == f"{metric}_bound"].groupby("round")["value"].mean()):
                 axes.plot(bound.index, bound, ":", color=colour, marker="_", label=f"{name}: bound", gid="named")
@@ -117,7 +116,8 @@ def _has_logarithms(values: Any) -> bool:
 
 def _scale(panels: Sequence[Any], means: Any, *, log_x: bool, log_y: bool) -> None:
     """Give panels the same axes, so that they can be compared by eye."""
-    bottom, top = min(axes.get_ylim()[0] for axes in panels), max(axes.get_ylim()[1] for axes in panels)
+    bottom = min(axes.get_ylim()[0] for axes in panels)
+    top = max(axes.get_ylim()[1] for axes in panels)
     for axes in panels:
         if log_y and len(positive := _positive(means)):
             axes.set_ylim(positive.min() / _ROOM_FOR_BANDS, positive.max() * _ROOM_FOR_BANDS)  # Zeros fall off.
@@ -158,10 +158,10 @@ def metric_figure(
 ) -> Any:
     """Return the figure that ``Results.plot`` describes."""
     scores = _selected(scores, where)
-    own = rows_of(scores, [metric], "metric")
+    scored = rows_of(scores, [metric], "metric")
     rows = scores[scores["metric"].isin([metric, f"{metric}_bound"])]
-    settings = _settings(own, vary)
-    lines = _Lines.of(own, _names(own, metric), vary)
+    settings = _settings(scored, vary)
+    lines = _Lines(scored, _names(scored, metric), vary)
     panels = groups(rows, settings)
     for count, most, what in ((len(panels), MOST_PANELS, "panels"), (len(lines.places), MOST_LINES, "lines")):
         if count > most:
@@ -169,7 +169,7 @@ def metric_figure(
             raise InputError(f'{count} {what} are over the limit of {most}. Choose some with where={{"{key}": [...]}}.')
     means = _means(rows, metric)
     log = _has_logarithms(means) if log is None else log
-    across = own[settings[-1]].nunique() if settings else 1
+    across = scored[settings[-1]].nunique() if settings else 1
     columns = across if across <= 4 and len(panels) <= 6 * across else math.ceil(math.sqrt(len(panels)))
     with house_style():
         figure, grid = grid_of(math.ceil(len(panels) / columns), columns, (3.7, 3.0 + 0.17 * len(lines.places)))
@@ -197,13 +197,13 @@ def overview(scores: pd.DataFrame, vary: list[str], metrics: list[str], confiden
         names += settings
     else:
         row_keys += settings
-    lines = _Lines.of(rows, names, vary)
+    lines = _Lines(rows, names, vary)
     bands = groups(rows, [key for key in row_keys if rows[key].nunique() > 1])[:MOST_REPORT_ROWS]
-    figure, grid = grid_of(len(bands), len(metrics), (10.8 / len(metrics), 2.9))
-    log_x = not of_principals and rows["round"].max() > 4 * rows["round"].min()
+    figure, grid = grid_of(len(bands), len(metrics), (_REPORT_INCHES / len(metrics), _ROW_INCHES))
+    log_x = not of_principals and rows["round"].max() > _WIDE_ROUNDS * rows["round"].min()
     for metric, column in zip(metrics, grid.T):
         means = _means(pd.concat(group for _, group in bands), metric)
-        wide = _has_logarithms(means) and means.max() > 20 * _positive(means).min()
+        wide = _has_logarithms(means) and means.max() > _WIDE_MEANS * _positive(means).min()
         log = wide and metric != "cumulative_regret" and not (metric == "miss_rate" and (means == 0).any())
         for (setting, group), axes in zip(bands, column):
             lines.draw(axes, group, metric, confidence, log=log, rates=False)
@@ -217,7 +217,7 @@ def price_paths(observations: pd.DataFrame, marks: pd.DataFrame, vary: list[str]
     """Plot each rival's prices over the rounds, beside the Nash and joint-profit prices in ``marks``."""
     settings = [group.head(MOST_GOODS) for _, group in groups(marks, vary)[:MOST_REPORT_ROWS]]
     columns = max(map(len, settings))
-    figure, grid = grid_of(len(settings), columns, (10.8 / columns, 2.9))
+    figure, grid = grid_of(len(settings), columns, (_REPORT_INCHES / columns, _ROW_INCHES))
     for goods, row in zip(settings, grid):
         for mark, axes in zip(goods.to_dict("records"), row):
             key = {name: mark[name] for name in (*vary, "principal", "good")}
@@ -245,30 +245,15 @@ def stability(scores: pd.DataFrame, vary: list[str]) -> Any:
         return None
     rows = scores[scores["metric"].isin({"regularization"}.union(*pairs.values()))]
     wide = rows.groupby([*vary, "learner", "round", "metric"], observed=True)["value"].mean().unstack("metric")
-    figure, grid = grid_of(1, len(pairs), (2.7, 2.9))
+    figure, grid = grid_of(1, len(pairs), (2.7, _ROW_INCHES))
     lines = wide.dropna(subset=["stability"]).sort_values("regularization").groupby(["learner", "round"], observed=True)
     for colour, ((learner, rounds), line) in zip(COLOURS, lines):
+        label, lambdas = f"{learner:.40}, {rounds} rounds", line["regularization"]
         for (measured, bound), axes in zip(pairs.values(), grid[0]):
-            label = f"{learner:.40}, {rounds} rounds"
-            axes.plot(
-                line["regularization"],
-                line[measured].where(line[measured] > 0),
-                "o-",
-                markersize=3,
-                color=colour,
-                label=label,
-                gid="named",
-            )
+            positive = line[measured].where(line[measured] > 0)
+            axes.plot(lambdas, positive, "o-", markersize=3, color=colour, label=label, gid="named")
             if bound in line:
-                axes.plot(
-                    line["regularization"],
-                    line[bound],
-                    ":",
-                    marker="_",
-                    color=colour,
-                    label=f"{label}: bound",
-                    gid="named",
-                )
+                axes.plot(lambdas, line[bound], ":", marker="_", color=colour, label=f"{label}: bound", gid="named")
     for title, axes in zip(pairs, grid[0]):
         axes.set(title=title, xlabel="lambda")
         log_axis(axes, "x")

@@ -45,8 +45,9 @@ def table_digests(folder: Path) -> dict[str, str]:
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
+    path = folder / "manifest.json"
     try:
-        manifest = read_json(path := folder / "manifest.json")
+        manifest = read_json(path)
     except DamagedError as error:
         raise DamagedError(f"{error} {_REPAIR}") from None
     added = {"digest": str, "tables": dict} if manifest.keys() & {"digest", "tables"} else {}
@@ -83,11 +84,11 @@ def _check_without_digests(folder: Path, manifest: dict[str, Any]) -> None:
         numbers = _run_numbers(rows, vary, manifest["runs"])
         if not _in_order(rows, numbers):
             raise _damaged(path, "its rows are not in the order in which they were written")
-        found = len(np.unique(numbers))
+        held = len(np.unique(numbers))
         # Whether a run has any scores depends on its learners and principals.
         sure = name == "observations" or (len(rows) and not any(map(_may_change_what_is_scored, vary)))
-        if sure and found != runs:
-            raise _damaged(path, f"it holds {found:,} of {runs:,} runs")
+        if sure and held != runs:
+            raise _damaged(path, f"it holds {held:,} of {runs:,} runs")
         if len(rows) and _ends_early(rows, numbers, manifest):
             raise _damaged(path, "its last run is cut short")
 

@@ -1,7 +1,5 @@
 """Running a study into a folder, computing only what the folder lacks."""
 
-from __future__ import annotations
-
 import tempfile
 from collections.abc import Callable
 from contextlib import closing
@@ -48,11 +46,12 @@ def execute(
             waiting = folder.waiting()
             done = study.runs - len(waiting)
             with closing(outcomes(study, map(folder.task, waiting), min(workers, len(waiting)), scheduler)) as events:
-                for run, found in events:
-                    if found is None:
-                        advance(done := done + 1)
+                for run, outcome in events:
+                    if outcome is None:
+                        done += 1
+                        advance(done)
                     else:
-                        folder.keep(run, found)
+                        folder.keep(run, outcome)
             manifest = folder.join()
         if report and (folder.complete or manifest["tables"]) and not (out / "report.html").exists():
             write_report(out, manifest)
@@ -64,9 +63,8 @@ def _warn_of_doubtful_reuse(folder: Folder) -> None:
         warn(f"{min(classes)} has no file, so a change to it goes unnoticed. If it changed, use overwrite=True.")
     if folder.finished and folder.earlier:
         old = folder.earlier["versions"]
-        if changes := [
-            f"{name} {old.get(name)}, now {new}" for name, new in versions().items() if old.get(name) != new
-        ]:
+        changes = [f"{name} {old.get(name)}, now {new}" for name, new in versions().items() if old.get(name) != new]
+        if changes:
             warn(f"the stored results came from {'; '.join(changes)}. A fresh run may differ in its last digits.")
 
 
@@ -112,24 +110,18 @@ def run(
     [5.0, 2.0, 1.0]
     """
     study = Study.open(scenario)
+
+    def advance(done: int) -> None:
+        status(f"Run {done:,} of {study.runs:,}")
+
     with tempfile.TemporaryDirectory(prefix="revpref-") as scratch, Status() as status:
         folder = Path(scratch if out is None else out)
-        manifest = execute(
-            study,
-            folder,
-            workers,
-            scheduler,
-            overwrite,
-            lambda done: status(f"Run {done:,} of {study.runs:,}"),
-            report=out is not None,
-        )
+        manifest = execute(study, folder, workers, scheduler, overwrite, advance, report=out is not None)
         if failures := manifest["failures"]:
+            cause = failures[0]["cause"]
             if len(failures) == study.runs:
-                raise RevprefError(failures[0]["cause"])
-            warn(
-                f"{len(failures)} of {study.runs} runs failed; see manifest['failures']. The first: "
-                f"{failures[0]['cause']}"
-            )
+                raise RevprefError(cause)
+            warn(f"{len(failures)} of {study.runs} runs failed; see manifest['failures']. The first: {cause}")
         for note in manifest["notes"]:
             warn(note)
         return read_results(folder)

@@ -1,4 +1,7 @@
-"""A scenario file as a list of runs: each combination under ``vary``, times each replication."""
+"""A scenario file as a list of runs: each combination under ``vary``, times each replication.
+
+Each part of a run is known by a digest of all that it depends on, so that a study can resume and grow.
+"""
 
 import copy
 import hashlib
@@ -76,19 +79,18 @@ class Study:
         """Check all that can be checked without running, and work out the parts of each run."""
         replications = self.settings.replications
         for combination in range(self.combinations):
-            with self.located(run := combination * replications):
+            run = combination * replications
+            with self.located(run):
                 setup = self.setup(run)
                 if combination < _MOST_COMBINATIONS_REHEARSED:
                     setup.rehearse()
                 self.cells += setup.cells * replications
                 self.fits += sum(len(stage.watchers) for stage in setup.stages) * len(setup.checkpoints) * replications
-                limits.STUDY_CELLS.check(
-                    max(self.cells, setup.cells * self.runs if "rounds" not in self.vary else 0), "rounds"
-                )
+                foreseen = 0 if "rounds" in self.vary else setup.cells * self.runs
+                limits.STUDY_CELLS.check(max(self.cells, foreseen), "rounds")
                 self.caveats.update(dict.fromkeys(other_distributions(setup), replications))
-                self.blind_principals |= {
-                    stage.name for stage in setup.stages if type(stage.principal) in (Random, Fixed)
-                }
+                blind = (stage.name for stage in setup.stages if type(stage.principal) in (Random, Fixed))
+                self.blind_principals.update(blind)
                 self._parts.append(parts_of(setup))
         content = hashlib.sha256(json.dumps(self.file.data).encode()).hexdigest()
         self.identity = {"scenario": content, "revpref": __version__, "files": self.inputs.named_digests()}
@@ -181,7 +183,8 @@ def parts_of(setup: Setup) -> list[PartName]:
         agents = [_component(setup, name, settings.agents[name]) for name in sorted(setup.agents_in(world))]
         played = digest_of(__version__, shared, agents, [_principal(setup, stage) for stage in world])
         for stage in world:
-            parts.append(PartName(stage.name, None, rounds := digest_of(played, stage.name)))
+            rounds = digest_of(played, stage.name)
+            parts.append(PartName(stage.name, None, rounds))
             for name in stage.watchers:
                 checks = asdict(setup.checks[name]) if name in setup.checks else None
                 parts.append(PartName(stage.name, name, digest_of(rounds, _learner(setup, name), scoring, checks)))
@@ -191,16 +194,16 @@ def parts_of(setup: Setup) -> list[PartName]:
 def _principal(setup: Setup, stage: Stage) -> list[Any]:
     keys = setup.settings.principals[stage.name] | {"agent": stage.faces}  # It may be left out while there is one.
     # Regret compares with the best prices within limits, and these may come from score.low and score.high.
-    limits = stage.objective and stage.limits and [stage.limits.lower.tolist(), stage.limits.upper.tolist()]
-    return [_component(setup, stage.name, keys), stage.adviser and _learner(setup, stage.adviser), limits]
+    bounds = stage.objective and stage.limits and [stage.limits.lower.tolist(), stage.limits.upper.tolist()]
+    return [_component(setup, stage.name, keys), stage.adviser and _learner(setup, stage.adviser), bounds]
 
 
 def _learner(setup: Setup, name: str) -> list[Any]:
     keys = (setup.settings.learners or {})[name]
-    own = _component(setup, name, {key: value for key, value in keys.items() if key != "watches"})
+    learner = _component(setup, name, {key: value for key, value in keys.items() if key != "watches"})
     agents, prior = setup.settings.agents, str(keys.get("prior"))
     plans = sorted(made_of(prior, agents)) if prior in agents else []
-    return own + [_component(setup, agent, agents[agent]) for agent in plans]
+    return learner + [_component(setup, agent, agents[agent]) for agent in plans]
 
 
 def _component(setup: Setup, name: str, keys: Mapping[str, Any]) -> list[Any]:

@@ -45,11 +45,8 @@ def final_scores(scores: pd.DataFrame, vary: list[str], metrics: list[str]) -> p
     keys = [*vary, "principal", "learner"]
     chosen = scores[scores["metric"].isin(metrics)]
     last = chosen[chosen["round"] == chosen.groupby(keys, observed=True)["round"].transform("max")]
-    means = (
-        last.groupby([*keys, "round", "metric"], observed=True, sort=False)["value"]
-        .mean()
-        .unstack("metric", sort=False)
-    )
+    means = last.groupby([*keys, "round", "metric"], observed=True, sort=False)["value"].mean()
+    means = means.unstack("metric", sort=False)
     return means[[name for name in metrics if name in means]].reset_index().rename_axis(columns=None)
 
 
@@ -126,8 +123,8 @@ def rate_of(table: pd.DataFrame, confidence: float) -> Rate | None:
     """
     rounds = table.columns.to_numpy(float)
     if len(rounds) and len(rounds) == rounds[-1]:  # Scored in every round, from long before any rate has set in.
-        table = table.loc[:, kept := rounds >= _OPENING_SHARE * rounds[-1]]
-        rounds = rounds[kept]
+        kept = rounds >= _OPENING_SHARE * rounds[-1]
+        table, rounds = table.loc[:, kept], rounds[kept]
     means = table.mean().to_numpy()
     if len(rounds) < 2 or not np.isfinite(means).all() or means.min() <= NEGLIGIBLE * np.abs(means).max():
         return None
@@ -172,7 +169,7 @@ def summarized(
     if at_round is not None and at_round not in (scored := rows["round"].unique()):
         nearest = min(scored, key=lambda other: abs(other - at_round), default=None)
         raise InputError(f"no score is for round {at_round}. The nearest scored round is {nearest}.", "round")
-    found = []
+    lines = []
     for setting, group in groups(rows if at_round is None else rows[rows["round"] <= at_round], [*vary, "metric"]):
         tables = {(*key.values(),): by_replication(one) for key, one in groups(group, ["principal", "learner"])}
         for (principal, learner), table in tables.items():
@@ -181,20 +178,14 @@ def summarized(
             name, baseline = _baseline(tables, principal, learner, against, setting["metric"] in PRINCIPALS_SCORES)
             differences = table[last] - baseline.get(last, np.nan)
             rate = rate_of(table, confidence)
-            found.append(
-                [
-                    *(setting[key] for key in vary),
-                    *(principal, learner, last, setting["metric"], table[last].count()),
-                    *mean_of(table[last], confidence),
-                    *(name, *mean_of(differences, confidence)),
-                    *(rate.slope if rate else [np.nan] * 3),
-                ]
-            )
+            series = [*(setting[key] for key in vary), principal, learner, last, setting["metric"], table[last].count()]
+            slope = rate.slope if rate else Mean(np.nan, np.nan, np.nan)
+            lines.append([*series, *mean_of(table[last], confidence), name, *mean_of(differences, confidence), *slope])
     columns = (
         "principal learner round metric replications mean lower upper against difference difference_lower "
         "difference_upper rate rate_lower rate_upper"
     )
-    return pd.DataFrame(found, columns=[*vary, *columns.split()])
+    return pd.DataFrame(lines, columns=[*vary, *columns.split()])
 
 
 def _baseline(
@@ -205,6 +196,6 @@ def _baseline(
     learners = {key[1]: table for key, table in tables.items() if key[0] == principal and not of_principals}
     principals = {key[0]: table for key, table in tables.items() if key[1] == learner or of_principals}
     between_learners = len(learners) > 1 if against is None else against in learners
-    own, rivals = (learner, learners) if between_learners else (principal, principals)
+    itself, rivals = (learner, learners) if between_learners else (principal, principals)
     name = next(iter(rivals)) if against is None else against
-    return (name, rivals[name]) if name in rivals and name != own else ("", pd.DataFrame())
+    return (name, rivals[name]) if name in rivals and name != itself else ("", pd.DataFrame())

@@ -19,12 +19,16 @@ from revpref.principals import Principal, Probe, Random
 from revpref.studies.settings import Checks, Scoring
 from revpref.support.errors import InputError
 
+_LEAST_TEST_SIZE = 10
+_MOST_NEEDED_SIZE = 10  # Times the rounds that were played.
+_LEAST_STABILITY_ROUNDS = 4
+
 
 def refuse_misfits(checks: Checks, learner: Learner, principal: Principal, agent: Agent) -> None:
     if not isinstance(principal, Random | Probe):
         raise InputError("these checks need independent rounds. Let the learner watch only random or probe principals.")
     if checks.bound:
-        _theorem(learner, principal, agent, 1.0)
+        _theorem(learner, principal, agent, epsilon=1.0)
     if checks.stability and not isinstance(learner, Regularized):
         raise InputError("the lecture's theorems are about the regularized learner", "stability")
     if checks.error_split and not (isinstance(learner, Piecewise) and learner.loss == "hinge"):
@@ -41,11 +45,8 @@ def _theorem(learner: Learner, principal: Principal, agent: Agent, epsilon: floa
         spans = np.abs(truth.gradient(region.upper) - truth.gradient(region.lower))
         if not np.isfinite(spans).all():
             raise InputError("Theorem 2 needs bounded gradients. Give the probe a low above 0.", "bound")
-        return "separable", {
-            "goods": region.dimension,
-            "gradient_range": float(spans.max()) or epsilon,
-            "epsilon": epsilon,
-        }
+        widest = float(spans.max()) or epsilon
+        return "separable", {"goods": region.dimension, "gradient_range": widest, "epsilon": epsilon}
     pieces = len(truth.slopes) if isinstance(truth, PiecewiseLinear) and not truth.curvature else np.inf
     if isinstance(learner, Piecewise) and learner.loss == "exact" and pieces <= learner.pieces:
         return "piecewise_values" if principal.values else "piecewise", {"pieces": learner.pieces}
@@ -63,25 +64,27 @@ def measure(
     """Return the metrics asked for at one checkpoint. Sample sizes come at the ``last`` one only."""
     draw = functools.partial(principal.interact, agent)
     goal: dict[str, Any] = {"epsilon": scoring.epsilon, "confidence": scoring.confidence}
-    found: dict[str, Any] = {}
+    metrics: dict[str, Any] = {}
     if checks.bound:
         theorem, given = _theorem(learner, principal, agent, scoring.epsilon)
-        found["miss_rate_bound"] = miss_rate_bound(theorem, len(seen), scoring.confidence, **given)
+        metrics["miss_rate_bound"] = miss_rate_bound(theorem, len(seen), scoring.confidence, **given)
         if last:
-            found["theorem_size"] = pac.sample_size(
-                theorem, confidence=scoring.confidence, miss_rate=checks.miss_rate, **given
-            )
+            size = pac.sample_size(theorem, confidence=scoring.confidence, miss_rate=checks.miss_rate, **given)
+            metrics["theorem_size"] = size
     if checks.certificate:
-        found["certified_miss_rate"] = pac.certify(twin, draw(checks.certificate, seed=rng), **goal).miss_rate_upper
-    repeats: dict[str, Any] = {"trials": checks.trials, "test_size": max(scoring.test_size, 10), "seed": rng}
+        metrics["certified_miss_rate"] = pac.certify(twin, draw(checks.certificate, seed=rng), **goal).miss_rate_upper
+    repeats: dict[str, Any] = {
+        "trials": checks.trials,
+        "test_size": max(scoring.test_size, _LEAST_TEST_SIZE),
+        "seed": rng,
+    }
     if checks.needed_size and last:
-        needed = pac.needed_size(
-            learner, agent, draw, miss_rate=checks.miss_rate, most=10 * len(seen), **goal, **repeats
-        )
-        found |= {"needed_size": needed.size, "needed_size_lower": needed.lower, "needed_size_upper": needed.upper}
-    if checks.stability and len(seen) >= 4:
-        found |= asdict(pac.stability(learner, draw, len(seen), **repeats))
+        most = _MOST_NEEDED_SIZE * len(seen)
+        needed = pac.needed_size(learner, agent, draw, miss_rate=checks.miss_rate, most=most, **goal, **repeats)
+        metrics |= {"needed_size": needed.size, "needed_size_lower": needed.lower, "needed_size_upper": needed.upper}
+    if checks.stability and len(seen) >= _LEAST_STABILITY_ROUNDS:
+        metrics |= asdict(pac.stability(learner, draw, len(seen), **repeats))
     if checks.error_split:
         split = asdict(pac.error_split(learner, seen, draw(scoring.test_size, seed=rng)))
-        found |= {"piece_error": split.pop("error")} | {f"{part}_error": value for part, value in split.items()}
-    return {name: value for name, value in found.items() if value is not None}
+        metrics |= {"piece_error": split.pop("error")} | {f"{part}_error": value for part, value in split.items()}
+    return {name: value for name, value in metrics.items() if value is not None}

@@ -25,10 +25,13 @@ from revpref.support.files import read_bytes
 from revpref.support.version import __version__
 
 _CONNECT_SECONDS = 10
+_SECONDS_BETWEEN_CHECKS = 2.0
 _LEAST_IN_FLIGHT = 8
+_MOST_UNPACKED = 4
+# The working folder and the imported modules belong to the process, and a Dask worker may have several threads.
+_ONE_TASK_AT_A_TIME = threading.Lock()
 Event = tuple[int, Part | Failure | None]
 """A run's number with a part that it has finished, or with its failure, or with None once it is over."""
-_SECONDS_BETWEEN_CHECKS = 2.0
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,8 @@ def portable(path: PurePath) -> str:
 
 
 def job_for(study: Study, *, shipped: bool) -> Job:
-    inputs, spelt = study.inputs, portable if shipped else str
+    inputs = study.inputs
+    spelt = portable if shipped else str
     return Job(
         version=__version__,
         name=study.file.name,
@@ -103,9 +107,6 @@ class _Unpacked:
 
 
 _unpacked: list[_Unpacked] = []
-# The working folder and the imported modules belong to the process, and a Dask worker may have several threads.
-_ONE_TASK_AT_A_TIME = threading.Lock()
-_MOST_UNPACKED = 4
 
 
 def work(job: Job, task: Task) -> list[Part | Failure]:
@@ -113,7 +114,8 @@ def work(job: Job, task: Task) -> list[Part | Failure]:
         raise other_version(__version__, job.version)
     with _ONE_TASK_AT_A_TIME:
         if (unpacked := next((one for one in _unpacked if one.job == job), None)) is None:
-            _unpacked[:] = [unpacked := _Unpacked(job), *_unpacked[: _MOST_UNPACKED - 1]]
+            unpacked = _Unpacked(job)
+            _unpacked[:] = [unpacked, *_unpacked][:_MOST_UNPACKED]
         with chdir(unpacked.study.inputs.working) if unpacked.moves else nullcontext():
             return list(simulate(unpacked.study, task))
 
@@ -154,8 +156,8 @@ class Cluster:
         """Ask with functions of Python's own, which a worker has whatever its revpref."""
 
         def answers(function: Any, argument: str) -> list[Any]:
-            found = self.client.run(function, argument, workers=workers, on_error="return").values()
-            return [answer for answer in found if not isinstance(answer, OSError)]  # That worker has just left.
+            replies = self.client.run(function, argument, workers=workers, on_error="return").values()
+            return [answer for answer in replies if not isinstance(answer, OSError)]  # That worker has just left.
 
         for theirs in answers(pkgutil.resolve_name, "revpref:__version__"):
             if isinstance(theirs, Exception):

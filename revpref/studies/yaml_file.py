@@ -1,5 +1,6 @@
 """Reading YAML into plain values, remembering each one's line. Nothing in the file is evaluated."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError, events, nodes
@@ -10,6 +11,15 @@ from revpref.support.errors import InputError, Key
 _SCALARS = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float")}
 _TEXT = {f"tag:yaml.org,2002:{name}" for name in ("str", "timestamp", "value")}
 _MERGE = "tag:yaml.org,2002:merge"
+
+
+@dataclass
+class _Extent:
+    """How many values a node holds, and how deeply they nest, once its aliases are expanded."""
+
+    anchor: str | None
+    size: int = 1
+    depth: int = 0
 
 
 class YamlFile:
@@ -23,11 +33,9 @@ class YamlFile:
         except YAMLError as error:
             mark = getattr(error, "problem_mark", None)
             problem = getattr(error, "problem", None) or str(error).splitlines()[0]
-            remedy = (
-                "Indent with spaces."
-                if "\\t" in problem
-                else "Check indentation and brackets, and quote text with a colon."
-            )
+            remedy = "Check indentation and brackets, and quote text with a colon."
+            if "\\t" in problem:
+                remedy = "Indent with spaces."
             raise InputError(f"{name}:{mark.line + 1 if mark else 1}: not valid YAML: {problem}. {remedy}") from None
 
     def place(self, key: Key) -> str:
@@ -38,31 +46,33 @@ class YamlFile:
 
     def _check_size(self) -> None:
         """Count what aliases would expand to, before expanding any."""
-        sizes: dict[str, tuple[int, int]] = {}
-        open_nodes: list[list[Any]] = [[None, 0, 0]]
+        anchored: dict[str | None, _Extent] = {}
+        open_nodes = [_Extent(None, size=0)]
         for event in YAML(typ="safe", pure=True).parse(self.text):
             try:
                 if isinstance(event, events.CollectionStartEvent):
-                    sizes.pop(event.anchor, None)
-                    open_nodes.append([event.anchor, 1, 0])
+                    anchored.pop(event.anchor, None)
+                    open_nodes.append(_Extent(event.anchor))
                     limits.YAML_DEPTH.check(len(open_nodes) - 1)
                     continue
                 if isinstance(event, events.CollectionEndEvent):
-                    anchor, size, depth = open_nodes.pop()
+                    node = open_nodes.pop()
                 elif isinstance(event, events.AliasEvent):
-                    if event.anchor not in sizes:
+                    if event.anchor not in anchored:
                         raise InputError(
                             f"the alias *{event.anchor} refers to nothing complete above it. Quote it if it is text."
                         )
-                    anchor, (size, depth) = None, sizes[event.anchor]
+                    node = anchored[event.anchor]
                 elif isinstance(event, events.ScalarEvent):
-                    anchor, size, depth = event.anchor, 1, 0
+                    node = _Extent(event.anchor)
                 else:
                     continue
-                sizes[anchor] = size, depth
-                open_nodes[-1][1:] = open_nodes[-1][1] + size, max(open_nodes[-1][2], depth + 1)
-                limits.YAML_VALUES.check(open_nodes[-1][1])
-                limits.YAML_DEPTH.check(depth)
+                anchored[node.anchor] = node
+                parent = open_nodes[-1]
+                parent.size += node.size
+                parent.depth = max(parent.depth, node.depth + 1)
+                limits.YAML_VALUES.check(parent.size)
+                limits.YAML_DEPTH.check(node.depth)
             except InputError as error:
                 raise InputError(f"{self.name}:{event.start_mark.line + 1}: {error}") from None
 
@@ -88,7 +98,7 @@ class YamlFile:
 
     def _mapping(self, node: Any, path: Key) -> dict[str, Any]:
         inherited: dict[str, Any] = {}
-        own: dict[str, Any] = {}
+        written: dict[str, Any] = {}
         for key_node, value in node.value:
             if not isinstance(key_node, nodes.ScalarNode):
                 raise self._complaint(key_node, "a key must be a plain name.")
@@ -97,11 +107,10 @@ class YamlFile:
                     if not isinstance(source, nodes.MappingNode):
                         raise self._complaint(key_node, "<< merges sets of keys only.")
                     inherited = self._mapping(source, path) | inherited
-            elif (key := key_node.value) in own:
-                raise self._complaint(
-                    key_node, f'duplicate key "{key}", first on line {self.lines[*path, key]}. Remove one.'
-                )
+            elif (key := key_node.value) in written:
+                first = self.lines[*path, key]
+                raise self._complaint(key_node, f'duplicate key "{key}", first on line {first}. Remove one.')
             else:
                 self.lines[*path, key] = key_node.start_mark.line + 1
-                own[key] = self._plain(value, (*path, key))
-        return inherited | own
+                written[key] = self._plain(value, (*path, key))
+        return inherited | written
