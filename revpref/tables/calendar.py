@@ -77,19 +77,17 @@ def clock(keys: Array) -> Array:
 
 def _running(years: Any, parts: Any) -> Any:
     """Count quarters, months or weeks on from one year to the next."""
-    return (
-        years * max(parts.max() - min(parts.min(), 1) + 1, 4 if parts.max() <= 4 else 12 if parts.max() <= 12 else 52)
-        + parts
-    )
+    usual = 4 if parts.max() <= 4 else 12 if parts.max() <= 12 else 52
+    return years * max(parts.max() - min(parts.min(), 1) + 1, usual) + parts
 
 
 def _usual(keys: Array | pd.Series) -> bool:
     return bool(np.mean(pd.notna(keys)) > _USUAL)
 
 
-def _distinct(found: list[Ranking]) -> list[Ranking]:
+def _distinct(readings: list[Ranking]) -> list[Ranking]:
     orders: dict[bytes, Ranking] = {}
-    for ranking in found:
+    for ranking in readings:
         orders.setdefault(pd.Series(ranking.keys).rank().fillna(0).to_numpy().tobytes(), ranking)
     return list(orders.values())
 
@@ -121,7 +119,8 @@ def _months(texts: pd.Series) -> list[Ranking]:
     for form, months in sorted(readings.items(), key=lambda reading: -reading[1].count()):
         if _usual(months) and not ("%y" in form and _like_days(months)):
             dated = "y" in form.lower()
-            return [Ranking((months.dt.month + 12 * months.dt.year * dated).to_numpy(float), "months", dated)]
+            keys = months.dt.month + 12 * months.dt.year if dated else months.dt.month
+            return [Ranking(keys.to_numpy(float), "months", dated)]
     return []
 
 
@@ -163,10 +162,8 @@ def _dates(texts: pd.Series) -> list[Ranking]:
                 readings["dates, year first"] = by_year
     most = max(dates.count() for dates in readings.values())
     usable = {meaning: dates for meaning, dates in readings.items() if dates.count() == most and _usual(dates)}
-    return [
-        Ranking(((dates - dates.min()) / pd.Timedelta(days=1)).to_numpy(float), meaning)
-        for meaning, dates in usable.items()
-    ]
+    day = pd.Timedelta(days=1)
+    return [Ranking(((dates - dates.min()) / day).to_numpy(float), meaning) for meaning, dates in usable.items()]
 
 
 @dataclass(frozen=True)
@@ -187,18 +184,18 @@ class Rounds:
 def read_rounds(table: Table, name: str | None, long: bool, owners: Array, problems: dict[Any, str]) -> Rounds:
     """Label and order the rows. In a ``long`` table several share a round. Bad labels join ``problems``."""
     if name:
-        return _from_column(table, table.require(name), True, long, owners, problems)
+        return _from_column(table, table.require(name), long, owners, problems, asked=True)
     doubt, repeated = None, None
     for column in _named_for_time(table):
         if long or not (repeats := _repeats(_with_years(table, column)[0], table, column, owners)).any():
-            return _from_column(table, column, False, long, owners, problems)
-        heading, (codes, distinct) = table.names[column], table.coded(column)
+            return _from_column(table, column, long, owners, problems)
+        heading = table.names[column]
         if folded(heading) not in _COARSE_NAMES:
             repeated = repeated or (column, np.argmax(repeats))
-        elif (
-            folded(heading) == "year" and (found := rankings(distinct)) and _direction(found[0].keys[codes], owners) < 1
-        ):
-            doubt = f'"{heading}" does not rise, and repeats, so rounds keep the order of the rows. Give --round.'
+        elif folded(heading) == "year":
+            codes, distinct = table.coded(column)
+            if (readings := rankings(distinct)) and _direction(readings[0].keys[codes], owners) < 1:
+                doubt = f'"{heading}" does not rise, and repeats, so rounds keep the order of the rows. Give --round.'
     if repeated:
         _warn_of_repeat(table, *repeated)
         return _by_line(table)
@@ -206,12 +203,11 @@ def read_rounds(table: Table, name: str | None, long: bool, owners: Array, probl
         if (trusted := _other_dates_order_rounds(table, column, long, owners)) is None:
             continue
         if trusted:
-            return _from_column(table, column, False, long, owners, problems)
+            return _from_column(table, column, long, owners, problems)
         doubt = f'rounds keep the order of the rows, unlike "{table.names[column]}". If it dates them, give --round.'
     if long:
-        raise table.complaint(
-            f"no column is named round, week or date among {', '.join(table.names[:12])}. Give --round."
-        )
+        names = ", ".join(table.names[:12])
+        raise table.complaint(f"no column is named round, week or date among {names}. Give --round.")
     return replace(_by_line(table), doubt=doubt)
 
 
@@ -243,7 +239,8 @@ def _other_dates_order_rounds(table: Table, column: int, long: bool, owners: Arr
 
     They may be a product's launch, so they never shuffle a wide table's rows.
     """
-    (codes, distinct), heading = table.coded(column), table.names[column]
+    codes, distinct = table.coded(column)
+    heading = table.names[column]
     if len(distinct) < 2 or (not long and _repeats(codes, table, column, owners).any()):
         return None
     directions = {_direction(ranking.keys[codes], owners) for ranking in rankings(distinct)}
@@ -254,7 +251,9 @@ def _other_dates_order_rounds(table: Table, column: int, long: bool, owners: Arr
     return long or 1 in directions or (-1 in directions and len(_words(heading)) <= 1)
 
 
-def _from_column(table: Table, column: int, asked: bool, long: bool, owners: Array, problems: dict[Any, str]) -> Rounds:
+def _from_column(
+    table: Table, column: int, long: bool, owners: Array, problems: dict[Any, str], *, asked: bool = False
+) -> Rounds:
     codes, distinct, year_column = _with_years(table, column)
     labels, heading = distinct[codes], table.names[column]
     if not long and (repeats := _repeats(codes, table, column, owners)).any():
@@ -262,8 +261,8 @@ def _from_column(table: Table, column: int, asked: bool, long: bool, owners: Arr
     ranking = _settled(table, heading, rankings(distinct), codes, owners)
     odd = np.array([not text or bool(_SUMMARY.fullmatch(text)) for text in distinct])
     for row in np.flatnonzero((odd | np.isnan(ranking.keys) if ranking else odd)[codes]):
-        found = f'is "{labels[row]:.40}", unlike the other rounds' if labels[row] else "is empty"
-        problems[row] = f'{table.place(row)}: column "{heading}" {found}. Correct it, or remove a total or a note.'
+        fault = f'is "{labels[row]:.40}", unlike the other rounds' if labels[row] else "is empty"
+        problems[row] = f'{table.place(row)}: column "{heading}" {fault}. Correct it, or remove a total or a note.'
     account = f'Rounds are labelled by "{heading}", and keep the order of the rows.'
     unsorted = Rounds(labels, codes if long else np.arange(len(table)), account, column, year_column, shared=long)
     if ranking is None and odd.any():  # The stray label is the fault to report.
@@ -284,11 +283,11 @@ def _from_column(table: Table, column: int, asked: bool, long: bool, owners: Arr
     return Rounds(labels, np.nan_to_num(times), account, column, year_column, shared=True)
 
 
-def _settled(table: Table, heading: str, found: list[Ranking], codes: Array, owners: Array) -> Ranking | None:
+def _settled(table: Table, heading: str, readings: list[Ranking], codes: Array, owners: Array) -> Ranking | None:
     """Of readings that disagree, take the one by which the file is sorted."""
-    in_step = found if len(found) < 2 else [one for one in found if _direction(one.keys[codes], owners)]
-    if len(in_step) != min(len(found), 1):
-        meanings = " or ".join(one.meaning.removeprefix("dates, ").replace(" first", "-first") for one in found)
+    in_step = readings if len(readings) < 2 else [one for one in readings if _direction(one.keys[codes], owners)]
+    if len(in_step) != min(len(readings), 1):
+        meanings = " or ".join(one.meaning.removeprefix("dates, ").replace(" first", "-first") for one in readings)
         raise table.complaint(f'the dates in "{heading}" could be {meanings}. Write 2024-12-31.')
     return in_step[0] if in_step else None
 
@@ -314,29 +313,29 @@ def _warn_of_repeat(table: Table, column: int, row: Any) -> None:
 
 def _with_years(table: Table, column: int) -> tuple[Array, Array, int | None]:
     """Code a column. Weeks, months or quarters of the year are joined with a year column, as in 2024-09."""
-    (codes, labels), year = table.coded(column), table.find("year")
-    if year is None or folded(table.names[column]) in ("year", "day", "time"):
+    codes, labels = table.coded(column)
+    year_column = table.find("year")
+    if year_column is None or folded(table.names[column]) in ("year", "day", "time"):
         return codes, labels, None
-    years, found = table.labels(year), rankings(labels)
-    if not found or found[0].dated or np.nanmax(found[0].keys) > 53 or len(set(years) - {""}) < 2:
+    years, readings = table.labels(year_column), rankings(labels)
+    if not readings or readings[0].dated or np.nanmax(readings[0].keys) > _MOST_WEEKS or len(set(years) - {""}) < 2:
         return codes, labels, None
     joined = [
-        f"{own}-{number:02.0f}" if number == number and re.fullmatch(r"\d{4}", own) else text
-        for own, number, text in zip(years, found[0].keys[codes], labels[codes])
+        f"{year}-{number:02.0f}" if number == number and re.fullmatch(r"\d{4}", year) else text
+        for year, number, text in zip(years, readings[0].keys[codes], labels[codes])
     ]
     codes, distinct = pd.factorize(np.array(joined, object))
-    return codes, np.asarray(distinct, object), year
+    return codes, np.asarray(distinct, object), year_column
 
 
 def _wraps(keys: Array) -> bool:
     """Say whether numbers rise, drop once below the first, and rise again, as weeks 51, 52, 1, 2 do."""
     keys = pd.unique(keys)
-    return len(keys) > 3 and np.sum(np.diff(keys) < 0) == 1 and keys[-1] < keys[0] and np.max(keys) <= 53
+    return len(keys) > 3 and np.sum(np.diff(keys) < 0) == 1 and keys[-1] < keys[0] and np.max(keys) <= _MOST_WEEKS
 
 
 def _by_line(table: Table) -> Rounds:
     word = "line" if table.header_line else "row"
     labels = np.array([f"{word} {line}" for line in table.lines], object)
-    return Rounds(
-        labels, np.arange(len(table)), "Rounds keep the order of the rows; --round names a column to sort by."
-    )
+    account = "Rounds keep the order of the rows; --round names a column to sort by."
+    return Rounds(labels, np.arange(len(table)), account)

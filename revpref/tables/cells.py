@@ -46,17 +46,17 @@ def number(cell: Any, mark: str) -> float:
 
 def open_points(columns: list[Array]) -> Array | None:
     """Mark the cells such as 1.470, if there are some and every point in these columns could group thousands."""
-    found = []
+    places = []
     for k, cells in enumerate(columns):
         for row, cell in enumerate(cells if cells.dtype == object else ()):
             if isinstance(cell, str) and "." in cell:
                 if np.isnan(number(cell, ",")):
                     return None
-                found.append((row, k))
-    if not found:
+                places.append((row, k))
+    if not places:
         return None
     marked = np.zeros((len(columns[0]), len(columns)), bool)
-    marked[tuple(np.transpose(found))] = True
+    marked[tuple(np.transpose(places))] = True
     return marked
 
 

@@ -21,6 +21,8 @@ _ROUNDING = 5e-3
 """A printed total may differ by this share from the sum of its printed parts."""
 _PRICE_ROUNDING = 0.01
 _LEAST_ROUNDS = 3
+_TOTAL_ROW_ROUNDING = 1e-4
+_LEAST_SALES, _LEAST_ROWS = 10, 5
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,8 @@ class Lines:
         goods = pd.Index(pd.unique(items[np.argsort(rows, kind="stable")]))
         limits.GOODS.check(len(goods))
         limits.GROUP_ROUNDS.check(len(distinct))
-        return cls(
-            table, rows, np.asarray(distinct, object), tuple(goods), round_codes * len(goods) + goods.get_indexer(items)
-        )
+        cells = round_codes * len(goods) + goods.get_indexer(items)
+        return cls(table, rows, np.asarray(distinct, object), tuple(goods), cells)
 
     def summed(self, values: Array) -> Array:
         """Return a table of the lines' values, added up, with 0 where there is no line."""
@@ -128,12 +129,12 @@ def note_total_rounds(table: Table, quantities: Array, owners: Array, problems: 
     sums = np.column_stack([np.bincount(owners, column) for column in quantities.T])
     rows = np.arange(len(owners))
     for column, total in zip(quantities.T, sums.T):
-        rows = rows[np.abs(2 * column[rows] - total[owners[rows]]) <= 1e-4 * total[owners[rows]]]
+        rows = rows[np.abs(2 * column[rows] - total[owners[rows]]) <= _TOTAL_ROW_ROUNDING * total[owners[rows]]]
     if not len(rows):
         return
     sales = np.bincount(owners, np.count_nonzero(quantities, axis=1))
     # In a small table this can happen by chance, and of two equal rows each is half of the sum.
-    for row in rows[(sales[owners[rows]] >= 10) & (np.bincount(owners)[owners[rows]] >= 5)]:
+    for row in rows[(sales[owners[rows]] >= _LEAST_SALES) & (np.bincount(owners)[owners[rows]] >= _LEAST_ROWS)]:
         problems.setdefault(row, f"{table.place(row)}: its quantities are the sum of the others'. Remove a total row.")
 
 
@@ -149,17 +150,17 @@ def total_good(goods: tuple[str, ...], prices: Array, quantities: Array) -> int 
     if len(goods) < 3:
         return None
     good = int(quantities.sum(axis=0).argmax())
-    own, others = quantities[:, good], np.arange(len(goods)) != good
-    if not _equal(own, quantities.sum(axis=1) - own):
+    total, others = quantities[:, good], np.arange(len(goods)) != good
+    if not _equal(total, quantities.sum(axis=1) - total):
         return None
-    sold = own > 0
+    sold = total > 0
     price = prices[sold, good]
     prices = prices[sold][:, others]
     quantities = quantities[sold][:, others]
     spending = row_dots(prices, quantities)
-    summaries = spending / own[sold], spending, prices.mean(axis=1), prices.sum(axis=1), 0 * price
+    summaries = spending / total[sold], spending, prices.mean(axis=1), prices.sum(axis=1), 0 * price
     summarised = any(np.allclose(price, summary, rtol=_PRICE_ROUNDING, atol=0) for summary in summaries)
-    varied = len(np.unique(own[sold])) >= _LEAST_ROUNDS and quantities.any(axis=0).sum() > 1
+    varied = len(np.unique(total[sold])) >= _LEAST_ROUNDS and quantities.any(axis=0).sum() > 1
     return good if named[good] or (summarised and varied) else None
 
 
@@ -167,4 +168,5 @@ def _equal(total: Array, parts: Array) -> bool:
     """Compare them in the rounds that have a total."""
     given = total > 0
     whole_units = np.all(total == np.round(total)) and np.any(parts != np.round(parts))
-    return bool(given.any() and np.allclose(total[given], parts[given], rtol=_ROUNDING, atol=0.5 * whole_units))
+    slack = 0.5 if whole_units else 0.0
+    return bool(given.any() and np.allclose(total[given], parts[given], rtol=_ROUNDING, atol=slack))

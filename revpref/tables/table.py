@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import zipfile
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -65,12 +66,13 @@ class Table:
         return f"{self.source}:{self.lines[row]}" if self.header_line else f"{self.source}, row {self.lines[row]}"
 
     def complaint(self, message: str) -> InputError:
-        return InputError(f"{self.source}{f':{self.header_line}' if self.header_line else ''}: {message}")
+        place = f"{self.source}:{self.header_line}" if self.header_line else self.source
+        return InputError(f"{place}: {message}")
 
     def find(self, *names: str) -> int | None:
         """Return the position of the first of these columns that exists."""
         for name in names:
-            matches = [k for k, own in enumerate(self.names) if folded(own) == folded(name)]
+            matches = [k for k, heading in enumerate(self.names) if folded(heading) == folded(name)]
             if len(matches) > 1:
                 raise self.complaint(f'two columns are named "{name}". Rename one.')
             if matches:
@@ -109,14 +111,9 @@ class Table:
                 warn(f'{self.source}: "{other}" and "{name}" count as different. If they are one, spell them alike.')
                 return
 
-    def numbers(self, columns: Sequence[int], decimal: Decimal = None) -> tuple[Array, dict[Any, str]]:
-        """Return the cells as floats, and a complaint about each row that has one that is not a number."""
-        found = self.parse(columns, decimal)
-        return found.values, found.problems
-
     def parse(self, columns: Sequence[int], decimal: Decimal = None, blank: float = np.nan) -> Numbers:
         """Read columns of numbers under one decimal mark. An empty cell stands for ``blank``."""
-        values, open_cell = np.empty((len(self), len(columns))), None
+        values = np.empty((len(self), len(columns)))
         mark: str = decimal or "."
         for k, column in enumerate(columns):
             try:
@@ -126,8 +123,7 @@ class Table:
                 values[:, k] = np.nan
         if decimal == "," or self.continental or not np.isfinite(values).all():
             values, mark = self._spelled_numbers(columns, decimal)
-        if decimal is None and mark == ".":
-            open_cell = self._open_cell(columns, values)
+        open_cell = self._open_cell(columns, values) if decimal is None and mark == "." else None
         problems: dict[Any, str] = {}
         for row, k in np.argwhere(~np.isfinite(values)):
             text = label(self.columns[columns[k]][row])
@@ -135,17 +131,17 @@ class Table:
                 values[row, k] = blank
                 continue
             under = f' with the decimal mark "{decimal}"' if decimal else ""
-            found = f'holds "{text:.40}", which is not a number{under}' if text else "is empty"
-            problems.setdefault(
-                row, f'{self.place(row)}: column "{self.names[columns[k]]}" {found}. Correct it, or remove the row.'
-            )
+            fault = f'holds "{text:.40}", which is not a number{under}' if text else "is empty"
+            name = self.names[columns[k]]
+            problems.setdefault(row, f'{self.place(row)}: column "{name}" {fault}. Correct it, or remove the row.')
         return Numbers(values, problems, mark, open_cell)
 
     def strict_numbers(self, columns: Sequence[int], decimal: Decimal = None) -> Array:
-        values, problems = self.numbers(columns, decimal)
-        if problems:
-            raise InputError(problems[min(problems)])
-        return values
+        """Return the cells as floats, and refuse the first row that has one that is not a number."""
+        parsed = self.parse(columns, decimal)
+        if parsed.problems:
+            raise InputError(parsed.problems[min(parsed.problems)])
+        return parsed.values
 
     def _open_cell(self, columns: Sequence[int], values: Array) -> str | None:
         """Return a cell whose point may group thousands. Refuse it where its neighbours suggest that it does."""
@@ -173,9 +169,10 @@ class Table:
         if decimal is None:
             point, comma = np.isfinite(readings["."]), np.isfinite(readings[","])
             votes = np.sum(comma & ~point) - np.sum(point & ~comma)
-            for cell in np.flatnonzero(point & comma & (readings["."] != readings[","])) if not votes else ():
-                if "," in (text := cells.flat[cell]) or np.any(comma & ~point) or self.continental:
-                    raise self._two_values(cell // len(columns), text)
+            if not votes:
+                for cell in np.flatnonzero(point & comma & (readings["."] != readings[","])):
+                    if "," in (text := cells.flat[cell]) or np.any(comma & ~point) or self.continental:
+                        raise self._two_values(cell // len(columns), text)
             decimal = "," if votes > 0 else "."
         return readings[decimal].reshape(cells.shape), decimal
 
@@ -207,8 +204,6 @@ def read_table(source: PathLike | pd.DataFrame, is_header: Recognizer, encoding:
 
 
 def _sheets(stream: io.BytesIO) -> dict[str, list[tuple[int, Any]]]:
-    import zipfile
-
     limits.DATA_BYTES.check(sum(part.file_size for part in zipfile.ZipFile(stream).infolist()))
     frames = pd.read_excel(stream, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl")
     return {name: list(enumerate(frame.to_numpy().tolist(), 1)) for name, frame in frames.items()}
@@ -237,16 +232,16 @@ def _from_text(source: str, text: str, is_header: Recognizer) -> Table:
     tops = {separator: rows(separator, 2 * _MOST_TITLE_ROWS) for separator in ";\t,| "}
 
     def merit(separator: str) -> tuple[bool, int]:
-        header = _header_position(tops[separator], is_header)
-        if header is not None:
-            return True, len(tops[separator][header][1]) if separator != " " else 0
-        return False, max((len(cells) for _, cells in tops[separator]), default=0) if separator != " " else 0
+        top = tops[separator]
+        header = _header_position(top, is_header)
+        width = max((len(cells) for _, cells in top), default=0) if header is None else len(top[header][1])
+        return header is not None, 0 if separator == " " else width
 
     separator = max(tops, key=merit)
-    found = rows(separator)
+    split = rows(separator)
     if "'" in text:  # Our own CSV files put an apostrophe before text that looks like a formula.
-        found = [(line, [*map(unguarded, cells)]) for line, cells in found]
-    table = _from_rows(source, found, is_header)
+        split = [(line, [*map(unguarded, cells)]) for line, cells in split]
+    table = _from_rows(source, split, is_header)
     return replace(table, separator=separator if len(table.names) > 1 else None)
 
 
@@ -265,10 +260,10 @@ def _from_rows(source: str, rows: list[tuple[int, Any]], is_header: Recognizer) 
         raise InputError(f"{source}: the file is empty.")
     position = _header_position(rows, is_header)
     if position is None:
-        position = int(
-            np.argmax([_filled(cells) >= max(2, _filled(rows[-1][1]) - 1) for _, cells in rows[:_MOST_TITLE_ROWS]])
-        )
-    (header_line, header), body = rows[position], rows[position + 1 :]
+        least = max(2, _filled(rows[-1][1]) - 1)
+        position = int(np.argmax([_filled(cells) >= least for _, cells in rows[:_MOST_TITLE_ROWS]]))
+    header_line, header = rows[position]
+    body = rows[position + 1 :]
     names = [label(cell) for cell in header]
     if not body:
         raise InputError(f"{source}:{header_line}: there are no rows under the header.")
