@@ -12,10 +12,9 @@ import numpy as np
 from common import city, trial, trial_function
 from scipy import linalg, optimize
 from scipy.differentiate import jacobian
-from scipy.optimize.elementwise import find_root
 
 import revpref as rp
-from revpref.consumers.spending import by_multiplier, cheapest_logs
+from revpref.consumers.spending import cheapest_logs
 from revpref.consumers.taste_fits import Shape, fit_tastes
 from revpref.core.functions.base import convex_form
 from revpref.core.learners.losses import minimize_with_cuts
@@ -271,31 +270,8 @@ def projections(rng):
 
 
 def spending(rng):
-    print("The marginal utility of money for Power. The error is the largest distance from a closed form:")
-    weights, none = rng.uniform(1, 2, GOODS), np.zeros(GOODS)
-    utility = convex_form(rp.functions.Power(weights, 0.5))
-
-    def compare(rounds):
-        prices, budgets = rng.uniform(1, 3, (rounds, GOODS)), np.full(rounds, 10.0)
-        truth = (weights / prices) ** 2 * (budgets / np.sum(weights**2 / prices, axis=1))[:, None]
-
-        def demand(logs, rows):
-            return utility.closed_form(-np.exp(logs)[:, None] * prices[rows], none, none + np.inf)
-
-        def overspending(logs, rows):  # In logs, where it is nearly linear.
-            return np.log(np.sum(prices[rows] * demand(logs, rows), axis=1) / budgets[rows])
-
-        def theirs():
-            rows = np.arange(rounds)
-            return demand(find_root(overspending, (-300.0, 300.0), args=(rows,)).x, rows)
-
-        ours = partial(by_multiplier, utility, prices, budgets)
-        race(f"bisection, {rounds} rounds", distance_from(truth), ours, {"find_root": theirs})
-
-    compare(1)
-    compare(2000)
-
     print("Prices that support 200 bundles under CES. The error is the largest gap in a budget share:")
+    weights, none = rng.uniform(1, 2, GOODS), np.zeros(GOODS)
     amounts = rng.uniform(0.2, 2, (200, GOODS))
 
     def log_cost(logs):

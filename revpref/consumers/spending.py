@@ -3,13 +3,14 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.optimize.elementwise import find_root
 
 from revpref.numerics.black_box import BlackBox
 from revpref.numerics.convex import Convex
 from revpref.numerics.programs import LinearProgram
 from revpref.numerics.regions import Polyhedron, PolytopeRegion, SimplexRegion
 from revpref.numerics.responses import best_choices
-from revpref.support.arrays import Array, in_blocks, row_dots, show
+from revpref.support.arrays import EPS, Array, in_blocks, row_dots, show
 from revpref.support.errors import InputError, SolverError, warn
 
 _HALVINGS = 64
@@ -38,20 +39,22 @@ def above_subsistence(subsistence: Array, shares: Array, prices: Array, budgets:
 
 
 def by_multiplier(function: Convex, prices: Array, budgets: Array) -> Array:
-    """Bisect on the marginal utility of money, for a function with a formula for a buyer's demand."""
+    """Find the marginal utility of money that spends each budget, where a buyer's demand has a formula."""
     none = np.zeros(prices.shape[1])
 
-    def wanted(logs: Array) -> Array:
-        choices = function.closed_form(-np.exp(logs)[:, None] * prices, none, none + np.inf)
-        return np.minimum(choices, 2 * budgets[:, None] / prices)
+    def wanted(logs: Array, rows: Array) -> Array:
+        choices = function.closed_form(-np.exp(logs)[:, None] * prices[rows], none, none + np.inf)
+        return np.minimum(choices, 2 * budgets[rows, None] / prices[rows])
 
-    low, high = np.full(len(prices), -_WIDEST_LOG), np.full(len(prices), _WIDEST_LOG)
-    for _ in range(_HALVINGS):
-        middle = (low + high) / 2
-        over = row_dots(prices, wanted(middle)) > budgets
-        low, high = np.where(over, middle, low), np.where(over, high, middle)
+    def overspent(logs: Array, rows: Array) -> Array:
+        """In logs, where it is nearly linear."""
+        spent = row_dots(prices[rows], wanted(logs, rows)) / budgets[rows]
+        return np.log(np.maximum(spent, np.finfo(float).tiny))
+
+    every = np.arange(len(prices))
+    low, high = find_root(overspent, (-_WIDEST_LOG, _WIDEST_LOG), args=(every,), tolerances={"xatol": EPS}).bracket
     # Where utility is linear in a good, demand jumps at the multiplier, and a mix of both sides spends the budget.
-    more, less = wanted(low), wanted(high)
+    more, less = wanted(low, every), wanted(high, every)
     jump = row_dots(prices, more - less)
     share = np.divide(budgets - row_dots(prices, less), jump, out=np.zeros(len(jump)), where=jump > 0)
     return less + share[:, None] * (more - less)
