@@ -1,7 +1,6 @@
 """What all plots share."""
 
 import io
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,33 +10,22 @@ from revpref.support.subjects import Offers
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7F7F7F", "#000000"]
-_STYLE = {
-    "text.parse_math": False,  # A name with dollar signs is just a name.
-    "axes.formatter.use_mathtext": False,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.titlesize": 10,
-    "font.size": 9,
-    "legend.frameon": False,
-    "legend.fontsize": 8,
-}
 MOST_GOODS = 24
 _LONGEST_NAME = 24
 
 
 @contextmanager
 def house_style() -> Iterator[None]:
-    import matplotlib
+    from revpref.pages.figures import styled  # matplotlib is slow to import.
 
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # Such as a letter that the font lacks.
+    with styled():
         yield
 
 
 def panels(rows: int, columns: int, size: tuple[float, float] = (3.6, 2.9)) -> tuple[Any, Any]:
-    from matplotlib.figure import Figure
+    from revpref.pages.figures import PaperFigure
 
-    figure = Figure(figsize=(max(size[0] * columns, 5), size[1] * rows + 0.4), layout="constrained")
+    figure = PaperFigure(figsize=(max(size[0] * columns, 5), size[1] * rows + 0.4), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False)
 
 

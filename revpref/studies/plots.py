@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from revpref.pages import drawing
 from revpref.pages.drawing import COLOURS, house_style, log_axis, shared_legend
-from revpref.pages.figures import grid_of
 from revpref.studies.summary import (
     NEGLIGIBLE,
     PRINCIPALS_SCORES,
@@ -172,7 +172,7 @@ def metric_figure(
     across = scored[settings[-1]].nunique() if settings else 1
     columns = across if across <= 4 and len(panels) <= 6 * across else math.ceil(math.sqrt(len(panels)))
     with house_style():
-        figure, grid = grid_of(math.ceil(len(panels) / columns), columns, (3.7, 3.0 + 0.17 * len(lines.places)))
+        figure, grid = drawing.panels(math.ceil(len(panels) / columns), columns, (3.7, 3.0 + 0.17 * len(lines.places)))
         for place, ((setting, group), axes) in enumerate(zip(panels, grid.flat)):
             lines.draw(axes, group, metric, confidence, log=log, rates=log)
             axes.set(title=setting_text(setting, vary, "\n"), xlabel="rounds")
@@ -199,7 +199,7 @@ def overview(scores: pd.DataFrame, vary: list[str], metrics: list[str], confiden
         row_keys += settings
     lines = _Lines(rows, names, vary)
     bands = groups(rows, [key for key in row_keys if rows[key].nunique() > 1])[:MOST_REPORT_ROWS]
-    figure, grid = grid_of(len(bands), len(metrics), (_REPORT_INCHES / len(metrics), _ROW_INCHES))
+    figure, grid = drawing.panels(len(bands), len(metrics), (_REPORT_INCHES / len(metrics), _ROW_INCHES))
     log_x = not of_principals and rows["round"].max() > _WIDE_ROUNDS * rows["round"].min()
     for metric, column in zip(metrics, grid.T):
         means = _means(pd.concat(group for _, group in bands), metric)
@@ -217,7 +217,7 @@ def price_paths(observations: pd.DataFrame, marks: pd.DataFrame, vary: list[str]
     """Plot each rival's prices over the rounds, beside the Nash and joint-profit prices in ``marks``."""
     settings = [group.head(MOST_GOODS) for _, group in groups(marks, vary)[:MOST_REPORT_ROWS]]
     columns = max(map(len, settings))
-    figure, grid = grid_of(len(settings), columns, (_REPORT_INCHES / columns, _ROW_INCHES))
+    figure, grid = drawing.panels(len(settings), columns, (_REPORT_INCHES / columns, _ROW_INCHES))
     for goods, row in zip(settings, grid):
         for mark, axes in zip(goods.to_dict("records"), row):
             key = {name: mark[name] for name in (*vary, "principal", "good")}
@@ -245,7 +245,7 @@ def stability(scores: pd.DataFrame, vary: list[str]) -> Any:
         return None
     rows = scores[scores["metric"].isin({"regularization"}.union(*pairs.values()))]
     wide = rows.groupby([*vary, "learner", "round", "metric"], observed=True)["value"].mean().unstack("metric")
-    figure, grid = grid_of(1, len(pairs), (2.7, _ROW_INCHES))
+    figure, grid = drawing.panels(1, len(pairs), (2.7, _ROW_INCHES))
     lines = wide.dropna(subset=["stability"]).sort_values("regularization").groupby(["learner", "round"], observed=True)
     for colour, ((learner, rounds), line) in zip(COLOURS, lines):
         label, lambdas = f"{learner:.40}, {rounds} rounds", line["regularization"]
@@ -267,7 +267,7 @@ def truth_and_twins(sketches: list[dict[str, Any]]) -> Any:
     if not sketches:
         return None
     learners = list(dict.fromkeys(name for sketch in sketches for name in sketch["panels"][0]["twins"]))
-    figure, grid = grid_of(len(sketches), max(len(sketch["panels"]) for sketch in sketches), (5.4, 3.2))
+    figure, grid = drawing.panels(len(sketches), max(len(sketch["panels"]) for sketch in sketches), (5.4, 3.2))
     for sketch, row in zip(sketches, grid):
         for panel, axes in zip(sketch["panels"], row):
             axes.plot(panel["prices"], panel["truth"], color="#BBBBBB", linewidth=5, label="truth", gid="named")
