@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from revpref.core.agents.mixtures import Market, Population
     from revpref.core.agents.quasilinear import Buyer, ContractAgent
     from revpref.core.domains import Box, Polytope, Simplex
+    from revpref.core.fit import Fit, Matching, fit, match
     from revpref.core.observations import Observations
-    from revpref.fitting import Fit, Matching, fit, match
     from revpref.saving import load, save
     from revpref.studies.results import Results
     from revpref.studies.running import run
@@ -37,9 +37,9 @@ _HOMES = {
     "core.agents.quasilinear": ("Buyer", "ContractAgent"),
     "core.domains": ("Box", "Polytope", "Simplex"),
     "core.observations": ("Observations",),
-    "fitting": ("Fit", "Matching", "fit", "match"),
-    "studies.results": ("Results",),
+    "core.fit": ("Fit", "fit", "Matching", "match"),
     "saving": ("load", "save"),
+    "studies.results": ("Results",),
     "studies.running": ("run",),
     "support.errors": ("RevprefError", "RevprefWarning", "SolverError"),
     "traffic.agent": ("RoutingAgent",),

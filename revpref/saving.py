@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from revpref.storage.documents import from_json, read_json, to_json
+from revpref.storage.codecs import from_json, read_json, to_json
 from revpref.storage.folders import holds_twins, read_twins, save_twins
 from revpref.studies.result_files import COLUMNS, table_digests, write_manifest
 from revpref.studies.results import Results, read_results

@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from revpref.core.fit import Fit, fit
 from revpref.core.observations import Observations, on_sale
-from revpref.fitting import fit
-from revpref.fitting.front import Fit
 from revpref.numerics.programs import LinearProgram
 from revpref.support.arrays import Array
 from revpref.support.errors import listed, warn

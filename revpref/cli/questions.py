@@ -66,7 +66,7 @@ class _Question:
 
     def _observations(self, path: Path | None) -> Any:
         from revpref.answers.data import sales_of
-        from revpref.storage.documents import from_json, read_json
+        from revpref.storage.codecs import from_json, read_json
 
         if path is None:
             return None

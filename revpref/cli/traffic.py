@@ -44,7 +44,7 @@ def calibrate(
 ) -> None:
     """Calibrate a traffic model to counts, score it on held-out counters, and save it."""
     from revpref import analysis
-    from revpref.storage.documents import to_json
+    from revpref.storage.codecs import to_json
     from revpref.support.options import check
     from revpref.traffic import report
     from revpref.traffic.calibration import network_and_reading

@@ -20,10 +20,10 @@ from revpref.consumers.agent import CONSUMER, Consumer
 from revpref.consumers.garp import TIE, budget_prices, cost_ratios, garp_and_ccei, spent
 from revpref.core.agents.base import Agent
 from revpref.core.agents.kind import Kind
+from revpref.core.fit import check_solver
 from revpref.core.functions.piecewise import Tangents
 from revpref.core.learners.base import BuiltInLearner
 from revpref.core.observations import Observations, on_sale
-from revpref.fitting.front import check_solver
 from revpref.support import limits
 from revpref.support.arrays import Array
 from revpref.support.compiled import kernel

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from scipy.optimize import Bounds, OptimizeResult
 
-from revpref.fitting import fit
+from revpref.core.fit import fit
 from revpref.optimize.methods import NO_CONVEX_FIT, AtAKink, smcf, stabilized
 from revpref.optimize.oracle import GRADIENT_NOISE, WINDOW, Ending, Evaluation, Oracle, Stop, stacked
 from revpref.support import limits

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import nnls
 
-from revpref.fitting import fit
+from revpref.core.fit import fit
 from revpref.numerics.programs import LinearProgram
 from revpref.optimize.oracle import WINDOW, Ending, Evaluation, Oracle, Stop, stacked
 from revpref.support.arrays import Array, row_dots, show

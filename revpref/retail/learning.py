@@ -1,5 +1,6 @@
 """Learning from stores' sales: what their twins remember, and the models that they are scored beside."""
 
+import itertools
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,19 +10,25 @@ import numpy as np
 
 from revpref.answers.learning import Learning, Lesson, Report, Split
 from revpref.answers.outlook import sales
-from revpref.answers.ranges import offered
+from revpref.answers.ranges import STEADY, offered
 from revpref.core.agents.base import Agent, model_of
 from revpref.core.learners.base import LearnerView
 from revpref.core.learners.planes import FCF
-from revpref.core.observations import covariates_of, on_sale
-from revpref.retail.baselines import simple_forecasts, tuned_regression
+from revpref.core.observations import Observations, covariates_of, on_sale
 from revpref.retail.learner import LEAST_ROUNDS, Demand
 from revpref.retail.outlook import forecast_interval
 from revpref.retail.panel import with_calendar
 from revpref.retail.report import SalesReport
+from revpref.retail.twin import Estimate
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, RevprefWarning, warn
 from revpref.tables.sales import Group
+
+_HALF_LIVES = (0.15, 0.3, 0.6, np.inf)
+_RIDGES = (1e-4, 3e-3, 3e-2, 0.3)
+"""On the other goods' terms, for weights that add up to 1."""
+_OWN_RIDGE = 1e-6
+_VALIDATION = 0.2
 
 
 class SalesLearning(Learning):
@@ -80,3 +87,124 @@ class SalesLearning(Learning):
 
     def report(self, lesson: Lesson) -> Report:
         return SalesReport(self, lesson).whole()
+
+
+def simple_forecasts(past: Observations, future: Observations) -> dict[str, Array]:
+    median = np.ma.median(np.ma.array(past.choices, mask=~on_sale(past)), axis=0).filled(0.0)
+    return {"loglog": _log_log(past, future), "median": np.tile(median, (len(future), 1)), "fcf": _planes(past, future)}
+
+
+def _log_log(past: Observations, future: Observations) -> Array:
+    """Regress each log quantity on all log prices, and on which goods were on sale.
+
+    Logs force it to skip a good's rounds without sales.
+    """
+    both, split = past + future, len(past)
+    available, predicted = on_sale(both), np.full(future.prices.shape, np.nan)
+    if both.prices[available].min() <= 0:
+        return predicted
+    logs = np.ma.log(np.ma.array(both.prices, mask=~available))
+    logs -= logs[:split].mean(axis=0)  # An absent good then stands at its usual price.
+    old, new = np.split(np.column_stack([logs.filled(0.0), ~available]), [split])
+    for good in range(past.choices.shape[1]):
+        sold, predicted[:, good] = past.choices[:, good] > 0, 0.0
+        if sold.any():
+            used = np.ptp(old[sold], axis=0) > STEADY
+            terms = old[sold][:, used]
+            centre = old[sold][:, used].mean(axis=0)
+            logged = np.log(past.choices[sold, good])
+            elasticities = np.linalg.lstsq(terms - centre, logged - logged.mean(), rcond=None)[0]
+            predicted[:, good] = np.exp(np.minimum(logged.mean() + (new[:, used] - centre) @ elasticities, 700))
+    return predicted
+
+
+def _planes(past: Observations, future: Observations) -> Array:
+    """The paper's fit knows nothing of availability, so it sees an absent good at the highest price ever asked.
+
+    Its planes are level in a good whose price never moved, so such a good gets its mean sales.
+    """
+    highest = (past + future).prices.max(axis=0)
+    old, new = (np.where(on_sale(side), side.prices, highest) for side in (past, future))
+    moved = np.ptp(old, axis=0) > STEADY * highest
+    predicted = np.tile(past.choices.mean(axis=0), (len(new), 1))
+    if moved.any():
+        seen = Observations(prices=old[:, moved], choices=past.choices[:, moved], kind="buyer")
+        with warnings.catch_warnings(action="ignore", category=RevprefWarning):  # Its score says how poor it is.
+            predicted[:, moved] = FCF().learn(seen).respond(new[:, moved])
+    return predicted
+
+
+def tuned_regression(
+    stores: Sequence[Observations], estimates: Sequence[Estimate], times: Sequence[Array], start: float
+) -> list[Array]:
+    """Predict each store's rounds from ``start`` on by those before, with the settings that best predict their end.
+
+    Each good's log sales are regressed on store effects, all log prices, which goods were on sale, and the twin's
+    terms. Recent rounds count for more, and a ridge shrinks the terms of the other goods.
+    """
+    data = _Design(stores, estimates, times)
+    dates = np.unique(data.times[data.times < start])
+    middle = dates[min(int((1 - _VALIDATION) * len(dates)), len(dates) - 1)]
+    checked = (data.times >= middle) & (data.times < start)
+    errors = {}
+    for half_life in _HALF_LIVES:
+        for ridge, predicted in zip(_RIDGES, data.predict(middle, half_life, _RIDGES)):
+            errors[half_life, ridge] = np.abs(predicted - data.sales)[checked].sum()
+    half_life, ridge = min(errors, key=errors.__getitem__)
+    predicted = data.predict(start, half_life, [ridge])[0]
+    return [predicted[(data.store == k) & (data.times >= start)][:, goods] for k, goods in enumerate(data.places)]
+
+
+class _Design:
+    """All stores' rounds below one another, with a column of sales for each good that any of them has."""
+
+    def __init__(self, stores: Sequence[Observations], estimates: Sequence[Estimate], times: Sequence[Array]) -> None:
+        names = list(dict.fromkeys(itertools.chain(*(seen.goods or () for seen in stores))))
+        self.places = [np.array([names.index(good) for good in seen.goods or ()]) for seen in stores]
+        self.times = np.concatenate(times)
+        self.store = np.repeat(np.arange(len(stores)), [*map(len, stores)])
+        diverts, shape = estimates[0].system.diverts, (len(self.times), len(names))
+        own = np.zeros((*shape, 2 + diverts.sum()))
+        common = np.zeros((shape[0], np.sum(~diverts)))
+        self.sales, self.available = np.zeros(shape), np.zeros(shape, bool)
+        for k, (seen, estimate, goods) in enumerate(zip(stores, estimates, self.places)):
+            rows, available = np.flatnonzero(self.store == k)[:, None], on_sale(seen)
+            self.sales[rows, goods], self.available[rows, goods] = seen.choices, available
+            logs = np.ma.log(np.ma.array(seen.prices, mask=~available))
+            own[rows, goods, 0] = (logs - logs.mean(axis=0)).filled(0.0)
+            own[rows, goods, 1] = ~available
+            terms = estimate.columns(covariates_of(seen), len(seen))
+            own[rows, goods[estimate.bought], 2:] = terms[:, :, diverts] * available[:, estimate.bought, None]
+            common[rows[:, 0]] = terms[:, 0, ~diverts]
+        columns = np.c_[own.reshape(shape[0], -1), common]
+        owners = np.r_[np.arange(shape[1]).repeat(own.shape[2]), np.full(common.shape[1], -1)]
+        self.columns = columns[:, columns.any(axis=0)]
+        self.owners = owners[columns.any(axis=0)]
+
+    def predict(self, start: float, half_life: float, ridges: Sequence[float]) -> Array:
+        """Return predictions for every round under each ridge. Logs force it to skip rounds without sales."""
+        past = self.times < start
+        recency = past * 0.5 ** (np.maximum(start - self.times, 0) / max(start - self.times.min(), 1) / half_life)
+        found = np.zeros((len(ridges), *self.sales.shape))
+        sold = (self.sales > 0) & past[:, None]
+        alike: dict[bytes, list[int]] = {}
+        for good in np.flatnonzero(sold.any(axis=0)).tolist():
+            alike.setdefault(sold[:, good].tobytes(), []).append(good)
+        for goods in alike.values():
+            weights = recency * sold[:, goods[0]] / (recency @ sold[:, goods[0]])
+            logs = np.log(np.where(sold[:, goods], self.sales[:, goods], 1.0))
+            totals = np.bincount(self.store, weights)
+            levels = self._by_store(logs, weights, totals)
+            columns = self.columns - self._by_store(self.columns, weights, totals)
+            gram = columns.T @ (weights[:, None] * columns)
+            pulls = columns.T @ (weights[:, None] * (logs - levels))
+            for (k, ridge), (place, good) in itertools.product(enumerate(ridges), enumerate(goods)):
+                penalty = np.where(np.isin(self.owners, (good, -1)), _OWN_RIDGE, ridge)
+                logged = levels[:, place] + columns @ np.linalg.solve(gram + np.diag(penalty), pulls[:, place])
+                found[k, :, good] = np.exp(np.minimum(logged, 700)) * (totals[self.store] > 0)
+        return found * self.available
+
+    def _by_store(self, cells: Array, weights: Array, totals: Array) -> Array:
+        """Return each row's store's weighted means."""
+        sums = np.add.reduceat(weights[:, None] * cells, np.flatnonzero(np.diff(self.store, prepend=-1)))
+        return (sums / np.where(totals > 0, totals, 1.0)[:, None])[self.store]

@@ -14,7 +14,7 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from revpref.core.agents.base import Agent
-from revpref.storage.documents import from_json, read_json, to_json
+from revpref.storage.codecs import from_json, read_json, to_json
 from revpref.support.errors import InputError, warn
 from revpref.support.files import replacing
 from revpref.tables.cells import frame_text

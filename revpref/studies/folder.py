@@ -9,7 +9,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from revpref.storage.documents import FORMAT, DamagedError, fails_digest, read_json, with_digest
+from revpref.storage.codecs import FORMAT, DamagedError, fails_digest, read_json, with_digest
 from revpref.studies.inputs import Inputs
 from revpref.studies.parts import Failure, Part, PartStore, Task
 from revpref.studies.report import PLOTS, write_study_report

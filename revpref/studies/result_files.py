@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
-from revpref.storage.documents import DamagedError, fails_digest, file_digest, read_json, with_digest
+from revpref.storage.codecs import DamagedError, fails_digest, file_digest, read_json, with_digest
 from revpref.support.errors import InputError
 from revpref.support.files import write_text
 from revpref.tables.cells import unguarded

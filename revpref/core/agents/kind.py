@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from revpref.core.domains import Domain
+from revpref.core.fit import fit
 from revpref.core.functions.base import Function
 from revpref.core.observations import Observations
-from revpref.fitting import fit
 from revpref.numerics.convex import SIGNS, Convex
 from revpref.numerics.regions import Region
 from revpref.numerics.responses import best_choices, refuse_unbounded

@@ -10,12 +10,11 @@ import numpy as np
 from revpref.core.agents.base import Agent
 from revpref.core.agents.kind import KINDS, Kind, slopes_of
 from revpref.core.domains import Domain, Hull, region_of
+from revpref.core.fit import check_solver, fit
 from revpref.core.functions.piecewise import PiecewiseLinear
 from revpref.core.learners.base import BuiltInLearner, shape_of, twin_of, warn_if_regression_wins
 from revpref.core.learners.losses import minimize_with_cuts
 from revpref.core.observations import Observations
-from revpref.fitting import fit
-from revpref.fitting.front import check_solver
 from revpref.numerics.regions import Polyhedron
 from revpref.support.arrays import Array, row_dots
 from revpref.support.errors import LearningError
