@@ -258,7 +258,8 @@ def learning_of(
     options = {name: given for name, given in options.items() if given != _USUAL_OPTIONS[name]}
     if learner is not None:
         learner = _with_options(learner, options)
-        if kind is None and sales.kind in (None, USUAL_KIND) and not learns(learner, USUAL_KIND):
+        unstated = kind is None and sales.kind in (None, USUAL_KIND) and not isinstance(data, Observations)
+        if unstated and not learns(learner, USUAL_KIND):
             kind = next((name for name in KINDS if KINDS[name].purchases and learns(learner, name)), None)
     if kind is None and sales.kind is None:
         warn_of_budgets(sales.groups, scores_only=scores_only)

@@ -240,6 +240,7 @@ def error_split(learner: Piecewise, training: Observations, test: Observations) 
     """
     if not isinstance(learner, Piecewise) or learner.loss != "hinge":
         raise InputError('the split is for Piecewise(loss="hinge")')
+    check_fits(learner, training)
     pieces, labels = labelled_pieces(slopes_of(training + test), learner.pieces)
     if min(len(pieces), len(training), len(test)) < 2:
         raise LearningError("too few observations: the split needs two pieces, and two rounds in each sample.")
