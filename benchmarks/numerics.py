@@ -15,7 +15,7 @@ from scipy.differentiate import jacobian
 
 import revpref as rp
 from revpref.consumers.spending import cheapest_logs
-from revpref.consumers.taste_fits import Shape, fit_tastes
+from revpref.consumers.taste_fits import TasteShape, fit_tastes
 from revpref.core.functions.base import convex_form
 from revpref.core.learners.losses import minimize_with_cuts
 from revpref.core.learners.ridge_model import RidgeModel
@@ -293,7 +293,7 @@ def spending(rng):
 
 def tastes(rng, consumers=200, noise=0.03):
     print("One taste each for 200 consumers of 25 rounds. The error is the mean distance from the true shares:")
-    shape = Shape(3)
+    shape = TasteShape(3)
     means, deviations = shape.prior()
     logs = rng.normal(0, 0.4, (consumers, 25, shape.goods))
     prices, start = np.exp(logs), np.tile(means, (consumers, 1))

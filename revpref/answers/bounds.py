@@ -5,8 +5,6 @@ rounds, provided that x could be had at p'. A new price joins that system with i
 eliminate the T observed surpluses, which leaves small linear programs. An infinite price means "not on sale".
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -44,9 +42,9 @@ class Bounds:
         prices = np.where(self.available & ~steady, seen.prices, self.origin)
         self._choose_units(np.where(steady, 0.0, prices.std(axis=0)), level, seen.choices.mean(axis=0))
 
-        found = concave_fit(prices, seen.choices, self.available)
+        fitted = concave_fit(prices, seen.choices, self.available)
         # Treating a price as constant must not rule out a buyer who did answer to its last digits.
-        least = max(-found.margin, 0.0)
+        least = max(-fitted.margin, 0.0)
         allowance = 2 * float((high - low) * steady @ seen.choices.max(axis=0))
         if slack is not None and not least * (1 - _TYPED_DIGITS) - allowance - 1e-9 * self.money <= slack < np.inf:
             raise InputError(
@@ -56,7 +54,7 @@ class Bounds:
         self.slack = (max(least, slack or 0.0) + allowance) / self.money * (1 + _LAST_DIGITS) + _LAST_DIGITS
         self.p = (prices - self.origin) / self.price_unit
         self.x = seen.choices * self.price_unit / self.money
-        self.surpluses = (found.intercepts - row_dots(prices, seen.choices)) / self.money
+        self.surpluses = (fitted.intercepts - row_dots(prices, seen.choices)) / self.money
         self._known: dict[bytes, Array] = {}
 
     def _choose_units(self, spreads: Array, level: Array, sold: Array) -> None:
@@ -242,9 +240,9 @@ def bounds_table(limits: Bounds, goods: tuple[str, ...], rows: Array, before: Ar
         except SolverError as error:  # One case must not cost the others, nor the twin's forecasts.
             warn(f"case {case + 1} has no bounds: {error}")
     cases = np.repeat(np.arange(1, len(rows) + 1), len(goods))
-    found = {"case": cases, "good": list(goods) * len(rows), "price": np.where(np.isinf(rows), np.nan, rows).ravel()}
-    found |= {f"quantity_{side}": limit.ravel() for side, limit in zip(("lower", "upper"), quantities)}
-    found |= {
+    columns = {"case": cases, "good": list(goods) * len(rows), "price": np.where(np.isinf(rows), np.nan, rows).ravel()}
+    columns |= {f"quantity_{side}": limit.ravel() for side, limit in zip(("lower", "upper"), quantities)}
+    columns |= {
         f"surplus_change_{side}": limit.repeat(len(goods)) + 0.0 for side, limit in zip(("lower", "upper"), surpluses)
     }
-    return pd.DataFrame(found)
+    return pd.DataFrame(columns)

@@ -135,9 +135,11 @@ class _Notices:
 
     def __exit__(self, *_: object) -> None:
         for alike in self.held.values():  # Warnings from one line of code are of one kind.
-            found = list(alike.items())
-            rest = list(dict.fromkeys(group for _, groups in found[_MOST_ALIKE:] for group in groups if group))
-            for place, ((message, category), groups) in enumerate(found[:_MOST_ALIKE] if len(rest) > 1 else found):
+            distinct = list(alike.items())
+            rest = list(dict.fromkeys(group for _, groups in distinct[_MOST_ALIKE:] for group in groups if group))
+            for place, ((message, category), groups) in enumerate(
+                distinct[:_MOST_ALIKE] if len(rest) > 1 else distinct
+            ):
                 whose = f"{self.noun} {listed(groups, 5)}: " if any(groups) else ""
                 text = whose + message
                 if place == _MOST_ALIKE - 1 and len(rest) > 1:

@@ -36,18 +36,18 @@ def per_good(
     if not hasattr(given, "keys"):
         return vector(name, given, len(goods))
     places = Matcher(goods).places(name, given.keys())
-    found = defaults.copy()
+    values = defaults.copy()
     if len(set(places)) < len(places):
         raise InputError("names a good twice. Keep one.", name)
     if places:
-        found[places] = vector(name, [value for _, value in given.items()])
-    return _complete(name, found, goods)
+        values[places] = vector(name, [value for _, value in given.items()])
+    return _complete(name, values, goods)
 
 
-def _complete(name: str, found: Array, goods: tuple[str, ...]) -> Array:
-    if np.isnan(found).any():
-        raise InputError(f'add the good "{goods[np.isnan(found).argmax()]}"', name)
-    return found
+def _complete(name: str, values: Array, goods: tuple[str, ...]) -> Array:
+    if np.isnan(values).any():
+        raise InputError(f'add the good "{goods[np.isnan(values).argmax()]}"', name)
+    return values
 
 
 def assortment(available: Any, goods: tuple[str, ...]) -> Array:

@@ -189,8 +189,8 @@ def with_interval(
 ) -> dict[str, Array]:
     """Return columns for a figure that is linear in the sales: itself and its interval, by good and in total."""
     value, moves = compute(sold), compute(errors)
-    found: dict[str, Array] = {}
+    columns: dict[str, Array] = {}
     for column, own, moved in ((name, value, moves), (f"total_{name}", value.sum(), moves.sum(axis=-1))):
         reach = half_width(moved, confidence)
-        found |= {column: own + 0.0, f"{column}_lower": own - reach, f"{column}_upper": own + reach}
-    return found
+        columns |= {column: own + 0.0, f"{column}_lower": own - reach, f"{column}_upper": own + reach}
+    return columns

@@ -1,7 +1,5 @@
 """The most profitable prices under a seller's rules, beside the current ones."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable
 from dataclasses import replace
@@ -251,10 +249,10 @@ def _narrowed(
 
 def _checked_endings(endings: Any) -> tuple[Array, float]:
     """Return the endings, and the step after which they repeat: 1 for 0.99, 0.1 for 0.09, and 10 for 9."""
-    found = vector("endings", endings)
-    if found.min() < 0:
+    cents = vector("endings", endings)
+    if cents.min() < 0:
         raise InputError("should be 0 or more, as in [0.49, 0.99]", "endings")
-    return found, 10.0 ** (np.floor(np.log10(found.max())) + 1) if found.max() > 0 else 1.0
+    return cents, 10.0 ** (np.floor(np.log10(cents.max())) + 1) if cents.max() > 0 else 1.0
 
 
 def _with_endings(

@@ -54,12 +54,12 @@ def concave_fit(prices: Array, choices: Array, available: Array) -> Fit:
     prices, choices = with_fees(prices, choices, available)
     scales = prices.std(axis=0) * choices.std(axis=0)
     tolerance = _TOLERANCE * scales[:goods].sum() / (scales.sum() or 1.0)
-    found = fit(choices, prices, shape="concave", tolerance=float(tolerance), progress=False)
-    if found.cycle is None:
-        return found
-    cycle = np.array(found.cycle)
+    fitted = fit(choices, prices, shape="concave", tolerance=float(tolerance), progress=False)
+    if fitted.cycle is None:
+        return fitted
+    cycle = np.array(fitted.cycle)
     steps = (np.roll(choices[cycle], turn, axis=0) - choices[cycle] for turn in (1, -1))
-    return replace(found, margin=min(float(np.sum(prices[cycle] * step)) for step in steps) / len(cycle))
+    return replace(fitted, margin=min(float(np.sum(prices[cycle] * step)) for step in steps) / len(cycle))
 
 
 def extrapolated(rows: Array, seen: Observations) -> Array:

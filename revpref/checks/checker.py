@@ -1,7 +1,5 @@
 """Running the properties under Hypothesis, and reporting the smallest failure."""
 
-from __future__ import annotations
-
 from typing import Annotated, Any
 
 import hypothesis

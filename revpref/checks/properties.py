@@ -35,14 +35,14 @@ def rounds_shown(seen: Observations, rows: Any) -> str:
 
 
 def check_cycles(seen: Observations, tolerance: float) -> None:
-    if (found := KINDS[seen.kind].violation(seen, tolerance)) is None:
+    if (violation := KINDS[seen.kind].violation(seen, tolerance)) is None:
         return
     if KINDS[seen.kind].ordinal:
-        waste = f"Each could have afforded the next one's choice, saving {found[1]:.6g} a round on average."
+        waste = f"Each could have afforded the next one's choice, saving {violation[1]:.6g} a round on average."
         cause = "no one utility fits: demand rises with a compensated price, or substitution is not symmetric."
-        raise Violation("GARP", f"{rounds_shown(seen, found[0])}\n  {waste}", cause)
+        raise Violation("GARP", f"{rounds_shown(seen, violation[0])}\n  {waste}", cause)
     # Choices that differ by rounding alone give the relative tolerance nothing to be relative to.
-    rows, gain = found
+    rows, gain = violation
     moved = np.ptp(seen.choices[rows], axis=0) > 0
     if gain > tolerance * np.abs(seen.prices[rows] * seen.choices[rows])[:, moved].sum(axis=1).max():
         loss = f"Passing these choices round would gain {gain:.6g} a round (rows {rows!s:.80})."

@@ -6,8 +6,6 @@ both methods here find it. That floor makes the planes nearly tangent to a smoot
 round by round, can give numbers that grow exponentially.
 """
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated
@@ -47,16 +45,13 @@ class Afriat(BuiltInLearner):
 
     Data that fail get the utility under which no choice wastes more of its budget than the CCEI says.
 
+    A twin's budget is the median one seen, and its ``diagnostics`` hold the ``ccei`` and the ``efficiency`` that its
+    utility reaches.
+
     Parameters
     ----------
     solver
         "graph", or a Pyomo solver such as "highs". Both find the same utility levels, and both are verified.
-
-    Returns
-    -------
-    Afriat
-        A learner of consumers. A twin's budget is the median one seen, and its ``diagnostics`` hold the ``ccei``
-        and the ``efficiency`` that its utility reaches.
 
     Examples
     --------

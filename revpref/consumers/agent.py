@@ -87,11 +87,6 @@ class Consumer(Agent):
         How far recorded choices stray along the budget: the standard deviation of a good's quantity, as a share of
         the true one, where every good takes the same share of the budget.
 
-    Returns
-    -------
-    Consumer
-        The agent, whose ``kind`` is "consumer".
-
     Examples
     --------
     >>> person = rp.Consumer(rp.functions.CobbDouglas([0.25, 0.75]), budget=8)

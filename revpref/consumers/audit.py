@@ -1,7 +1,5 @@
 """Are these choices rational, and if not, by how much and in which rounds?"""
 
-from __future__ import annotations
-
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -66,9 +64,9 @@ def garp(data: Data, *, indices: Any = (), time_limit: TimeLimit = 60.0, **layou
     columns = ["garp", "ccei", *index_columns(names)]
     if bound_columns(names) or by in columns or not is_sound_stack(sales.groups):
         return _with_indices(sales, columns, names, time_limit, lambda group: {})
-    found = quick_indices(sales.groups, names)  # With nothing to do group by group, the columns are ready.
+    measured = quick_indices(sales.groups, names)  # With nothing to do group by group, the columns are ready.
     keys = {by: sales.groups.names.tolist()} if by else {}
-    table = pd.DataFrame(keys | {column: found[column] for column in columns})
+    table = pd.DataFrame(keys | {column: measured[column] for column in columns})
     table.attrs["reading"] = sales.reading
     return table
 
@@ -159,13 +157,13 @@ def audit_of(
         rng = np.random.default_rng([seed, zlib.crc32(group.name.encode())])
         prices, choices = budgets_of(group)
         orders = _shuffles(group.available, draws, rng)
-        found = {"observations": len(prices), "garp_rounds": "; ".join(group.rounds[violating_rounds(prices, choices)])}
+        cells = {"observations": len(prices), "garp_rounds": "; ".join(group.rounds[violating_rounds(prices, choices)])}
         if draws:
             passes, cceis, _ = random_choosers(prices, choices, draws, rng).T
             as_good = np.sum(cceis >= garp_and_ccei(prices, choices)[1]) if np.isfinite(cceis[0]) else np.nan
-            found |= {"bronars_power": 1 - passes.mean(), "random_ccei": cceis.mean()}
-            found["ccei_p_value"] = (1 + as_good) / (1 + draws)
-        return found if budgeted else found | _quasilinearity(group, orders)
+            cells |= {"bronars_power": 1 - passes.mean(), "random_ccei": cceis.mean()}
+            cells["ccei_p_value"] = (1 + as_good) / (1 + draws)
+        return cells if budgeted else cells | _quasilinearity(group, orders)
 
     released = _COLUMNS + kept + _CONTEXT
     if budgeted:
@@ -208,14 +206,14 @@ def _quasilinearity(group: Group, orders: Array) -> dict[str, Any]:
     fit = concave_fit(group.prices, group.quantities, group.available)
     slack = 0.0 if fit.rationalizable else -fit.margin
     spending = float(np.mean(row_dots(group.prices, group.quantities))) or np.nan
-    found: dict[str, Any] = {"quasilinear": fit.rationalizable, "slack": slack, "slack_share": slack / spending}
-    found["worst_rounds"] = "; ".join(group.rounds[sorted(fit.cycle or ())])
+    cells: dict[str, Any] = {"quasilinear": fit.rationalizable, "slack": slack, "slack_share": slack / spending}
+    cells["worst_rounds"] = "; ".join(group.rounds[sorted(fit.cycle or ())])
     if len(orders):
         prices, choices = with_fees(group.prices, group.quantities, group.available)
         shuffled = np.maximum(-reordered_margins(choices, -prices, orders), 0)
-        found |= {"shuffled_slack": np.median(shuffled), "shuffled_slack_share": np.median(shuffled) / spending}
-        found["shuffle_p_value"] = (1 + np.sum(shuffled <= slack + _SAME_SLACK * spending)) / (1 + len(orders))
-    return found
+        cells |= {"shuffled_slack": np.median(shuffled), "shuffled_slack_share": np.median(shuffled) / spending}
+        cells["shuffle_p_value"] = (1 + np.sum(shuffled <= slack + _SAME_SLACK * spending)) / (1 + len(orders))
+    return cells
 
 
 def _shuffles(available: Array, draws: int, rng: np.random.Generator) -> Array:
@@ -260,7 +258,7 @@ def quick_indices(groups: Sequence[Group], indices: Sequence[str]) -> dict[str, 
         prices, choices, starts = groups.prices, groups.quantities, groups.starts
     elif len({len(group.goods) for group in groups}) > 1:
         singly = [quick_indices([group], indices) for group in groups]
-        return {name: np.concatenate([found[name] for found in singly]) for name in singly[0]}
+        return {name: np.concatenate([measured[name] for measured in singly]) for name in singly[0]}
     else:
         prices, choices = np.concatenate([g.prices for g in groups]), np.concatenate([g.quantities for g in groups])
         starts = np.cumsum([0] + [len(group.rounds) for group in groups])
@@ -268,32 +266,32 @@ def quick_indices(groups: Sequence[Group], indices: Sequence[str]) -> dict[str, 
         prices = np.where((prices == 0) & (choices == 0), np.inf, prices)
     panel = BudgetPanel(np.ascontiguousarray(prices), np.ascontiguousarray(choices), starts)
     passes, ccei, _ = panel.measure("garp").T
-    found = {"garp": passes > 0, "ccei": ccei}
+    measured = {"garp": passes > 0, "ccei": ccei}
     if {"warp", "sarp", "violations"} & set(indices):
         counts = panel.measure("violations").astype(int).T
-        found |= {"warp": counts[0] == 0, "sarp": counts[1] == 0} | dict(zip(COUNTS, counts))
+        measured |= {"warp": counts[0] == 0, "sarp": counts[1] == 0} | dict(zip(COUNTS, counts))
     if "harp" in indices:
         efficiency = panel.measure("harp")[:, 0]
-        found |= {"harp": efficiency == 1, "harp_efficiency": efficiency}
+        measured |= {"harp": efficiency == 1, "harp_efficiency": efficiency}
     if "money_pump" in indices:
-        found["money_pump"] = panel.measure("money_pump")[:, 0]
-    return found
+        measured["money_pump"] = panel.measure("money_pump")[:, 0]
+    return measured
 
 
 def hard_indices(group: Group, indices: Sequence[str], seconds: float) -> dict[str, Any]:
     """Return Varian's index and Houtman-Maks, if asked for. One that runs out of time has bounds and no value."""
     if not bound_columns(indices):
         return {}
-    count, found = len(group.rounds), dict[str, Any]()
+    count, cells = len(group.rounds), dict[str, Any]()
     if "varian" in indices:
         cut = repairs.varian(*budgets_of(group), seconds)
         upper = float(cut.changes.mean())
-        found |= {"varian_lower": upper if cut.exact else cut.least / count, "varian_upper": upper}
-        found["varian"] = upper if cut.exact else np.nan
+        cells |= {"varian_lower": upper if cut.exact else cut.least / count, "varian_upper": upper}
+        cells["varian"] = upper if cut.exact else np.nan
     if "houtman_maks" in indices:
         drop = repairs.houtman_maks(*budgets_of(group), seconds)
         kept = count - int(drop.changes.sum())
-        found |= {"houtman_maks_lower": kept, "houtman_maks_upper": count - int(drop.least)}
-        found["houtman_maks"] = kept if drop.exact else None
-        found["dropped_rounds"] = "; ".join(group.rounds[drop.changes > 0])
-    return found
+        cells |= {"houtman_maks_lower": kept, "houtman_maks_upper": count - int(drop.least)}
+        cells["houtman_maks"] = kept if drop.exact else None
+        cells["dropped_rounds"] = "; ".join(group.rounds[drop.changes > 0])
+    return cells

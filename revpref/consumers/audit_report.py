@@ -140,7 +140,7 @@ def _chance(groups: Sequence[Group], names: list[str], draws: int, seed: int) ->
         return {}
     picked = [bounded[k] for k in np.resize(rng.permutation(len(bounded)), min(draws * len(bounded), _CHOOSERS))]
     choosers = [replace(group, quantities=random_choices(*budgets_of(group), 1, rng)[0]) for group in picked]
-    found = quick_indices(choosers, [name.removesuffix("_efficiency") for name in names])
+    indices = quick_indices(choosers, [name.removesuffix("_efficiency") for name in names])
     for name in {"varian", "houtman_maks"} & set(names):
         values: list[float] = []
         for chooser in choosers[:_HARD_CHOOSERS]:
@@ -148,8 +148,8 @@ def _chance(groups: Sequence[Group], names: list[str], draws: int, seed: int) ->
             if pd.isna(values[-1]):
                 break
         else:
-            found[name] = np.array(values)
-    return found
+            indices[name] = np.array(values)
+    return indices
 
 
 def index_picture(rows: pd.DataFrame, groups: Sequence[Group], draws: int, seed: int) -> bytes:

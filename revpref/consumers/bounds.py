@@ -238,8 +238,8 @@ def _money_metric(observations: Observations, prices: Any, bundles: Any) -> pd.D
     if (rows < 0).any():
         raise InputError(f"row {np.argmax((rows < 0).any(axis=1))} holds a negative amount", "bundles")
     _PAIRS.check(len(rows) * len(observations) ** 2)
-    found = [(price @ bundle, *revealed.money_metric(price, bundle)) for bundle in rows]
-    return pd.DataFrame(found, columns=["cost", "lower", "upper"])
+    worths = [(price @ bundle, *revealed.money_metric(price, bundle)) for bundle in rows]
+    return pd.DataFrame(worths, columns=["cost", "lower", "upper"])
 
 
 def _revealed(seen: Observations) -> Revealed:

@@ -32,7 +32,7 @@ _NUMBERS_AT_ONCE = 4_000_000
 
 
 @dataclass(frozen=True)
-class Shape:
+class TasteShape:
     """What a fit is made of. Its parameters are, in order:
 
     per taste, a log elasticity, a log weight in the mix and a log budget share per good; with ``kinked``, the log of
@@ -110,7 +110,9 @@ def log_likelihood(errors: Array, rounds: int | Array, goods: int) -> Array:
     return -rounds * (goods - 1) * np.log(errors + EXACT)
 
 
-def fit_tastes(shape: Shape, logs: Array, seen: Array, start: Array, prior: tuple[Array, Array], rivals: Array) -> Fits:
+def fit_tastes(
+    shape: TasteShape, logs: Array, seen: Array, start: Array, prior: tuple[Array, Array], rivals: Array
+) -> Fits:
     """Maximise each consumer's posterior by Levenberg-Marquardt. ``logs`` and ``seen`` are (consumer, round, good).
 
     A search ends early once it shows no sign of reaching the evidence of the consumer's best fit so far, ``rivals``.
@@ -161,7 +163,7 @@ def fit_tastes(shape: Shape, logs: Array, seen: Array, start: Array, prior: tupl
 
 
 def _normal_equations(
-    shape: Shape, parameters: Array, logs: Array, prices: Array, shares: Array, misses: Array, weights: Array
+    shape: TasteShape, parameters: Array, logs: Array, prices: Array, shares: Array, misses: Array, weights: Array
 ) -> tuple[Array, Array]:
     """Return J'WJ and J'W(misses), with the Jacobian J by differences, a block of rounds at a time."""
     count, size = parameters.shape

@@ -4,8 +4,6 @@ The candidates are a fixed grid of tastes, and each consumer's own fit of severa
 is itself rational, so the posterior mean of their budget shares is an exactly rational twin.
 """
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Mapping, Sequence
@@ -17,7 +15,7 @@ from scipy.special import softmax
 
 from revpref.consumers.agent import CONSUMER, Consumer
 from revpref.consumers.garp import spent
-from revpref.consumers.taste_fits import Fits, Shape, fit_tastes, log_likelihood
+from revpref.consumers.taste_fits import Fits, TasteShape, fit_tastes, log_likelihood
 from revpref.consumers.tastes import TasteMix, summed_distances
 from revpref.core.agents.base import Agent
 from revpref.core.agents.kind import Kind
@@ -53,13 +51,10 @@ class Utility(BuiltInLearner):
     The tastes have a constant elasticity of substitution, with or without disappointment aversion. Subsistence
     amounts, which give income effects, are added where the data show them.
 
-    Returns
-    -------
-    Utility
-        A learner of consumers. A twin's budget is the median one seen. Its ``diagnostics`` hold the elasticity of
-        ``substitution``; ``risk_aversion`` and ``disappointment_aversion``, which apply where goods are payoffs in
-        states of the world; ``subsistence_share``, what the subsistence amounts cost as a share of a typical budget;
-        and ``share_error``, the mean absolute error of the budget shares that it learned from.
+    A twin's budget is the median one seen. Its ``diagnostics`` hold the elasticity of ``substitution``;
+    ``risk_aversion`` and ``disappointment_aversion``, which apply where goods are payoffs in states of the world;
+    ``subsistence_share``, what the subsistence amounts cost as a share of a typical budget; and ``share_error``, the
+    mean absolute error of the budget shares that it learned from.
 
     Examples
     --------
@@ -184,7 +179,7 @@ def _scaled(prices: list[Array], choices: list[Array], pool: bool) -> list[_Choi
 
 
 def _fit_all(
-    shape: Shape, people: list[_Choices], tried: Array, start: Array, prior: tuple[Array, Array], rivals: Array
+    shape: TasteShape, people: list[_Choices], tried: Array, start: Array, prior: tuple[Array, Array], rivals: Array
 ) -> Fits:
     """Fit the consumers marked ``tried``, those with equally many rounds together. Others get no evidence."""
     fits = Fits(start.copy(), np.zeros(start.shape), np.full(len(people), np.inf), np.full(len(people), -np.inf))
@@ -193,32 +188,37 @@ def _fit_all(
         alike = np.flatnonzero(tried & (lengths == length))
         for rows in np.array_split(alike, 1 + len(alike) * shape.goods // (2 * _CONSUMERS_AT_ONCE)):
             logs, shares = (np.array([getattr(people[row], part) for row in rows]) for part in ("logs", "shares"))
-            found = fit_tastes(shape, logs, shares, start[rows], prior, rivals[rows])
+            fitted = fit_tastes(shape, logs, shares, start[rows], prior, rivals[rows])
             for field in fields(Fits):
-                getattr(fits, field.name)[rows] = getattr(found, field.name)
+                getattr(fits, field.name)[rows] = getattr(fitted, field.name)
     return fits
 
 
-def _pooled_prior(shape: Shape, fits: Fits) -> tuple[Array, Array]:
+def _pooled_prior(shape: TasteShape, fits: Fits) -> tuple[Array, Array]:
     """Return the prior that the consumers' fits suggest. The fewer they are, the more its spread stays as it was."""
     weight = len(fits.parameters) / (len(fits.parameters) + _PRIOR_CONSUMERS)
     spread = np.maximum(np.sqrt(fits.parameters.var(axis=0) + fits.variances.mean(axis=0)), _LEAST_SPREAD)
     return fits.parameters.mean(axis=0), spread**weight * shape.prior()[1] ** (1 - weight)
 
 
-def _own_fits(people: list[_Choices], grid_errors: Array, pool: bool, status: Status) -> dict[Shape, Fits]:
+def _own_fits(people: list[_Choices], grid_errors: Array, pool: bool, status: Status) -> dict[TasteShape, Fits]:
     goods, everyone = people[0].logs.shape[1], np.ones(len(people), bool)
     mean_shares = np.log([person.shares.mean(axis=0) + 1e-3 / goods for person in people])
     start = np.column_stack([np.zeros((len(people), 2)), mean_shares - mean_shares.mean(axis=1, keepdims=True)])
-    plain, unrivalled = Shape(goods), np.full(len(people), -np.inf)
+    plain, unrivalled = TasteShape(goods), np.full(len(people), -np.inf)
     fits = {plain: _fit_all(plain, people, everyone, start, plain.prior(), unrivalled)}
     for _ in range(_REFITS * pool):
         prior = _pooled_prior(plain, fits[plain])
         fits[plain] = _fit_all(plain, people, everyone, fits[plain].parameters, prior, unrivalled)
     free_shares = np.array([len(person.logs) for person in people]) * (goods - 1)
-    shapes = [Shape(goods, needs=True)]
+    shapes = [TasteShape(goods, needs=True)]
     if goods <= _MOST_STATES:
-        shapes += [Shape(goods, kinked=True), Shape(goods, 2), Shape(goods, 2, needs=True), Shape(goods, 3, needs=True)]
+        shapes += [
+            TasteShape(goods, kinked=True),
+            TasteShape(goods, 2),
+            TasteShape(goods, 2, needs=True),
+            TasteShape(goods, 3, needs=True),
+        ]
     for shape in shapes:
         status(f"Fitting tastes: shape {len(fits) + 1} of {len(shapes) + 1}")
         least = np.min([grid_errors, *(fit.errors for fit in fits.values())], axis=0)

@@ -1,7 +1,5 @@
 """Objective (3) of the paper, measured on what choices can identify: against the truth, or on held-out rounds."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any
@@ -85,7 +83,7 @@ class TestSet:
             self.bases = [model.free_directions(*draw) for draw in zip(prices, choices)]
             self.dimensions = np.array([basis.shape[1] for basis in self.bases])
         corners = {row: model.subgradients(choices[row]) for row in np.flatnonzero(self.dimensions)}
-        self.kinks = {row: found for row, found in corners.items() if found is not None}
+        self.kinks = {row: kink for row, kink in corners.items() if kink is not None}
 
     def _identified(self, row: Any, vectors: Array) -> Array:
         return vectors @ self.bases[row] if self.free_goods is None else vectors[..., self.free_goods[row]]
@@ -226,12 +224,14 @@ def direction_errors(gradients: Array, prices: Array, bought: Array, kinks: dict
 
     At a kink it is the distance to the nearest direction that the true subgradients span.
     """
-    found = _directions(np.where(bought, gradients, 0.0))
-    errors = np.linalg.norm(found - _directions(prices * bought), axis=1)
+    directions = _directions(np.where(bought, gradients, 0.0))
+    errors = np.linalg.norm(directions - _directions(prices * bought), axis=1)
     for row, corners in kinks.items():
         if np.isfinite(errors[row]):
             cone = _directions(np.where(bought[row], corners, 0.0)).T
-            errors[row] = min(errors[row], np.linalg.norm(found[row] - _directions(cone @ nnls(cone, found[row])[0])))
+            errors[row] = min(
+                errors[row], np.linalg.norm(directions[row] - _directions(cone @ nnls(cone, directions[row])[0]))
+            )
     return errors
 
 

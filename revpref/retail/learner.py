@@ -1,7 +1,5 @@
 """Learning demand from market data, where the noise is in the quantities."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated

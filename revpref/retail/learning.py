@@ -185,7 +185,7 @@ class _Design:
         """Return predictions for every round under each ridge. Logs force it to skip rounds without sales."""
         past = self.times < start
         recency = past * 0.5 ** (np.maximum(start - self.times, 0) / max(start - self.times.min(), 1) / half_life)
-        found = np.zeros((len(ridges), *self.sales.shape))
+        predictions = np.zeros((len(ridges), *self.sales.shape))
         sold = (self.sales > 0) & past[:, None]
         alike: dict[bytes, list[int]] = {}
         for good in np.flatnonzero(sold.any(axis=0)).tolist():
@@ -201,8 +201,8 @@ class _Design:
             for (k, ridge), (place, good) in itertools.product(enumerate(ridges), enumerate(goods)):
                 penalty = np.where(np.isin(self.owners, (good, -1)), _OWN_RIDGE, ridge)
                 logged = levels[:, place] + columns @ np.linalg.solve(gram + np.diag(penalty), pulls[:, place])
-                found[k, :, good] = np.exp(np.minimum(logged, 700)) * (totals[self.store] > 0)
-        return found * self.available
+                predictions[k, :, good] = np.exp(np.minimum(logged, 700)) * (totals[self.store] > 0)
+        return predictions * self.available
 
     def _by_store(self, cells: Array, weights: Array, totals: Array) -> Array:
         """Return each row's store's weighted means."""

@@ -77,20 +77,22 @@ class SalesReport:
         return verdict
 
     def doubts(self) -> list[str]:
-        own, found = self.own_elasticities(), []
+        own, doubts = self.own_elasticities(), []
         if len(still := own["good"][~own["identified"] & own["elasticity"].notna()].tolist()):
-            found.append(f"The price of {listed(still)} moved too little to tell its effect, so the prior is speaking.")
+            doubts.append(
+                f"The price of {listed(still)} moved too little to tell its effect, so the prior is speaking."
+            )
         if (
             np.mean([twin.diagnostics.get("error_autocorrelation", 0) for twin in self.lesson.twins.values()])
             > PERSISTENT
         ):
-            found.append(SLOW)
+            doubts.append(SLOW)
         if self.errors["coverage"].mean() < self.lesson.confidence - _SHORTFALL:
-            found.append(
+            doubts.append(
                 "The held-out rounds left their intervals too often, so forecasts that far ahead are less sure than "
                 "they look. --origins scores shorter ones."
             )
-        return found
+        return doubts
 
     def reading(self) -> list[str]:
         """Return how the data were read, and which rounds were held out of the first group."""
@@ -221,7 +223,7 @@ def elasticity_picture(means: pd.DataFrame) -> bytes:
     from matplotlib.colors import TwoSlopeNorm
 
     goods = means["good"].unique()[:MOST_GOODS]
-    found, lower, upper, known = (
+    estimates, lower, upper, known = (
         means.pivot(index="good", columns="price_of", values=name).loc[goods, goods].to_numpy(float)
         for name in ("elasticity", "lower", "upper", "identified")
     )
@@ -231,13 +233,13 @@ def elasticity_picture(means: pd.DataFrame) -> bytes:
         own.get_gridspec().set_width_ratios([1, max(1, len(goods) / 6)])
         colours = [COLOURS[0] if moved else _GREY for moved in known.diagonal() == 1]
         own.hlines(places, lower.diagonal(), upper.diagonal(), colors=colours, linewidth=2)
-        own.scatter(found.diagonal(), places, c=colours, zorder=3, s=22)
+        own.scatter(estimates.diagonal(), places, c=colours, zorder=3, s=22)
         own.axvline(0, color="#999999", linewidth=0.8)
         own.set(title="Own-price elasticity", ylim=(len(goods) - 0.5, -0.5))
-        reach = max(np.nan_to_num(np.abs(found)).max(), 0.1)
-        matrix.imshow(found, cmap="RdBu", norm=TwoSlopeNorm(0, -1.8 * reach, reach), aspect="auto")
-        for row, column in np.argwhere(np.isfinite(found)):
-            text = f"{round(found[row, column], 2) + 0.0:.2f}"
+        reach = max(np.nan_to_num(np.abs(estimates)).max(), 0.1)
+        matrix.imshow(estimates, cmap="RdBu", norm=TwoSlopeNorm(0, -1.8 * reach, reach), aspect="auto")
+        for row, column in np.argwhere(np.isfinite(estimates)):
+            text = f"{round(estimates[row, column], 2) + 0.0:.2f}"
             matrix.text(
                 column,
                 row,

@@ -121,8 +121,8 @@ class Estimate:
     def uncertainty(self, compute: Callable[[Array], Array], mean: bool = True) -> tuple[Array, Array]:
         """Return how a function of the parameters moves with the overshoot, and with each standard normal error."""
         theta = self.theta(mean)
-        found, directions = compute(theta), [self.overshoot, *self.root.T]
-        moves = np.array([compute(theta + _STEP * direction) - found for direction in directions]) / _STEP
+        central, directions = compute(theta), [self.overshoot, *self.root.T]
+        moves = np.array([compute(theta + _STEP * direction) - central for direction in directions]) / _STEP
         return moves[0], moves[1:]
 
 
@@ -185,11 +185,11 @@ def under(twin: DemandTwin, values: Mapping[str, Array], mean: bool) -> DemandTw
     """Return a twin under one round of checked covariates, answering with the mean or with a typical round."""
     if (estimate := twin.estimate) is None:
         return twin
-    found, covariates = copy.copy(twin), completed(twin, values)
+    situated, covariates = copy.copy(twin), completed(twin, values)
     highest = np.abs(twin.observations.prices).max(axis=0)
-    found.surplus = estimate.surplus(estimate.theta(mean), estimate.columns(covariates, 1)[0], highest)
-    found.mean, found.covariates = mean, covariates
-    return found
+    situated.surplus = estimate.surplus(estimate.theta(mean), estimate.columns(covariates, 1)[0], highest)
+    situated.mean, situated.covariates = mean, covariates
+    return situated
 
 
 def completed(twin: DemandTwin, values: Mapping[str, Array]) -> Covariates:
@@ -205,7 +205,7 @@ def assumptions(twin: DemandTwin, values: Mapping[str, Array]) -> list[str]:
         if name not in values and name not in (twin.covariates or ()) and name not in estimate.made:
             cells = [cell if is_text(usual) else f"{cell:.4g}" for cell in np.ravel(usual)]
             each = [f"{good}={cell}" for good, cell in zip(twin.observations.goods or (), cells)]
-            shown = cells[0] if len(set(cells)) == 1 else ", ".join(each[:12]) + ", ..." * (len(each) > 12)
+            shown = cells[0] if len(set(cells)) == 1 else ", ".join(each if len(each) <= 12 else [*each[:12], "..."])
             sentences.append(f'The covariate "{name}" was not given, so it is taken at its usual value: {shown}.')
     return sentences
 
@@ -214,7 +214,7 @@ def stated(twin: DemandTwin, given: Any) -> Covariates:
     """Check covariates against those that a twin learned from. Each gets one row, or a row per case."""
     known = covariates_of(twin.observations)
     goods = twin.observations.goods or ()
-    found = Covariates()
+    tables = Covariates()
     for name, values in named(given).items():
         if name not in known:
             raise InputError(f'the twin has no covariate "{name}". {suggest(name, known)}', "covariates")
@@ -235,8 +235,8 @@ def stated(twin: DemandTwin, given: Any) -> Covariates:
         if table.shape[1:] != usual.shape[1:] or not len(table):
             wanted = f"one for each of {len(goods)} goods" if usual.ndim == 2 else "one per case"
             raise InputError(f"has shape {np.shape(values)}; give one value, or {wanted}", "covariates", name)
-        found[name] = _like_those_seen(twin, name, table)
-    return found
+        tables[name] = _like_those_seen(twin, name, table)
+    return tables
 
 
 def _like_those_seen(twin: DemandTwin, name: str, table: Array) -> Array:

@@ -222,7 +222,7 @@ def _on_race(payoffs: pd.DataFrame, vary: list[str]) -> list[str]:
         ranking = ", ".join(
             f"{row['principal']} {figure_text(row['cumulative_regret'])}" for row in rows[:_MOST_RANKED]
         )
-        more = ", ..." * (len(rows) > _MOST_RANKED)
+        more = ", ..." if len(rows) > _MOST_RANKED else ""
         sentences.append(
             f"After {rows[0]['round']} rounds{_where(setting, vary)}, mean cumulative regret, least first: "
             f"{ranking}{more}."
@@ -247,7 +247,7 @@ def _on_harms(rows: list[Any], vary: list[str]) -> list[str]:
     # Facing traffic, a payoff is minus the total travel time.
     harmed = [row for row in rows if -row["payoff"] > -_CLEARLY_WORSE * row.get("untolled_payoff", np.nan)]
     cases = "; ".join(f"{row['principal']}{_where(row, vary)}" for row in harmed[:_MOST_CLAUSES])
-    more = "; ..." * (len(harmed) > _MOST_CLAUSES)
+    more = "; ..." if len(harmed) > _MOST_CLAUSES else ""
     which = f" in {len(harmed)} of {len(rows)} cases ({cases}{more})" if len(rows) > 1 else ""
     return [f"The tolls made traffic worse{which}."] if harmed else []
 

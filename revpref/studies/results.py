@@ -1,7 +1,5 @@
 """A study's results, read back from its folder."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -105,7 +103,7 @@ class Results:
 
     def plot(
         self, metric: str, *, where: Mapping[str, Any] | None = None, log: bool | None = None, confidence: float = 0.95
-    ) -> Figure:
+    ) -> "Figure":
         """Plot a score against rounds: a line per learner or principal, and a panel per setting under ``vary``.
 
         Lines are means over replications, and bands are confidence intervals for those means. Where both axes

@@ -12,7 +12,7 @@ import numpy as np
 from revpref.core.agents.base import Agent, goods_of, model_of
 from revpref.core.agents.kind import KINDS
 from revpref.core.agents.mixtures import Market
-from revpref.core.learners.base import agent_options, check_fits
+from revpref.core.learners.base import check_fits, prior_is_agent
 from revpref.core.observations import Observations, part_of
 from revpref.core.prices import PriceBox, price_box
 from revpref.core.principals.base import design_for
@@ -197,11 +197,10 @@ class Setup:
                     raise InputError("name a principal, or leave the key out to watch them all")
                 for principal in watched:
                     _look_up(principal, self.settings.principals, "principal")
-            for key in agent_options(maker):
-                if options.get(key) is not None:
-                    with under(key):
-                        _look_up(agent := str(options[key]), self.settings.agents, "agent")
-                    options[key] = self._agent(agent)
+            if prior_is_agent(maker) and options.get("prior") is not None:
+                with under("prior"):
+                    _look_up(prior := str(options["prior"]), self.settings.agents, "agent")
+                options["prior"] = self._agent(prior)
             learner = built(maker, options, custom, "watches")
             if not callable(getattr(learner, "learn", None)):
                 raise InputError(f"{maker.__name__} must define learn(self, observations).", "type")

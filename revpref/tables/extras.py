@@ -28,7 +28,7 @@ class Extra:
         kind = "numbers"
         if self.values.dtype.kind == "U":
             kind = f"the categories {listed(np.unique(self.values[~self.blank]), 5)}"
-        absent = "; nothing for goods without a column" * (None in self.columns)
+        absent = "; nothing for goods without a column" if None in self.columns else ""
         return f"{self.name} ({kind}, {'per good' if self.per_good else 'for all goods'}{absent})"
 
 
@@ -61,9 +61,9 @@ def read_extra(
     elif np.isfinite(truths[~blank]).all():
         cells = np.nan_to_num(truths)
     else:
-        found = table.parse(present, decimal, blank=0.0)
-        cells = np.nan_to_num(found.values)
-        for row, problem in found.problems.items():
+        parsed = table.parse(present, decimal, blank=0.0)
+        cells = np.nan_to_num(parsed.values)
+        for row, problem in parsed.problems.items():
             problems.setdefault(row, problem)
     given = np.array([column is not None for column in columns])
     values = np.full((len(table), len(columns)), NOTHING if text else 0.0, object)

@@ -21,6 +21,7 @@ from revpref.tables.lines import TOTAL, Lines, is_named_total, note_total_rounds
 from revpref.tables.sales import Group, Layout, Sales, Source, Stack, is_sound_stack, usable_rounds
 from revpref.tables.table import Numbers, Table, read_table
 
+_MOST_ABSENCES = 5
 _BLANK = -np.finfo(float).max
 """Stands for an empty cell, until it is known whether the good was on sale."""
 
@@ -29,12 +30,12 @@ def _matching(names: list[str], pattern: str) -> dict[str, tuple[str, int]]:
     """Map each good's folded name to its name and column. The good is what the wildcards match."""
     fixed = [k for k, letter in enumerate(pattern) if letter in "*?[]"]
     before, after = (fixed[0], len(pattern) - fixed[-1] - 1) if fixed else (0, 0)
-    found = {}
+    matches = {}
     for column, name in enumerate(names):
         if fnmatch.fnmatchcase(folded(name), folded(pattern)):
             good = name[before : len(name) - after] if fixed else "good"
-            found[folded(good)] = good, column
-    return found
+            matches[folded(good)] = good, column
+    return matches
 
 
 def read_market(
@@ -108,10 +109,10 @@ def _numbers(table: Table, columns: list[int], deflator: int | None, layout: Lay
     """Read prices, then quantities, then any deflator. A blank is 0 where it can only mean "not on sale"."""
     count = len(columns) // 2
     columns = columns + ([] if deflator is None else [deflator])
-    found = table.parse(columns, layout.decimal, _BLANK)
-    values = found.values
-    prices = found.values[:, :count]
-    quantities = found.values[:, count : 2 * count]
+    parsed = table.parse(columns, layout.decimal, _BLANK)
+    values = parsed.values
+    prices = parsed.values[:, :count]
+    quantities = parsed.values[:, count : 2 * count]
     if (blank := values == _BLANK).any():
         unsold = blank[:, :count] & ((quantities == 0) | (quantities == _BLANK))
         # A wide row with no number at all is a note, or a round that is still to come.
@@ -127,11 +128,11 @@ def _numbers(table: Table, columns: list[int], deflator: int | None, layout: Lay
             fault = "is empty. Correct it, or remove the row."
         elif count <= k < 2 * count:
             fault += " To net returns against purchases, give --sum-lines."
-        found.problems.setdefault(row, f'{table.place(row)}: column "{table.names[columns[k]]}" {fault}')
+        parsed.problems.setdefault(row, f'{table.place(row)}: column "{table.names[columns[k]]}" {fault}')
     values[values == _BLANK] = np.nan
-    if found.open_cell and table.separator != ",":  # Where a point groups thousands, commas do not separate fields.
-        warn(f"{table.source}: {found.describe()}")
-    return found
+    if parsed.open_cell and table.separator != ",":  # Where a point groups thousands, commas do not separate fields.
+        warn(f"{table.source}: {parsed.describe()}")
+    return parsed
 
 
 def _owners(table: Table, column: int) -> tuple[Array, Array]:
@@ -158,15 +159,15 @@ def _goods(table: Table, column: int, problems: dict[Any, str]) -> Array:
 
 def _wide_columns(table: Table, price_pattern: str, quantity_pattern: str) -> tuple[tuple[str, ...], list[int]]:
     prices, quantities = _matching(table.names, price_pattern), _matching(table.names, quantity_pattern)
-    for pattern, found, others in ((price_pattern, prices, quantities), (quantity_pattern, quantities, prices)):
-        if not found:
+    for pattern, matches, others in ((price_pattern, prices, quantities), (quantity_pattern, quantities, prices)):
+        if not matches:
             raise table.complaint(
                 f'no column matches "{pattern}" among {", ".join(table.names[:12])}. Give --prices and '
                 "--quantities, and for a file with a row per good also --good and --round."
             )
         for good, (name, column) in others.items():
             table.find(table.names[column])
-            if good not in found:
+            if good not in matches:
                 raise table.complaint(
                     f'column "{table.names[column]}" has no partner "{pattern.replace("*", name)}". Add or rename it.'
                 )
@@ -261,20 +262,20 @@ def account(
     if layout.deflator:
         lines.append(f'Prices are deflated by "{layout.deflator}" to the money of the last round.')
     if gaps and (absences := _absences(usable, layout.by)):
-        lines.append(
-            f"Not on sale: {'; '.join(absences[:5])}{f'; and {len(absences) - 5:,} more' * (len(absences) > 5)}."
-        )
+        if len(absences) > _MOST_ABSENCES:
+            absences[_MOST_ABSENCES:] = [f"and {len(absences) - _MOST_ABSENCES:,} more"]
+        lines.append(f"Not on sale: {'; '.join(absences)}.")
     if len(usable) < len(groups):
         left_out = [*left_out, f"{counted(len(groups) - len(usable), 'group')} with bad data"]
     return [*lines, f"Left out: {'; '.join(left_out) or 'nothing'}."]
 
 
 def _absences(groups: Sequence[Group], by: str | None) -> list[str]:
-    found = []
+    absences = []
     for group in groups:
         absent = ~group.available
         for good in np.flatnonzero(absent.any(axis=0)):
             rounds = group.rounds[absent[:, good]]
             where = f" at {by} {group.name}" if by else ""
-            found.append(f"{group.goods[good]}{where} in {counted(len(rounds), 'round')} ({listed(rounds, 6)})")
-    return found
+            absences.append(f"{group.goods[good]}{where} in {counted(len(rounds), 'round')} ({listed(rounds, 6)})")
+    return absences

@@ -35,7 +35,7 @@ class Sheet:
             known += [name for prefix in ("p", "cost") for own in price_spellings(goods, prefix) for name in own]
             headings = set(map(folded, known))
             self._table = read_table(
-                self.source, lambda found: any(folded(name) in headings for name in found), self.encoding
+                self.source, lambda header: any(folded(name) in headings for name in header), self.encoding
             )
         table = self._table
         if origin.group and (by := table.find(origin.by or "group", "group")) is not None:
@@ -60,8 +60,8 @@ class Plan:
 
     def _lay_out(self, items: Array, labels: Array) -> None:
         cases, distinct = pd.factorize(labels)
-        found = rankings(np.asarray(distinct, object)) if self.rounds is not None else []
-        order = np.argsort(found[0].keys, kind="stable") if len(found) == 1 else np.arange(len(distinct))
+        readings = rankings(np.asarray(distinct, object)) if self.rounds is not None else []
+        order = np.argsort(readings[0].keys, kind="stable") if len(readings) == 1 else np.arange(len(distinct))
         matcher = Matcher(self.goods, headings=False)
         lines = np.full((len(order), len(self.goods)), -1)
         for row, (case, item) in enumerate(zip(cases, items)):
@@ -141,10 +141,10 @@ def prices_in(
     headings = price_spellings(goods, prefix)
     given = [k for k, own in enumerate(headings) if np.isnan(defaults[k]) or table.find(*own) is not None]
     columns = [table.require(*headings[k]) for k in given or [0]]
-    found = table.parse(columns, decimal)
-    if found.problems:
-        raise InputError(found.problems[min(found.problems)])
+    parsed = table.parse(columns, decimal)
+    if parsed.problems:
+        raise InputError(parsed.problems[min(parsed.problems)])
     rows = np.tile(defaults, (len(table), 1))
-    rows[:, given] = found.values
+    rows[:, given] = parsed.values
     read = f"Read {table.source}: {counted(len(table), 'row')} of {listed([table.names[k] for k in columns])}."
-    return rows, f"{read} {found.describe()} Also there: {'; '.join(table.left_out(columns)) or 'nothing'}."
+    return rows, f"{read} {parsed.describe()} Also there: {'; '.join(table.left_out(columns)) or 'nothing'}."

@@ -31,25 +31,20 @@ class Source:
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    """Where a table keeps what. With ``good`` it is long, a row per round and good; otherwise wide."""
+    """Where a table keeps what. With ``good`` it is long, a row per round and good; otherwise wide.
+
+    ``rp.analysis.read`` describes the fields.
+    """
 
     by: str | None = None
-    """The column that names the consumer or store."""
     prices: str | None = None
-    """Wide: a pattern whose * is the good, "p_*" by default. Long: a column, "price" by default."""
     quantities: str | None = None
-    """Likewise: "q_*", or "quantity"."""
     good: str | None = None
     round: str | None = None
-    """The column that labels and orders the rounds."""
     deflator: str | None = None
-    """A price index. Prices are put in the money of the group's last round."""
     decimal: Literal[".", ","] | None = None
-    """The decimal mark, needed only where the file leaves it open."""
     encoding: str | None = None
-    """How a text file is encoded, if not in UTF-8."""
     sum_lines: bool = False
-    """Whether lines of one good in one round are added up, net of returns, at the mean price paid."""
 
 
 @dataclass(frozen=True)

@@ -15,14 +15,14 @@ from revpref.tables.table import Decimal, Table, read_table
 from revpref.traffic.network import Flows, network_of
 from revpref.traffic.network_files import HEAD, TAIL, has, node_pairs, numbers_or_blanks
 
-Source: TypeAlias = PathLike | pd.DataFrame
+LinkTable: TypeAlias = PathLike | pd.DataFrame
 _LINK, _ID = ("link", "good"), ("link_id",)
 _COUNT = "count", "counts", "volume", "flow", "obs_volume", "quantity"
 _TOLL = "toll", "tolls", "price"
 _ROUND = ("round", "date", "day", "week", "month", "year", "period", "hour", "time", "scenario")
 
 
-def read_counts(source: Source, domain: Flows, decimal: Decimal, encoding: str | None) -> tuple[Observations, str]:
+def read_counts(source: LinkTable, domain: Flows, decimal: Decimal, encoding: str | None) -> tuple[Observations, str]:
     """Return the rounds, and a sentence on how they were read. A link with no row has no toll and no count."""
     table = read_table(source, lambda names: _names_links(names) and has(names, _COUNT), encoding)
     links, used = _links(table, domain)
@@ -52,7 +52,7 @@ def read_counts(source: Source, domain: Flows, decimal: Decimal, encoding: str |
     )
 
 
-def read_tolls(source: Source, domain: Flows, decimal: Decimal, encoding: str | None) -> tuple[Array, str]:
+def read_tolls(source: LinkTable, domain: Flows, decimal: Decimal, encoding: str | None) -> tuple[Array, str]:
     """Return one toll per link, 0 where there is no row, and a sentence on how they were read."""
     table = read_table(source, lambda names: _names_links(names) and has(names, _TOLL), encoding)
     links, used = _links(table, domain)

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from revpref.answers.groups import twins_in
+from revpref.answers.outlook import Confidence
 from revpref.core.prices import price_box
 from revpref.support.arrays import Array, Seed
 from revpref.support.errors import InputError, warn
 from revpref.support.labels import per_good
-from revpref.support.options import Real, Whole, about, checked
+from revpref.support.options import Whole, about, checked
 from revpref.tables.table import Decimal
 from revpref.traffic.agent import RoutingAgent, traffic_of
 from revpref.traffic.counts import read_tolls
@@ -22,7 +23,6 @@ from revpref.traffic.network import Flows, network_of
 from revpref.traffic.posterior import count_units
 from revpref.traffic.twin import LatencyTwin, propose
 
-Confidence = Annotated[Real, about("The probability that each interval should hold.", gt=0, lt=1)]
 Draws = Annotated[Whole, about("How many plausible models the intervals come from.", ge=20, le=10_000)]
 _IDENTIFIED = 0.5
 

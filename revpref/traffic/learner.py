@@ -1,7 +1,5 @@
 """Learning link latencies from tolls and traffic counts: with a plan or without, and from exact or noisy counts."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Annotated, Any, cast
 
@@ -81,7 +79,7 @@ class Latency(BuiltInLearner):
     noise: CountNoise = None
 
     _masks = ("counted",)
-    _agent_options = ("prior",)
+    _prior_is_agent = True
 
     def _learns(self, kind: Kind) -> bool:
         return kind is ROUTING

@@ -59,7 +59,7 @@ class Network(Region):
         if (cut_off := np.isinf(pair_distances(self.roads, np.ones(len(tails))))).any():
             origin, destination, _ = demand[int(np.argmax(cut_off))]
             raise InputError(
-                f"no {'open ' * bool(closed)}path leads from {origin} to {destination}. "
+                f"no {'open ' if closed else ''}path leads from {origin} to {destination}. "
                 "Add links (each is one-way) or drop the pair.",
                 "demand",
             )

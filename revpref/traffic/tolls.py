@@ -52,6 +52,6 @@ def best_tolls(agent: Any, network: Network, untolled: Solved, box: PriceBox, hi
     best = measured(box.nearest(none if shipper else externality(cost, ideal)))
     for start in [best.prices, box.nearest(none), *([] if hints is None else box.nearest(hints[-1:]))]:
         if not best.proven:
-            found = measured(climb(with_slope, start, box, 0.01 * abs(best.payoff)).prices)
-            best = max(best, found, key=lambda one: one.payoff)
+            climbed = measured(climb(with_slope, start, box, 0.01 * abs(best.payoff)).prices)
+            best = max(best, climbed, key=lambda one: one.payoff)
     return best

@@ -1,7 +1,5 @@
 """A routing twin that knows how sure it is, and its tolls, which are adopted only if they surely gain."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any

@@ -75,8 +75,8 @@ class Kind(ABC):
     def violation(self, seen: Observations, tolerance: float) -> tuple[list[int], float] | None:
         """Return rounds that no rational agent could show, and the gain a round from passing their choices round."""
         gradients = self.revealed_gradients(seen.prices)
-        found = fit(seen.choices, gradients, shape=self.shape, tolerance=tolerance, progress=False)
-        return None if found.cycle is None else (list(found.cycle), -found.margin)
+        fitted = fit(seen.choices, gradients, shape=self.shape, tolerance=tolerance, progress=False)
+        return None if fitted.cycle is None else (list(fitted.cycle), -fitted.margin)
 
     @abstractmethod
     def twin(self, function: Function, domain: Domain) -> Any:

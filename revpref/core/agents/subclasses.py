@@ -22,7 +22,7 @@ def is_built_in(method: Callable[..., Any]) -> bool:
 
 def adapt(cls: type, goods_of: Callable[[Any], Goods], count_goods: Preparation | None = None) -> None:
     """``count_goods`` is a consumer's: it sees each input first. Other kinds may use "utility" as they please."""
-    for name in (*_SCALARS, *_VECTORS, *["utility"] * bool(count_goods)):
+    for name in (*_SCALARS, *_VECTORS, *(["utility"] if count_goods else [])):
         method = getattr(cls, name, None)  # It may come from a mixin.
         if inspect.isfunction(method) and not hasattr(method, "for_one_vector") and not is_built_in(method):
             if isinstance(inspect.getattr_static(cls, name), staticmethod):

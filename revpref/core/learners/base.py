@@ -74,8 +74,8 @@ class BuiltInLearner(Configured, Learner):
     """Which of ``available``, ``counted`` and ``covariates`` it honours."""
     _pools = False
     """Whether it can learn several groups at once, so that each borrows from the rest."""
-    _agent_options: tuple[str, ...] = ()
-    """The options that take an agent, which a scenario gives by name."""
+    _prior_is_agent = False
+    """Whether its option ``prior`` takes an agent, which a scenario gives by name."""
 
     def _learns(self, kind: Kind) -> bool:
         return kind.polyhedral and not kind.ordinal
@@ -163,8 +163,8 @@ class LearnerView:
         return twins
 
 
-def agent_options(learner: type) -> tuple[str, ...]:
-    return getattr(learner, "_agent_options", ())
+def prior_is_agent(learner: type) -> bool:
+    return getattr(learner, "_prior_is_agent", False)
 
 
 def check_learnable(learner: BuiltInLearner, seen: Observations) -> None:

@@ -1,7 +1,5 @@
 """The paper's learners, whose twins are a maximum of planes: one per observation, or few (Theorems 3 and 4)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -57,9 +55,9 @@ class FCF(BuiltInLearner):
 
     def _learn(self, seen: Observations) -> Agent:
         gradients = KINDS[seen.kind].revealed_gradients(seen.prices)
-        found = fit(seen.choices, gradients, shape=shape_of(seen), solver=self.solver, values=seen.values)
-        slack = 0.0 if found.rationalizable else -found.margin
-        twin = twin_of(seen.kind, found.function, planar_domain(seen), slack=slack)
+        fitted = fit(seen.choices, gradients, shape=shape_of(seen), solver=self.solver, values=seen.values)
+        slack = 0.0 if fitted.rationalizable else -fitted.margin
+        twin = twin_of(seen.kind, fitted.function, planar_domain(seen), slack=slack)
         if slack and KINDS[seen.kind].polyhedral:
             warn_if_regression_wins(self, twin, seen)
         return twin
@@ -169,12 +167,12 @@ def _widest_margin(x: Array, pieces: Array, labels: Array) -> Array:
         rows = np.flatnonzero(labels == label)
         binding.append(rows[(x[rows] @ (pieces - own).T).argmax(axis=0)])
     rows = np.unique(binding)
-    found = fit(x[rows], pieces[labels[rows]])
-    if found.cycle is not None:
+    fitted = fit(x[rows], pieces[labels[rows]])
+    if fitted.cycle is not None:
         raise LearningError(
-            f"no convex function has these pieces at these choices (see rows {rows[list(found.cycle)].tolist()}). "
+            f"no convex function has these pieces at these choices (see rows {rows[list(fitted.cycle)].tolist()}). "
             'If some are mislabelled, use loss="hinge".'
         )
     offsets = np.empty(len(pieces))
-    offsets[labels[rows]] = found.intercepts - row_dots(found.gradients, x[rows])
+    offsets[labels[rows]] = fitted.intercepts - row_dots(fitted.gradients, x[rows])
     return offsets

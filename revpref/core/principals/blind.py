@@ -1,7 +1,5 @@
 """Principals whose prices do not depend on what they have seen."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, cast

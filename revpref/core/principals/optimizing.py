@@ -6,8 +6,6 @@ payoff. The two losses balance if round t spends a multiple of s / sqrt(t). Spen
 round, where no knowledge can pay any more.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, Protocol, runtime_checkable

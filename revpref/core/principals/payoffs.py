@@ -103,18 +103,18 @@ def best_prices(
     candidates[:2] = box.centre, box.nearest(terms)
     if hints is not None:
         candidates = np.vstack([candidates, box.nearest(hints)])
-    found = payoff(candidates)
-    best = Best(candidates[np.argmax(found)], float(found.max()), proven=False)
+    payoffs = payoff(candidates)
+    best = Best(candidates[np.argmax(payoffs)], float(payoffs.max()), proven=False)
     if model.kind.terms is None and isinstance(agent.domain, Hull):  # Planes have no derivative to follow.
         return best
-    ascent = partial(best_nearby, agent, terms, box, stock=stock, size=float(np.ptp(found)))
-    best = max([best, *map(ascent, candidates[np.argsort(-found)[:_STARTS]])], key=lambda one: one.payoff)
+    ascent = partial(best_nearby, agent, terms, box, stock=stock, size=float(np.ptp(payoffs)))
+    best = max([best, *map(ascent, candidates[np.argsort(-payoffs)[:_STARTS]])], key=lambda one: one.payoff)
     # A good that is priced out has no slope to climb, so also try each price alone across its range.
     alone = np.eye(box.dimension, dtype=bool)
     levels = np.linspace(box.lower, box.upper, _LEVELS)
     for _ in range(box.dimension if box.dimension <= _MOST_GOODS_SWEPT else 0):
         trials = box.nearest(np.where(alone, levels[:, None, :], best.prices).reshape(-1, box.dimension))
-        if (gains := payoff(trials) - best.payoff).max() <= _GAIN * np.ptp(found):
+        if (gains := payoff(trials) - best.payoff).max() <= _GAIN * np.ptp(payoffs):
             break
         best = ascent(trials[np.argmax(gains)])
     return best

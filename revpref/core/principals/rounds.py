@@ -1,7 +1,5 @@
 """The one loop of rounds, which alone holds the true agent, and the independent draws to score on."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -168,8 +166,8 @@ class _Rows(np.ndarray):
     """A read-only table that hands out a single row as a copy, which a principal may well change and post."""
 
     def __getitem__(self, key: Any) -> Any:
-        found = self.view(np.ndarray)[key]
-        return found.copy() if isinstance(key, int | np.integer) else found
+        rows = self.view(np.ndarray)[key]
+        return rows.copy() if isinstance(key, int | np.integer) else rows
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return array[()] if return_scalar else array.view(np.ndarray)
