@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 import revpref as rp
 from revpref import analysis
 from revpref import functions as f
+from revpref.core.learners.base import learns
 from tests.support import rms
 
 pytestmark = pytest.mark.filterwarnings("ignore::revpref.RevprefWarning")
@@ -118,10 +119,12 @@ LEARNERS = [
 ]
 
 
-@pytest.mark.parametrize("learner", [one for one in LEARNERS if {"buyer", "consumer"} & {*one._kinds}], ids=repr)
+@pytest.mark.parametrize(
+    "learner", [one for one in LEARNERS if learns(one, "buyer") or learns(one, "consumer")], ids=repr
+)
 @over_writings
 def test_learners(learner, writing, oddity):
-    kind, asked = "buyer" if "buyer" in learner._kinds else "consumer", new_prices(oddity)
+    kind, asked = "buyer" if learns(learner, "buyer") else "consumer", new_prices(oddity)
     in_time = hasattr(learner, "half_life")  # Recent rounds count for more, so their order is data.
     twins = [learner.learn(one.seen(oddity, kind, in_time)) for one in (PLAIN, writing)]
     plain = twins[0].respond(asked)
@@ -135,7 +138,7 @@ def test_learners(learner, writing, oddity):
         assert oddity != "never bought" or found[:, 2].max() < 0.02
 
 
-@pytest.mark.parametrize("learner", [one for one in LEARNERS if "routing" in one._kinds], ids=repr)
+@pytest.mark.parametrize("learner", [one for one in LEARNERS if learns(one, "routing")], ids=repr)
 @settings(max_examples=2)
 @given(writing=WRITINGS)
 def test_learners_of_traffic(learner, writing):

@@ -74,10 +74,11 @@ def calibrate(
 
 def flows(
     twin: Twin,
+    tolls: Annotated[Path | None, typer.Argument(help="A table of link (or from and to) and toll.")] = None,
+    *,
     drawing: Drawing,
     spelling: Spelling,
     output: Output,
-    tolls: Annotated[Path | None, typer.Argument(help="A table of link (or from and to) and toll.")] = None,
 ) -> None:
     """Forecast traffic at new tolls, with intervals and a map."""
     from revpref import analysis

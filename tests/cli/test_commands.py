@@ -116,7 +116,7 @@ def test_a_built_wheel_carries_the_scenarios_and_the_template(here):
     subprocess.run([sys.executable, "-m", "zipfile", "-e", next(here.glob("*.whl")), here], check=True)
     subprocess.run([sys.executable, "-m", "revpref", "new", "pricing"], check=True)
     assert (here / "revpref/studies/shipped/pricing.yaml").read_text() == (here / "pricing.yaml").read_text()
-    assert (here / "revpref/report/page.html.jinja").exists()
+    assert (here / "revpref/pages/page.html.jinja").exists()
 
 
 def test_a_folder_of_twins_is_priced_with_a_limit_on_one_good(revpref, write):

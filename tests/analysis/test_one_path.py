@@ -1,0 +1,147 @@
+"""What the shared path adds: any learner, twins by group in a folder, labels, capped prices and drifting traffic."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import revpref as rp
+from revpref import analysis, learners
+from revpref import functions as f
+from tests.support import ROOT
+
+TOPS = {"south": np.array([8.0, 6.0]), "North": np.array([6.0, 5.0])}
+
+
+@pytest.fixture
+def sales(rng):
+    """Each store buys its tops less the prices."""
+    prices = rng.uniform(1, 4, (30, 2))
+    columns = ["p_tea", "p_jam", "q_tea", "q_jam"]
+    stores = [
+        pd.DataFrame(np.c_[prices, tops - prices], columns=columns).assign(store=name) for name, tops in TOPS.items()
+    ]
+    return pd.concat(stores).assign(week=[*range(30)] * 2)
+
+
+@pytest.fixture
+def twins(sales):
+    return analysis.learn(sales, by="store", learner=learners.Separable())
+
+
+def test_another_learners_twins_are_saved_loaded_and_questioned(twins, here):
+    rp.save(twins, "twins")
+    assert list(rp.load("twins")) == list(TOPS)
+    for source in (twins, rp.load("twins"), "twins"):
+        assert analysis.price(source, 0.5)["price"][2:].tolist() == pytest.approx([3.25, 2.75], abs=1e-3)
+    plan = pd.DataFrame({"store": ["North", "south"], "p_tea": [2, 3], "p_jam": [2, 2.5]})
+    assert analysis.predict("twins", plan)["quantity"].tolist() == pytest.approx([5, 3.5, 4, 3], abs=1e-3)
+
+
+def test_saved_twins_replace_only_twins_that_were_saved_together(twins, here):
+    rp.save(twins, "folder")
+    rp.save({"": twins["south"]}, "folder")
+    assert list(rp.load("folder")) == [""] and not list(Path("folder/twins").iterdir())
+    rp.save(twins["North"], "folder/twin.json")
+    with pytest.raises(rp.RevprefError, match=r"already holds twin\.json"):
+        rp.save(twins, "folder")
+    assert rp.load("folder/twin.json").respond([2, 2]) == pytest.approx([4, 3], abs=1e-3)
+    with pytest.raises(rp.RevprefError, match="only if it holds twins"):
+        rp.save({"a": 1}, "other")
+
+
+def test_a_missing_twin_is_noticed(twins, here):
+    rp.save(twins, "folder")
+    Path("folder/twins/North.json").unlink()
+    with pytest.warns(rp.RevprefWarning, match="1 of the 2 twins"):
+        assert list(rp.load("folder")) == ["south"]
+
+
+def test_stored_twins_by_group_keep_their_names_order_and_rounds():
+    stored = rp.load(ROOT / "tests/format_1_from_1.2/stores")
+    assert list(stored) == ["north", "North"]
+    assert analysis.elasticities(stored, baseline=2)["elasticity"].tolist() == pytest.approx([-1 / 3, -1 / 2], abs=1e-3)
+
+
+def test_another_learner_is_scored_beside_the_usual_models(sales):
+    usual = analysis.holdout(sales, by="store").set_index(["store", "model"])["error"]
+    errors = analysis.holdout(sales, by="store", learner=learners.Separable()).set_index(["store", "model"])["error"]
+    assert errors.xs("separable", level="model").max() < 0.01
+    assert errors[usual.index].tolist() == usual.tolist()
+
+
+def test_a_learner_named_like_a_baseline_keeps_both(sales):
+    class Median(learners.Learner):
+        def learn(self, observations):
+            return learners.Separable().learn(observations)
+
+    errors = analysis.holdout(sales[:30], learner=Median()).set_index("model")["error"]
+    assert errors["median_twin"] < 0.01 < errors["median"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"learner": learners.Surplus(), "pool": True}, "learns each group alone"),
+        ({"learner": learners.Surplus(), "trend": True}, "trend: cannot be given beside a learner"),
+        ({"learner": "surplus"}, "should be a learner"),
+        ({"learner": learners.Latency()}, "learns routing agents"),
+        ({"kind": "contract"}, "give rp.Observations"),
+    ],
+)
+def test_a_misfit_is_refused_with_its_cause(options, cause, sales):
+    with pytest.raises(rp.RevprefError, match=cause):
+        analysis.learn(sales, by="store", **options)
+
+
+def test_the_command_takes_a_learner_by_name_or_from_a_file(sales, revpref, write):
+    sales.to_csv("sales.csv", index=False)
+    write("mine.py", "import revpref as rp\nclass Mine:\n    learn = staticmethod(rp.learners.Separable().learn)\n")
+    for given, model in (("separable", "separable"), ("mine.py:Mine", "mine")):
+        result = revpref("learn", "sales.csv", "--by", "store", "--learner", given, "--out", model)
+        assert result.exit_code == 0, result.output
+        assert pd.read_csv(f"{model}/holdout.csv")["model"][0] == model
+        assert rp.load(model)["North"].respond([2, 2]) == pytest.approx([4, 3], abs=1e-3)
+    assert 'Did you mean "surplus"' in revpref("learn", "sales.csv", "--learner", "surplos").stderr
+    assert "not an option of Surplus" in revpref("learn", "sales.csv", "--learner", "surplus", "--trend").stderr
+
+
+@pytest.mark.parametrize("labels", [("JAM", "tea"), ("p_jam", "p_tea"), ("price_jam", "Price Tea"), ("jam_p", "tea_p")])
+def test_a_heading_names_its_good_everywhere(labels, twins):
+    prices = pd.DataFrame([[3.0, 2.0]], columns=labels)
+    assert twins["North"].respond(prices)[0] == pytest.approx([4, 2], abs=1e-3)
+    for given in (prices, prices.iloc[0].to_dict()):
+        assert analysis.predict(twins["North"], given)["price"].tolist() == [2, 3]
+
+
+@pytest.mark.filterwarnings("ignore:the price")
+def test_a_binding_cap_on_the_index_meets_its_lagrange_condition():
+    tops, current = np.array([8.0, 6.0]), np.array([2.0, 2.0])
+    buyer = rp.Buyer(f.Quadratic([1, 1], tops, shape="concave"))
+    best = analysis.price(buyer, 0, observations=buyer.observe([[1, 1], [5, 5], current]), max_index=1.25)["price"]
+    weights = (tops - current) / ((tops - current) @ current)
+    assert best.tolist() == pytest.approx(tops / 2 - weights * (weights @ tops / 2 - 1.25) / (weights @ weights))
+
+
+class OwnLatency(rp.RoutingAgent):
+    def latency(self, flows):
+        return np.array([1, 2]) + flows
+
+
+@pytest.mark.parametrize("city", [rp.RoutingAgent, OwnLatency])
+def test_drifting_traffic_is_scored_on_its_slower_roads(city):
+    """In round 2 the links cost 4 + v and 2 + v, so 10 trips take 80 untolled, and 79.5 at best."""
+    links = [("a", "b", {"latency": [1, 1]}), ("a", "b", {"latency": [2, 1]})]
+    agent = rp.Drifting(city(links, {("a", "b"): 10}, counted=["a->b"]), shift=[3, 0], at=2)
+    nobody = rp.principals.Fixed(prices=[0, 0])
+    seen = nobody.interact(agent, 2)
+    assert seen.choices[:, 0] == pytest.approx([5.5, 4]) and seen.counted.tolist() == [[True, False]] * 2
+    regret = nobody.regret(agent, seen, low=0, high=3)
+    assert regret.payoffs == pytest.approx([-65, -80]) and regret.regrets == pytest.approx([0.125, 0.5], abs=1e-4)
+
+
+def test_drift_cannot_make_a_link_take_negative_time():
+    agent = rp.Drifting(rp.RoutingAgent([("a", "b", {"latency": [1, 1]})], {("a", "b"): 1}), rate=-0.6)
+    with pytest.raises(rp.RevprefError, match="free-flow time of a->b below 0"):
+        agent.in_round(3)
