@@ -17,6 +17,7 @@ from revpref.core.agents.kind import KINDS
 from revpref.core.learners.base import LearnerView, check_kind, learns
 from revpref.core.learners.surplus import Surplus
 from revpref.core.observations import Observations, on_sale, seen_cells
+from revpref.pages.page import Section, page
 from revpref.storage.folders import Content
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, LearningError, warn
@@ -72,7 +73,7 @@ class Learning:
     baselines: ClassVar[Mapping[str, type | None]] = {"median": None}
     """The models that a holdout sets beside the twin, each with its learner if it has one."""
     measures: ClassVar[tuple[str, ...]] = ("error", "bias", "coverage")
-    report_files: ClassVar[tuple[str, ...]] = ()
+    report_files: ClassVar[tuple[str, ...]] = ("report.html",)
     least_rounds: ClassVar[int] = 1
     one_calendar: ClassVar[bool] = True
     """Whether pooled groups live through the same rounds, so that one's future could inform another's forecast."""
@@ -203,7 +204,9 @@ class Learning:
 
     def report(self, lesson: "Lesson") -> "Report":
         """Return the ``report_files`` of ``revpref learn`` beside its twins and holdout, and what it should say."""
-        return Report({}, [lesson.errors])
+        sections = [Section(heading="Held-out errors by model", table=lesson.errors)]
+        text = page(f"How well can the choices in {lesson.source} be predicted?", "", sections)
+        return Report({"report.html": text}, [lesson.errors])
 
 
 @dataclass(frozen=True)
@@ -265,9 +268,9 @@ def learning_of(
         warn_of_budgets(sales.groups, scores_only=scores_only)
     kind = kind_of(sales, kind)
     learning = _LEARNINGS.get(kind, Learning)
-    if kind != USUAL_KIND:
-        for name in [*options, *(name for name, given in {"covariates": covariates, "costs": costs}.items() if given)]:
-            raise InputError(f"is for buyers, and has no meaning for a {kind} agent. Leave it out.", name)
+    columns = [name for name, given in {"covariates": covariates, "costs": costs}.items() if given]
+    if kind != USUAL_KIND and (stray := [*columns, *options]):
+        raise InputError(f"is for buyers, and has no meaning for a {kind} agent. Leave it out.", stray[0])
     learner = learning.usual_learner(**options) if learner is None else learner
     check_kind(learner, kind)
     return learning(sales, kind, learner, pool)

@@ -182,7 +182,8 @@ def _history(groups: Iterable[Group], lesson: Lesson, model: str) -> pd.DataFram
 
 
 def _fitted(twin: Agent, seen: Observations) -> Array:
-    if not isinstance(twin, DemandTwin) or (estimate := twin.estimate) is None:
+    """A user's learner may have given ``Demand`` only some of the rounds, and then only their covariates."""
+    if not isinstance(twin, DemandTwin) or (estimate := twin.estimate) is None or len(twin.observations) != len(seen):
         return sales(twin, offered(seen), seen)
     terms = estimate.columns(covariates_of(twin.observations), len(seen))
     return estimate.sales(estimate.theta(bool(twin.mean)), offered(seen), terms)

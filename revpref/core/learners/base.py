@@ -1,5 +1,6 @@
 """What every learner is, and what they share in making a twin and checking it against plain regression."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -160,7 +161,7 @@ class LearnerView:
         for twin, seen in zip(twins, groups):
             if not isinstance(twin, Agent) or twin.kind != seen.kind:
                 raise InputError(f"{self.name}.learn must return a {seen.kind} agent, not {twin!r:.60}")
-        return twins
+        return [*map(copy.copy, twins)]  # Each will be told its own rounds, and the learner may return one twice.
 
 
 def prior_is_agent(learner: type) -> bool:
