@@ -25,6 +25,7 @@ _MODELS = (
     "is the smooth twin, afriat follows every choice, and mean_share ignores prices. The saved twins were then learned "
     "from all rounds."
 )
+_PEERS = {"utility": "the usual learner", "afriat": "Afriat's utility", "mean_share": "the mean share"}
 _PARAMETERS = (
     "substitution is the elasticity of substitution: near 0, goods are bought in fixed proportions, and above 1 "
     "spending moves to what is cheap. Where goods are payoffs in states of the world, its inverse is risk_aversion, "
@@ -88,9 +89,10 @@ class BudgetLearning(Learning):
         if by:
             parameters.insert(0, by, list(lesson.twins), allow_duplicates=True)
         means = errors.groupby("model", sort=False)["error"].mean()
+        peers = " and ".join(f"{means[peer]:.3f} for {name}" for peer, name in _PEERS.items() if peer != self.model)
         verdict = (
             f"On the held-out rounds, the twin misses a good's budget share by {means[self.model]:.3f} on average, "
-            f"against {means['afriat']:.3f} for Afriat's utility and {means['mean_share']:.3f} for the mean share."
+            f"against {peers}."
         )
         if "problem" in errors:
             verdict += f" {errors['problem'].count()} left out; see the problem column."

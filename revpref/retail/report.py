@@ -28,6 +28,7 @@ _MODELS = (
     "log quantity on the log prices alone, median ignores prices, and fcf is the paper's maximum of planes. The saved "
     "twin was then refitted on all rounds."
 )
+_ANOTHER = "Here the saved twin is that of {}, and demand is only a baseline."
 _GREY = "#8a8a8a"
 
 
@@ -63,7 +64,8 @@ class SalesReport:
     def verdict(self) -> str:
         means = self.mean_errors().set_index("model")
         errors, coverage = means["error"], means["coverage"][self.model]
-        peers = {"regression": "a tuned regression", "loglog": "plain log-log"}
+        peers = {"demand": "the usual learner", "regression": "a tuned regression", "loglog": "plain log-log"}
+        peers.pop(self.model, None)
         others = ", ".join(
             f"{errors[peer]:.1%} for {name}" for peer, name in peers.items() if np.isfinite(errors[peer])
         )
@@ -145,6 +147,9 @@ class SalesReport:
             "figure's interval includes 0. Brackets, and grey lines, mark a price that moved too little to tell, so "
             f"that the prior is speaking. elasticities.csv has every interval.{averaged}{cut}"
         )
+        if means["lower"].isna().all():
+            matrix = f"At each good's median price. This learner gives no intervals.{averaged}{cut}"
+        models = _MODELS if self.model == "demand" else f"{_MODELS} {_ANOTHER.format(self.model)}"
         by_good = "Error and bias are shares of sales, and coverage is the share of rounds inside the interval."
         if getattr(next(iter(self.lesson.twins.values())), "mean", None) is False:
             by_good += " The twin forecasts a typical round, which is below the mean where sales have spikes."
@@ -154,7 +159,7 @@ class SalesReport:
             Section(heading="Before you rely on this", items=cautions),
             Section(heading="Elasticities", text=matrix, picture=elasticity_picture(means)),
             Section(heading="Sales over time", text=(averaged + cut).strip(), picture=fit),
-            Section(heading="Predicted against actual", text=_MODELS, picture=picture),
+            Section(heading="Predicted against actual", text=models, picture=picture),
             Section(heading="Held-out errors by good", text=by_good + averaged, table=self._by_good()),
             Section(heading="Held-out errors by model", table=self.errors),
             Section(heading="How the data were read", items=self.reading()),
