@@ -102,7 +102,7 @@ def descents(rng, name, rounds, steps=20):
     model = RidgeModel.quadratic(GOODS).with_axes(z, 3).with_planes(z, 12, rng).with_ridges(z, 8, 0.3, rng)
 
     def residuals(theta):
-        return (model.with_parameters(theta).gradients(z) - slopes).T.ravel()
+        return (model.with_parameters(theta).in_standard_units().convex_gradient(z) - slopes).T.ravel()
 
     def rows(theta):
         return model.with_parameters(theta).jacobian(z).reshape(len(theta), -1).T

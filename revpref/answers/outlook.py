@@ -56,7 +56,7 @@ class Outlook:
 
     def buyer(self, case: int = 0, *, mean: bool = True) -> Agent:
         """Return the ordinary buyer of one case, who answers with mean sales or else as the twin does."""
-        return self.twin
+        return model_of(self.twin).on_average() if mean else self.twin
 
     def surpluses(self, case: int, rows: Array) -> Array:
         """Return a case's consumer surplus at each row of prices, up to a constant."""

@@ -263,6 +263,9 @@ class _LearnedDemand(SurplusModel):
     agent: DemandTwin
     outlook = "demand"
 
+    def on_average(self) -> DemandTwin:
+        return under(self.agent, {}, mean=True)
+
     def dual(self, stretch: float) -> tuple[Convex, BoxRegion]:
         lowest, highest = self.agent.surplus.price_range()
         return self.agent.surplus, BoxRegion(lowest, stretch * highest)

@@ -51,12 +51,27 @@ def spellings(good: str, *words: str) -> list[str]:
     return [heading for word in words for heading in (f"{word}_{good}", f"{good}_{word}")]
 
 
-_HEADING = re.compile("|".join(spellings("(.+)", *PRICE, "q", "quantity", "cost")))
+_WORDS = "|".join([*PRICE, "q", "quantity", "cost"])
+_PREFIX = re.compile(f"^({_WORDS})_(?=.)")
+_SUFFIX = re.compile(f"(?<=.)_({_WORDS})$")
 
 
-def _bare(label: object) -> str:
-    heading = _HEADING.fullmatch(name := folded(label))
-    return next(filter(None, heading.groups())) if heading else name
+def _after_prefix(label: object) -> str:
+    return _PREFIX.sub("", str(label))
+
+
+def _unprefixed(label: object) -> str:
+    return _after_prefix(folded(label))
+
+
+def _unsuffixed(label: object) -> str:
+    return _SUFFIX.sub("", folded(label))
+
+
+# Each end is cut by itself, because a good's own name may look like a heading, as low_price does in q_low_price.
+_READINGS = (folded, _unprefixed, _unsuffixed)
+_BY_NAME = [(str, str), (folded, folded)]
+_BY_HEADING = [(_after_prefix, str), *((of_label, of_good) for of_good in _READINGS for of_label in _READINGS)]
 
 
 class Matcher:
@@ -64,9 +79,7 @@ class Matcher:
 
     def __init__(self, goods: Sequence[Any], *, headings: bool = True) -> None:
         self.goods = goods
-        self._ways: list[Any] = [(str, str), (folded, folded)]
-        if headings:
-            self._ways += [(_bare, folded), (_bare, _bare)]
+        self._ways: list[Any] = [*_BY_NAME, *_BY_HEADING] if headings else _BY_NAME
         self._known: dict[Any, dict[str, int | None]] = {}
 
     def _places_by(self, spelt: Callable[[Any], str]) -> dict[str, int | None]:
@@ -101,7 +114,7 @@ def positions(name: str, labels: Sequence[Any], goods: Sequence[Any]) -> list[in
     if None not in places and len(set(places)) == len(goods):
         return sorted(range(len(goods)), key=lambda column: places[column] or 0)
     for column, (label, place) in enumerate(zip(labels, places)):
-        if place not in (None, column) and not _bare(label).isdecimal():
+        if place not in (None, column) and not any(read(label).isdecimal() for read in _READINGS):
             message = f'"{label}" is out of place, and other labels name no good. The goods are {list(goods)}.'
             raise InputError(message, name)
     return None

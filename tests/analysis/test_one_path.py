@@ -145,3 +145,21 @@ def test_drift_cannot_make_a_link_take_negative_time():
     agent = rp.Drifting(rp.RoutingAgent([("a", "b", {"latency": [1, 1]})], {("a", "b"): 1}), rate=-0.6)
     with pytest.raises(rp.RevprefError, match="free-flow time of a->b below 0"):
         agent.in_round(3)
+
+
+@pytest.mark.parametrize("crowd", [rp.Population, rp.Market])
+def test_a_crowd_of_twins_is_priced_by_mean_sales_as_its_members_are(crowd, rng):
+    prices = rng.uniform(2, 4, 200)
+    sold = 900 / prices**3 * np.where(rng.random(200) < 0.15, 6, 1)
+    twin = analysis.learn(pd.DataFrame({"p_tea": prices, "q_tea": sold}))[""]
+    advice = analysis.price(crowd([twin]), 2, observations=twin.observations)
+    assert advice["profit"][0] == pytest.approx(analysis.price(twin, 2)["profit"][0], rel=1e-6)
+    assert advice["quantity"][0] == pytest.approx(np.mean(sold * prices**3) / advice["price"][0] ** 3, rel=0.15)
+
+
+@pytest.mark.parametrize("heading", ["p_{}", "q_{}", "cost_{}", "{}_price"])
+@pytest.mark.parametrize("goods", [("low_price", "high_price"), ("vitamin_p", "vitamin_q"), ("price_a", "cost_a")])
+def test_goods_whose_names_look_like_headings_are_matched_by_name(goods, heading):
+    buyer = rp.Buyer(f.Log([12, 4]), goods=goods)
+    prices = pd.Series({heading.format(goods[1]): 1.0, heading.format(goods[0]): 2.0})
+    assert buyer.respond(prices) == pytest.approx([5, 3])

@@ -423,6 +423,10 @@ class Model:
         """The name of the outlook that answers questions to it, if a subject offers one."""
         return self.kind.name
 
+    def on_average(self) -> Agent:
+        """Return the agent who answers with mean choices, where this one answers with a typical round's."""
+        return self.agent
+
     def chosen_levels(self, prices: Array, choices: Array) -> Array:
         """Return the hidden function's values at ``choices``, which are the mean answers to ``prices``."""
         return self.level(choices)

@@ -88,7 +88,12 @@ class Mixture(SurplusModel):
         return all(model_of(member).has_function for member in self.members)
 
     def in_round(self, round: int) -> Agent:
-        members = [agent_in_round(member, round) for member in self.members]
+        return self._with_members([agent_in_round(member, round) for member in self.members])
+
+    def on_average(self) -> Agent:
+        return self._with_members([model_of(member).on_average() for member in self.members])
+
+    def _with_members(self, members: list[Any]) -> Agent:
         if all(then is member for then, member in zip(members, self.members)):
             return self.agent
         then = self.regrouped(members)
