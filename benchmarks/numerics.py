@@ -19,6 +19,7 @@ from revpref.consumers.taste_fits import TasteShape, fit_tastes
 from revpref.core.functions.base import convex_form
 from revpref.core.learners.losses import minimize_with_cuts
 from revpref.core.learners.ridge_model import RidgeModel
+from revpref.core.prices import PriceBox, Rules, climb, climb_together
 from revpref.numerics import conjugate, ellipsoid, newton, planar
 from revpref.numerics.black_box import BlackBox
 from revpref.numerics.least_squares import Damping, TrialStep, bounded_step
@@ -370,6 +371,21 @@ def gap_descent(rng, rounds=20):
     race("Adam", error, lambda: least_gap(network, seen, start, rates, SILENT)[0].coefficients, {"L-BFGS-B": theirs})
 
 
+def price_draws(rng, count=200):
+    print("The best prices of 200 draws of a demand, as for price intervals. The error is the distance from the truth:")
+    elasticities, box = rng.normal(-3, 0.2, (count, GOODS)), PriceBox(np.ones(GOODS), np.full(GOODS, 2.5))
+    start = np.full(GOODS, 1.5)
+
+    def profit(prices, own=elasticities):  # Each unit costs 1.
+        sold = (prices / start) ** own
+        return np.sum((prices - 1) * sold, axis=-1), sold * (1 + own * (prices - 1) / prices)
+
+    starts, rules = np.tile(start, (count, 1)), Rules(box, np.ones(GOODS))
+    peers = {"L-BFGS-B": lambda: [climb(partial(profit, own=own), start, box, 1.0).prices for own in elasticities]}
+    ours = partial(climb_together, profit, starts, rules, np.full(GOODS, 8.0))
+    race("together", distance_from(elasticities / (1 + elasticities)), ours, peers)
+
+
 def run(*parts):
     with one_blas_thread(), np.errstate(all="ignore"):
         for part in parts:
@@ -379,4 +395,4 @@ def run(*parts):
 
 if __name__ == "__main__":
     run(smooth_responses, kinked_responses, planar_responses, conjugate_responses, projections, differences)
-    run(least_squares, spending, tastes, cutting_planes, gap_descent)
+    run(least_squares, spending, tastes, cutting_planes, gap_descent, price_draws)
