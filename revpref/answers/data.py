@@ -33,9 +33,13 @@ def sales_of(
     if unknown := sorted(layout.keys() - known):
         raise InputError(f'unknown option "{unknown[0]}". {suggest(unknown[0], known)}')
     if isinstance(data, Observations | Mapping):
-        if layout.keys() - {"by"} or covariates or costs:
+        sales = _already_read({"": data} if isinstance(data, Observations) else data, layout.get("by"), in_time)
+        unused = sorted(layout.keys() - {"by"})
+        if covariates or costs or (unused and sales.kind == USUAL_KIND):
             raise InputError("observations are already read. Give their covariates to rp.Observations.")
-        return _already_read({"": data} if isinstance(data, Observations) else data, layout.get("by"), in_time)
+        if unused:
+            warn(f"observations are already read, so there is no use for {listed(unused)}.")
+        return sales
     if not isinstance(data, pd.DataFrame | str | os.PathLike):
         raise InputError(f"{_FORMS}, not {data!r:.60}", "data")
     if layout.get("decimal") not in (None, ".", ","):
@@ -53,18 +57,27 @@ def sales_of(
 
 def _already_read(given: Mapping[str, Observations], by: str | None, in_time: bool) -> Sales:
     """Observations have no dates, so the groups' last rounds are taken to coincide."""
-    if not given or not all(isinstance(seen, Observations) and len(seen) for seen in given.values()):
+    if not all(isinstance(seen, Observations) for seen in given.values()) or not any(map(len, given.values())):
         raise InputError(f"{_FORMS}, with some rounds in each group", "data")
-    if len(kinds := {seen.kind for seen in given.values()}) > 1:
-        raise InputError(f"mixes {' and '.join(sorted(kinds))} agents. Give one kind at a time.", "data")
+    if len({*map(str, given)}) < len(given):
+        raise InputError("each of several groups needs a name of its own.", "data")
+    kinds = [seen.kind for seen in given.values()]
+    kind = next((other for other in kinds if other != USUAL_KIND), USUAL_KIND)  # Another was given on purpose.
     longest, groups = max(map(len, given.values())), []
     for name, seen in given.items():
         times = np.arange(longest - len(seen), longest) + 1
         rounds = (times if in_time else np.arange(len(seen)) + 1).astype(str).astype(object)
         prices = np.where(on_sale(seen), seen.prices, 0.0)
-        groups.append(Group(str(name), rounds, seen.goods or (), prices, seen.choices, times=times * 1.0, seen=seen))
+        problem = _problem_of(seen, kind)
+        groups.append(Group(str(name), rounds, seen.goods or (), prices, seen.choices, problem, times * 1.0, seen=seen))
     source = Source(by=None if list(given) == [""] else by or "group")
-    return Sales(groups, [], None, source, kinds.pop())
+    return Sales(groups, [], None, source, kind)
+
+
+def _problem_of(seen: Observations, kind: str) -> str | None:
+    if seen.kind != kind:
+        return f"the data mix {seen.kind} and {kind} agents. Give one kind at a time."
+    return None if len(seen) else "there are no rounds."
 
 
 def kind_of(sales: Sales, stated: str | None) -> str:

@@ -188,12 +188,22 @@ def for_each_twin(answer: Callable[..., pd.DataFrame]) -> Callable[..., pd.DataF
             elsewhere = goods - set(map(folded, goods_of(twin)))
             own = {key: _own(given, elsewhere) for key, given in options.items()}
             if isinstance(seen := options.get("observations"), Mapping):
-                own["observations"] = seen.get(name, seen)
+                own["observations"] = _rounds_of(name, seen)
             return {name: answer(twin, **own)}
 
         return ByGroup(twins, None).in_batches(ask, strict=True).stacked()
 
     return asked
+
+
+def _rounds_of(group: str, observations: Mapping[str, Any]) -> Any:
+    """Rounds that belong to no group serve every twin, and a lone twin takes any."""
+    if group == "" or list(observations) == [""]:
+        return observations
+    by_name = {str(name): seen for name, seen in observations.items()}
+    if str(group) not in by_name:
+        raise InputError(f"has no such group, only {listed(list(by_name))}", "observations")
+    return by_name[str(group)]
 
 
 def _own(given: Any, elsewhere: set[str]) -> Any:

@@ -28,7 +28,7 @@ from revpref.tables.sales import USUAL_KIND, Group, Sales
 Share = Annotated[Real, about("The share of rounds to hold out.", gt=0, lt=1)]
 Origins = Annotated[Whole, about("How many times the models learn, each from all the rounds so far.", ge=1, le=1000)]
 _LEARNINGS = Offers("learning")
-_USUAL_OPTIONS = {"trend": False, "season": None, "last_prices": False, "half_life": 0.3, "mean": False}
+_USUAL_OPTIONS: dict[str, Any] = {"trend": False, "season": None, "last_prices": False, "half_life": 0.3, "mean": False}
 """The options of the usual learner that ``learn`` and ``holdout`` take themselves."""
 
 
@@ -99,11 +99,12 @@ class Learning:
     def remember(self, twin: Any, group: Group) -> None:
         """Give a twin what later questions need to know of its data."""
 
-    def twins(self) -> ByGroup[Agent]:
-        def vetted(group: Group) -> Group:
-            self.learner.check_group(group.observations)
-            return group
+    def vetted(self, group: Group) -> Group:
+        """Refuse a group before it is learned, so that it does not spoil those that it is pooled with."""
+        self.learner.check_group(group.observations)
+        return group
 
+    def twins(self) -> ByGroup[Agent]:
         def learned(batch: dict[str, Group]) -> dict[str, Agent]:
             rounds = [group.observations for group in batch.values()]
             twins = self.learner.learn_groups(rounds, [group.times for group in batch.values()], self.pool)
@@ -111,7 +112,7 @@ class Learning:
                 self.remember(twin, group)
             return dict(zip(batch, twins))
 
-        return self.groups.each(vetted).in_batches(learned, together=self.together)
+        return self.groups.each(self.vetted).in_batches(learned, together=self.together)
 
     def hold_out(self, share: float, origins: int, confidence: float) -> ByGroup[HeldOut]:
         if self.pool and self.one_calendar and len(self.groups.done) > 1:
@@ -258,7 +259,7 @@ def learning_of(
 ) -> Learning:
     """Read the data, and settle their kind and their learner, which may be a class that takes the ``options``."""
     sales = sales_of(data, layout, in_time=in_time, covariates=covariates, costs=costs)
-    options = {name: given for name, given in options.items() if given != _USUAL_OPTIONS[name]}
+    options = {name: given for name, given in options.items() if not np.array_equal(given, _USUAL_OPTIONS[name])}
     if learner is not None:
         learner = _with_options(learner, options)
         unstated = kind is None and sales.kind in (None, USUAL_KIND) and not isinstance(data, Observations)

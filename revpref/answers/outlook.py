@@ -46,6 +46,11 @@ class Outlook:
         self.rounds: Array | None = None
         """The cases' labels, if a table of prices gave any."""
 
+    @staticmethod
+    def in_order(seen: Observations, goods: tuple[str, ...]) -> Observations:
+        """Return the rounds with their columns in the order of the twin's ``goods``."""
+        return aligned(seen, goods)
+
     def expect(self, covariates: Any, prices: Any = None, rows: Array | None = None, *, quietly: bool = False) -> None:
         """Take the covariates of the cases, which are the ``rows`` or else just one, and say what is assumed.
 
@@ -151,7 +156,8 @@ def outlook_of(twin: Any, observations: Data | None, *, needs_surplus: bool = Tr
         )
     if not len(seen):
         raise InputError(f"should be rp.Observations with some rounds, not {seen!r:.60}", "observations")
-    return _OUTLOOKS.get(model.outlook, Outlook)(twin, aligned(seen, model.goods))
+    outlook = _OUTLOOKS.get(model.outlook, Outlook)
+    return outlook(twin, outlook.in_order(seen, model.goods))
 
 
 def _warn_of_strays(table: pd.DataFrame, seen: Observations) -> None:

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.optimize import brentq
 
 from revpref.answers.data import Data, as_kind, for_each_group
-from revpref.answers.named import price_rows
+from revpref.answers.named import aligned, price_rows
 from revpref.answers.outlook import Outlook
 from revpref.consumers.agent import CONSUMER, Consumer
 from revpref.consumers.garp import WEAK, budget_prices, checked_budgets, cost_ratios, garp_and_ccei, spent
@@ -22,7 +22,7 @@ from revpref.numerics.programs import Infeasible, LinearProgram
 from revpref.support import limits
 from revpref.support.arrays import Array, row_dots
 from revpref.support.errors import InputError, warn
-from revpref.support.labels import per_good, rows_of
+from revpref.support.labels import numbered, per_good, positions, rows_of
 
 _BELOW_CCEI = 1e-6
 _ROUNDING = 1e-9
@@ -254,6 +254,14 @@ class BudgetOutlook(Outlook):
     """A consumer's forecast has the columns of ``budget_bounds``, each after the twin's own figure."""
 
     twin: Consumer
+
+    @staticmethod
+    def in_order(seen: Observations, goods: tuple[str, ...]) -> Observations:
+        own, unnamed = seen.goods or (), numbered(len(goods))
+        if len(own) == len(goods) and unnamed not in (own, goods) and positions("observations", own, goods) is None:
+            warn("the observations name other goods than the twin does, so they are matched by their order.")
+            goods = unnamed
+        return aligned(seen, goods)
 
     def forecast(self, prices: Any, baseline: Any, budget: Any, confidence: float, **for_buyers: Any) -> pd.DataFrame:
         for name, given in for_buyers.items():

@@ -37,6 +37,13 @@ class SalesLearning(Learning):
     report_files = ("holdout.png", "elasticities.csv", "report.html")
     least_rounds = LEAST_ROUNDS
 
+    def observed(self, group: Group) -> Observations:
+        """As in a table, a good with neither a price nor a sale was not on sale."""
+        seen = super().observed(group)
+        if "available" in self.learner.masks and (on_sale(seen) & ~group.available).any():
+            return replace(seen, available=group.available)
+        return seen
+
     def remember(self, twin: Any, group: Group) -> None:
         if model_of(twin).history is None:
             twin.observations = group.observations

@@ -93,16 +93,26 @@ def _twin_documents(twins: Mapping[str, Agent]) -> dict[str, str]:
     return documents
 
 
+def _twin_files(folder: Path) -> list[Path]:
+    return [*folder.glob("twin.json"), *folder.glob("twins/*.json")]
+
+
+def _is_named_for(group: str, path: Path) -> bool:
+    return _stem(group).rstrip("_") == path.stem.rstrip("_")
+
+
+def _was_written_here(path: Path) -> bool:
+    """A user's own twin has no label, and a user's copy of one of ours has another name."""
+    with suppress(InputError):
+        if label := read_json(path).get("group"):
+            return _is_named_for(label.get("name") or "twin", path)
+    return False
+
+
 def _earlier_twins(folder: Path) -> list[Path]:
     """Earlier releases did not label their twins, but they wrote a holdout beside them."""
-
-    def is_labelled(path: Path) -> bool:
-        with suppress(InputError):
-            return "group" in read_json(path)
-        return False
-
-    paths = [*folder.glob("twin.json"), *folder.glob("twins/*.json")]
-    return paths if (folder / "holdout.csv").exists() else [*filter(is_labelled, paths)]
+    paths = _twin_files(folder)
+    return paths if (folder / "holdout.csv").exists() else [*filter(_was_written_here, paths)]
 
 
 def save_twins(twins: Mapping[Any, Any], folder: Path) -> None:
@@ -111,7 +121,7 @@ def save_twins(twins: Mapping[Any, Any], folder: Path) -> None:
         raise InputError("a dict can be saved only if it holds twins by group, as rp.analysis.learn returns them.")
     if len(set(names)) < len(names) or ("" in names and len(names) > 1):
         raise InputError("each of several groups needs a name of its own.")
-    others = {*folder.glob("twin.json"), *folder.glob("twins/*.json")} - {*_earlier_twins(folder)}
+    others = [path for path in _twin_files(folder) if not _was_written_here(path)]
     if kept := sorted([*folder.glob("report.html"), *folder.glob("manifest.json"), *others]):
         raise InputError(
             f"{folder} already holds {kept[0].name}, which is not from these twins. Choose another folder."
@@ -147,7 +157,7 @@ def read_twins(place: Path, *, as_saved: bool = False) -> dict[str, Any]:
     for path in paths:
         twin = _twin_in(stored := read_json(path), path)
         label = {"name": "", "place": 0, "of": 0} | stored.get("group", {})
-        renamed = _stem(label["name"]).rstrip("_") != path.stem.rstrip("_")
+        renamed = not _is_named_for(label["name"], path)
         name = unquote(path.stem) if renamed or label["name"] in twins else label["name"]
         twins[name], labels[name] = twin, label
     if len(twins) < (saved := max(label["of"] for label in labels.values())):

@@ -88,6 +88,7 @@ def test_a_learner_named_like_a_baseline_keeps_both(sales):
         ({"learner": "surplus"}, "should be a learner"),
         ({"learner": learners.Latency()}, "learns routing agents"),
         ({"kind": "contract"}, "give rp.Observations"),
+        ({"season": np.array([4, 52])}, "season: should be a valid number"),
     ],
 )
 def test_a_misfit_is_refused_with_its_cause(options, cause, sales):
@@ -163,3 +164,50 @@ def test_goods_whose_names_look_like_headings_are_matched_by_name(goods, heading
     buyer = rp.Buyer(f.Log([12, 4]), goods=goods)
     prices = pd.Series({heading.format(goods[1]): 1.0, heading.format(goods[0]): 2.0})
     assert buyer.respond(prices) == pytest.approx([5, 3])
+
+
+@pytest.mark.parametrize("has_holdout", [False, True])
+def test_saving_again_loses_no_copy_that_a_user_made(has_holdout, twins, here):
+    rp.save(twins, "folder")
+    Path("folder/twins/south_backup.json").write_bytes(Path("folder/twins/south.json").read_bytes())
+    if has_holdout:
+        Path("folder/holdout.csv").write_text("error\n0.1\n")
+    with pytest.raises(rp.RevprefError, match=r"already holds south_backup\.json"):
+        rp.save(twins, "folder")
+    assert rp.load("folder/twins/south_backup.json").respond([2, 2]) == pytest.approx([6, 4], abs=1e-3)
+
+
+def test_observations_with_neither_price_nor_sale_are_learned_as_their_table_is(sales):
+    table = sales[:30].drop(columns="store")
+    table.loc[5:10, ["p_jam", "q_jam"]] = 0.0
+    seen = rp.Observations(prices=table[["p_tea", "p_jam"]], choices=table[["q_tea", "q_jam"]], kind="buyer")
+    assert analysis.learn(seen)[""].respond([2, 2]) == pytest.approx(analysis.learn(table)[""].respond([2, 2]))
+
+
+def test_twins_are_not_judged_against_another_groups_rounds(twins):
+    with pytest.raises(rp.RevprefError, match="group North: observations: has no such group"):
+        analysis.price(twins, observations={"south": twins["south"].observations})
+
+
+@pytest.fixture
+def budgets(rng):
+    return rp.Consumer(f.CobbDouglas([0.25, 0.75]), goods=["tea", "jam"]).observe(rng.uniform(1, 3, (12, 2)))
+
+
+def test_one_unusable_group_of_observations_does_not_lose_the_others(budgets, twins):
+    for other, cause in ((budgets[:0], "no rounds"), (twins["south"].observations, "mix buyer and consumer")):
+        with pytest.warns(rp.RevprefWarning, match=f"group other: .*{cause}"):
+            assert list(analysis.learn({"ann": budgets, "other": other})) == ["ann"]
+
+
+def test_a_layout_beside_consumers_observations_is_only_warned_of(budgets):
+    with pytest.warns(rp.RevprefWarning, match="no use for round"):
+        twin = analysis.learn({"ann": budgets}, by="subject", round="week")["ann"]
+    assert twin.respond([1, 1], 8) == pytest.approx([2, 6], abs=0.01)
+
+
+def test_a_consumers_rounds_under_other_names_are_matched_by_order(budgets):
+    consumer = rp.Consumer(f.CobbDouglas([0.25, 0.75]), goods=["x", "y"])
+    with pytest.warns(rp.RevprefWarning, match="matched by their order"):
+        forecast = analysis.predict(consumer, [2, 2], budget=8, observations=budgets)
+    assert dict(zip(forecast["good"], forecast["quantity"])) == pytest.approx({"tea": 1, "jam": 3})
