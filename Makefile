@@ -2,17 +2,21 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOWEST := .venv/lowest
 
-.PHONY: demo test docs lowest
+.PHONY: demo test lint pytest docs lowest
 
 demo: .venv/installed
 	$(BIN)/revpref run scenarios/pricing.yaml --out results/pricing
 
-test: .venv/installed-dev
+test: lint pytest
+
+lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n auto
+
+pytest: .venv/installed-dev
+	$(BIN)/pytest -n auto --dist worksteal
 
 docs: .venv/installed-dev
 	$(BIN)/mkdocs build --strict
