@@ -162,11 +162,23 @@ def for_each_group(
     answer: Callable[[Observations], pd.DataFrame], data: Data, layout: dict[str, Any], kind: str
 ) -> pd.DataFrame:
     """Answer for each group as an agent of ``kind``, unless its observations were given another on purpose."""
+    return for_each_origin(lambda seen, origin: answer(seen), data, layout, kind)
+
+
+def for_each_origin(
+    answer: Callable[[Observations, Source], pd.DataFrame], data: Data, layout: dict[str, Any], kind: str
+) -> pd.DataFrame:
+    """Also tell ``answer`` where a group's rounds came from, so that it can find that group's rows in a plan."""
     if isinstance(data, Observations) and not layout:
-        return answer(data)
+        return answer(data, Source())
     sales = sales_of(data, layout, in_time=True)
     kind = kind if sales.kind in (None, USUAL_KIND) else str(sales.kind)
-    table = ByGroup.of(sales).each(lambda group: answer(as_kind(group.observations, kind))).stacked()
+
+    def answered(group: Group) -> pd.DataFrame:
+        origin = replace(sales.source, group=group.name, rounds=group.rounds.tolist())
+        return answer(as_kind(group.observations, kind), origin)
+
+    table = ByGroup.of(sales).each(answered).stacked()
     table.attrs["reading"] = sales.reading
     return table
 

@@ -12,6 +12,7 @@ from revpref.answers.learning import Learning, Lesson, Report, Split
 from revpref.answers.outlook import sales
 from revpref.answers.ranges import STEADY, offered
 from revpref.core.agents.base import Agent, model_of
+from revpref.core.covariates import LAST_PRICE
 from revpref.core.learners.base import LearnerView
 from revpref.core.learners.planes import FCF
 from revpref.core.observations import Observations, covariates_of, on_sale
@@ -19,7 +20,7 @@ from revpref.retail.learner import LEAST_ROUNDS, Demand
 from revpref.retail.outlook import forecast_interval
 from revpref.retail.panel import with_calendar
 from revpref.retail.report import SalesReport
-from revpref.retail.twin import Estimate
+from revpref.retail.twin import DemandTwin, Estimate, completed
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, RevprefWarning, warn
 from revpref.tables.sales import Group
@@ -63,7 +64,7 @@ class SalesLearning(Learning):
                 warn(f"{good} is on sale only in the held-out rounds, so every model misses its sales.")
             predictions |= {model: sold * on_sale(future) for model, sold in simple_forecasts(past, future).items()}
             if self.model != "demand":
-                predictions[self.model] = sales(twin, offered(future), past)
+                predictions[self.model] = _forecast(twin, split)
             yield split, predictions
 
     def _by_demand(
@@ -94,6 +95,19 @@ class SalesLearning(Learning):
 
     def report(self, lesson: Lesson) -> Report:
         return SalesReport(self, lesson).whole()
+
+
+def _forecast(twin: Agent, split: Split) -> Array:
+    """A user's learner may return a twin from ``Demand``, which needs the covariates of the held-out rounds."""
+    future = split.future
+    if not isinstance(twin, DemandTwin) or (estimate := twin.estimate) is None:
+        return sales(twin, offered(future), split.past)
+    dated = with_calendar(split.seen, split.times, False, None, LAST_PRICE in estimate.made)[0]
+    values = dict(covariates_of(dated[split.start :]))
+    after_next = split.times[split.start :] - split.times[split.start - 1] - 1
+    values |= {name: estimate.usual[name] + after_next for name in estimate.made if name != LAST_PRICE}
+    terms = estimate.columns(completed(twin, values), len(future))
+    return estimate.sales(estimate.theta(bool(twin.mean)), offered(future), terms)
 
 
 def simple_forecasts(past: Observations, future: Observations) -> dict[str, Array]:

@@ -28,7 +28,7 @@ _MODELS = (
     "log quantity on the log prices alone, median ignores prices, and fcf is the paper's maximum of planes. The saved "
     "twin was then refitted on all rounds."
 )
-_ANOTHER = "Here the saved twin is that of {}, and demand is only a baseline."
+_ANOTHER = "Here the saved twin is that of {}, and demand is only a baseline, whose terms regression shares."
 _GREY = "#8a8a8a"
 
 

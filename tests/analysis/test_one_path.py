@@ -211,3 +211,23 @@ def test_a_consumers_rounds_under_other_names_are_matched_by_order(budgets):
     with pytest.warns(rp.RevprefWarning, match="matched by their order"):
         forecast = analysis.predict(consumer, [2, 2], budget=8, observations=budgets)
     assert dict(zip(forecast["good"], forecast["quantity"])) == pytest.approx({"tea": 1, "jam": 3})
+
+
+@pytest.mark.parametrize("options", [{}, {"trend": True}, {"last_prices": True}])
+def test_a_demand_twin_from_a_users_learner_is_scored_with_its_covariates(options, rng):
+    class Mine:
+        learn = staticmethod(learners.Demand(**options).learn)
+
+    prices, deals = rng.uniform(2, 3, 50), rng.integers(2, size=50)
+    sold = 900 / prices**2 * 2**deals * 1.005 ** np.arange(50) * rng.lognormal(0, 0.05, 50)
+    table = pd.DataFrame({"p_tea": prices, "q_tea": sold, "deal": deals})
+    usual = analysis.holdout(table, covariates=["deal"], **options).set_index("model")["error"]
+    errors = analysis.holdout(table, covariates=["deal"], learner=Mine()).set_index("model")["error"]
+    assert errors["mine"] == pytest.approx(usual["demand"], rel=0.02)
+
+
+def test_each_group_is_bounded_at_its_own_rows_of_a_plan(sales):
+    plan = pd.DataFrame({"store": ["North", "south"], "p_tea": [2, 3], "p_jam": [2, 2.5]})
+    table = analysis.bounds(sales, plan, by="store")
+    assert table["price"].tolist() == [3, 2.5, 2, 2]
+    assert (table["quantity_lower"] <= [5, 3.5, 4, 3]).all() and (table["quantity_upper"] >= [5, 3.5, 4, 3]).all()
