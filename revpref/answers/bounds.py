@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from revpref.answers.data import Data, for_each_origin
+from revpref.answers.data import Data, for_each_group
 from revpref.answers.named import per_good, price_rows
 from revpref.answers.ranges import STEADY, concave_fit, offered, price_range
 from revpref.core.agents.kind import KINDS
@@ -216,7 +216,7 @@ def bounds(
         rows = price_rows(prices, goods, available, origin)
         return bounds_table(limits, goods, rows, baseline_of(seen, baseline, rows, origin))
 
-    return for_each_origin(bounded, observations, layout, USUAL_KIND)
+    return for_each_group(bounded, observations, layout, USUAL_KIND)
 
 
 def baseline_of(seen: Observations, given: Any, rows: Array, origin: Source | None = None) -> Array:

@@ -159,16 +159,12 @@ def lone_group(data: Data, name: str) -> Observations:
 
 
 def for_each_group(
-    answer: Callable[[Observations], pd.DataFrame], data: Data, layout: dict[str, Any], kind: str
-) -> pd.DataFrame:
-    """Answer for each group as an agent of ``kind``, unless its observations were given another on purpose."""
-    return for_each_origin(lambda seen, origin: answer(seen), data, layout, kind)
-
-
-def for_each_origin(
     answer: Callable[[Observations, Source], pd.DataFrame], data: Data, layout: dict[str, Any], kind: str
 ) -> pd.DataFrame:
-    """Also tell ``answer`` where a group's rounds came from, so that it can find that group's rows in a plan."""
+    """Answer for each group as an agent of ``kind``, unless its observations were given another on purpose.
+
+    ``answer`` is also told where the rounds came from, so that it can find their group's rows in a plan.
+    """
     if isinstance(data, Observations) and not layout:
         return answer(data, Source())
     sales = sales_of(data, layout, in_time=True)

@@ -21,6 +21,7 @@ from revpref.support import errors
 from revpref.support.display import Status
 from revpref.support.errors import InputError, RevprefError, counted, listed, warn
 from revpref.support.labels import folded
+from revpref.support.options import check
 from revpref.tables.sales import Group, Sales
 
 Item = TypeVar("Item")
@@ -178,6 +179,7 @@ def for_each_twin(answer: Callable[..., pd.DataFrame]) -> Callable[..., pd.DataF
         if not twins or not all(isinstance(twin, Agent) for twin in twins.values()):
             raise InputError("should be a twin, or twins by group as rp.analysis.learn returns them", "twin")
         options = dict(list(inspect.signature(answer).bind(twins, *arguments, **options).arguments.items())[1:])
+        check(answer, options)  # A bad option is no one group's fault.
         goods = {folded(good) for twin in twins.values() for good in goods_of(twin)}
         for key, given in options.items():
             if key not in _NOT_TABLES and (sheet := sheet_of(given)):

@@ -99,7 +99,7 @@ class Learning:
     def remember(self, twin: Any, group: Group) -> None:
         """Give a twin what later questions need to know of its data."""
 
-    def vetted(self, group: Group) -> Group:
+    def _vetted(self, group: Group) -> Group:
         """Refuse a group before it is learned, so that it does not spoil those that it is pooled with."""
         self.learner.check_group(group.observations)
         return group
@@ -112,7 +112,7 @@ class Learning:
                 self.remember(twin, group)
             return dict(zip(batch, twins))
 
-        return self.groups.each(self.vetted).in_batches(learned, together=self.together)
+        return self.groups.each(self._vetted).in_batches(learned, together=self.together)
 
     def hold_out(self, share: float, origins: int, confidence: float) -> ByGroup[HeldOut]:
         if self.pool and self.one_calendar and len(self.groups.done) > 1:

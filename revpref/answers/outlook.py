@@ -13,6 +13,7 @@ from revpref.answers.named import aligned, per_good, price_rows, sheet_of
 from revpref.answers.ranges import extrapolated, price_range
 from revpref.core.agents.base import Agent, model_of
 from revpref.core.covariates import Covariates
+from revpref.core.functions.piecewise import PiecewiseLinear
 from revpref.core.observations import Observations, on_sale
 from revpref.core.prices import Rules
 from revpref.support.arrays import Array, row_dots
@@ -22,6 +23,7 @@ from revpref.support.subjects import Offers
 from revpref.tables.sales import Source
 
 Confidence = Annotated[Real, about("How often an interval should hold the truth.", gt=0, lt=1)]
+_OWN_COVARIATES = "Each member answers for the covariates that it was given, or else for its usual values of them."
 _CHOKE = 1e6
 """A twin is asked about a good that is not on sale at this multiple of its highest observed price."""
 _NO_SALES = 1e-6
@@ -58,6 +60,11 @@ class Outlook:
         """
         if covariates is not None:
             raise InputError("only a twin from Demand has any", "covariates")
+        histories = [model_of(member).history for member in model_of(self.twin).members]
+        if any(seen is not None and seen.covariates for seen in histories):
+            self.notes.append(_OWN_COVARIATES)
+            if not quietly:
+                warn(_OWN_COVARIATES)
 
     def buyer(self, case: int = 0, *, mean: bool = True) -> Agent:
         """Return the ordinary buyer of one case, who answers with mean sales or else as the twin does."""
@@ -77,6 +84,9 @@ class Outlook:
 
     def identified(self) -> Array:
         """Say by good and price whether the data can tell that elasticity."""
+        if isinstance(function := self.twin.function, PiecewiseLinear) and not function.curvature:
+            self.notes.append("This twin's demand moves in steps, so its slopes say nothing. Use a smooth learner.")
+            return np.zeros((len(self.goods), len(self.goods)), bool)
         least, most = price_range(self.seen)
         return np.outer(self.seen.choices.any(axis=0), most - least > _MOVED * most)
 

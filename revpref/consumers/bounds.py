@@ -4,7 +4,7 @@ A bundle that is at least as good as round i's cannot be strictly inside that ro
 program over bundles, with a row for every round that is revealed to be no better.
 """
 
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -173,8 +173,9 @@ def budget_bounds(
     >>> rp.analysis.budget_bounds(seen, [1.5, 0.5], budget=10).filter(like="quantity").round(2).values.tolist()
     [[0.0, 5.0], [5.0, 20.0]]
     """
-    bounded = partial(_budget_bounds, prices=prices, budget=budget, baseline=baseline)
-    return for_each_group(bounded, observations, layout, CONSUMER.name)
+    return for_each_group(
+        lambda seen, origin: _budget_bounds(seen, prices, budget, baseline), observations, layout, CONSUMER.name
+    )
 
 
 def _budget_bounds(observations: Observations, prices: Any, budget: Any, baseline: Any) -> pd.DataFrame:
@@ -227,7 +228,9 @@ def money_metric(observations: Data, prices: Any, bundles: Any = None, **layout:
     >>> rp.analysis.money_metric(seen, [1, 1]).round(2).to_dict("list")
     {'cost': [10.0, 11.0], 'lower': [10.0, 7.0], 'upper': [10.0, 11.0]}
     """
-    return for_each_group(partial(_money_metric, prices=prices, bundles=bundles), observations, layout, CONSUMER.name)
+    return for_each_group(
+        lambda seen, origin: _money_metric(seen, prices, bundles), observations, layout, CONSUMER.name
+    )
 
 
 def _money_metric(observations: Observations, prices: Any, bundles: Any) -> pd.DataFrame:

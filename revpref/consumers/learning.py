@@ -59,10 +59,6 @@ class BudgetLearning(Learning):
         self.learner.check_group(seen := super().observed(group))
         return seen
 
-    def vetted(self, group: Group) -> Group:
-        """It was, when it was observed."""
-        return group
-
     def remember(self, twin: Any, group: Group) -> None:
         if model_of(twin).history is None:
             twin.observations = group.observations

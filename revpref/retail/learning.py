@@ -9,18 +9,15 @@ from typing import Any
 import numpy as np
 
 from revpref.answers.learning import Learning, Lesson, Report, Split
-from revpref.answers.outlook import sales
 from revpref.answers.ranges import STEADY, offered
 from revpref.core.agents.base import Agent, model_of
-from revpref.core.covariates import LAST_PRICE
 from revpref.core.learners.base import LearnerView
 from revpref.core.learners.planes import FCF
 from revpref.core.observations import Observations, covariates_of, on_sale
 from revpref.retail.learner import LEAST_ROUNDS, Demand
-from revpref.retail.outlook import forecast_interval
-from revpref.retail.panel import with_calendar
+from revpref.retail.outlook import dated, forecast_interval, sales_in
 from revpref.retail.report import SalesReport
-from revpref.retail.twin import DemandTwin, Estimate, completed
+from revpref.retail.twin import Estimate
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, RevprefWarning, warn
 from revpref.tables.sales import Group
@@ -64,7 +61,9 @@ class SalesLearning(Learning):
                 warn(f"{good} is on sale only in the held-out rounds, so every model misses its sales.")
             predictions |= {model: sold * on_sale(future) for model, sold in simple_forecasts(past, future).items()}
             if self.model != "demand":
-                predictions[self.model] = _forecast(twin, split)
+                predictions[self.model] = sales_in(
+                    twin, dated(twin, split.seen, split.times, split.start)[split.start :], past
+                )
             yield split, predictions
 
     def _by_demand(
@@ -81,33 +80,20 @@ class SalesLearning(Learning):
                     yield dict.fromkeys(["demand", "regression"], np.full(split.future.prices.shape, np.nan))
                 return
         estimates, times = [twin.estimate for twin in twins], [split.times for split in splits]
-        options = demand.trend, demand.season, demand.last_prices
-        stores = [with_calendar(split.seen, split.times, *options)[0] for split in splits]
+        stores = [dated(twin, split.seen, split.times, split.start) for twin, split in zip(twins, splits)]
         regressions = tuned_regression(stores, estimates, times, splits[0].first)
-        for split, seen, estimate, regression in zip(splits, stores, estimates, regressions):
+        for split, seen, twin, regression in zip(splits, stores, twins, regressions):
             predictions = {"regression": regression}
             if len(future := seen[split.start :]):
-                rows, terms = offered(future), estimate.columns(covariates_of(future), len(future))
-                predictions["demand"] = estimate.sales(estimate.theta(demand.mean), rows, terms)
+                predictions["demand"] = sales_in(twin, future, split.past)
                 if scored:
-                    predictions["lower"], predictions["upper"] = forecast_interval(estimate, rows, terms, confidence)
+                    terms = twin.estimate.columns(covariates_of(future), len(future))
+                    ends = forecast_interval(twin.estimate, offered(future), terms, confidence)
+                    predictions["lower"], predictions["upper"] = ends
             yield predictions
 
     def report(self, lesson: Lesson) -> Report:
         return SalesReport(self, lesson).whole()
-
-
-def _forecast(twin: Agent, split: Split) -> Array:
-    """A user's learner may return a twin from ``Demand``, which needs the covariates of the held-out rounds."""
-    future = split.future
-    if not isinstance(twin, DemandTwin) or (estimate := twin.estimate) is None:
-        return sales(twin, offered(future), split.past)
-    dated = with_calendar(split.seen, split.times, False, None, LAST_PRICE in estimate.made)[0]
-    values = dict(covariates_of(dated[split.start :]))
-    after_next = split.times[split.start :] - split.times[split.start - 1] - 1
-    values |= {name: estimate.usual[name] + after_next for name in estimate.made if name != LAST_PRICE}
-    terms = estimate.columns(completed(twin, values), len(future))
-    return estimate.sales(estimate.theta(bool(twin.mean)), offered(future), terms)
 
 
 def simple_forecasts(past: Observations, future: Observations) -> dict[str, Array]:

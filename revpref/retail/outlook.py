@@ -8,10 +8,13 @@ import pandas as pd
 from scipy import special
 
 from revpref.answers.named import sheet_of
-from revpref.answers.outlook import Outlook, choked, half_width
-from revpref.core.covariates import LAST_PRICE, Covariates, named
-from revpref.core.observations import Observations
+from revpref.answers.outlook import Outlook, choked, half_width, sales
+from revpref.answers.ranges import offered
+from revpref.core.agents.base import Agent
+from revpref.core.covariates import LAST_PRICE, SEASON, TREND, Covariates, named
+from revpref.core.observations import Observations, covariates_of
 from revpref.core.prices import Rules, climb_together
+from revpref.retail.panel import with_calendar
 from revpref.retail.system import LogitSurplus
 from revpref.retail.twin import NORMAL_SCORES, DemandTwin, Estimate, assumptions, completed, stated, under
 from revpref.support.arrays import Array
@@ -166,6 +169,24 @@ def _rounds_ahead(known: Any, labels: Array) -> Array:
         if np.isfinite(keys).all() and np.all(np.diff(keys[: len(known)]) > 0):
             return clock(keys)[len(known) :] - clock(keys)[len(known) - 1]
     return pd.factorize(labels)[0] + 1.0
+
+
+def dated(twin: Agent, seen: Observations, times: Array, known: int) -> Observations:
+    """Add the covariates that a twin made for itself, on its own clock. It learned from the first ``known`` rounds."""
+    if not isinstance(twin, DemandTwin) or (estimate := twin.estimate) is None:
+        return seen
+    made = estimate.made
+    if clocks := [estimate.usual[name] for name in made if name != LAST_PRICE]:
+        times = times + (clocks[0].item() - 1 - times[known - 1])
+    return with_calendar(seen, times, TREND in made, SEASON in made, LAST_PRICE in made)[0]
+
+
+def sales_in(twin: Agent, rounds: Observations, past: Observations) -> Array:
+    """Return a twin's sales in some ``dated`` rounds, under their covariates if it knows any."""
+    if not isinstance(twin, DemandTwin) or (estimate := twin.estimate) is None:
+        return sales(twin, offered(rounds), past)
+    terms = estimate.columns(completed(twin, covariates_of(rounds)), len(rounds))
+    return estimate.sales(estimate.theta(bool(twin.mean)), offered(rounds), terms)
 
 
 def forecast_interval(estimate: Estimate, rows: Array, terms: Array, confidence: float) -> Array:

@@ -7,15 +7,10 @@ import pandas as pd
 
 from revpref.answers.forecasts import elasticities
 from revpref.answers.learning import Learning, Lesson, Report
-from revpref.answers.outlook import sales
-from revpref.answers.ranges import offered
-from revpref.core.agents.base import Agent
-from revpref.core.observations import Observations, covariates_of, on_sale
+from revpref.core.observations import on_sale
 from revpref.pages.drawing import COLOURS, MOST_GOODS, house_style, log_axis, panels, png, shared_legend, short_names
 from revpref.pages.page import Section, page, percent
-from revpref.retail.outlook import CAVEAT, PERSISTENT, SLOW
-from revpref.retail.twin import DemandTwin
-from revpref.support.arrays import Array
+from revpref.retail.outlook import CAVEAT, PERSISTENT, SLOW, dated, sales_in
 from revpref.support.errors import listed, warn
 from revpref.tables.sales import Group
 
@@ -174,7 +169,8 @@ def _history(groups: Iterable[Group], lesson: Lesson, model: str) -> pd.DataFram
         if (twin := lesson.twins.get(group.name)) is None:
             continue
         seen, test = group.observations, lesson.tests.get(group.name)
-        tables = {"sold": seen.choices, "fit": _fitted(twin, seen), "spent": seen.prices * seen.choices}
+        fitted = sales_in(twin, dated(twin, seen, group.times, len(seen)), seen)
+        tables = {"sold": seen.choices, "fit": fitted, "spent": seen.prices * seen.choices}
         for column, name in (("forecast", model), ("lower", "lower"), ("upper", "upper")):
             tables[column] = np.full(seen.prices.shape, np.nan)
             if test is not None and name in test.predictions:
@@ -184,14 +180,6 @@ def _history(groups: Iterable[Group], lesson: Lesson, model: str) -> pd.DataFram
         cells = pd.DataFrame(keys | {name: table.ravel() for name, table in tables.items()})
         parts.append(cells[group.available.ravel()])
     return pd.concat(parts)
-
-
-def _fitted(twin: Agent, seen: Observations) -> Array:
-    """A user's learner may have given ``Demand`` only some of the rounds, and then only their covariates."""
-    if not isinstance(twin, DemandTwin) or (estimate := twin.estimate) is None or len(twin.observations) != len(seen):
-        return sales(twin, offered(seen), seen)
-    terms = estimate.columns(covariates_of(twin.observations), len(seen))
-    return estimate.sales(estimate.theta(bool(twin.mean)), offered(seen), terms)
 
 
 def fit_picture(history: pd.DataFrame, lesson: Lesson) -> bytes:

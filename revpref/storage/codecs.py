@@ -35,6 +35,7 @@ from revpref.tables.sales import Source
 FORMAT = 1
 _CHUNK_BYTES = 1 << 20
 _CONTENTS: dict[str, type] = {"agent": Agent, "observations": Observations, "function": Function}
+_LEARNED_FROM = "observations source"
 _REMEDY = "Learn or save it again."
 
 
@@ -52,10 +53,16 @@ class Codec:
     """Keys that are left out while they are None, and that earlier files lack."""
 
 
-def _buyer(function: Any, domain: Any, **learned_from: Any) -> Buyer:
-    buyer = Buyer(function, domain)
-    vars(buyer).update(learned_from)
-    return buyer
+def _remembering(build: Callable[..., Agent]) -> Callable[..., Agent]:
+    """Let an agent that a learner returned keep the rounds and the table that it was learned from."""
+
+    def built(**parts: Any) -> Agent:
+        learned_from = {key: parts.pop(key) for key in _LEARNED_FROM.split() if key in parts}
+        agent = build(*parts.values())
+        vars(agent).update(learned_from)
+        return agent
+
+    return built
 
 
 def _contract_agent(function: Any, domain: Any, outcomes: Any = None) -> ContractAgent:
@@ -84,13 +91,13 @@ _SHARED = (
     Codec(
         "Observations", Observations, "prices choices kind domain values goods", optional="available counted covariates"
     ),
-    Codec("Buyer", Buyer, "function domain", _buyer, optional="observations source"),
+    Codec("Buyer", Buyer, "function domain", _remembering(Buyer), _LEARNED_FROM),
     Codec("ContractAgent", ContractAgent, "function domain", _contract_agent, optional="outcomes"),
     Codec("Covariates", Covariates, "names tables", Covariates.of),
     Codec("Term", Term, "name form at centre scale span"),
     Codec("Source", Source, "group by good round prices cost costs rounds"),
-    Codec("Market", Market, "buyers"),
-    Codec("Population", Population, "agents weights"),
+    Codec("Market", Market, "buyers", _remembering(Market), _LEARNED_FROM),
+    Codec("Population", Population, "agents weights", _remembering(Population), _LEARNED_FROM),
     Codec("Drifting", Drifting, "of rate shift at", lambda of, **change: Drifting(of, **change)),
 )
 _INFINITIES = {np.inf: "inf", -np.inf: "-inf"}

@@ -130,7 +130,7 @@ def save_twins(twins: Mapping[Any, Any], folder: Path) -> None:
 
 
 def holds_twins(folder: Path) -> bool:
-    return any((folder / name).exists() for name in TWINS) and not (folder / "manifest.json").exists()
+    return bool(_twin_files(folder) or folder.name == "twins") and not (folder / "manifest.json").exists()
 
 
 def _twin_in(stored: dict[str, Any], path: Path) -> Agent:

@@ -94,7 +94,7 @@ def _explained(error: pydantic.ValidationError, model: type[pydantic.BaseModel])
 
 def check(declarer: Callable[..., Any], given: Mapping[str, Any]) -> dict[str, Any]:
     """Validate the described arguments of a call, which are ``given`` by name."""
-    return validated(declarer, {key: given[key] for key in options_model(declarer).model_fields})
+    return validated(declarer, {key: given[key] for key in options_model(declarer).model_fields if key in given})
 
 
 def checked(function: Callable[Given, Answer]) -> Callable[Given, Answer]:
@@ -107,7 +107,7 @@ def checked(function: Callable[Given, Answer]) -> Callable[Given, Answer]:
             given = signature.bind(*arguments, **options).arguments
         except TypeError:  # Python's own complaint names the function.
             return function(*arguments, **options)
-        validated(function, {key: given[key] for key in options_model(function).model_fields if key in given})
+        check(function, given)
         return function(*arguments, **options)
 
     return checking

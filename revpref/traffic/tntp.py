@@ -205,7 +205,7 @@ def read_trips(path: PathLike) -> Rows:
             continue
         if origin is None or (leftover := _TRIP.sub("", text).strip("; \t")):
             fault = "trips before any Origin line" if origin is None else f'"{leftover:.30}"'
-            raise InputError(f'{path}:{line}: fault {fault}; write "Origin 1", then "destination : trips;".')
+            raise InputError(f'{path}:{line}: found {fault}; write "Origin 1", then "destination : trips;".')
         for destination, amount in _TRIP.findall(text):
             node = _whole(path, line, "a destination", destination)
             trips.add(line, (origin, node, _number(path, line, "a number of trips", amount)))

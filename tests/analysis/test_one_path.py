@@ -231,3 +231,28 @@ def test_each_group_is_bounded_at_its_own_rows_of_a_plan(sales):
     table = analysis.bounds(sales, plan, by="store")
     assert table["price"].tolist() == [3, 2.5, 2, 2]
     assert (table["quantity_lower"] <= [5, 3.5, 4, 3]).all() and (table["quantity_upper"] >= [5, 3.5, 4, 3]).all()
+
+
+def test_a_step_function_has_no_identified_elasticity(sales):
+    table = analysis.elasticities(analysis.learn(sales[:30], learner=learners.FCF()))
+    assert not table["identified"].any() and "steps" in table.attrs["notes"][0]
+
+
+def test_a_learned_population_is_saved_with_its_costs(sales, here):
+    class Crowd:
+        def learn(self, observations):
+            return rp.Population([learners.Separable().learn(observations)])
+
+    rp.save(analysis.learn(sales.assign(cost=0.5), by="store", costs="cost", learner=Crowd()), "out")
+    assert analysis.price(rp.load("out/twins"))["price"][2:].tolist() == pytest.approx([3.25, 2.75], abs=1e-3)
+
+
+def test_a_crowd_says_which_covariates_its_members_assume(sales, rng):
+    twin = analysis.learn(sales[:30].assign(deal=rng.integers(2, size=30)), covariates=["deal"])[""]
+    with pytest.warns(rp.RevprefWarning, match="usual values"):
+        analysis.tax(rp.Population([twin]), 0.01, baseline=2.5, observations=twin.observations)
+
+
+def test_a_bad_option_is_not_blamed_on_a_group(twins):
+    with pytest.raises(rp.RevprefError, match=r"^confidence"):
+        analysis.elasticities(twins, confidence=2)
