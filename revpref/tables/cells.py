@@ -19,7 +19,15 @@ _GROUPED = {
 _PLAIN = {mark: re.compile(rf"[+-]?(\d+[{mark}]?\d*|[{mark}]\d+)([eE][+-]?\d+)?") for mark in ".,"}
 # Text that already starts with apostrophes gets one more, so that reading back is exact.
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
+_SHEET_ERROR = re.compile(r"#(REF|DIV/0|VALUE|NUM|NULL|SPILL|CALC)!|#NAME\?|#N/A")
+UNCALCULATED = "an uncalculated formula, "
+"""Stands before such a formula in a workbook, in place of its value."""
 _NUMBER = re.compile(r"-\d+(\.\d+)?")
+
+
+def is_broken(text: str) -> bool:
+    """Say whether a spreadsheet failed to work a cell out."""
+    return text.startswith(UNCALCULATED) or bool(_SHEET_ERROR.fullmatch(text))
 
 
 def label(cell: Any) -> str:

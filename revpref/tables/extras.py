@@ -7,7 +7,7 @@ import numpy as np
 from revpref.support.arrays import Array
 from revpref.support.errors import listed, suggest
 from revpref.support.labels import folded, spellings
-from revpref.tables.cells import number
+from revpref.tables.cells import is_broken, number
 from revpref.tables.table import Decimal, Table
 
 NOTHING = "none"
@@ -58,6 +58,8 @@ def read_extra(
     if text:
         first: dict[str, str] = {}
         cells = np.array([first.setdefault(folded(cell), cell) for cell in distinct])[codes]
+        for row, k in np.argwhere(np.array([*map(is_broken, distinct)])[codes]):
+            problems.setdefault(row, f"{table.place(row)}: {table.held(present[k], labels[row, k], 'a category')}")
     elif np.isfinite(truths[~blank]).all():
         cells = np.nan_to_num(truths)
     else:

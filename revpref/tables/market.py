@@ -16,6 +16,7 @@ from revpref.support.errors import InputError, counted, listed, warn
 from revpref.support.files import PathLike
 from revpref.support.labels import folded
 from revpref.tables.calendar import Rounds, clock, read_rounds
+from revpref.tables.cells import is_broken
 from revpref.tables.extras import Extra, note_blanks, read_extra
 from revpref.tables.lines import TOTAL, Lines, is_named_total, note_total_rounds, total_good
 from revpref.tables.sales import Group, Layout, Sales, Source, Stack, is_sound_stack, usable_rounds
@@ -137,6 +138,7 @@ def _numbers(table: Table, columns: list[int], deflator: int | None, layout: Lay
 
 def _owners(table: Table, column: int) -> tuple[Array, Array]:
     owners, names = table.coded(column)
+    table.refuse_broken(column, owners, names)
     if "" in names:  # Such a row could belong to any group, so no group's result can be trusted.
         row = np.argmax(names[owners] == "")
         raise InputError(f'{table.place(row)}: column "{table.names[column]}" is empty. Fill it in.')
@@ -154,6 +156,8 @@ def _goods(table: Table, column: int, problems: dict[Any, str]) -> Array:
     goods = np.array([first.setdefault(folded(name), name) for name in distinct], object)[codes]
     for row in np.flatnonzero(goods == ""):
         problems.setdefault(row, f'{table.place(row)}: column "{table.names[column]}" is empty. Fill it in.')
+    for row in np.flatnonzero(np.array([*map(is_broken, distinct)])[codes]):
+        problems.setdefault(row, f"{table.place(row)}: {table.held(column, goods[row], 'a name')}")
     return goods
 
 

@@ -3,6 +3,8 @@
 import csv
 import io
 import itertools
+import re
+import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -17,11 +19,15 @@ from revpref.support.arrays import Array
 from revpref.support.errors import InputError, counted, listed, suggest, warn
 from revpref.support.files import ENCODING_REMEDY, PathLike, read_bytes, read_text
 from revpref.support.labels import folded
-from revpref.tables.cells import label, nearer_as_thousands, number, open_points, unguarded
+from revpref.tables.cells import UNCALCULATED, is_broken, label, nearer_as_thousands, number, open_points, unguarded
 
 Decimal = Literal[".", ","] | None
 Recognizer = Callable[[list[str]], bool]
 _MOST_TITLE_ROWS = 50
+
+
+class EmptyTable(InputError):
+    """A file holds no rows."""
 
 
 @dataclass(frozen=True)
@@ -103,6 +109,25 @@ class Table:
         codes, distinct = self.coded(column)
         return distinct[codes]
 
+    def names_in(self, column: int) -> Array:
+        """Return labels that name something, which a spreadsheet's error does not."""
+        codes, distinct = self.coded(column)
+        self.refuse_broken(column, codes, distinct)
+        return distinct[codes]
+
+    def refuse_broken(self, column: int, codes: Array, distinct: Array) -> None:
+        if (broken := np.array([*map(is_broken, distinct)], bool)).any():
+            row = np.argmax(broken[codes])
+            raise InputError(f"{self.place(row)}: {self.held(column, distinct[codes[row]], 'a name')}")
+
+    def held(self, column: int, text: str, wanted: str) -> str:
+        """Complain of a cell that is not what is ``wanted``."""
+        heading = f'column "{self.names[column]}"'
+        if text.startswith(UNCALCULATED):
+            return f"{heading} holds {text:.70}. Open the file in a spreadsheet, and save it."
+        fault = f'holds "{text:.40}", which is not {wanted}' if text else "is empty"
+        return f"{heading} {fault}. Correct it, or remove the row."
+
     def warn_of_lookalikes(self, names: Iterable[str]) -> None:
         """Ids may differ by letter case alone, so they are kept apart; but it is usually a slip."""
         spellings: dict[str, str] = {}
@@ -131,9 +156,7 @@ class Table:
                 values[row, k] = blank
                 continue
             under = f' with the decimal mark "{decimal}"' if decimal else ""
-            fault = f'holds "{text:.40}", which is not a number{under}' if text else "is empty"
-            name = self.names[columns[k]]
-            problems.setdefault(row, f'{self.place(row)}: column "{name}" {fault}. Correct it, or remove the row.')
+            problems.setdefault(row, f"{self.place(row)}: {self.held(columns[k], text, f'a number{under}')}")
         return Numbers(values, problems, mark, open_cell)
 
     def strict_numbers(self, columns: Sequence[int], decimal: Decimal = None) -> Array:
@@ -204,9 +227,36 @@ def read_table(source: PathLike | pd.DataFrame, is_header: Recognizer, encoding:
 
 
 def _sheets(stream: io.BytesIO) -> dict[str, list[tuple[int, Any]]]:
-    limits.DATA_BYTES.check(sum(part.file_size for part in zipfile.ZipFile(stream).infolist()))
-    frames = pd.read_excel(stream, sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl")
-    return {name: list(enumerate(frame.to_numpy().tolist(), 1)) for name, frame in frames.items()}
+    """pandas would read an error, or a formula that was never calculated, as an empty cell."""
+    import openpyxl
+
+    archive = zipfile.ZipFile(stream)
+    limits.DATA_BYTES.check(sum(part.file_size for part in archive.infolist()))
+    parts = [archive.read(name) for name in archive.namelist() if name.endswith(".xml")]
+    has_formulas = any(re.search(rb"<(\w+:)?f[ >]", part) for part in parts)
+    # A program that cannot calculate asks the spreadsheet to, and may put 0 in the meantime.
+    placeholders = (None, 0) if any(b'fullCalcOnLoad="1"' in part for part in parts) else (None,)
+
+    def cells(data_only: bool) -> dict[str, list[Any]]:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # About styles that it cannot keep.
+            book = openpyxl.load_workbook(stream, read_only=True, data_only=data_only, keep_links=False)
+            for sheet in book.worksheets:
+                sheet.reset_dimensions()  # Some programs state them wrongly.
+            return {sheet.title: list(sheet.rows) for sheet in book.worksheets}
+
+    def value(cell: Any, written: Any) -> Any:
+        if written.data_type == "f" and cell.data_type == "n" and cell.value in placeholders:
+            return f"{UNCALCULATED}{getattr(written.value, 'text', written.value)}"
+        return "" if cell.value is None else cell.value
+
+    values = cells(data_only=True)
+    formulas = cells(data_only=False) if has_formulas else values
+    sheets = {}
+    for name in values:
+        rows = [[*map(value, *pair)] for pair in zip(values[name], formulas[name])]
+        width = max((k + 1 for row in rows for k, cell in enumerate(row) if cell != ""), default=0)
+        sheets[name] = [(line, row[:width] + [""] * (width - len(row))) for line, row in enumerate(rows, 1)]
+    return sheets
 
 
 def _from_frame(frame: pd.DataFrame, source: str) -> Table:
@@ -257,7 +307,7 @@ def _header_position(rows: list[tuple[int, Any]], is_header: Recognizer) -> int 
 def _from_rows(source: str, rows: list[tuple[int, Any]], is_header: Recognizer) -> Table:
     rows = [row for row in rows if any(str(cell).strip() for cell in row[1])]
     if not rows:
-        raise InputError(f"{source}: the file is empty.")
+        raise EmptyTable(f"{source}: the file is empty.")
     position = _header_position(rows, is_header)
     if position is None:
         least = max(2, _filled(rows[-1][1]) - 1)
@@ -266,7 +316,7 @@ def _from_rows(source: str, rows: list[tuple[int, Any]], is_header: Recognizer) 
     body = rows[position + 1 :]
     names = [label(cell) for cell in header]
     if not body:
-        raise InputError(f"{source}:{header_line}: there are no rows under the header.")
+        raise EmptyTable(f"{source}:{header_line}: there are no rows under the header.")
     cells = np.full((len(body), len(names)), "", object)
     for row, (line, given) in enumerate(body):
         if len(given) > len(names) and _filled(given[len(names) :]):
