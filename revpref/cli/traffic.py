@@ -35,6 +35,12 @@ def calibrate(
     zones: Annotated[str, typer.Option(help="Nodes that no path passes through, with commas between.")] = "",
     toll_weight: Annotated[float, typer.Option(help="What a unit of a TNTP file's toll column costs.")] = 0.0,
     distance_weight: Annotated[float, typer.Option(help="What a unit of its length column costs.")] = 0.0,
+    length_unit: Annotated[str | None, typer.Option(help="The unit of GMNS lengths: m, km, mi or ft.")] = None,
+    speed_unit: Annotated[str | None, typer.Option(help="The unit of GMNS speeds: kph, mph or m/s.")] = None,
+    capacity_per: Annotated[str | None, typer.Option(help="Whether GMNS capacity is per lane or link.")] = None,
+    sum_lines: Annotated[
+        bool, typer.Option("--sum-lines", help="Add up a link's counts in one round, such as those of its lanes.")
+    ] = False,
     gap: Annotated[float, typer.Option(help="The relative gap that forecasts must reach.")] = 1e-10,
     spread: Annotated[float, typer.Option(help="The relative error expected of the plan's capacities.")] = 0.25,
     demand_spread: Annotated[float, typer.Option(help="The same for each origin's trips; 0 keeps them.")] = 0.0,
@@ -46,18 +52,20 @@ def calibrate(
     from revpref import analysis
     from revpref.storage.codecs import to_json
     from revpref.support.options import check
-    from revpref.traffic import report
+    from revpref.traffic import gmns, report
     from revpref.traffic.calibration import network_and_reading
 
     names = ["twin.json", "fit.csv", "counters.csv", "next_counters.csv", *_FORECAST_FILES]
     folder = output.folder(f"{counts.stem}-calibrate", names, network, trips, counts, nodes)
     check(analysis.flows, asdict(drawing))
     weights = {"toll_weight": toll_weight, "distance_weight": distance_weight}
-    check(analysis.read_network, weights | {"gap": gap})
-    plan, reading = network_and_reading(network, trips, nodes, names_in(zones) or (), weights, gap, spelling.encoding)
+    stated: dict[str, Any] = {"length_unit": length_unit, "speed_unit": speed_unit, "capacity_per": capacity_per}
+    check(analysis.read_network, weights | stated | {"gap": gap})
+    units, barred = gmns.Units(**stated), names_in(zones) or ()
+    plan, reading = network_and_reading(network, trips, nodes, barred, weights, units, gap, spelling.encoding)
     say(*reading)
-    spreads: dict[str, Any] = {"spread": spread, "demand_spread": demand_spread, "noise": noise}
-    fitted = analysis.calibrate(plan, counts, holdout=holdout, seed=drawing.seed, **spreads, **asdict(spelling))
+    options: dict[str, Any] = {"spread": spread, "demand_spread": demand_spread, "noise": noise, "sum_lines": sum_lines}
+    fitted = analysis.calibrate(plan, counts, holdout=holdout, seed=drawing.seed, **options, **asdict(spelling))
     say(*fitted.reading)
     forecast = analysis.flows(fitted.twin, **asdict(drawing))
     advice = analysis.counters(fitted.twin, count=count, draws=drawing.draws, seed=drawing.seed)
@@ -129,7 +137,9 @@ def _twin(path: Path) -> tuple[Any, str]:
 
 
 def _files(forecast: Any, picture: bytes, page: str) -> dict[str, Any]:
-    return dict(zip(_FORECAST_FILES, [forecast.links, forecast.totals.reset_index(names="total"), picture, page]))
+    from revpref.traffic.report import totals_table
+
+    return dict(zip(_FORECAST_FILES, [forecast.links, totals_table(forecast), picture, page]))
 
 
 def _report(question: str, forecast: Any, reading: list[str], confidence: float, folder: Any, doubt: str = "") -> None:

@@ -239,7 +239,7 @@ class RoutingAgent(Agent):
         return Equilibrium(solved.flows.copy(), solved.gap, solved.iterations)
 
     def total_latency(self, flows: Any) -> Any:
-        """Return the total travel time: the sum over links of flow * latency, tolls excluded.
+        """Return the total travel time: the sum over links of flow * latency, without tolls or fixed costs.
 
         Parameters
         ----------
@@ -257,12 +257,14 @@ class RoutingAgent(Agent):
         >>> float(city.total_latency([2, 1]))
         9.0
         """
+        domain = self._as_model().domain
+        fixed = network_of(domain).fixed_costs if isinstance(domain, Flows) else np.zeros(domain.dimension)
         if self.behaviour == "shipper":
-            return self.cost(flows)
-        return self._each_row("x", flows, lambda rows: row_dots(rows, self.gradient(rows)))
+            return self._each_row("x", flows, lambda rows: self.cost(rows) - rows @ fixed)
+        return self._each_row("x", flows, lambda rows: row_dots(rows, self.gradient(rows) - fixed))
 
     def travel_times(self, flows: Any) -> Array:
-        """Return the time that it takes to cross each link, tolls excluded.
+        """Return the time that it takes to cross each link, without tolls or fixed costs.
 
         Parameters
         ----------
@@ -339,14 +341,20 @@ class Traffic(Model):
         self.agent.function = self._function_of(latencies)
 
     def add_fixed_costs(self, fixed: Array) -> None:
+        if not fixed.any():
+            return
+        own_cost, flows = self.own("cost"), np.ones(len(fixed))
+        before = own_cost and own_cost(flows)
         self.links.fixed_costs += fixed
         if self.links.latencies is not None:
             self.set_latencies(self.links.latencies)
-        if self.own("cost") is not None and fixed.any():
+        if own_cost is not None and own_cost(flows) == before:
             warn(
                 f"{type(self.agent).__name__} defines its own cost, "
                 "which has the weighted tolls and lengths only if it builds on super().cost."
             )
+        else:
+            self.network.fixed_costs = self.network.fixed_costs + fixed
 
     def _function_of(self, latencies: Latencies) -> Function:
         shipper, fixed = self.agent.behaviour == "shipper", self.links.fixed_costs
@@ -374,7 +382,7 @@ class Traffic(Model):
             raise InputError(f"{type(self.agent).__name__} defines only a total cost, so its links have no times.")
         else:
             times = self.form().average_costs(flows)  # type: ignore[attr-defined]
-        return np.where(self.network.open, times, np.inf)
+        return np.where(self.network.open, times - self.network.fixed_costs, np.inf)
 
     def equilibrium(self, tolls: Array) -> Solved:
         """Start from the untolled equilibrium, so that no answer depends on which rounds came before."""

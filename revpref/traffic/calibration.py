@@ -16,14 +16,16 @@ from revpref.support.errors import InputError, counted
 from revpref.support.files import PathLike
 from revpref.support.options import Real, about, checked
 from revpref.tables.table import Decimal
-from revpref.traffic import network_files
+from revpref.traffic import gmns, network_files
 from revpref.traffic.agent import Gap, RoutingAgent, Weight, traffic_of
-from revpref.traffic.counts import read_counts
+from revpref.traffic.counts import read_counts, without_dead_counters
 from revpref.traffic.learner import Latency
 from revpref.traffic.network import Flows
 from revpref.traffic.network_files import routing_agent
 
 GOOD_GEH = 5.0
+_BUSIEST_HOUR = 10_000
+"""About what five lanes of motorway carry."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -71,6 +73,9 @@ def read_network(
     distance_weight: Weight = 0.0,
     gap: Gap = 1e-10,
     encoding: str | None = None,
+    length_unit: gmns.LengthUnit = None,
+    speed_unit: gmns.SpeedUnit = None,
+    capacity_per: gmns.CapacityPer = None,
 ) -> RoutingAgent:
     """Read a planner's model from files. All node names become text.
 
@@ -90,6 +95,11 @@ def read_network(
         The relative gap that every equilibrium must reach.
     encoding : str, optional
         How the tables are encoded, if not in UTF-8.
+    length_unit : {"m", "km", "mi", "ft"}, optional
+    speed_unit : {"kph", "mph", "m/s"}, optional
+        The units of GMNS links, in place of those in their ``config.csv``.
+    capacity_per : {"lane", "link"}, optional
+        What their ``capacity`` is for. By default it is a lane, or in a file from osm2gmns the link.
 
     Returns
     -------
@@ -103,7 +113,8 @@ def read_network(
     Flows(1 links, 1 origin-destination pairs)
     """
     weights = {"toll_weight": toll_weight, "distance_weight": distance_weight}
-    return network_and_reading(Path(network), Path(trips), nodes, zones, weights, gap, encoding)[0]
+    units = gmns.Units(length_unit, speed_unit, capacity_per)
+    return network_and_reading(Path(network), Path(trips), nodes, zones, weights, units, gap, encoding)[0]
 
 
 def network_and_reading(
@@ -112,15 +123,18 @@ def network_and_reading(
     nodes: PathLike | None,
     zones: Iterable[Any],
     weights: dict[str, float],
+    units: gmns.Units,
     gap: float,
     encoding: str | None,
 ) -> tuple[RoutingAgent, list[str]]:
     def beside(name: str) -> Path | None:
         return path if (path := network.with_name(name)).is_file() else None
 
-    links = network_files.read_links(network, beside("config.csv"), encoding)
+    links = network_files.read_links(network, *filter(None, map(beside, gmns.BESIDE)), units=units, encoding=encoding)
     demand = network_files.read_demand(trips, encoding)
-    nodes = nodes or (beside("node.csv") if links.ids else None)
+    nodes = nodes or (
+        beside("node.csv") if isinstance(links, gmns.Links) and (links.ids or demand.between_zones) else None
+    )
     places = network_files.read_nodes(Path(nodes), encoding) if nodes else network_files.Nodes()
 
     def make(edges: list[Any], amounts: list[Any], barred: tuple[str, ...]) -> RoutingAgent:
@@ -128,13 +142,18 @@ def network_and_reading(
 
     plan = routing_agent(make, links, demand, places, zones=zones, **weights)
     domain = cast("Flows", plan.domain)
-    added = domain.dimension - len(links.rows)
+    centroids = {zone for zone in domain.zones if str(zone).startswith(network_files.CENTROID)}
+    connectors = sum(not centroids.isdisjoint(link) for link in domain.links[len(links.rows) :])
+    added = domain.dimension - len(links.rows) - connectors
     total = sum(trip[2] for trip in domain.demand)
     back = f", of which {added:,} are the way back of a two-way link" if added else ""
     reading = [
         " ".join([f"Read {network}: {counted(domain.dimension, 'link')}{back}.", *links.notes]),
         f"Read {trips}: {total:,.6g} trips between {counted(len(domain.demand), 'pair')} of different nodes.",
     ]
+    if connectors:
+        zones_joined = counted(len(centroids), "zone")
+        reading.append(f"{connectors:,} of the links take no time, and join a centroid to the nodes of {zones_joined}.")
     if nodes:
         reading.append(f"Read {nodes}: the positions of {counted(len(places.positions), 'node')}.")
     return plan, reading
@@ -152,6 +171,7 @@ def calibrate(
     seed: Seed = 0,
     decimal: Decimal = None,
     encoding: str | None = None,
+    sum_lines: bool = False,
 ) -> Calibration:
     """Calibrate a planner's model to traffic counts, and score it on counters that it did not see.
 
@@ -170,6 +190,8 @@ def calibrate(
         Seeds the choice of counters to hold out.
     decimal, encoding : str, optional
         The file's decimal mark if it leaves that open, and its encoding if that is not UTF-8.
+    sum_lines : bool
+        Add up the lines of one link in one round, such as those of its lanes or its classes of vehicle.
 
     Returns
     -------
@@ -189,7 +211,8 @@ def calibrate(
     if isinstance(counts, Observations | Mapping):
         seen, reading = lone_group(counts, "counts"), ""
     else:
-        seen, reading = read_counts(counts, plan.domain, decimal, encoding)
+        seen, reading = read_counts(counts, plan.domain, decimal, encoding, sum_lines)
+    seen = without_dead_counters(seen, plan)
     cells = seen_cells(seen)
     links = np.flatnonzero(cells.any(axis=0))
     out = np.zeros(cells.shape[1], bool)
@@ -217,7 +240,12 @@ def calibrate(
     counters = counters.assign(**{model: means(flows) for model, flows in modelled.items()})
     counters["geh"] = means(geh(modelled["twin"], seen.choices))
     counters["relative_error"] = means(abs(modelled["twin"] - seen.choices)) / counters["count"].replace(0, np.nan)
-    return Calibration(twin=twin, fit=pd.DataFrame(fit), counters=counters, reading=(reading,) if reading else ())
+    sentences = [reading] if reading else []
+    if counters["count"].max() > _BUSIEST_HOUR:
+        sentences.append(
+            "The counts look like those of more than an hour. GEH is for hourly flows, so judge by the errors."
+        )
+    return Calibration(twin=twin, fit=pd.DataFrame(fit), counters=counters, reading=tuple(sentences))
 
 
 def geh(modelled: Array, counts: Array) -> Array:

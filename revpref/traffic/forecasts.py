@@ -25,6 +25,7 @@ from revpref.traffic.twin import LatencyTwin, propose
 
 Draws = Annotated[Whole, about("How many plausible models the intervals come from.", ge=20, le=10_000)]
 _IDENTIFIED = 0.5
+_UNITS = {"travel_time": "trips x time", "saving": "share of the untolled travel time", "revenue": "trips x toll"}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -39,7 +40,7 @@ class Forecast:
         the uncertainty about the link's time; the other links are left open, and rest mainly on the prior.
     totals : DataFrame
         The ``estimate``, ``lower`` and ``upper`` bound of ``travel_time``, of its ``saving`` as a share of that
-        without tolls, and of toll ``revenue``.
+        without tolls, and of toll ``revenue``. Its ``attrs["units"]`` has the unit of each.
     note : str
         Why no tolls were chosen, or how a file of tolls was read.
     domain : Flows
@@ -270,12 +271,12 @@ def _forecast(twin: RoutingAgent, tolls: Array, confidence: float, draws: int, r
     estimates = totals(flows, twin.total_latency(flows), twin.total_latency(untolled))
     links = {"link": traffic.goods, "toll": tolls, "flow": flows} | interval(flows, drawn_flows)
     time = twin.travel_times(flows) if traffic.has_link_times else np.nan
+    sums = pd.DataFrame({"estimate": estimates} | interval(estimates, drawn_totals), list(_UNITS))
+    sums.attrs["units"] = dict(_UNITS)
     return Forecast(
         links=pd.DataFrame(
             links | {"change": flows - untolled, "time": time, "counted": counted, "identified": identified}
         ),
-        totals=pd.DataFrame(
-            {"estimate": estimates} | interval(estimates, drawn_totals), ["travel_time", "saving", "revenue"]
-        ),
+        totals=sums,
         domain=cast(Flows, twin.domain),
     )

@@ -21,6 +21,7 @@ Terms = tuple[list[float], list[float], float]
 LATENCY_KEYS = ("latency", "free_flow_time", "capacity", "b", "power")
 _OTHER_SPELLINGS = {"alpha": "b", "beta": "power"}
 _FORWARD, _BOTH, _BACKWARD = 1, 0, -1
+_AS_WRITTEN = "Such links count as one-way, as written. For a two-way road, list both directions."
 _YES, _NO = ("1", "true", "yes", "y", "t"), ("0", "false", "no", "n", "f")
 _WORDS = {
     **dict.fromkeys(("oneway", "forward", "ab", "ft"), _FORWARD),
@@ -202,31 +203,50 @@ def tells_direction(name: str) -> bool:
 
 
 def one_way_links(edges: list[Edge]) -> list[Edge]:
-    """Turn reversed links round, and add the way back of two-way links after all the others.
-
-    Exports from OpenStreetMap mark a street as two-way and also list both ways, so a listed way back is never added.
-    """
+    """Turn reversed links round, and add the way back of two-way links after all the others."""
     keys = [key for key in dict.fromkeys(key for edge in edges for key in edge[2]) if tells_direction(key)]
     if not keys:
         return edges
     doubts: dict[str, str] = {}
     ways = [_way(edge, keys, doubts) for edge in edges]
-    listed = {edge[:2]: way for edge, way in zip(edges, ways)}
+    listed = {edge[:2]: (edge, way) for edge, way in zip(edges, ways) if not _is_closed(edge[2])}
     links: list[Edge] = []
     ways_back: list[Edge] = []
-    for (tail, head, attributes), way in zip(edges, ways):
+    for edge, way in zip(edges, ways):
+        tail, head, attributes = edge
         rest = {key: value for key, value in attributes.items() if key not in keys}
-        opposite = listed.get((head, tail))
-        if opposite is not None and way not in (_FORWARD, opposite):
-            doubt = f"{tail}->{head} is marked as two-way or reversed, but {head}->{tail} is listed"
-            doubts.setdefault("listed", doubt)
+        other, opposite = listed.get((head, tail), (None, None))
+        if other is not None and way != _FORWARD and tail != head:
+            if way == _BOTH and _is_another_road(edge, other, keys, doubts):
+                opposite = None
+            elif way != opposite:
+                doubt = f"{tail}->{head} is marked as two-way or reversed, but {head}->{tail} is listed"
+                doubts.setdefault("listed", f"{doubt}. {_AS_WRITTEN}")
         turned = way == _BACKWARD and opposite in (None, _BACKWARD)
         links.append((head, tail, rest) if turned else (tail, head, rest))
         if way == _BOTH and opposite is None:
             ways_back.append((head, tail, rest))
     for doubt in doubts.values():
-        warn(f"{doubt}. Such links count as one-way, as written. For a two-way road, list both directions.")
+        warn(doubt)
     return links + ways_back
+
+
+def _is_another_road(edge: Edge, opposite: Edge, keys: list[str], doubts: dict[str, str]) -> bool:
+    """Tell a second road between the ends of a two-way link from that link's own way back.
+
+    Exports from OpenStreetMap mark a street as two-way and also list both ways. In GMNS each row is a road.
+    """
+    alike = all(str(edge[2].get(key)) == str(opposite[2].get(key)) for key in LATENCY_KEYS)
+    both = f"{edge[0]}->{edge[1]} is marked as two-way, and {edge[1]}->{edge[0]} is listed too"
+    if any(_plain(key) in ("directed", "undirected") for key in keys):
+        if alike:
+            doubts.setdefault("alike", f"{both}. They count as two roads. If they are one, mark both as one-way.")
+        return True
+    if any(_plain(key) in ("oneway", "isoneway") for key in keys):
+        if not alike:
+            doubts.setdefault("listed", f"{both}, with another latency. {_AS_WRITTEN}")
+        return False
+    return not alike
 
 
 def _way(edge: Edge, keys: list[str], doubts: dict[str, str]) -> int:
@@ -237,5 +257,7 @@ def _way(edge: Edge, keys: list[str], doubts: dict[str, str]) -> int:
         return known.pop() or _BOTH
     if marks:
         shown = " and ".join(f'{key} "{mark}"' for key, mark in marks.items())
-        doubts.setdefault("unknown", f"link {tail}->{head} has {shown}, which does not say whether it is two-way")
+        doubts.setdefault(
+            "unknown", f"link {tail}->{head} has {shown}, which does not say whether it is two-way. {_AS_WRITTEN}"
+        )
     return _FORWARD

@@ -39,6 +39,8 @@ class Network(Region):
         """Where nodes are drawn, if that is known."""
         self.ids: Sequence[str] = ()
         """The first links' ids in the file that they came from, if it had any."""
+        self.fixed_costs = np.zeros(len(links))
+        """The part of each link's cost that steers choice but is no time, such as a weighted length."""
         tails, heads = (np.array([position[link[end]] for link in links]) for end in (0, 1))
         starts, ends = (np.array([position[trip[end]] for trip in demand]) for end in (0, 1))
         amounts = np.array([trip[2] for trip in demand])
@@ -178,6 +180,17 @@ class Flows(Domain):
         with under("positions"):
             network_of(self).places = {node: tuple(vector(str(node), place, 2).tolist()) for node, place in places}
 
+    @property
+    def ids(self) -> tuple[str, ...] | None:
+        """The ids that the first links had in their file, if any."""
+        return tuple(network_of(self).ids) or None
+
+    @property
+    def fixed_costs(self) -> tuple[float, ...] | None:
+        """What a file's weighted tolls and lengths add to each link's cost, if anything. It is not travel time."""
+        costs = network_of(self).fixed_costs
+        return tuple(costs.tolist()) if costs.any() else None
+
     def __repr__(self) -> str:
         return f"Flows({len(self.links)} links, {len(self.demand)} origin-destination pairs)"
 
@@ -186,6 +199,15 @@ def network_of(domain: Domain) -> Network:
     """Return the topology behind a ``Flows`` domain."""
     assert isinstance(domain, Flows)
     return cast("Network", region_of(domain))
+
+
+def flows_with(links: Any, demand: Any, *, ids: Any = None, fixed_costs: Any = None, **options: Any) -> Flows:
+    """Make a domain, with what only a file can give it."""
+    network = network_of(domain := Flows(links, demand, **options))
+    network.ids = ids or ()
+    if fixed_costs is not None:
+        network.fixed_costs = vector("fixed_costs", fixed_costs, domain.dimension)
+    return domain
 
 
 def _closed(given: Iterable[int] | None, count: int) -> tuple[int, ...] | None:

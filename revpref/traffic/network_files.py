@@ -1,49 +1,29 @@
-"""Links, trips and nodes in CSV, GMNS and GraphML, and the routing agent that any mix of formats makes."""
+"""Links, trips and nodes in tables and GraphML, and the routing agent that any mix of formats makes."""
 
 import difflib
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 
-from revpref.support.arrays import Array
-from revpref.support.errors import InputError, counted, suggest, warn
+from revpref.support.errors import InputError, suggest, warn
 from revpref.support.files import read_bytes
 from revpref.support.labels import folded
-from revpref.tables.table import Decimal, Table, read_table
-from revpref.traffic import tntp
+from revpref.tables.table import Table, read_table
+from revpref.traffic import gmns, tntp
 from revpref.traffic.agent import RoutingAgent, traffic_of
 from revpref.traffic.links import tells_direction
 from revpref.traffic.network import Flows, network_of
-from revpref.traffic.tntp import Rows
+from revpref.traffic.rows import Nodes, Rows, has, node_pairs, numbers_or_blanks, plain_id
 
 TAIL = ("from", "tail", "source", "init_node", "from_node_id", "from_node", "a_node")
 HEAD = ("to", "head", "target", "term_node", "to_node_id", "to_node", "b_node")
-_NOT_FINITE = dict.fromkeys(("", "na", "n/a", "nan", "null", "-"), np.nan) | {"inf": np.inf, "infinity": np.inf}
-_GMNS_TAIL, _GMNS_HEAD = "from_node_id", "to_node_id"
-_GMNS_COLUMNS = {
-    "time": ("free_flow_time", "vdf_fftt", "vdf_fftt1", "fftt"),
-    "length": ("length",),
-    "speed": ("free_speed",),
-    "lanes": ("lanes",),
-    "lane_capacity": ("capacity",),
-    "capacity": ("vdf_cap", "vdf_cap1"),
-    "b": ("b", "vdf_alpha", "vdf_alpha1", "alpha"),
-    "power": ("power", "vdf_beta", "vdf_beta1", "beta"),
-    "toll": ("toll",),
-}
-_METRES = {"m(et(er|re)s?)?": 1.0, "km|kilomet(er|re)s?": 1000.0, "mi(les?)?": 1609.344, "ft|f(oo|ee)t": 0.3048}
-_METRES_PER_HOUR = {
-    r"mph|mi(les?)?(/|_per_)h(ou)?r?": 1609.344,
-    r"km?ph|(km|kilomet(er|re)s?)(/|_per_)?h(ou)?r?": 1000.0,
-    "m/s": 3600.0,
-}
-_NOT_FOR_CARS = re.compile(r"((walk|bike|bus|rail|ped(estrian)?|transit)\W*)+", re.IGNORECASE)
-_LONGEST_USUAL_MINUTES = 60
+CENTROID = "zone "
+"""Before its id, the name of the node that joins a zone's several nodes."""
 _ORIGIN = ("origin", "from", "o_zone_id")
 _DESTINATION = ("destination", "to", "d_zone_id")
 _TRIPS = ("demand", "trips", "volume")
@@ -52,121 +32,23 @@ _MATTERS = re.compile(r"^(toll|lanes)$|dir|way(?<!highway)|clos|_(ab|ba)$|^(ab|b
 _TABLES = (".csv", ".tsv", ".xlsx", ".parquet")
 
 
-@dataclass(frozen=True)
-class Nodes:
-    positions: Mapping[str, Any] = field(default_factory=dict)
-    of_zone: Mapping[str, list[str]] = field(default_factory=dict)
-    centroids: Sequence[str] = ()
-
-
-def has(names: list[str], *wanted: tuple[str, ...]) -> bool:
-    """Say whether each wanted column is among ``names``, in one of its spellings."""
-    return all(set(spellings) & set(map(folded, names)) for spellings in wanted)
-
-
-def node_pairs(table: Table, columns: tuple[int, int]) -> list[tuple[str, str]]:
-    pairs = list(zip(*map(table.labels, columns)))
-    if (row := next((row for row, pair in enumerate(pairs) if not all(pair)), None)) is not None:
-        raise InputError(f"{table.place(row)}: a node's name is empty. Fill it in.")
-    table.warn_of_lookalikes(dict.fromkeys(node for pair in pairs for node in pair))
-    return pairs
-
-
-def numbers_or_blanks(table: Table, columns: list[int], decimal: Decimal = None) -> Array:
-    """Return columns as numbers, where a blank cell is NaN and "inf" is infinite."""
-    if not columns:
-        return np.zeros((len(table), 0))
-    cells, special = list(table.columns), np.zeros((len(table), len(columns)))
-    for k, column in enumerate(columns):
-        codes, texts = table.coded(column)
-        special[:, k] = np.array([_NOT_FINITE.get(text.lower(), 0) for text in texts])[codes]
-        cells[column] = np.where(special[:, k] == 0, cells[column].astype(object), 0)
-    return replace(table, columns=cells).strict_numbers(columns, decimal) + special
-
-
-def _gmns_links(path: Path, table: Table, config: Path | None, encoding: str | None) -> Rows:
-    """Read BPR links, with times in minutes. A link that cars cannot use is closed, and keeps its place."""
-    columns = {key: column for key, names in _GMNS_COLUMNS.items() if (column := table.find(*names)) is not None}
-    if "time" not in columns and not {"length", "speed"} <= columns.keys():
-        raise table.complaint("give each link's length and free_speed, or its free-flow minutes as vdf_fftt.")
-    blank = np.full(len(table), np.nan)
-    cells = dict.fromkeys(_GMNS_COLUMNS, blank) | dict(zip(columns, numbers_or_blanks(table, list(columns.values())).T))
-    timed = ~np.isnan(cells["time"])
-    hours, units = _hours_per_length_over_speed(config, encoding) if not timed.all() else (1.0, "")
-    with np.errstate(all="ignore"):
-        times = np.where(timed, cells["time"], 60 * hours * cells["length"] / cells["speed"])
-    per_lane = cells["lane_capacity"] * np.nan_to_num(cells["lanes"], nan=1.0)
-    capacities = np.where(np.isnan(cells["capacity"]), per_lane, cells["capacity"])
-    closed = (cells["lanes"] == 0) | (np.isnan(times) & np.isnan(capacities)) | np.isinf(times)
-    closed |= [bool(_NOT_FOR_CARS.fullmatch(uses[:100])) for uses in _labels_or_blanks(table, "allowed_uses")]
-    if not timed.all() and np.median(times[~closed].tolist() or [0]) > _LONGEST_USUAL_MINUTES:
-        raise table.complaint(
-            "most links would take over an hour, so length is in another unit than free_speed. "
-            "State long_length and speed in a config.csv beside this file."
-        )
-    if np.any(cells["toll"] > 0):
-        warn(f"{path}: the toll column is not used. Give tolls with the counts, in minutes.")
-    directed = _labels_or_blanks(table, "directed")
-    links = Rows(path)
-    for row, (tail, head) in enumerate(node_pairs(table, (table.require(_GMNS_TAIL), table.require(_GMNS_HEAD)))):
-        formula = {"free_flow_time": np.inf if closed[row] else times[row], "capacity": capacities[row]}
-        formula |= {"b": cells["b"][row], "power": cells["power"][row]}
-        links.add(table.lines[row], (tail, head, formula | {"directed": "" if closed[row] else directed[row]}))
-    links.ids = [] if (column := table.find("link_id")) is None else table.labels(column).tolist()
-    links.notes = [f"Times are in minutes{units}, and capacity is per lane."]
-    if closed.any():
-        links.notes.append(f"{counted(int(closed.sum()), 'link')} not for cars.")
-    return links
-
-
-def _labels_or_blanks(table: Table, name: str) -> Array | list[str]:
-    return [""] * len(table) if (column := table.find(name)) is None else table.labels(column)
-
-
-def _hours_per_length_over_speed(config: Path | None, encoding: str | None) -> tuple[float, str]:
-    table = None if config is None else read_table(config, lambda names: "speed" in map(folded, names), encoding)
-    if table is None or table.find("long_length") is None or table.find("speed") is None:
-        return 1.0, ", taking free_speed to be in units of length per hour"
-
-    def unit(name: str, sizes: dict[str, float]) -> tuple[float, str]:
-        text = table.labels(table.require(name))[0]
-        for spellings, size in sizes.items():
-            if re.fullmatch(spellings, folded(text)):
-                return size, text
-        raise InputError(f'{table.place(0)}: the unit "{text}" is unknown. Use mile or kilometer, and mph or kph.')
-
-    metres, length = unit("long_length", _METRES)
-    metres_per_hour, speed = unit("speed", _METRES_PER_HOUR)
-    return metres / metres_per_hour, f", from lengths in {length} and speeds in {speed}"
-
-
-def _zone_nodes(table: Table, nodes: Array) -> tuple[dict[str, list[str]], list[str]]:
-    """Return the nodes that could stand for each zone, and the centroids, which no path passes through."""
-    kinds, zones = _labels_or_blanks(table, "node_type"), _labels_or_blanks(table, "zone_id")
-    centroids = {node for node, kind in zip(nodes, kinds) if folded(kind) == "centroid"}
-    members: dict[str, list[str]] = {}
-    for node, zone in zip(nodes, zones):
-        members.setdefault(zone, []).append(node)
-    members.pop("", None)
-    chosen = {
-        zone: [node for node in inside if node in centroids] or [node for node in inside if node == zone] or inside
-        for zone, inside in members.items()
-    }
-    return chosen, sorted(centroids)
-
-
-def read_links(path: Path, config: Path | None = None, encoding: str | None = None) -> Rows:
+def read_links(path: Path, *beside: Path, units: gmns.Units, encoding: str | None = None) -> Rows:
     """Read links by the file's extension; any other than a table's or GraphML's means TNTP.
 
-    ``config`` is the file in which GMNS states its units.
+    ``beside`` are the files in which GMNS states its units and its groups of uses.
     """
-    if path.suffix.lower() == ".graphml":
-        return _graphml(path)
-    if path.suffix.lower() not in _TABLES:
-        return tntp.read_network(path)
-    table = read_table(path, lambda names: has(names, TAIL, HEAD), encoding)
-    if has(table.names, (_GMNS_TAIL,), (_GMNS_HEAD,)) and not has(table.names, ("latency", "latency_0", "from")):
-        return _gmns_links(path, table, config, encoding)
+    suffix = path.suffix.lower()
+    table = read_table(path, lambda names: has(names, TAIL, HEAD), encoding) if suffix in _TABLES else None
+    if table is not None and gmns.is_gmns(table):
+        return gmns.read_links(path, table, {other.name: other for other in beside}, units, encoding)
+    if stated := [name for name, unit in asdict(units).items() if unit]:
+        raise InputError("applies to GMNS networks only", stated[0])
+    if table is None:
+        return _graphml(path) if suffix == ".graphml" else tntp.read_network(path)
+    return _table_links(path, table)
+
+
+def _table_links(path: Path, table: Table) -> Rows:
     if table.find(*_ORIGIN) is not None and table.find(*_TRIPS[:2]) is not None:
         raise table.complaint("this is a trips file, not a network.")
     ends = table.require(*TAIL), table.require(*HEAD)
@@ -224,7 +106,7 @@ def _is_matrix(table: Table) -> bool:
 
 def _matrix_trips(path: Path, table: Table) -> Rows:
     columns = [column for column in range(1, len(table.names)) if table.names[column] or any(table.labels(column))]
-    origins = table.labels(0)
+    origins = table.names_in(0)
     amounts = np.nan_to_num(numbers_or_blanks(table, columns), posinf=np.inf)
     transposed = re.match(r"(destination|to)s?(?![a-z])", folded(table.names[0]))
     trips = Rows(path)
@@ -240,9 +122,9 @@ def read_nodes(path: Path, encoding: str | None = None) -> Nodes:
         return Nodes(positions)
     node, *axes = tntp.NODE_COLUMNS
     table = read_table(path, lambda names: has(names, node, *axes), encoding)
-    names = table.labels(table.require(*node))
+    names = table.names_in(table.require(*node))
     places = table.strict_numbers([table.require(*axis) for axis in axes])
-    return Nodes(dict(zip(names, places)), *_zone_nodes(table, names))
+    return Nodes(dict(zip(names, places)), *gmns.zone_nodes(table, names))
 
 
 def _graphml(path: Path) -> Rows:
@@ -278,36 +160,67 @@ def routing_agent(
     distance_weight: float = 0.0,
 ) -> RoutingAgent:
     """Call ``make`` with the links, trips and zones. All node names become text, so that formats can be mixed."""
-    edges, trips = ([(str(a), str(b), rest) for a, b, rest in side.rows] for side in (links, demand))
-    known = {node for edge in edges for node in edge[:2]}
-    zones = list(map(str, zones))
-    if unknown := [zone for zone in zones if zone not in known]:
+    spellings: dict[str, str] = {}
+    for node in (str(node) for row in links.rows for node in row[:2]):
+        spellings.setdefault(plain_id(node), node)
+
+    def named(node: Any) -> str:
+        return spellings.get(plain_id(str(node)), str(node))
+
+    edges, trips = ([(named(a), named(b), rest) for a, b, rest in side.rows] for side in (links, demand))
+    positions = {named(node): place for node, place in nodes.positions.items()}
+    replace(links, rows=edges).confirm_units(positions)
+    known = set(spellings.values())
+    barred = [*map(named, zones)]
+    if unknown := [zone for zone in barred if zone not in known]:
         raise InputError(f'there is no node "{unknown[0]}". {suggest(unknown[0], sorted(known))}', "zones")
+    barred = [*map(named, [*links.zones, *nodes.centroids]), *barred]
     with links.blamed("links"), demand.blamed("demand"):
-        trips = _between_nodes(trips, nodes, demand) if demand.between_zones else trips
-        agent = make(edges, trips, (*map(str, links.zones), *nodes.centroids, *zones))
+        joined: dict[str, list[str]] = {}
+        if demand.between_zones and not nodes.of_zone:
+            warn(f"{demand.path}: no node file gives each zone's node, so zone ids are taken as node ids.")
+        elif demand.between_zones:
+            members = {zone: [*map(named, inside)] for zone, inside in nodes.of_zone.items()}
+            trips, joined = _between_nodes(trips, members, known, set(barred))
+        connectors = [
+            (*ends, {"latency": 0.0})
+            for centroid, inside in joined.items()
+            for node in inside
+            for ends in ((centroid, node), (node, centroid))
+        ]
+        agent = make(edges + connectors, trips, (*barred, *joined))
     demand.warn_of_unused_factors(toll_weight=toll_weight, distance_weight=distance_weight)
     if toll_weight or distance_weight or links.factors:
         if not links.lengths:
             raise InputError("applies to TNTP networks only", "toll_weight" if toll_weight else "distance_weight")
-        traffic_of(agent).add_fixed_costs(links.fixed_costs(toll_weight, distance_weight))
+        traffic_of(agent).add_fixed_costs(np.pad(links.fixed_costs(toll_weight, distance_weight), (0, len(connectors))))
     if isinstance(agent.domain, Flows):
-        agent.domain.positions = nodes.positions or agent.domain.positions
+        centres = {
+            centroid: np.mean([positions[node] for node in inside], axis=0) for centroid, inside in joined.items()
+        }
+        agent.domain.positions = positions | centres or agent.domain.positions
         network_of(agent.domain).ids = links.ids
     return agent
 
 
-def _between_nodes(trips: list[Any], nodes: Nodes, demand: Rows) -> list[Any]:
-    if not nodes.of_zone:
-        warn(f"{demand.path}: no node file gives each zone's node, so zone ids are taken as node ids.")
-        return trips
+def _between_nodes(
+    trips: list[Any], members: dict[str, list[str]], known: set[str], barred: set[str]
+) -> tuple[list[Any], dict[str, list[str]]]:
+    """Return the trips between nodes. A zone of several nodes gets a centroid, which is returned with them."""
+    joined: dict[str, list[str]] = {}
 
     def node(zone: str, row: int) -> str:
-        if len(members := nodes.of_zone.get(zone, [])) != 1:
-            problem = (
-                f"has {len(members)} nodes. Give one the node_type centroid" if members else "is no node's zone_id"
-            )
-            raise InputError(f'zone "{zone}" {problem}.', "demand", row)
-        return members[0]
+        if (zone := plain_id(zone)) not in members:
+            raise InputError(f'zone "{zone}" is no node\'s zone_id.', "demand", row)
+        inside = [node for node in members[zone] if node in known] or members[zone][:1]
+        if len(inside) == 1:
+            return inside[0]
+        if barred.intersection(inside):
+            raise InputError(f'zone "{zone}" has {len(inside)} centroids. Keep one.', "demand", row)
+        joined[centroid := f"{CENTROID}{zone}"] = inside
+        return centroid
 
-    return [(node(a, row), node(b, row), amount) if amount else (a, b, 0) for row, (a, b, amount) in enumerate(trips)]
+    between = [
+        (node(a, row), node(b, row), amount) if amount else (a, b, 0) for row, (a, b, amount) in enumerate(trips)
+    ]
+    return between, joined

@@ -225,7 +225,8 @@ class Posterior:
         """Return each drawn variant's flows and total travel time."""
         start = self.central(tolls)
         flows = self.variants.all(lambda k: self.variants.solve(draws[k], tolls, GAP, start).flows, len(draws))
-        times = [total_time(self.variants.latencies(draw), flow, shipper) for draw, flow in zip(draws, flows)]
+        network = self.variants.network
+        times = [total_time(network, self.variants.latencies(draw), flow, shipper) for draw, flow in zip(draws, flows)]
         return np.array(flows), np.array(times)
 
     def strays(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -249,5 +250,6 @@ class Posterior:
         return np.divide(after, before, out=np.zeros(len(flows)), where=before > 0)
 
 
-def total_time(cost: Beckmann, flows: Array, shipper: bool) -> float:
-    return float(flows @ (cost.average_costs if shipper else cost.convex_gradient)(flows))
+def total_time(network: Network, cost: Beckmann, flows: Array, shipper: bool) -> float:
+    costs = cost.average_costs(flows) if shipper else cost.convex_gradient(flows)
+    return float(flows @ (costs - network.fixed_costs))

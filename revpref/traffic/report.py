@@ -18,7 +18,7 @@ def fit_verdict(calibration: Calibration) -> str:
     verdict = (
         f"{where} {'counter' if twin['links'] == 1 else 'counters'} the twin is off by {twin['relative_error']:.1%}, "
         f"and the plan by {plan['relative_error']:.1%}. GEH is below 5 for {twin['geh_below_5']:.0%} of the counts, "
-        f"and by the plan for {plan['geh_below_5']:.0%}."
+        f"and by the plan for {plan['geh_below_5']:.0%}; that test is for hourly flows only."
     )
     if twin["relative_error"] > plan["relative_error"]:
         verdict += " Calibration did not help there: check the trips, or try --demand-spread."
@@ -36,6 +36,11 @@ def forecast_verdict(forecast: Forecast, confidence: float) -> str:
     left = int(((forecast.links["flow"] > 0) & ~forecast.links["identified"]).sum())
     unknown = f" The data leave the times of {left:,} of the {len(forecast.links):,} links open." if left else ""
     return f"Total travel time is {figure('travel_time', form)}.{saving}{unknown}"
+
+
+def totals_table(forecast: Forecast) -> pd.DataFrame:
+    table = forecast.totals.reset_index(names="total")
+    return table.assign(unit=table["total"].map(forecast.totals.attrs["units"]))
 
 
 def least_certain(forecast: Forecast) -> pd.DataFrame:
@@ -72,7 +77,7 @@ def forecast_page(question: str, forecast: Forecast, picture: bytes, reading: li
     links = forecast.links.sort_values("change", key=abs, ascending=False, kind="stable")
     sections = [
         Section(heading="Map", text=_MAP, picture=picture),
-        Section(heading="Totals", table=forecast.totals.reset_index(names="total")),
+        Section(heading="Totals", table=totals_table(forecast)),
         Section(heading="Links, the largest change first", table=links),
         Section(heading="How the files were read", items=reading),
     ]

@@ -16,14 +16,14 @@ from revpref.support import limits
 from revpref.support.arrays import vector
 from revpref.support.errors import InputError, UnknownKey
 from revpref.support.options import Real, Whole, about, instance_of, takes, under, validated
-from revpref.traffic import network_files
+from revpref.traffic import gmns, network_files
 from revpref.traffic.agent import ROUTING, Behaviour, Gap, RoutingAgent, Weight, traffic_of
 from revpref.traffic.latencies import Beckmann
 from revpref.traffic.links import LATENCY_KEYS
 from revpref.traffic.maps import sketched_maps
 from revpref.traffic.network import Flows, network_of
 from revpref.traffic.network_files import routing_agent
-from revpref.traffic.tntp import Rows
+from revpref.traffic.rows import Rows
 
 _DEFAULTS = {"zones": (), "behaviour": "selfish", "gap": 1e-10, "noise": 0.0}
 
@@ -68,13 +68,16 @@ def routing(
     counted: Annotated[
         list[str] | Real | None, about("The links that have counters, or the share of links, drawn from the seed.")
     ] = None,
+    length_unit: gmns.LengthUnit = None,
+    speed_unit: gmns.SpeedUnit = None,
+    capacity_per: gmns.CapacityPer = None,
     custom: tuple[type, dict[str, Any]] | None = None,
 ) -> RoutingAgent:
     """Routes a fixed demand through a network, answering a toll on each link."""
     places: dict[str, Any] = {}
     with under("network"):
         if isinstance(network, str):
-            links = _read_links(context, network)
+            links = _read_links(context, network, gmns.Units(length_unit, speed_unit, capacity_per))
         elif isinstance(network, list):
             links = Rows("", [_inline_link(link, k) for k, link in enumerate(network)])
         else:
@@ -150,24 +153,27 @@ def _counters(counted: list[str] | float, links: int, rng: np.random.Generator) 
     return rng.permutation(links) < round(counted * links)
 
 
-def _read_links(context: Context, name: str) -> Rows:
-    """GMNS keeps its units in a config.csv beside the links, which then counts as a part of them."""
-    inputs, config = context.inputs, str(Path(name).with_name("config.csv"))
-    if config not in inputs.named and not inputs.file(name).with_name("config.csv").is_file():
-        return _read(network_files.read_links, context, name)
-    links = _read(network_files.read_links, context, name, config)
-    inputs.sources[name] |= inputs.sources[config]
+def _read_links(context: Context, name: str, units: gmns.Units) -> Rows:
+    """The files that GMNS keeps beside the links count as a part of them."""
+    inputs = context.inputs
+    paths = {other: str(Path(name).with_name(other)) for other in gmns.BESIDE}
+    beside = [
+        path for other, path in paths.items() if path in inputs.named or inputs.file(name).with_name(other).is_file()
+    ]
+    links = _read(network_files.read_links, context, name, *beside, units=units)
+    for path in beside:
+        inputs.sources[name] |= inputs.sources[path]
     return links
 
 
-def _read(reader: Any, context: Context, *names: str) -> Any:
+def _read(reader: Any, context: Context, *names: str, **options: Any) -> Any:
     paths = tuple(map(context.inputs.file, names))
-    return _read_once(reader, paths, tuple(map(context.inputs.digest, paths)))
+    return _read_once(reader, paths, tuple(map(context.inputs.digest, paths)), **options)
 
 
 @functools.lru_cache(maxsize=8)
-def _read_once(reader: Any, paths: tuple[Path, ...], digests: tuple[str, ...]) -> Any:
-    return reader(*paths)
+def _read_once(reader: Any, paths: tuple[Path, ...], digests: tuple[str, ...], **options: Any) -> Any:
+    return reader(*paths, **options)
 
 
 def _inline_link(link: dict[str, Any], position: int) -> tuple[Any, Any, dict[str, Any]]:

@@ -1,17 +1,11 @@
-"""The TNTP format of the Transportation Networks for Research collection, and the rows that any format gives."""
+"""The TNTP format of the Transportation Networks for Research collection."""
 
 import math
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any
 
-import numpy as np
-
-from revpref.support.arrays import Array
 from revpref.support.errors import InputError, warn
 from revpref.support.files import PathLike, read_text
+from revpref.traffic.rows import Rows
 
 _COLUMNS = ("init node", "term node", "capacity", "length", "free flow time", "B", "power")
 _USUAL_TOLL_COLUMN = 8  # After the speed limit.
@@ -28,56 +22,6 @@ NODE_COLUMNS = (
     ("y", "y_coord", "ycoord", "lat", "latitude"),
 )
 _FACTORS = {"TOLL FACTOR": "toll_weight", "DISTANCE FACTOR": "distance_weight"}
-
-
-@dataclass
-class Rows:
-    """Links or trips, each with the line it came from."""
-
-    path: PathLike
-    rows: list[Any] = field(default_factory=list)
-    lines: list[int] = field(default_factory=list)
-    zones: list[int] = field(default_factory=list)
-    lengths: list[float] = field(default_factory=list)
-    tolls: list[float] = field(default_factory=list)
-    factors: dict[str, tuple[int, float]] = field(default_factory=dict)
-    """The line and value of each weight that the file states, by the name of its option."""
-    ids: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    """Sentences on how the file was understood."""
-    between_zones: bool = False
-    """Whether trips name zones, each of which a node stands for."""
-
-    def add(self, line: int, row: Any) -> None:
-        self.rows.append(row)
-        self.lines.append(line)
-
-    @contextmanager
-    def blamed(self, key: str) -> Iterator[None]:
-        """Turn a complaint about one of these rows into one about its line."""
-        try:
-            yield
-        except InputError as error:
-            if error.key[:1] != (key,) or not self.path:
-                raise
-            line = f":{self.lines[int(error.key[1])]}" if len(error.key) > 1 and self.lines else ""
-            raise InputError(f"{self.path}{line}: {error.message}", key) from None
-
-    def warn_of_unused_factors(self, **weights: float) -> None:
-        """A weight of 0 may be meant or merely the default, so a file's own does not silently replace it."""
-        for name, (line, factor) in self.factors.items():
-            if factor and not weights[name]:
-                warn(f"{self.path}:{line}: the file's factor of {factor:g} is not used. Set {name} to {factor:g}.")
-
-    def fixed_costs(self, toll_weight: float, distance_weight: float) -> Array:
-        """Return what the toll and length columns add to each link's cost."""
-        self.warn_of_unused_factors(toll_weight=toll_weight, distance_weight=distance_weight)
-        costs = distance_weight * np.array(self.lengths) + (toll_weight * np.array(self.tolls) if toll_weight else 0)
-        if not np.all(costs >= 0):
-            link = np.argmin(costs >= 0)
-            problem = "has no toll column, so toll_weight must be 0" if np.isnan(costs[link]) else "has a negative cost"
-            raise InputError(f"{self.path}:{self.lines[link]}: this link {problem}.")
-        return costs
 
 
 def _sections(path: PathLike) -> tuple[dict[str, tuple[int, str]], list[tuple[int, str]]]:

@@ -25,7 +25,7 @@ def time_saved_per_toll(network: Network, cost: Convex, solved: Solved, shipper:
     """Return how fast total travel time falls as each link's toll rises."""
     root = response_root(network.roads, solved.paths, cost.link_hessian(solved.flows))
     social_costs = cost.convex_gradient(solved.flows[None])[0] + (0 if shipper else externality(cost, solved.flows))
-    return root @ (root.T @ social_costs)
+    return root @ (root.T @ (social_costs - network.fixed_costs))
 
 
 def best_tolls(agent: Any, network: Network, untolled: Solved, box: PriceBox, hints: Array | None) -> Best:
@@ -45,11 +45,17 @@ def best_tolls(agent: Any, network: Network, untolled: Solved, box: PriceBox, hi
         payoff = float(-agent.total_latency(agent.respond(tolls)))
         return Best(tolls, payoff, proven=known and payoff >= ceiling - _AT_CEILING * abs(ceiling))
 
-    ideal, known = agent.respond(none), shipper
-    if not known and (social_cost := cost.total_latency()) is not None:
-        ideal, known = solve(network, social_cost, none, agent.gap).flows, True
+    # Fixed costs are no time, so the ideal tolls pay them back, though never below a cost of 0.
+    refund = np.minimum(network.fixed_costs, cost.convex_gradient(none[None])[0]) if network.fixed_costs.any() else none
+    if shipper:
+        ideal, known = agent.respond(none - refund), True
+    elif (social_cost := cost.total_latency()) is not None:
+        ideal, known = solve(network, social_cost, none - refund, agent.gap).flows, True
+    else:
+        ideal, known = agent.respond(none), False
+    known = known and np.allclose(refund, network.fixed_costs)
     ceiling = -agent.total_latency(ideal) if known else np.inf
-    best = measured(box.nearest(none if shipper else externality(cost, ideal)))
+    best = measured(box.nearest((none if shipper else externality(cost, ideal)) - refund))
     for start in [best.prices, box.nearest(none), *([] if hints is None else box.nearest(hints[-1:]))]:
         if not best.proven:
             climbed = measured(climb(with_slope, start, box, 0.01 * abs(best.payoff)).prices)

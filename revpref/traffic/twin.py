@@ -15,7 +15,7 @@ from revpref.support.arrays import Array
 from revpref.support.errors import InputError, warn
 from revpref.traffic.agent import ROUTING, Behaviour, RoutingAgent, Traffic, traffic_of
 from revpref.traffic.latencies import Beckmann
-from revpref.traffic.network import Flows, network_of
+from revpref.traffic.network import Flows, flows_with, network_of
 from revpref.traffic.posterior import GAP, Evidence, Posterior, Variants, count_units, total_time
 from revpref.traffic.tolls import time_saved_per_toll
 
@@ -128,9 +128,8 @@ def _best_on_average(twin: LatencyTwin, box: PriceBox, start: Array, size: float
         def one(k: int) -> tuple[float, Array]:
             latest[k] = variants.solve(draws[k], tolls, GAP, latest[k])
             own = variants.latencies(draws[k])
-            return total_time(own, latest[k].flows, shipper), time_saved_per_toll(
-                variants.network, own, latest[k], shipper
-            )
+            time = total_time(variants.network, own, latest[k].flows, shipper)
+            return time, time_saved_per_toll(variants.network, own, latest[k], shipper)
 
         times, slopes = zip(*variants.all(one, len(draws)))
         return -float(np.mean(times)), np.mean(slopes, axis=0)
@@ -188,12 +187,12 @@ def _tuples(item: Any) -> Any:
 
 
 def _flows(links: Any, demand: Any, **options: Any) -> Flows:
-    return Flows(_tuples(links), _tuples(demand), **{key: _tuples(value) for key, value in options.items()})
+    return flows_with(_tuples(links), _tuples(demand), **{key: _tuples(value) for key, value in options.items()})
 
 
 CODECS = (
     Codec("Beckmann", Beckmann, "coefficients powers capacities"),
-    Codec("Flows", Flows, "links demand zones", _flows, optional="closed positions"),
+    Codec("Flows", Flows, "links demand zones", _flows, optional="closed positions ids fixed_costs"),
     Codec("RoutingAgent", RoutingAgent, "function domain behaviour gap", ROUTING.twin, optional="counted"),
     Codec("LatencyTwin", LatencyTwin, "function domain behaviour gap evidence"),
     Codec("Evidence", Evidence, "tolls precisions rounds noise spreads demand_spread pooled"),
