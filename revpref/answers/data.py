@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
@@ -14,19 +14,27 @@ from revpref.core.observations import Observations, on_sale
 from revpref.support.arrays import row_dots
 from revpref.support.errors import InputError, listed, suggest, warn
 from revpref.support.files import PathLike
+from revpref.tables.dates import Period
 from revpref.tables.market import read_market
 from revpref.tables.sales import USUAL_KIND, Group, Layout, Sales, Source
 
 Data: TypeAlias = pd.DataFrame | PathLike | Observations | Mapping[str, Observations]
 Names: TypeAlias = str | Sequence[str] | None
 _FORMS = "should be a table, a file's path, Observations, or a dict of them as rp.analysis.read returns"
+_CHOICES = {"decimal": (".", ","), "period": get_args(Period), "gaps": ("unavailable", "zero")}
 _LEAST_ROUNDS = 5
 _STEADY, _STEADIER = 0.03, 0.2
 """Spending looks like a budget if its spread is below these shares of its mean, and of a fixed basket's spread."""
 
 
 def sales_of(
-    data: Data, layout: dict[str, Any], *, in_time: bool = False, covariates: Names = None, costs: str | None = None
+    data: Data,
+    layout: dict[str, Any],
+    *,
+    in_time: bool = False,
+    covariates: Names = None,
+    costs: str | None = None,
+    season: float | None = None,
 ) -> Sales:
     """Read a table. ``in_time`` says that the order of the rounds matters, so that a doubt about it is a warning."""
     known = [field.name for field in fields(Layout)]
@@ -42,14 +50,17 @@ def sales_of(
         return sales
     if not isinstance(data, pd.DataFrame | str | os.PathLike):
         raise InputError(f"{_FORMS}, not {data!r:.60}", "data")
-    if layout.get("decimal") not in (None, ".", ","):
-        raise InputError('should be "." or ","', "decimal")
+    for name, choices in _CHOICES.items():
+        if layout.get(name) not in (None, *choices):
+            raise InputError("should be " + " or ".join(f'"{choice}"' for choice in choices), name)
+    if layout.get("date_format") is not None and "%" not in str(layout["date_format"]):
+        raise InputError('should be a format such as "%d%m%Y"', "date_format")
     names = [covariates] if isinstance(covariates, str) else [] if covariates is None else covariates
     if isinstance(names, dict) or not np.iterable(names) or not all(isinstance(name, str) for name in names):
         raise InputError(f'should name columns, as in ["deal", "holiday"], not {covariates!r:.60}', "covariates")
     if not isinstance(costs, str | None):
         raise InputError('should name a column, such as "cost". Give numbers to rp.analysis.price.', "costs")
-    sales = read_market(data, Layout(**layout), list(dict.fromkeys(names)), costs)
+    sales = read_market(data, Layout(**layout), list(dict.fromkeys(names)), costs, season)
     if sales.order_doubt and (in_time or layout.get("deflator")):
         warn(sales.order_doubt)
     return sales
@@ -128,6 +139,14 @@ def read(data: Data, *, covariates: Names = None, kind: str | None = None, **lay
         How a text file is encoded, if not in UTF-8; for example "cp1252".
     sum_lines : bool
         Add up the lines of one good in one round, net of returns, at the mean price paid.
+    period : {"day", "week", "month", "quarter", "year"}, optional
+        What a round is. By default it is the longest of these that the dates keep step with. With ``sum_lines``, the
+        lines of one period are added up. A week runs from Monday to Sunday.
+    date_format : str, optional
+        How the dates are spelt, as pandas takes it: "%d%m%Y" for 31122024. A twin's plans may use it too.
+    gaps : {"unavailable", "zero"}, optional
+        What it means that a good has no row in a round. By default it was not on sale. With "zero" it was on sale at
+        its last price, and unsold.
 
     Returns
     -------
@@ -171,8 +190,7 @@ def for_each_group(
     kind = kind if sales.kind in (None, USUAL_KIND) else str(sales.kind)
 
     def answered(group: Group) -> pd.DataFrame:
-        origin = replace(sales.source, group=group.name, rounds=group.rounds.tolist())
-        return answer(as_kind(group.observations, kind), origin)
+        return answer(as_kind(group.observations, kind), sales.source.of(group))
 
     table = ByGroup.of(sales).each(answered).stacked()
     table.attrs["reading"] = sales.reading

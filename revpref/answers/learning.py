@@ -258,7 +258,10 @@ def learning_of(
     **options: Any,
 ) -> Learning:
     """Read the data, and settle their kind and their learner, which may be a class that takes the ``options``."""
-    sales = sales_of(data, layout, in_time=in_time, covariates=covariates, costs=costs)
+    season = getattr(learner, "season", None) if options["season"] is None else options["season"]
+    sound = isinstance(season, int | float | np.integer) and 0 < season < np.inf  # If not, the learner complains.
+    season = float(season) if sound else None  # type: ignore[arg-type]
+    sales = sales_of(data, layout, in_time=in_time, covariates=covariates, costs=costs, season=season)
     options = {name: given for name, given in options.items() if not np.array_equal(given, _USUAL_OPTIONS[name])}
     if learner is not None:
         learner = _with_options(learner, options)

@@ -33,6 +33,11 @@ class Columns:
         bool,
         typer.Option("--sum-lines", help="Add up receipt lines and returns by round and good, at the mean price paid."),
     ] = False
+    period: Annotated[str | None, typer.Option(help="What a round is: day, week, month, quarter or year.")] = None
+    date_format: Annotated[str | None, typer.Option(help="How the dates are spelt, such as %d%m%Y.")] = None
+    gaps: Annotated[
+        str | None, typer.Option(help="A good with no row was 'unavailable', as by default, or sold 'zero'.")
+    ] = None
 
 
 def audit(

@@ -45,7 +45,7 @@ class SalesLearning(Learning):
     def remember(self, twin: Any, group: Group) -> None:
         if model_of(twin).history is None:
             twin.observations = group.observations
-        twin.source = replace(self.sales.source, group=group.name, costs=group.costs, rounds=group.rounds.tolist())
+        twin.source = self.sales.source.of(group)
 
     def forecasts(
         self, splits: list[Split], twins: Sequence[Agent], confidence: float

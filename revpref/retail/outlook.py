@@ -19,7 +19,6 @@ from revpref.retail.system import LogitSurplus
 from revpref.retail.twin import NORMAL_SCORES, DemandTwin, Estimate, assumptions, completed, stated, under
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, warn
-from revpref.tables.calendar import clock, rankings
 from revpref.tables.plans import Plan
 
 CAVEAT = (
@@ -48,11 +47,12 @@ class DemandOutlook(Outlook):
     def expect(self, covariates: Any, prices: Any = None, rows: Array | None = None, *, quietly: bool = False) -> None:
         twin, cases = self.twin, 1 if rows is None else len(rows)
         usual = self.estimate.usual if self.estimate else Covariates()
-        values = Covariates()
+        values, timed = Covariates(), None
         for given in (prices, covariates):
             if sheet := sheet_of(given):
                 plan = sheet.plan(self.goods, self.origin, tuple(usual))
-                self.rounds = plan.rounds if plan.rounds is not None else self.rounds
+                if plan.rounds is not None:
+                    self.rounds, timed = plan.rounds, plan
                 values |= _planned(plan, usual, needed=given is covariates)
         if covariates is not None and not sheet_of(covariates):
             values |= named(dict(covariates) if isinstance(covariates, pd.Series) else covariates)
@@ -65,29 +65,36 @@ class DemandOutlook(Outlook):
         if assumed and not quietly:
             warn(" ".join(assumed))
         self.notes += assumed
-        self.values = completed(twin, self._continued(twin, values, rows) | values)
+        self.values = completed(twin, self._continued(twin, values, rows, timed) | values)
 
-    def _continued(self, twin: DemandTwin, values: Mapping[str, Array], rows: Array | None) -> dict[str, Array]:
+    def _continued(
+        self, twin: DemandTwin, values: Mapping[str, Array], rows: Array | None, plan: Plan | None
+    ) -> dict[str, Array]:
         """Carry the trend, the season and the last prices into the cases' rounds, or else into the next one."""
         estimate, continued = self.estimate, {}
         given = {*values, *(twin.covariates or ())}
         if estimate is None or not (names := [name for name in estimate.made if name not in given]):
             return {}
-        if self.rounds is None:
+        if plan is None or plan.rounds is None:
             self.notes.append(
                 f"For {' and '.join(names)}, every case is taken to be the round after the last one seen."
             )
             return {}
-        ahead = _rounds_ahead(self.origin.rounds, self.rounds)
+        subject = f"For {' and '.join(names)}"
+        if (ahead := plan.ahead()) is None:
+            ahead = pd.factorize(plan.rounds)[0] + 1.0
+            note = f"{subject}, the cases are taken to follow the last round seen, one after another."
+            if self.origin.calendar is not None and any(map(str.isdigit, "".join(plan.rounds))):
+                warn(f'{note} Their labels do not all go with "{self.origin.rounds[-1]}". Spell them alike.')
+        else:
+            note = f'{subject}, "{plan.rounds[0]}" lies {_rounds_away(ahead[0])} the last one seen.'
+        self.notes.append(note)
         for name in names:
             if name != LAST_PRICE:
                 continued[name] = estimate.usual[name] + ahead - 1
             elif rows is not None and len(rows) == len(ahead):
                 earlier = np.vstack([estimate.usual[name], np.where(np.isinf(rows), estimate.usual[name], rows)])
                 continued[name] = earlier[np.searchsorted(np.maximum.accumulate(ahead), ahead)]
-        self.notes.append(
-            f'For {" and ".join(names)}, the cases follow the rounds seen by their "{self.origin.round}".'
-        )
         return continued
 
     def buyer(self, case: int = 0, *, mean: bool = True) -> DemandTwin:
@@ -161,14 +168,8 @@ def _planned(plan: Plan, usual: Covariates, needed: bool) -> dict[str, Array]:
     return {name: table for name, table in moves.items() if table is not None}
 
 
-def _rounds_ahead(known: Any, labels: Array) -> Array:
-    """Count the rounds from the last known one to each label. Labels that say nothing follow one another."""
-    codes, distinct = pd.factorize(np.array([*known, *labels], object))
-    for ranking in rankings(np.asarray(distinct, object)) if len(known) else ():
-        keys = ranking.keys[codes]
-        if np.isfinite(keys).all() and np.all(np.diff(keys[: len(known)]) > 0):
-            return clock(keys)[len(known) :] - clock(keys)[len(known) - 1]
-    return pd.factorize(labels)[0] + 1.0
+def _rounds_away(count: float) -> str:
+    return f"{abs(count):g} {'round' if abs(count) == 1 else 'rounds'} {'before' if count < 0 else 'after'}"
 
 
 def dated(twin: Agent, seen: Observations, times: Array, known: int) -> Observations:

@@ -30,6 +30,7 @@ from revpref.core.observations import Observations
 from revpref.support.errors import InputError
 from revpref.support.files import read_text
 from revpref.support.subjects import Offers
+from revpref.tables.calendar import Calendar
 from revpref.tables.sales import Source
 
 FORMAT = 1
@@ -95,7 +96,10 @@ _SHARED = (
     Codec("ContractAgent", ContractAgent, "function domain", _contract_agent, optional="outcomes"),
     Codec("Covariates", Covariates, "names tables", Covariates.of),
     Codec("Term", Term, "name form at centre scale span"),
-    Codec("Source", Source, "group by good round prices cost costs rounds"),
+    Codec("Source", Source, "group by good round prices cost costs rounds", optional="calendar"),
+    Codec(
+        "Calendar", Calendar, "dated unit step even weekdays skips_closed stated meaning date_format label_unit year"
+    ),
     Codec("Market", Market, "buyers", _remembering(Market), _LEARNED_FROM),
     Codec("Population", Population, "agents weights", _remembering(Population), _LEARNED_FROM),
     Codec("Drifting", Drifting, "of rate shift at", lambda of, **change: Drifting(of, **change)),

@@ -1,341 +1,269 @@
-"""Which column labels a table's rounds, and their order in time: numbers, weeks or months of a year, and dates."""
+"""What a round is. One calendar numbers the rounds of a history, and those of every plan that follows it."""
 
 import re
-import warnings
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from revpref.support import limits
 from revpref.support.arrays import Array
 from revpref.support.errors import warn
-from revpref.support.labels import folded
-from revpref.tables.cells import label
-from revpref.tables.table import Table
+from revpref.tables.dates import DATES, MOST_WEEKS, Period, Ranking, first_days, ordinals, rankings
 
-_USUAL = 0.7
-"""A reading must explain more than this share of the labels. The rest are strays, such as a note."""
-_MONTH_FORMATS = ("%b %Y", "%B %Y", "%b %y", "%B %y", "%m %y", "%Y %b", "%Y %B", "%b", "%B")
-_FULL_DATE = re.compile(r"\d+\D+\d+\D+\d+|\d+\W*[a-z]{3,}\W*\d+|[a-z]{3,}\W*\d+\D+\d{4}", re.IGNORECASE)
-_YEAR_FIRST = r"^(?P<year>\d{4})\D+(?P<part>\d{1,2})$"
-_YEAR_LAST = r"^[A-Za-z]{0,4}\W?(?P<part>\d{1,2})\D+(?P<year>(?:19|20)\d\d)$"
-_MONTH_NAME = re.compile(r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
-_MOST_WEEKS = 53
-_NAMES = ("round", "week", "date", "period")
-_COARSE_NAMES = ("time", "day", "month", "quarter", "year")
-"""These may repeat without a fault, as the year of quarterly data does."""
-_TIME_WORD = re.compile(r"week|date|month|ds|datetime|timestamp")
-_SALE_WORD = re.compile(
-    r"sales?|order|transaction|invoice|purchase|receipt|business|trading|calendar|fiscal|iso|report(ing)?|year"
-    r"|obs(ervation)?|start(ing)?|end(ing)?|begin(ning)?|commencing|of|the|no|nr|num(ber)?|id|index|time|period"
-)
-"""Beside these, a word for time still means the round's own: "week ending", but not "launch date"."""
-_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average)\b.*", re.IGNORECASE)
-_DATE_SHAPE = re.compile(r"\d{1,4}[./ -](\d{1,2}|[A-Za-z]{3,9})[./ -]\d{2,4}|\d{4}(-|Q|-?W)\d|[A-Za-z]{3,9}[ -]\d.*\d")
+DAYS: dict[Period, float] = {"year": 365.25, "quarter": 365.25 / 4, "month": 365.25 / 12, "week": 7.0, "day": 1.0}
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_WEEKEND = {5, 6}
+_CYCLES = np.array([7, 14, 28, DAYS["month"], DAYS["quarter"], DAYS["year"] / 2, DAYS["year"]])
+"""The days after which a pattern of sales may repeat."""
+_LENGTH_TOLERANCE = 0.05
+_COMMON = 0.1
+"""A step between rounds, or a weekday, that is rarer than this is an exception."""
+_SURELY_OPEN = 5
+_WELL_FILLED = 0.6
 
 
-@dataclass(frozen=True)
-class Ranking:
-    """One way to put labels in order: a key per label, which is NaN for a stray."""
+@dataclass(frozen=True, kw_only=True)
+class Calendar:
+    """Turns the keys of a ``Ranking`` into the numbers of rounds. A twin keeps that of its history."""
 
-    keys: Array
-    meaning: str
-    dated: bool = True
-    """Whether the labels name a year, so that they cannot start again."""
+    dated: bool = False
+    unit: Period | None = None
+    """The period that holds each date. Without one, the keys are taken as they are."""
+    step: float = 1.0
+    """How many units lie between one round and the next."""
+    even: bool = True
+    """If not, each gap counts as the nearest whole number of steps, and at least one."""
+    weekdays: Sequence[int] = ()
+    """For days: those on which the shop opens, from Monday as 0, unless it does on all."""
+    skips_closed: bool = False
+    """Whether only those days have numbers."""
+    stated: bool = False
+    """Whether the user gave the unit."""
+    meaning: str = ""
+    date_format: str | None = None
+    label_unit: Period | None = None
+    """These three say how the history's labels were read."""
+    year: str | None = None
+    """The one year of a history whose labels are weeks, months or quarters."""
 
+    def positions(self, keys: Array) -> Array:
+        if not (self.dated and self.unit):
+            return keys
+        if not (self.skips_closed and self.weekdays):
+            return ordinals(keys, self.unit).astype(float)
+        around = np.r_[self.weekdays[-1] - 7, self.weekdays, self.weekdays[0] + 7]
+        return len(self.weekdays) * ordinals(keys, "week") + np.interp(_weekday(keys), around, np.arange(len(around)))
 
-def rankings(labels: Array) -> list[Ranking]:
-    """Return the plausible ways to rank distinct labels: none, one, or several that disagree."""
-    if all(label.isdecimal() for label in labels):
-        return [Ranking(labels.astype(float), "numbers", dated=False)]
-    texts = pd.Series(labels, dtype=object)
-    numbers, periods = _numbers(texts), _periods(texts)
-    if numbers and periods and np.isnan(periods[0].keys).sum() > np.isnan(numbers[0].keys).sum():
-        return numbers  # As 2022, 2022.25, 2022.5.
-    if periods:
-        return _distinct(periods + (numbers if texts.str.match(r"\d{4}\.").any() else []))
-    if numbers and not texts.str.fullmatch(r"0\d\.\d\d").any():  # No number is written 01.24.
-        return numbers
-    return _months(texts) or numbers or _distinct(_dates(texts))
+    def numbers(self, keys: Array) -> Array:
+        """Number rounds from 1, counting those that are missing between them."""
+        codes, distinct = pd.factorize(keys, sort=True)
+        gaps = np.diff(self.positions(distinct)) / self.step
+        steps = gaps if self.even else np.maximum(np.round(gaps), gaps > 0)
+        return np.cumsum(np.r_[1.0, steps])[codes]
 
+    def missing(self, keys: Array, owners: Array) -> int:
+        """Count the rounds that lie between those of each group, whose rows are together and in time order."""
+        gaps = np.diff(replace(self, skips_closed=True).numbers(keys))[owners[1:] == owners[:-1]]
+        return int(np.sum(np.ceil(gaps[gaps > 1] - 1e-9) - 1))
 
-def clock(keys: Array) -> Array:
-    """Number rounds from 1 by their keys, counting the rounds that are missing between them."""
-    codes, distinct = pd.factorize(keys, sort=True)
-    years, parts = np.divmod(distinct, 100)
-    if years.min() >= 1900 and years.max() < 2100 and parts.max() <= _MOST_WEEKS:  # As 202452, 202501.
-        distinct = _running(years, parts)
-    elif years.min() >= 190_000 and years.max() < 210_000:  # As 20241231.
-        days = pd.to_datetime(distinct.astype(int).astype(str), format="%Y%m%d", errors="coerce")
-        distinct = distinct if days.hasnans else (days - days[0]).days.to_numpy()
-    gaps = np.diff(distinct)
-    steps = np.maximum(np.round(gaps / np.median(gaps)), 1) if len(gaps) else gaps
-    return np.cumsum(np.r_[1.0, steps])[codes]
+    def between(self, keys: Array) -> Array:
+        """Return the keys of the rounds that are missing between those of one group. The calendar is even."""
+        held = replace(self, skips_closed=False).positions(keys)
+        limits.GROUP_ROUNDS.check(int(np.ptp(held) / self.step))
+        absent = np.setdiff1d(np.arange(held[0], held[-1], self.step), held)
+        absent = first_days(absent, self.unit) if self.dated and self.unit else absent
+        return absent[np.isin(_weekday(absent), self.weekdays)] if self.weekdays else absent
 
+    def labels(self, keys: Array) -> Array:
+        """Name each round by its first day, or by its number."""
+        if self.dated and self.unit:
+            days = first_days(ordinals(keys, self.unit), self.unit)
+            return days.astype("datetime64[D]").astype(str).astype(object)
+        return np.array([f"{key:.15g}" for key in keys], object)
 
-def _running(years: Any, parts: Any) -> Any:
-    """Count quarters, months or weeks on from one year to the next."""
-    usual = 4 if parts.max() <= 4 else 12 if parts.max() <= 12 else 52
-    return years * max(parts.max() - min(parts.min(), 1) + 1, usual) + parts
-
-
-def _usual(keys: Array | pd.Series) -> bool:
-    return bool(np.mean(pd.notna(keys)) > _USUAL)
-
-
-def _distinct(readings: list[Ranking]) -> list[Ranking]:
-    orders: dict[bytes, Ranking] = {}
-    for ranking in readings:
-        orders.setdefault(pd.Series(ranking.keys).rank().fillna(0).to_numpy().tobytes(), ranking)
-    return list(orders.values())
-
-
-def _numbers(texts: pd.Series) -> list[Ranking]:
-    """As 7, 1,007 or w7."""
-    numbers = pd.to_numeric(texts.str.replace(r"^[A-Za-z]+[ _]?(?=\d+$)|,(?=\d{3}\b)", "", regex=True), errors="coerce")
-    if _usual(numbers) and texts[numbers.notna()].str.lower().str.extract(r"^([a-z]*)")[0].nunique() == 1:
-        return [Ranking(numbers.to_numpy(float), "numbers", dated=False)]
-    return []
-
-
-def _periods(texts: pd.Series) -> list[Ranking]:
-    """As 2024-03, 2024Q1, 2024-W09, 03.2024 or Q1 2024."""
-    whole = texts.str.replace(r"^(\d{1,2}\.(?:199|20\d))$", r"\g<1>0", regex=True)  # As a float, 3.2020 is 3.202.
-    named_month = texts.str.contains(_MONTH_NAME)  # Then the number is a day.
-    for pattern in (_YEAR_FIRST, _YEAR_LAST):
-        parts = whole.str.extract(pattern).astype(float)
-        part = parts["part"].where((parts["part"] <= _MOST_WEEKS) & ~named_month)
-        keys = _running(parts["year"], part)
-        if _usual(keys):
-            return [Ranking(keys.to_numpy(), "parts of a year")]
-    return []
+    def describe(self) -> str:
+        if not self.even:
+            if not self.dated:
+                return f"Rounds are about {self.step:.3g} apart"
+            length = pd.Timedelta(days=self.step * DAYS[self.unit or "day"]).round("s")
+            apart = f"{length.days} days" if length.days > 1 else f"{length / pd.Timedelta(minutes=1):,.0f} minutes"
+            return f"Rounds are about {apart} apart, and --period would state their length"
+        if self.unit is None:
+            return f"A round is a step of {self.step:g}"
+        length = f"a {self.unit}" if self.step == 1 else f"{self.step:g} {self.unit}s"
+        if self.weekdays:
+            names = ", ".join(_WEEKDAYS[day][:3] for day in self.weekdays)
+            length += f", on {names} only" if self.skips_closed else f", with sales on {names}"
+        return f"A round is {length}"
 
 
-def _months(texts: pd.Series) -> list[Ranking]:
-    spaced = texts.str.replace(r"[\W_]+", " ", regex=True).str.strip()
-    readings = {form: pd.to_datetime(spaced, format=form, errors="coerce") for form in _MONTH_FORMATS}
-    for form, months in sorted(readings.items(), key=lambda reading: -reading[1].count()):
-        if _usual(months) and not ("%y" in form and _like_days(months)):
-            dated = "y" in form.lower()
-            keys = months.dt.month + 12 * months.dt.year if dated else months.dt.month
-            return [Ranking(keys.to_numpy(float), "months", dated)]
-    return []
+def _weekday(days: Array) -> Array:
+    return (np.floor(days).astype(int) + 3) % 7  # 1970 began on a Thursday.
 
 
-def _like_days(months: pd.Series) -> bool:
-    """Tell "Dec 24" as a day from a year: monthly data leave few months out between their first and last."""
-    years = months.dropna().dt.year
-    span = 12 * (years.max() - years.min() - 1)
-    return bool(years.between(2001, 2031).all() and span > min(2 * len(years), 300))
-
-
-def _dates(texts: pd.Series) -> list[Ranking]:
-    """Let pandas read each label by itself: one format for all would be guessed from the first cell alone."""
-    texts = texts.str.replace(r"^(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d$", r"\1", regex=True)  # A weekly Period.
-    texts = texts.where([bool(_FULL_DATE.search(text)) for text in texts])
-    if not _usual(texts):
-        return []
-    fields = texts.str.extract(r"^(?:[^\W\d]+\W+)?(\d{1,2})[./ -]+\d{1,2}[./ -]+(\d+)")
-    leading = fields[0].astype(float)
-    either_way = leading.notna()
-
-    def parsed(which: pd.Series, **order: bool) -> pd.Series:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # pandas warns when a cell cannot have the order that was asked for.
-            return pd.to_datetime(texts.where(which), format="mixed", errors="coerce", utc=True, **order)
-
-    plain = parsed(~either_way)
-    readings = {"dates": plain}
-    if either_way.any():
-        by_day, by_month = parsed(either_way, dayfirst=True), parsed(either_way)
-        readings = {
-            "dates, day first": by_day.where(by_day.dt.day == leading, plain),
-            "dates, month first": by_month.where(by_month.dt.month == leading, plain),
-        }
-        if (fields[1].dropna().str.len() <= 2).all():
-            by_year = parsed(either_way, yearfirst=True)
-            by_year = by_year.where(by_year.dt.year % 100 == leading, plain)
-            # A day read as a year scatters the dates over decades, so the reading is plausible only if it does not.
-            if _usual(by_year) and by_year.max() - by_year.min() < by_day.max() - by_day.min():
-                readings["dates, year first"] = by_year
-    most = max(dates.count() for dates in readings.values())
-    usable = {meaning: dates for meaning, dates in readings.items() if dates.count() == most and _usual(dates)}
-    day = pd.Timedelta(days=1)
-    return [Ranking(((dates - dates.min()) / day).to_numpy(float), meaning) for meaning, dates in usable.items()]
-
-
-@dataclass(frozen=True)
-class Rounds:
-    """Each row's label and a number that sorts it in time, with the account of where they came from."""
-
-    labels: Array
-    times: Array
-    account: str
-    column: int | None = None
-    year_column: int | None = None
-    doubt: str | None = None
-    """Why the order may not be the order in time."""
-    shared: bool = False
-    """Whether ``times`` mean the same in every group, as dates do and line numbers do not."""
-
-
-def read_rounds(table: Table, name: str | None, long: bool, owners: Array, problems: dict[Any, str]) -> Rounds:
-    """Label and order the rows. In a ``long`` table several share a round. Bad labels join ``problems``."""
-    if name:
-        return _from_column(table, table.require(name), long, owners, problems, asked=True)
-    doubt, repeated = None, None
-    for column in _named_for_time(table):
-        if long or not (repeats := _repeats(_with_years(table, column)[0], table, column, owners)).any():
-            return _from_column(table, column, long, owners, problems)
-        heading = table.names[column]
-        if folded(heading) not in _COARSE_NAMES:
-            repeated = repeated or (column, np.argmax(repeats))
-        elif folded(heading) == "year":
-            codes, distinct = table.coded(column)
-            if (readings := rankings(distinct)) and _direction(readings[0].keys[codes], owners) < 1:
-                doubt = f'"{heading}" does not rise, and repeats, so rounds keep the order of the rows. Give --round.'
-    if repeated:
-        _warn_of_repeat(table, *repeated)
-        return _by_line(table)
-    for column in _holding_dates(table):
-        if (trusted := _other_dates_order_rounds(table, column, long, owners)) is None:
-            continue
-        if trusted:
-            return _from_column(table, column, long, owners, problems)
-        doubt = f'rounds keep the order of the rows, unlike "{table.names[column]}". If it dates them, give --round.'
-    if long:
-        names = ", ".join(table.names[:12])
-        raise table.complaint(f"no column is named round, week or date among {names}. Give --round.")
-    return replace(_by_line(table), doubt=doubt)
-
-
-def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W_]+", folded(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
-
-
-def _named_for_time(table: Table) -> Iterator[int]:
-    for name in (*_NAMES, *_COARSE_NAMES):
-        if (column := table.find(name)) is not None:
-            yield column
-    for column, name in enumerate(table.names):
-        others = [word for word in _words(name) if not _TIME_WORD.fullmatch(word)]
-        plain = folded(name) in (*_NAMES, *_COARSE_NAMES)
-        if not plain and len(others) < len(_words(name)) and all(map(_SALE_WORD.fullmatch, others)):
-            yield column
-
-
-def _holding_dates(table: Table) -> Iterator[int]:
-    for column, (name, cells) in enumerate(zip(table.names, table.columns)):
-        words = _words(name)
-        named = any(map(_TIME_WORD.fullmatch, words)) and not {"p", "q"} & set(words)
-        if named or _DATE_SHAPE.match(label(cells[0])):
-            yield column
-
-
-def _other_dates_order_rounds(table: Table, column: int, long: bool, owners: Array) -> bool | None:
-    """Judge dates under an unfamiliar name; None if they cannot label rounds at all.
-
-    They may be a product's launch, so they never shuffle a wide table's rows.
-    """
-    codes, distinct = table.coded(column)
-    heading = table.names[column]
-    if len(distinct) < 2 or (not long and _repeats(codes, table, column, owners).any()):
-        return None
-    directions = {_direction(ranking.keys[codes], owners) for ranking in rankings(distinct)}
-    if not directions:
-        return None
-    if long and len(_words(heading)) > 1:
-        warn(f'{table.source}: "{heading}" is taken to label the rounds. Give --round to confirm or change that.')
-    return long or 1 in directions or (-1 in directions and len(_words(heading)) <= 1)
-
-
-def _from_column(
-    table: Table, column: int, long: bool, owners: Array, problems: dict[Any, str], *, asked: bool = False
-) -> Rounds:
-    codes, distinct, year_column = _with_years(table, column)
-    labels, heading = distinct[codes], table.names[column]
-    if not long and (repeats := _repeats(codes, table, column, owners)).any():
-        _warn_of_repeat(table, column, np.argmax(repeats))
-    ranking = _settled(table, heading, rankings(distinct), codes, owners)
-    odd = np.array([not text or bool(_SUMMARY.fullmatch(text)) for text in distinct])
-    for row in np.flatnonzero((odd | np.isnan(ranking.keys) if ranking else odd)[codes]):
-        fault = f'is "{labels[row]:.40}", unlike the other rounds' if labels[row] else "is empty"
-        problems[row] = f'{table.place(row)}: column "{heading}" {fault}. Correct it, or remove a total or a note.'
-    account = f'Rounds are labelled by "{heading}", and keep the order of the rows.'
-    unsorted = Rounds(labels, codes if long else np.arange(len(table)), account, column, year_column, shared=long)
-    if ranking is None and odd.any():  # The stray label is the fault to report.
-        return unsorted
-    if ranking is None:
-        doubt = f'labels such as "{labels[0]:.40}" in "{heading}" do not say which round is later, so the order in time'
-        return replace(unsorted, doubt=f"{doubt} is unknown. Put the oldest first, or give --round a column of dates.")
-    times = ranking.keys[codes]
-    if not (asked or long or ranking.dated or _direction(times, owners)):  # Such as weeks 51, 52, 1, 2.
-        warn(f'{table.source}: "{heading}" rises and falls, so rounds keep their order. To sort by it, give --round.')
-        return unsorted
-    if not ranking.dated and _wraps(times[owners == owners[0]]):
-        warn(f'{table.source}: "{heading}" starts again from a lower number, and is sorted. If so, add a year column.')
-    if long:  # One round may be spelt in two ways, as 7 and 07.
-        labels = pd.Series(distinct).groupby(ranking.keys, dropna=False).transform("first").to_numpy(object)[codes]
-    with_year = "" if year_column is None else f' and "{table.names[year_column]}"'
-    account = f'Rounds are ordered by "{heading}"{with_year}, read as {ranking.meaning}.'
-    return Rounds(labels, np.nan_to_num(times), account, column, year_column, shared=True)
-
-
-def _settled(table: Table, heading: str, readings: list[Ranking], codes: Array, owners: Array) -> Ranking | None:
-    """Of readings that disagree, take the one by which the file is sorted."""
-    in_step = readings if len(readings) < 2 else [one for one in readings if _direction(one.keys[codes], owners)]
-    if len(in_step) != min(len(readings), 1):
-        meanings = " or ".join(one.meaning.removeprefix("dates, ").replace(" first", "-first") for one in readings)
-        raise table.complaint(f'the dates in "{heading}" could be {meanings}. Write 2024-12-31.')
-    return in_step[0] if in_step else None
-
-
-def _direction(times: Array, owners: Array) -> int:
-    """Return 1 if no group's times ever fall down the rows, -1 if they never rise, and otherwise 0."""
-    order = np.argsort(owners, kind="stable")
-    steps = np.diff(times[order])[np.diff(owners[order]) == 0]
-    return 1 if not np.any(steps < 0) else 0 if np.any(steps > 0) else -1
-
-
-def _repeats(codes: Array, table: Table, column: int, owners: Array) -> Array:
-    repeats = pd.Index(owners * (codes.max() + 1) + codes).duplicated()
-    return repeats & (table.labels(column) != "") if repeats.any() else repeats
-
-
-def _warn_of_repeat(table: Table, column: int, row: Any) -> None:
-    warn(
-        f'{table.place(row)}: {table.names[column]} "{table.labels(column)[row]}" comes again. Every row counts as a '
-        "round of its own; give --by for several stores, --good for a row per good, or --sum-lines to add them up."
+def calendar_of(
+    ranking: Ranking, owners: Array | None = None, period: Period | None = None, season: float | None = None
+) -> Calendar:
+    """Find the calendar of rows that have these keys and belong to these groups. A stated ``period`` is believed."""
+    keys, unit = ranking.keys, period or ranking.unit
+    if ranking.dated and unit is None:
+        unit = _unit(keys, np.zeros(len(keys), int) if owners is None else owners)
+    calendar = Calendar(
+        dated=ranking.dated, unit=unit, stated=period is not None, meaning=ranking.meaning, label_unit=ranking.unit
     )
+    positions = np.unique(calendar.positions(pd.unique(keys)))
+    gaps = np.diff(positions)
+    if ranking.dated and unit == "day" and (weekdays := _open_days(positions)):
+        calendar = replace(calendar, weekdays=weekdays, skips_closed=_counts_open_days(season, len(weekdays)))
+        if len(positions) > _WELL_FILLED * len(weekdays) * np.ptp(positions) / 7:
+            return calendar
+    if not len(gaps) or (period and ranking.dated):
+        return calendar
+    if not (ranking.dated and unit is None) and np.all(gaps % 1 == 0) and gaps.max() < 2**53:
+        step = np.gcd.reduce(gaps.astype(int))
+        if np.mean(gaps == step) >= _COMMON:
+            step = 1 if period else step
+            return replace(calendar, step=float(step), weekdays=calendar.weekdays if step == 1 else ())
+    return replace(calendar, step=float(np.median(gaps)), even=False, weekdays=())
 
 
-def _with_years(table: Table, column: int) -> tuple[Array, Array, int | None]:
-    """Code a column. Weeks, months or quarters of the year are joined with a year column, as in 2024-09."""
-    codes, labels = table.coded(column)
-    year_column = table.find("year")
-    if year_column is None or folded(table.names[column]) in ("year", "day", "time"):
-        return codes, labels, None
-    years, readings = table.labels(year_column), rankings(labels)
-    if not readings or readings[0].dated or np.nanmax(readings[0].keys) > _MOST_WEEKS or len(set(years) - {""}) < 2:
-        return codes, labels, None
-    joined = [
-        f"{year}-{number:02.0f}" if number == number and re.fullmatch(r"\d{4}", year) else text
-        for year, number, text in zip(years, readings[0].keys[codes], labels[codes])
+def _unit(days: Array, owners: Array) -> Period | None:
+    """Return the longest period that the dates of each group keep step with. Several times in a day have none."""
+    order = np.lexsort((days, owners))
+    days, follows = days[order], np.diff(owners[order]) == 0
+    if not (follows := follows & (np.diff(days) > 0)).any():
+        follows = np.diff(days := np.unique(days)) > 0
+    gaps = np.diff(np.floor(days))[follows]
+    if not len(gaps):
+        return "day"
+    for unit, length in DAYS.items():
+        steps = np.diff(ordinals(days, unit))[follows]
+        in_step = steps.all() and np.array_equal(np.round(gaps / length), steps)
+        if in_step and abs(gaps.sum() / steps.sum() / length - 1) < _LENGTH_TOLERANCE:
+            return unit
+    return None
+
+
+def _open_days(days: Array) -> tuple[int, ...]:
+    """Return the weekdays that have rounds, if there are several and it is no accident that others have none."""
+    counts, weeks = np.bincount(_weekday(days), minlength=7), (np.ptp(days) + 1) / 7
+    is_open = counts > _COMMON * counts.max()
+    sure = counts[is_open].mean() >= max(2, min(_SURELY_OPEN, np.floor(weeks)))
+    return tuple(np.flatnonzero(is_open).tolist()) if sure and 1 < is_open.sum() < 7 else ()
+
+
+def _counts_open_days(season: float | None, open_days: int) -> bool:
+    """On weekdays alone, a season of 5 is a week, and so is one of 7. Take the count that gives a usual cycle."""
+    if not season:
+        return False
+    in_days, in_open_days = (np.abs(np.log(days / _CYCLES)).min() for days in (season, season * 7 / open_days))
+    return bool(in_open_days < in_days - 1e-9)
+
+
+def odd_jump(calendar: Calendar, keys: Array) -> str | None:
+    """Describe a jump in plain numbers that looks like a new year's: it is long, and lands on a number like 201."""
+    if calendar.dated:
+        return None
+    keys = np.unique(keys)
+    gaps = np.diff(keys) / calendar.step
+    jumps = np.flatnonzero(gaps > MOST_WEEKS / 2)
+    if not len(jumps) or np.mean(gaps == 1) < 0.5 or np.any(keys[jumps + 1] % 100 > 1):
+        return None
+    before, after = keys[jumps[0] : jumps[0] + 2]
+    return f"the rounds jump from {before:.15g} to {after:.15g}, so {gaps[jumps[0]] - 1:,.0f} count as missing"
+
+
+def with_year(year: str, part: float) -> str:
+    return f"{year}-{part:02.0f}"
+
+
+def rounds_ahead(
+    calendar: Calendar | None, known: Sequence[str], labels: Array, years: Array | None, unit: Period | None
+) -> Array | None:
+    """Count the rounds from the last ``known`` one to each label of a plan. None if the labels do not say.
+
+    Labels that are weeks, months or quarters may have ``years``, and a heading that names their ``unit``. Twins of
+    earlier releases have no calendar.
+    """
+    if not len(known):
+        return None
+    stored = calendar or Calendar()
+    answers = []
+    for ranking in _readings(stored, *_with_years(stored, list(known), labels, years), unit):
+        past = replace(ranking, keys=ranking.keys[: len(known)])
+        if np.all(np.diff(past.keys) >= 0):
+            same = past.dated == stored.dated and (stored.stated or stored.meaning in (DATES, past.meaning))
+            own = stored if same else calendar_of(past) if calendar else _first_calendar(past)
+            answers.append((not same, _ahead(own, past.keys, ranking.keys[len(known) :]), odd_jump(own, ranking.keys)))
+    if not answers:
+        return None
+    answers.sort(key=lambda answer: (answer[0], np.abs(answer[1] - 1).max()))
+    rank, ahead, jump = answers[0]
+    if any(other[0] == rank and not np.array_equal(other[1], ahead) for other in answers):
+        warn(f'the plan\'s "{labels[0]:.40}" can be read in two ways, and the nearer is taken. Write 2024-12-31.')
+    if jump:
+        warn(f"with the plan, {jump}. If a new year starts there, label the rounds by dates.")
+    return ahead
+
+
+def _first_calendar(past: Ranking) -> Calendar:
+    """Twins that keep no calendar were fitted with the median gap as a round."""
+    calendar = calendar_of(past)
+    gaps = np.diff(np.unique(calendar.positions(past.keys)))
+    return replace(calendar, step=float(np.median(gaps)) if len(gaps) else 1.0, even=False, weekdays=())
+
+
+def _ahead(calendar: Calendar, past: Array, planned: Array) -> Array:
+    keys = np.r_[past, planned]
+    if calendar.dated and calendar.unit == "week" and set(_weekday(keys)) == _WEEKEND:
+        keys = keys + 1  # These weeks run from Sunday to Saturday.
+    numbers = calendar.numbers(keys)
+    return numbers[len(past) :] - numbers[len(past) - 1]
+
+
+def _with_years(
+    calendar: Calendar, known: list[str], labels: Array, years: Array | None
+) -> tuple[list[str], list[str]]:
+    """Give years to whichever side lacks them. A plan's bare week is the next one of that number."""
+    planned, parts = list(labels), _bare_parts(labels)
+    if parts is not None and years is None and (last := re.fullmatch(r"(\d{4})\D+(\d\d?)", known[-1])):
+        years = (int(last[1]) + (parts <= int(last[2]))).astype(str)
+    if parts is not None and years is not None:
+        planned = [*map(with_year, years, parts)]
+    if calendar.year and _is_dated(planned) and (past := _bare_parts(known)) is not None:
+        return [with_year(calendar.year, part) for part in past], planned
+    return known, planned if calendar.dated or _is_dated(known) else list(labels)
+
+
+def _is_dated(labels: Sequence[str]) -> bool:
+    return any(one.dated for one in _complete(labels))
+
+
+def _bare_parts(labels: Sequence[str] | Array) -> Array | None:
+    """Return the numbers of labels that could be weeks, months or quarters of some year."""
+    return next((one.keys for one in _complete(labels) if not one.dated and one.keys.max() <= MOST_WEEKS), None)
+
+
+def _complete(
+    labels: Sequence[str] | Array, date_format: str | None = None, unit: Period | None = None
+) -> list[Ranking]:
+    """Return the readings that leave no label out, with a key for each."""
+    codes, distinct = pd.factorize(np.array(labels, object))
+    readings = rankings(np.asarray(distinct, object), date_format, unit)
+    return [replace(one, keys=one.keys[codes]) for one in readings if np.isfinite(one.keys).all()]
+
+
+def _readings(calendar: Calendar, known: list[str], planned: list[str], named: Period | None) -> list[Ranking]:
+    """Read a history and a plan as one column or else, if both are dated, each in its own spelling."""
+    unit = calendar.label_unit or named or calendar.unit
+    together = _complete(known + planned, calendar.date_format, unit)
+    if any(one.dated for one in together) or (together and not calendar.dated):
+        return together
+    return [
+        replace(past, keys=np.r_[past.keys, future.keys])
+        for past in _complete(known, calendar.date_format, unit)
+        for future in _complete(planned, calendar.date_format) or _complete(planned, None, named or unit)
+        if past.dated and future.dated
     ]
-    codes, distinct = pd.factorize(np.array(joined, object))
-    return codes, np.asarray(distinct, object), year_column
-
-
-def _wraps(keys: Array) -> bool:
-    """Say whether numbers rise, drop once below the first, and rise again, as weeks 51, 52, 1, 2 do."""
-    keys = pd.unique(keys)
-    return len(keys) > 3 and np.sum(np.diff(keys) < 0) == 1 and keys[-1] < keys[0] and np.max(keys) <= _MOST_WEEKS
-
-
-def _by_line(table: Table) -> Rounds:
-    word = "line" if table.header_line else "row"
-    labels = np.array([f"{word} {line}" for line in table.lines], object)
-    account = "Rounds keep the order of the rows; --round names a column to sort by."
-    return Rounds(labels, np.arange(len(table)), account)

@@ -94,14 +94,13 @@ class Lines:
         mean = np.where((kept > 0) & (net >= lowest) & (net <= highest), net, mean)
         return np.where(lowest >= highest, highest, mean), kept
 
-    def warn_of_gaps(self) -> None:
-        """Missing lines mean "not on sale". Warn where they look more like a misspelling, or sales of 0."""
-        listed = self.summed(np.ones(len(self.cells))) > 0
-        if listed.mean() < 0.5:
-            warn(
-                f"{self.table.source}: most goods have no row in most rounds, and count as not on sale there. If they "
-                "were offered, add rows with their price and quantity 0, or give --round a longer period."
-            )
+    @property
+    def listed(self) -> Array:
+        """Mark the rounds and goods that have a line."""
+        return self.summed(np.ones(len(self.cells))) > 0
+
+    def warn_of_misspellings(self) -> None:
+        if (listed := self.listed).mean() < 0.5:  # In so sparse a table, goods miss each other by chance.
             return
         counts = listed.sum(axis=0)
         gapped = np.argsort(counts, kind="stable")[: min(np.sum(counts < len(listed)), _MOST_COMPARED)]

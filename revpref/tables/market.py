@@ -15,10 +15,11 @@ from revpref.support.arrays import Array
 from revpref.support.errors import InputError, counted, listed, warn
 from revpref.support.files import PathLike
 from revpref.support.labels import folded
-from revpref.tables.calendar import Rounds, clock, read_rounds
 from revpref.tables.cells import is_broken
 from revpref.tables.extras import Extra, note_blanks, read_extra
+from revpref.tables.gaps import warn_of_gaps, with_zeros
 from revpref.tables.lines import TOTAL, Lines, is_named_total, note_total_rounds, total_good
+from revpref.tables.rounds import Rounds, read_rounds
 from revpref.tables.sales import Group, Layout, Sales, Source, Stack, is_sound_stack, usable_rounds
 from revpref.tables.table import Numbers, Table, read_table
 
@@ -40,7 +41,11 @@ def _matching(names: list[str], pattern: str) -> dict[str, tuple[str, int]]:
 
 
 def read_market(
-    source: PathLike | pd.DataFrame, layout: Layout, covariates: Sequence[str] = (), costs: str | None = None
+    source: PathLike | pd.DataFrame,
+    layout: Layout,
+    covariates: Sequence[str] = (),
+    costs: str | None = None,
+    season: float | None = None,
 ) -> Sales:
     patterns = [
         layout.prices or ("price" if layout.good else "p_*"),
@@ -57,9 +62,9 @@ def read_market(
     problems = numbers.problems
     prices, quantities = np.split(numbers.values[:, : len(columns)], 2, axis=1)
     owners, names = (np.zeros(len(table), int), np.array([""], object)) if by is None else _owners(table, by)
-    rounds = read_rounds(table, layout.round, good is not None or layout.sum_lines, owners, problems)
+    rounds = read_rounds(table, layout, owners, problems, season)
     items = None if good is None else _goods(table, good, problems)
-    order, ends = np.lexsort((rounds.times, owners)), np.cumsum(np.bincount(owners))
+    order, ends = np.lexsort((rounds.keys, owners)), np.cumsum(np.bincount(owners))
     decimal = layout.decimal or ("," if numbers.mark == "," else None)
     extras = [read_extra(table, name, goods, decimal, problems, text=None) for name in covariates]
     for place, extra in enumerate(extras):
@@ -71,7 +76,6 @@ def read_market(
             ]
             extras[place] = replace(extra, per_good=bool(lines.drop_duplicates().duplicated(["owner", "round"]).any()))
     cost = None if costs is None else read_extra(table, costs, goods, decimal, problems, text=False)
-    times = clock(rounds.times)
     if deflator is not None:  # Groups may have indices with different bases, so each uses its own last one.
         with np.errstate(all="ignore"):
             prices = prices / numbers.values[:, -1:] * numbers.values[order[ends - 1], -1][owners, None]
@@ -81,28 +85,41 @@ def read_market(
         if (total := total_good(goods, prices[sound], quantities[sound])) is not None:
             raise table.complaint(f"\"{goods[total]}\" adds up the other goods' quantities. Remove a total's columns.")
     faults = {owners[row]: problems[row] for row in sorted(problems, reverse=True)}
-    labels, times = rounds.labels[order], times[order]
+    labels, times = rounds.labels[order], rounds.times[order]
     prices, quantities = prices.take(order, axis=0), quantities.take(order, axis=0)
-    from_lines = items is not None or layout.sum_lines
+    from_lines = items is not None or layout.sum_lines or layout.period is not None
+    missing = 0 if rounds.calendar is None else rounds.calendar.missing(rounds.keys[order], owners[order])
     longest = np.diff(ends, prepend=0).max()
     if not rounds.shared and not from_lines:  # The groups are taken to end together.
         times = np.arange(1.0, len(order) + 1) - ends[owners[order]] + longest
 
     def completed(group: Group, rows: Array) -> Group:
-        if not from_lines:
-            return _with_extras(group, partial(_cells, rows, len(goods)), extras, cost)
-        group = _from_lines(group, table, rows, items, layout.sum_lines, extras, cost)
-        return group if rounds.shared else replace(group, times=np.arange(1.0 - len(group.rounds), 1.0) + longest)
+        keys, listed = rounds.keys[rows], np.ones(group.prices.shape, bool)
+        if from_lines:
+            keys = keys[~pd.Index(group.rounds).duplicated()]
+            group, listed = _from_lines(group, table, rows, items, layout, extras, cost)
+            if not rounds.shared:
+                group = replace(group, times=np.arange(1.0 - len(group.rounds), 1.0) + longest)
+        else:
+            group = _with_extras(group, partial(_cells, rows, len(goods)), extras, cost)
+        if layout.gaps == "zero" and not group.problem:
+            return with_zeros(group, listed, keys, rounds.calendar)
+        return group
 
     groups: Sequence[Group] = Stack(names, np.r_[0, ends], labels, goods, prices, quantities, times, faults)
-    if from_lines or extras or cost:
+    if from_lines or extras or cost or layout.gaps == "zero":
         groups = [own if own.problem else completed(own, rows) for own, rows in zip(groups, np.split(order, ends[:-1]))]
+    if from_lines or missing:
+        warn_of_gaps(table.source, groups, layout, rounds.calendar)
     limits.GROUP_ROUNDS.check(max(usable_rounds(groups), default=0))
     used = [column for extra in [*extras, cost] if extra for column in extra.columns]
     left_out = table.left_out([*columns, *used, by, good, deflator, rounds.column, rounds.year_column])
-    reading = account(table, layout, groups, rounds, numbers, left_out, items is not None or not prices.all(), extras)
+    absences = items is not None or not prices.all()
+    reading = account(table, layout, groups, rounds, missing, numbers, left_out, absences, extras)
     when = None if rounds.column is None else table.names[rounds.column]
-    origin = Source(by=layout.by, good=layout.good, round=when, prices=layout.prices, cost=costs)
+    origin = Source(
+        by=layout.by, good=layout.good, round=when, prices=layout.prices, cost=costs, calendar=rounds.calendar
+    )
     return Sales(groups, reading, rounds.doubt and f"{table.source}: {rounds.doubt}", origin)
 
 
@@ -183,9 +200,18 @@ def _wide_columns(table: Table, price_pattern: str, quantity_pattern: str) -> tu
 
 
 def _from_lines(
-    group: Group, table: Table, rows: Array, items: Array | None, add_up: bool, extras: list[Extra], cost: Extra | None
-) -> Group:
-    """Turn a group's lines into a row per round. Without ``items``, each row holds a line for every good."""
+    group: Group,
+    table: Table,
+    rows: Array,
+    items: Array | None,
+    layout: Layout,
+    extras: list[Extra],
+    cost: Extra | None,
+) -> tuple[Group, Array]:
+    """Turn a group's lines into a row per round, and mark the cells that have a line.
+
+    Without ``items``, each row holds a line for every good.
+    """
     if items is None:
         each = len(group.goods)
         every_good = np.tile(np.array(group.goods, object), len(rows))
@@ -193,24 +219,23 @@ def _from_lines(
     else:
         lines = Lines.of(table, rows, group.rounds, items[rows])
     try:
-        if not add_up:
+        if not layout.sum_lines:
             lines.refuse_repeats()
         prices, quantities = lines.sales(group.prices.ravel(), group.quantities.ravel())
     except InputError as error:
-        return replace(group, problem=str(error))
+        return replace(group, problem=str(error)), lines.listed
     if (total := total_good(lines.goods, prices, quantities)) is not None:
         problem = f'{lines.place(total)}: "{lines.goods[total]}" adds up the other goods\' quantities.'
-        return replace(group, problem=f"{problem} Remove its rows, or every sale counts twice.")
-    lines.warn_of_gaps()
+        return replace(group, problem=f"{problem} Remove its rows, or every sale counts twice."), lines.listed
+    lines.warn_of_misspellings()
     times = group.times[~pd.Index(group.rounds).duplicated()]
 
     def laid_out(extra: Extra) -> Array:
         shape = len(rows), 1 if items is not None else len(group.goods)
         return lines.laid_out(*(np.broadcast_to(side[rows], shape).ravel() for side in (extra.values, ~extra.blank)))
 
-    return _with_extras(
-        Group(group.name, lines.rounds, lines.goods, prices, quantities, times=times), laid_out, extras, cost
-    )
+    group = Group(group.name, lines.rounds, lines.goods, prices, quantities, times=times)
+    return _with_extras(group, laid_out, extras, cost), lines.listed
 
 
 def _cells(rows: Array, goods: int, extra: Extra) -> Array:
@@ -236,9 +261,10 @@ def account(
     layout: Layout,
     groups: Sequence[Group],
     rounds: Rounds,
+    missing: int,
     numbers: Numbers,
     left_out: list[str],
-    gaps: bool,
+    has_absences: bool,
     covariates: list[Extra],
 ) -> list[str]:
     """Say what was understood, so that a misreading shows before its results are believed."""
@@ -251,7 +277,7 @@ def account(
         return []
     fewest, most = (extreme(usable_rounds(usable)) for extreme in (min, max))
     span = counted(most, "round") if fewest == most else f"{fewest:,} to {most:,} rounds"
-    first, last = rounds.labels[[rounds.times.argmin(), len(table) - 1 - rounds.times[::-1].argmax()]]
+    first, last = rounds.labels[[rounds.keys.argmin(), len(table) - 1 - rounds.keys[::-1].argmax()]]
     whose = f' for each of {counted(len(usable), "group")} by "{layout.by}"' if layout.by else ""
     what = f"{counted(len(goods), 'good')} ({listed(goods)})"
     lines = [
@@ -259,13 +285,19 @@ def account(
         rounds.account + (f" But {rounds.doubt}" if rounds.doubt else ""),
         numbers.describe(),
     ]
+    if rounds.calendar is not None:
+        count = {0: "No round is", 1: "1 round is"}.get(missing, f"{missing:,} rounds are")
+        where = " within the groups" if layout.by else ""
+        lines.append(f"{rounds.calendar.describe()}. {count} missing{where}.")
+    if layout.gaps == "zero":
+        lines.append("A good with no row, in a missing round too, is on sale at its last price and unsold.")
     if layout.sum_lines:
         lines.append(f"{counted(len(table), 'line')} are added up by round and good, at the mean price paid.")
     if covariates:
         lines.append(f"Covariates: {'; '.join(extra.describe() for extra in covariates)}.")
     if layout.deflator:
         lines.append(f'Prices are deflated by "{layout.deflator}" to the money of the last round.')
-    if gaps and (absences := _absences(usable, layout.by)):
+    if has_absences and (absences := _absences(usable, layout.by)):
         if len(absences) > _MOST_ABSENCES:
             absences[_MOST_ABSENCES:] = [f"and {len(absences) - _MOST_ABSENCES:,} more"]
         lines.append(f"Not on sale: {'; '.join(absences)}.")

@@ -9,8 +9,10 @@ from revpref.support.arrays import Array
 from revpref.support.errors import InputError, counted, listed, suggest
 from revpref.support.files import PathLike
 from revpref.support.labels import PRICE, Matcher, folded, spellings
-from revpref.tables.calendar import rankings
+from revpref.tables.calendar import Calendar, rounds_ahead
+from revpref.tables.dates import rankings
 from revpref.tables.extras import columns_per_good, note_blanks, read_extra
+from revpref.tables.rounds import named_for_time, unit_named, with_years
 from revpref.tables.sales import Source
 from revpref.tables.table import Decimal, Table, read_table
 
@@ -50,18 +52,42 @@ class Plan:
 
     def __init__(self, sheet: Sheet, table: Table, goods: tuple[str, ...], origin: Source) -> None:
         self.sheet, self.table, self.goods, self.origin = sheet, table, goods, origin
-        item, when = table.find(origin.good or "good", "good"), table.find(origin.round or "round", "round")
-        self.rounds = None if when is None else table.labels(when)
+        item = table.find(origin.good or "good", "good")
+        when = table.find(origin.round or "round", "round")
+        if when is None and origin.calendar is not None and table.find("case") is None:
+            when = next(filter(self._holds_moments, named_for_time(table)), None)
+        self._unit = None if when is None else unit_named(table.names[when])
+        self.rounds: Array | None = None
+        self._years: Array | None = None
+        if when is not None:
+            codes, distinct, joined = with_years(table, when)
+            self.rounds = distinct[codes]
+            if joined is None and (year := table.find("year")) not in (None, when):
+                self._years = table.labels(year)
         self.lines: Array | None = None
         """For a long table, the row of each case and good, or -1."""
         if item is not None:
-            case = table.find("case") if when is None else when
-            self._lay_out(table.labels(item), np.zeros(len(table), str) if case is None else table.labels(case))
+            case = table.find("case")
+            labels = np.zeros(len(table), str) if case is None else table.labels(case)
+            self._lay_out(table.labels(item), labels if self.rounds is None else self.rounds)
+
+    def _holds_moments(self, column: int) -> bool:
+        readings = rankings(self.table.coded(column)[1])
+        beside_a_year = self.table.find("year") not in (None, column)
+        return any(ranking.dated or beside_a_year for ranking in readings)
+
+    def ahead(self) -> Array | None:
+        """Count the rounds from the last one that the twin saw to each case, if the cases' labels say."""
+        if self.rounds is None:
+            return None
+        return rounds_ahead(self.origin.calendar, self.origin.rounds, self.rounds, self._years, self._unit)
 
     def _lay_out(self, items: Array, labels: Array) -> None:
         cases, distinct = pd.factorize(labels)
-        readings = rankings(np.asarray(distinct, object)) if self.rounds is not None else []
-        order = np.argsort(readings[0].keys, kind="stable") if len(readings) == 1 else np.arange(len(distinct))
+        date_format = (self.origin.calendar or Calendar()).date_format
+        readings = rankings(np.asarray(distinct, object), date_format) if self.rounds is not None else []
+        orders = {tuple(np.argsort(ranking.keys, kind="stable")) for ranking in readings}
+        order = np.array(orders.pop()) if len(orders) == 1 else np.arange(len(distinct))
         matcher = Matcher(self.goods, headings=False)
         lines = np.full((len(order), len(self.goods)), -1)
         for row, (case, item) in enumerate(zip(cases, items)):
@@ -76,6 +102,7 @@ class Plan:
                 )
             lines[case, good] = row
         self.lines = lines[order]
+        self._years = None if self._years is None else self._years[self.lines.max(axis=1)]
         self.rounds = None if self.rounds is None else np.asarray(distinct, object)[order]
 
     def numbers(self, prefix: str, defaults: Array) -> Array:

@@ -1,7 +1,7 @@
 """How a table of sales is laid out, and what is read from it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, TypeGuard
 
@@ -10,6 +10,8 @@ import numpy as np
 from revpref.core.covariates import Covariates
 from revpref.core.observations import Observations
 from revpref.support.arrays import Array
+from revpref.tables.calendar import Calendar
+from revpref.tables.dates import Period
 
 USUAL_KIND = "buyer"
 """Whose choices a table is taken to hold, unless the user says otherwise."""
@@ -27,6 +29,11 @@ class Source:
     cost: str | None = None
     costs: Any = None
     rounds: Any = ()
+    calendar: Calendar | None = None
+
+    def of(self, group: "Group") -> "Source":
+        labels = group.rounds if group.added is None else group.rounds[~group.added]
+        return replace(self, group=group.name, costs=group.costs, rounds=labels.tolist())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +52,9 @@ class Layout:
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
     sum_lines: bool = False
+    period: Period | None = None
+    date_format: str | None = None
+    gaps: Literal["unavailable", "zero"] | None = None
 
 
 @dataclass(frozen=True)
@@ -64,6 +74,10 @@ class Group:
     """Each good's last stated unit cost, or NaN."""
     seen: Observations | None = None
     """The rounds as observations, if they came so or have been given a kind."""
+    added: Array | None = None
+    """Which rounds have no row in the table, if any were added."""
+    repriced: tuple[str, ...] = ()
+    """The goods for which the days of price changes had to be estimated."""
 
     @property
     def available(self) -> Array:

@@ -151,6 +151,7 @@ def test_the_reading_says_what_was_understood(write):
         "Read a.csv: 1 good (tea) in 2 rounds, from 13.01.2024 to 20.01.2024.",
         'Rounds are ordered by "date", read as dates, day first.',
         'The decimal mark is ",".',
+        "A round is a week. No round is missing.",
         "Left out: 1 row above the header; 1 column (note).",
     ]
 
