@@ -1,9 +1,11 @@
 """Compiled kernels, the threads that run them, and keeping linear algebra off those threads."""
 
 import functools
-from collections.abc import Callable, Sequence
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -11,6 +13,56 @@ from threadpoolctl import ThreadpoolController
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _SETTINGS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+
+
+@contextmanager
+def _interrupt_held() -> Iterator[None]:
+    """Put off a first Ctrl-C to the end. Amid loading or compiling, numba would swallow it or be left broken."""
+    earlier = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(earlier):
+        yield
+        return
+    held: list[tuple[Any, ...]] = []
+
+    def hold(*interrupt: Any) -> None:
+        held.append(interrupt)
+        signal.signal(signal.SIGINT, earlier)
+
+    signal.signal(signal.SIGINT, hold)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, earlier)
+        if held:
+            earlier(*held[0])
+
+
+@functools.cache
+def _numba() -> Any:
+    with _interrupt_held():
+        import numba
+
+    return numba
+
+
+def _forgiving_cache(function: Callable[..., Any]) -> Any:
+    """Return numba's cache of a function, in which any fault only means that it is compiled again."""
+    from numba.core.caching import FunctionCache
+
+    class ForgivingCache(FunctionCache):
+        def load_overload(self, *arguments: Any) -> Any:
+            try:
+                return super().load_overload(*arguments)
+            except Exception:
+                with suppress(OSError):
+                    self.flush()  # A damaged index would also stop the new code from being saved.
+                return None
+
+        def save_overload(self, *arguments: Any) -> None:
+            with suppress(Exception):
+                super().save_overload(*arguments)
+
+    return ForgivingCache(function)
 
 
 class _Kernel:
@@ -22,22 +74,27 @@ class _Kernel:
 
     @functools.cached_property
     def _dispatcher(self) -> Any:
-        import numba
-
-        try:
-            return numba.njit(cache=True, **_SETTINGS)(self.py_func)
-        except RuntimeError:  # No cache folder is writable.
-            return numba.njit(**_SETTINGS)(self.py_func)
+        with _interrupt_held():
+            dispatcher = _numba().njit(**_SETTINGS)(self.py_func)
+            if dispatcher is not self.py_func:  # It is under NUMBA_DISABLE_JIT.
+                dispatcher.compile = _interrupt_held()(dispatcher.compile)
+                with suppress(RuntimeError, OSError):  # No cache folder is writable.
+                    dispatcher._cache = _forgiving_cache(self.py_func)  # noqa: SLF001  As cache=True would.
+        return dispatcher
 
     @property
     def _numba_type_(self) -> Any:
         """Numba asks for this when it compiles a kernel that calls this one."""
-        import numba
-
-        return numba.typeof(self._dispatcher)
+        return _numba().typeof(self._dispatcher)
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
-        return self._dispatcher(*arguments, **options)
+        try:
+            return self._dispatcher(*arguments, **options)
+        except SystemError as error:  # So numba reports a Ctrl-C that arrives as a kernel hands back its arrays.
+            cause: BaseException | None = error
+            while isinstance(cause, SystemError):
+                cause = cause.__cause__
+            raise (cause if isinstance(cause, KeyboardInterrupt) else error) from None
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -47,9 +104,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def cores() -> int:
     """Return the usable cores, which NUMBA_NUM_THREADS overrides."""
-    import numba
-
-    return int(numba.config.NUMBA_NUM_THREADS)
+    return int(_numba().config.NUMBA_NUM_THREADS)
 
 
 def on_all_cores(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
