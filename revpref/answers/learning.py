@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -18,7 +20,7 @@ from revpref.core.learners.base import LearnerView, check_kind, learns
 from revpref.core.learners.surplus import Surplus
 from revpref.core.observations import Observations, on_sale, seen_cells
 from revpref.pages.page import Section, page
-from revpref.storage.folders import Content
+from revpref.storage.folders import Content, earlier_twins, read_twins
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, LearningError, warn
 from revpref.support.options import Real, Whole, about, checked, instance_of, takes
@@ -208,6 +210,14 @@ class Learning:
         sections = [Section(heading="Held-out errors by model", table=lesson.errors)]
         text = page(f"How well can the choices in {lesson.source} be predicted?", "", sections)
         return Report({"report.html": text}, [lesson.errors])
+
+
+def earlier_report_files(folder: Path) -> tuple[str, ...]:
+    """Name the files that ``revpref learn`` wrote beside the twins that a folder already holds."""
+    for path in earlier_twins(folder) if (folder / "holdout.csv").exists() else ():
+        with suppress(InputError):
+            return _LEARNINGS.get(read_twins(path)[""].kind, Learning).report_files
+    return ()
 
 
 @dataclass(frozen=True)

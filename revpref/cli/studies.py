@@ -150,7 +150,7 @@ def report(
     from revpref.storage.folders import locked
     from revpref.studies.folder import write_report
     from revpref.studies.report import PLOTS, VECTOR_FORMATS
-    from revpref.studies.result_files import check_tables, read_manifest
+    from revpref.studies.result_files import opened_manifest
 
     formats = [name for name in figures.lower().replace(",", " ").split() if name != "png"]
     if unknown := [name for name in formats if name not in VECTOR_FORMATS]:
@@ -159,7 +159,7 @@ def report(
         raise InputError(f"{folder} holds no study: it has no manifest.json. Name a folder that revpref run wrote.")
     names = [f"{plot}.{suffix}" for plot in PLOTS for suffix in formats]
     with locked(folder):
-        check_tables(folder, manifest := read_manifest(folder))
+        manifest = opened_manifest(folder)
         if not overwrite and (kept := [name for name in names if (folder / name).exists()]):
             raise InputError(f"{folder} already holds {kept[0]}. Add --overwrite to replace it.")
         write_report(folder, manifest, formats)
@@ -182,15 +182,15 @@ def check(
 
     ends = numbers_in("--low", low), numbers_in("--high", high)
     inputs = Inputs(Path(), Path.cwd())
-    subject = instance_of(inputs.custom_class(agent), {})
-    try:
-        with inputs.importable():
+    with inputs.importable():
+        subject = instance_of(inputs.custom_class(agent), {})
+        try:
             check_agent(subject, low=ends[0], high=ends[1], examples=examples, seed=seed)
-    except RevprefError:
-        raise
-    except Exception as error:
-        print(error if type(error) is AssertionError and not hasattr(error, "__notes__") else explain(error))
-        raise typer.Exit(FAILED) from None
+        except RevprefError:
+            raise
+        except Exception as error:
+            print(error if type(error) is AssertionError and not hasattr(error, "__notes__") else explain(error))
+            raise typer.Exit(FAILED) from None
     skipped = (
         "" if model_of(subject).has_function else " It has no value or cost, so curvature and optimality went untested."
     )

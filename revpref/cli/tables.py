@@ -115,7 +115,7 @@ def learn(
     confidence: Confidence = 0.9,
 ) -> None:
     """Learn a rational demand system, score it on the last rounds, and save it."""
-    from revpref.answers.learning import Lesson, learning_of
+    from revpref.answers.learning import Lesson, earlier_report_files, learning_of
     from revpref.storage.folders import TWINS
 
     for flag, share in (("--holdout", holdout), ("--confidence", confidence)):
@@ -132,7 +132,8 @@ def learn(
     errors, twins = learning.errors(tested), learned.reported(besides=tested.problems)
     lesson = Lesson(data.name, twins, tested.done, errors, share=holdout, origins=origins, confidence=confidence)
     files, said = learning.report(lesson)
-    folder.write({"holdout.csv": learning.errors(tested, per_good) if per_good else errors, **files}, twins)
+    scores = learning.errors(tested, per_good) if per_good else errors
+    folder.write({"holdout.csv": scores, **files}, twins, earlier_report_files(folder.path))
     say(*said)
     if columns.deflator:
         say("Give new prices and costs in the money of the last round.")

@@ -10,6 +10,7 @@ import pandas as pd
 from revpref.support.version import __version__
 
 _MOST_ROWS = 200
+_MOST_IN_FULL = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +37,11 @@ def page(question: str, verdict: str, sections: list[Section]) -> str:
 
 
 def percent(share: float, sign: str = "") -> str:
-    return "" if pd.isna(share) else f"{round(share, 3) + 0.0:{sign}.1%}"
+    if pd.isna(share):
+        return ""
+    if abs(share) >= _MOST_IN_FULL:
+        return f"{'over' if share > 0 else 'under'} {np.sign(share) * _MOST_IN_FULL:,.0%}"
+    return f"{round(share, 3) + 0.0:{sign}.1%}"
 
 
 def figure_text(value: Any) -> str:

@@ -3,6 +3,8 @@
 A lone twin is twin.json in its folder, and twins by group are twins/<group>.json.
 """
 
+import csv
+import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -16,8 +18,8 @@ from filelock import FileLock, Timeout
 from revpref.core.agents.base import Agent
 from revpref.storage.codecs import from_json, read_json, to_json
 from revpref.support.errors import InputError, warn
-from revpref.support.files import replacing
-from revpref.tables.cells import frame_text
+from revpref.support.files import remove_partials, replacing
+from revpref.tables.cells import frame_text, unguarded
 
 Content: TypeAlias = pd.DataFrame | str | bytes
 TWINS = ("twin.json", "twins")
@@ -35,6 +37,7 @@ def locked(folder: Path) -> Iterator[None]:
             f"another revpref command is writing to {folder}. Wait for it, or choose another --out."
         ) from None
     with lock:
+        remove_partials(folder)
         yield
 
 
@@ -61,14 +64,18 @@ class OutputFolder:
             if (out / name).exists():
                 raise InputError(f"{out} already holds {name}. Choose another --out, or add --overwrite to replace it.")
 
-    def write(self, files: Mapping[str, Content], twins: Mapping[str, Agent] | None = None) -> None:
-        """Twins take the place of all those that were written here before."""
+    def write(
+        self, files: Mapping[str, Content], twins: Mapping[str, Agent] | None = None, outdated: Sequence[str] = ()
+    ) -> None:
+        """Twins take the place of all those that were written here before, and the ``outdated`` files go with them."""
         files = {**_twin_documents(twins or {}), **files}
+        sources = {source.resolve() for source in self.sources if source}
         with locked(self.path):
             self._refuse_losses()
-            for stale in _earlier_twins(self.path) if twins else ():
-                if stale.relative_to(self.path).as_posix() not in files:
-                    stale.unlink()
+            remove_partials(self.path / "twins")
+            for stale in [*earlier_twins(self.path), *map(self.path.joinpath, outdated)] if twins else ():
+                if stale.relative_to(self.path).as_posix() not in files and stale.resolve() not in sources:
+                    stale.unlink(missing_ok=True)
             for name, content in files.items():
                 (self.path / name).parent.mkdir(exist_ok=True)
                 text = frame_text(content) if isinstance(content, pd.DataFrame) else content
@@ -109,10 +116,26 @@ def _was_written_here(path: Path) -> bool:
     return False
 
 
-def _earlier_twins(folder: Path) -> list[Path]:
-    """Earlier releases did not label their twins, but they wrote a holdout beside them."""
+def earlier_twins(folder: Path) -> list[Path]:
+    """Return the twins that revpref put in a folder. Earlier releases did not label them, but wrote a holdout."""
     paths = _twin_files(folder)
-    return paths if (folder / "holdout.csv").exists() else [*filter(_was_written_here, paths)]
+    if (labelled := [*filter(_was_written_here, paths)]) or not (folder / "holdout.csv").is_file():
+        return labelled
+    scores = csv.reader(io.StringIO((folder / "holdout.csv").read_text("utf-8", "replace")))
+    scored = {unguarded(row[0]) for row in scores if row}
+    return [
+        path
+        for path in paths
+        if (path.parent == folder) == ("model" in scored)
+        and (path.parent == folder or any(_is_named_for(group, path) for group in scored | _own_group(path)))
+    ]
+
+
+def _own_group(path: Path) -> set[str]:
+    """A store that had no score is not in the holdout, but its twin knows its name."""
+    with suppress(InputError, KeyError, TypeError):
+        return {read_json(path)["agent"]["source"]["group"]}
+    return set()
 
 
 def save_twins(twins: Mapping[Any, Any], folder: Path) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 
 from revpref.storage.codecs import FORMAT, DamagedError, fails_digest, read_json, with_digest
 from revpref.studies.inputs import Inputs
+from revpref.studies.opened import OPENED, Record
 from revpref.studies.parts import Failure, Part, PartStore, Task
 from revpref.studies.report import PLOTS, write_study_report
 from revpref.studies.result_files import COLUMNS, check_tables, read_manifest, read_rows, table_digests, write_manifest
@@ -28,7 +29,8 @@ _UNREPEATABLE = (
 SKETCHES = ".sketches.json"
 FIRST_RELEASE_RUNS = ".runs"
 OUR_FILES = (
-    "manifest.json", "observations.csv", "scores.csv", "report.html", *(f"{name}.png" for name in PLOTS), SKETCHES
+    "manifest.json", "observations.csv", "scores.csv", "report.html", *(f"{name}.png" for name in PLOTS),
+    SKETCHES, OPENED,
 )  # fmt: skip
 _REMEDY = "Choose another --out, or add --overwrite to discard them."
 
@@ -49,6 +51,9 @@ class Folder:
         if not self.complete:
             refuse_loss(path, study, store)
         self.finished = set() if self.complete else set(filter(store.get, store.keys()))
+        self.opened = Record(path, study.inputs.absolute(study.inputs.folder))
+        if changed := self.opened.changed():
+            raise InputError(f"{path} holds earlier results, and {changed} has changed since. {_REMEDY}")
 
     def waiting(self) -> list[int]:
         """Return the runs that lack a part."""
@@ -62,15 +67,15 @@ class Folder:
         return Task(run, parts, missing, {name.principal: part.seen for name, part in rounds if part and part.seen})
 
     def begin(self) -> None:
-        for leftover in self.path.glob(".*.partial"):
-            leftover.unlink()
         if not (self.path / "manifest.json").exists():
             write_manifest(self.path, self._manifest())
 
     def keep(self, run: int, outcome: Part | Failure) -> None:
         if isinstance(outcome, Failure):
             self.failures[run] = outcome
-        elif outcome.key not in self.finished:
+            return
+        self.opened.add(outcome.opened)
+        if outcome.key not in self.finished:
             self.store.put(outcome, self.study.described(run, outcome.key))
             self.finished.add(outcome.key)
         elif (first := self.store.get(outcome.key)) and first.observations != outcome.observations:
@@ -169,12 +174,12 @@ def write_report(path: Path, manifest: dict[str, Any], formats: Sequence[str] = 
 
 
 def whole_manifest(path: Path) -> dict[str, Any] | None:
-    """Return the manifest of a folder whose tables can be opened."""
+    """Return the manifest of a folder whose tables are as a study wrote them."""
     try:
-        check_tables(path, manifest := read_manifest(path))
+        doubts = check_tables(path, manifest := read_manifest(path))
     except InputError:
         return None
-    return manifest
+    return None if doubts else manifest
 
 
 def change_since(manifest: dict[str, Any], study: Study) -> str | None:

@@ -8,12 +8,13 @@ import importlib.util
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
+from revpref.studies.opened import Watch
 from revpref.support.errors import InputError, explain, is_library, nearest, suggest, warn
 from revpref.support.files import read_bytes
 
@@ -155,6 +156,8 @@ class Inputs:
         """On another machine, the names that must give way to those of the shipped copies."""
         self.expected: dict[str, set[str]] = {}
         """On a worker, the ``module_digests`` of the command that it works for."""
+        self.watch = Watch(self.digests, [self.absolute(folder), working])
+        self._running: ExitStack | None = None
         self._modules: dict[str, tuple[ModuleType, set[Path]]] = {}
         self._imported: dict[str, ModuleType] = {}
         self._checked: set[tuple[Path, int, int]] = set()
@@ -192,6 +195,10 @@ class Inputs:
                     self.arguments[given] = path
         return self.replacements.get(given, given)
 
+    def opened(self) -> list[str]:
+        """Return what the user's classes have opened, besides the files that count for their parts anyway."""
+        return self.watch.names(besides=set().union(*self.sources.values()))
+
     def digest(self, path: Path) -> str:
         return self.digests[self.absolute(path)]
 
@@ -218,12 +225,23 @@ class Inputs:
 
     @contextmanager
     def importable(self) -> Iterator[None]:
-        """Let the user's classes, once loaded, import their neighbours as they run."""
+        """Let the user's classes import their neighbours as they run, also those that are loaded meanwhile."""
+        self._running = ExitStack()
+        try:
+            self._admit_neighbours()
+            yield
+        finally:
+            self._running.close()
+            self._running = None
+
+    def _admit_neighbours(self) -> None:
+        if self._running is None or not self._modules:
+            return
         scripts = [self.named[source].parent for source in self._modules if source in self.named]
         folders = [self.absolute(self.folder), self.working, *scripts]
-        with fresh_imports(folders, self._read_module) if self._modules else nullcontext():
-            sys.modules.update(self._imported)  # Pickling, for one, looks a class up by its module's name.
-            yield
+        self._running.enter_context(fresh_imports(folders, self._read_module))
+        self._running.enter_context(self.watch.kept())
+        sys.modules.update(self._imported)  # Pickling, for one, looks a class up by its module's name.
 
     def custom_class(self, reference: str) -> Any:
         """Import ``file.py:Class`` or ``module:Class``. This is the only way that a scenario runs code."""
@@ -231,7 +249,10 @@ class Inputs:
         if not source or not name.isidentifier():
             raise InputError(f'"{reference}" should be file.py:Class or module:Class.')
         if source not in self._modules:
+            if self._running is not None:
+                self._running.close()
             self._modules[source] = self._load(source)
+            self._admit_neighbours()
         module, self.sources[reference] = self._modules[source]
         if not isinstance(cls := getattr(module, name, None), type):
             classes = [key for key, value in vars(module).items() if isinstance(value, type)]
@@ -251,7 +272,7 @@ class Inputs:
 
         importlib.invalidate_caches()
         folders = [*([script.parent] if script else []), self.absolute(self.folder), self.working]
-        with fresh_imports(folders, read) as earlier:
+        with fresh_imports(folders, read) as earlier, self.watch.kept():
             try:
                 module = importlib.import_module(source) if script is None else self._execute(script)
             except (Exception, SystemExit) as error:

@@ -44,6 +44,8 @@ class Part:
     sketch: dict[str, Any] | None = None
     seen: dict[str, str] | None = None
     """The principal's observations, for learners that are added later; None if they must be played again."""
+    opened: list[str] = field(default_factory=list)
+    """What the user's classes have opened so far. The folder keeps that once for all parts."""
 
 
 @dataclass(frozen=True)
@@ -125,7 +127,7 @@ class PartStore:
             return None
 
     def put(self, part: Part, about: str) -> None:
-        body = zlib.compress(json.dumps(vars(part)).encode(), level=1)
+        body = zlib.compress(json.dumps(vars(part) | {"opened": []}).encode(), level=1)
         rows = [(part.key, at, about, body[at : at + _SLICE_BYTES]) for at in range(0, len(body), _SLICE_BYTES)]
         if self._database is None:
             self.discard()

@@ -1,4 +1,4 @@
-"""The manifest and tables in a study's folder, read only if they are whole."""
+"""The manifest and tables in a study's folder, and the checks that they are whole."""
 
 import json
 import math
@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from revpref.storage.codecs import DamagedError, fails_digest, file_digest, read_json, with_digest
-from revpref.support.errors import InputError
+from revpref.support.errors import InputError, warn
 from revpref.support.files import write_text
 from revpref.tables.cells import unguarded
 
@@ -60,7 +60,16 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
-def check_tables(folder: Path, manifest: dict[str, Any]) -> None:
+def opened_manifest(folder: Path) -> dict[str, Any]:
+    """Return the manifest of tables that are about to be read, and warn of any doubt about them."""
+    manifest = read_manifest(folder)
+    for doubt in check_tables(folder, manifest):
+        warn(f"{doubt}. If it was not saved so, it is damaged; the first release kept no digest that could tell.")
+    return manifest
+
+
+def check_tables(folder: Path, manifest: dict[str, Any]) -> list[str]:
+    """Refuse tables that are surely damaged, and return the doubts about those that have no digest."""
     if manifest["status"] not in ("complete", "failed"):
         raise InputError(f"{folder} holds an unfinished study. Run the same command again to resume it.")
     for name in COLUMNS:
@@ -68,29 +77,32 @@ def check_tables(folder: Path, manifest: dict[str, Any]) -> None:
             raise DamagedError(f"{path} is missing. {_REPAIR}")
         if "tables" in manifest and manifest["tables"].get(path.name) != file_digest(path):
             raise _damaged(path, "it was cut short or edited, and does not match the digest in manifest.json")
-    if "tables" not in manifest:
-        _check_without_digests(folder, manifest)
+    if "tables" in manifest:
+        return []
+    return [f"{folder / name}.csv: {doubt}" for name in COLUMNS if (doubt := _doubt(folder, name, manifest))]
 
 
-def _check_without_digests(folder: Path, manifest: dict[str, Any]) -> None:
-    """A folder of the first release has only its layout to show that it is whole: every run, in order."""
+def _doubt(folder: Path, name: str, manifest: dict[str, Any]) -> str | None:
+    """Say how a table differs from a study's own. It may be one that a user sorted or cut, and then saved."""
     vary, runs = manifest["vary"], manifest["runs"] - len(manifest["failures"])
-    for name in COLUMNS:
-        rows = read_rows(folder, name, vary, compact=True)
-        with (path := folder / f"{name}.csv").open("rb") as stream:
-            stream.seek(-1, 2)
-            if stream.read() != b"\n":
-                raise _damaged(path, "its last line is cut short")
-        numbers = _run_numbers(rows, vary, manifest["runs"])
-        if not _in_order(rows, numbers):
-            raise _damaged(path, "its rows are not in the order in which they were written")
-        held = len(np.unique(numbers))
-        # Whether a run has any scores depends on its learners and principals.
-        sure = name == "observations" or (len(rows) and not any(map(_may_change_what_is_scored, vary)))
-        if sure and held != runs:
-            raise _damaged(path, f"it holds {held:,} of {runs:,} runs")
-        if len(rows) and _ends_early(rows, numbers, manifest):
-            raise _damaged(path, "its last run is cut short")
+    rows = _read(folder, name, vary)
+    with (folder / f"{name}.csv").open("rb") as stream:
+        stream.seek(-1, 2)
+        if stream.read() != b"\n":
+            return "its last line is cut short"
+    if list(rows) != (names := [*vary, *COLUMNS[name]]):
+        return f"its columns are not {', '.join(names)}"
+    numbers = _run_numbers(rows, vary, manifest["runs"])
+    if not _in_order(rows, numbers):
+        return "its rows are not in the order of the runs"
+    held = len(np.unique(numbers))
+    # Whether a run has any scores depends on its learners and principals.
+    sure = name == "observations" or (len(rows) and not any(map(_may_change_what_is_scored, vary)))
+    if sure and held != runs:
+        return f"it holds {held:,} of {runs:,} runs"
+    if len(rows) and _ends_early(rows, numbers, manifest):
+        return "its last run is cut short"
+    return None
 
 
 def _may_change_what_is_scored(key: str) -> bool:
@@ -125,10 +137,20 @@ def _ends_early(rows: pd.DataFrame, numbers: Any, manifest: dict[str, Any]) -> b
 
 
 def read_rows(folder: Path, name: str, vary: dict[str, list[Any]], *, compact: bool = False) -> pd.DataFrame:
-    """Read a table so that names such as NA or 007 stay text, and numbers keep every digit."""
-    path, names = folder / f"{name}.csv", [*vary, *COLUMNS[name]]
+    """Read a table as it was saved. A ``compact`` one is for a report: it has categories, and every column."""
+    frame = _read(folder, name, vary)
+    if not compact:
+        return frame.astype(dict.fromkeys(frame.select_dtypes("category"), str))
+    if lacking := [key for key in (*vary, *COLUMNS[name]) if key not in frame]:
+        raise InputError(f'{folder / name}.csv has no column "{lacking[0]}", which a report needs.')
+    return frame
+
+
+def _read(folder: Path, name: str, vary: dict[str, list[Any]]) -> pd.DataFrame:
+    """Names such as NA or 007 stay text, and numbers keep every digit."""
+    path = folder / f"{name}.csv"
     numeric = {key for key, values in vary.items() if all(type(value) in (int, float) for value in values)}
-    texts = [key for key in names if key not in _NUMBERS and key not in numeric]
+    texts = [key for key in (*vary, *COLUMNS[name]) if key not in _NUMBERS and key not in numeric]
     types = dict.fromkeys(texts, pa.dictionary(pa.int32(), pa.string())) | _NUMBERS
     try:
         parsing = csv.ParseOptions(newlines_in_values=True)
@@ -136,8 +158,6 @@ def read_rows(folder: Path, name: str, vary: dict[str, list[Any]], *, compact: b
         frame = csv.read_csv(path, csv.ReadOptions(use_threads=False), parsing, converting).to_pandas()
     except (OSError, ValueError) as error:
         raise _damaged(path, str(error)) from None
-    if list(frame) != names:
-        raise _damaged(path, f"its columns should be {', '.join(names)}")
-    for key in texts:
+    for key in frame.columns.intersection(texts):
         frame[key] = frame[key].cat.rename_categories(unguarded)
-    return frame if compact else frame.astype(dict.fromkeys(texts, str))
+    return frame

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import pandas as pd
 
-from revpref.studies.result_files import COLUMNS, check_tables, read_manifest, read_rows
+from revpref.studies.result_files import COLUMNS, opened_manifest, read_rows
 from revpref.studies.summary import summarized
 from revpref.support.errors import warn
 from revpref.support.options import Real, Whole, about, check
@@ -168,5 +168,5 @@ class Results:
 
 
 def read_results(folder: Path) -> Results:
-    check_tables(folder, manifest := read_manifest(folder))
+    manifest = opened_manifest(folder)
     return Results(**{name: read_rows(folder, name, manifest["vary"]) for name in COLUMNS}, manifest=manifest)

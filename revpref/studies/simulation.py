@@ -50,6 +50,7 @@ class _Run:
         for world in setup.worlds:
             for part in self._world(setup, world):
                 part.notes[:0] = on_building
+                part.opened = self.study.inputs.opened()
                 yield part
 
     def _world(self, setup: Setup, world: World) -> Iterator[Part]:

@@ -77,6 +77,12 @@ class Study:
 
     def check(self) -> None:
         """Check all that can be checked without running, and work out the parts of each run."""
+        with self.inputs.importable():
+            self._check_combinations()
+        content = hashlib.sha256(json.dumps(self.file.data).encode()).hexdigest()
+        self.identity = {"scenario": content, "revpref": __version__, "files": self.inputs.named_digests()}
+
+    def _check_combinations(self) -> None:
         replications = self.settings.replications
         for combination in range(self.combinations):
             run = combination * replications
@@ -92,8 +98,6 @@ class Study:
                 blind = (stage.name for stage in setup.stages if type(stage.principal) in (Random, Fixed))
                 self.blind_principals.update(blind)
                 self._parts.append(parts_of(setup))
-        content = hashlib.sha256(json.dumps(self.file.data).encode()).hexdigest()
-        self.identity = {"scenario": content, "revpref": __version__, "files": self.inputs.named_digests()}
 
     @property
     def title(self) -> str:

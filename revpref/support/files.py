@@ -54,6 +54,13 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
         partial.unlink(missing_ok=True)
 
 
+def remove_partials(folder: Path) -> None:
+    """Remove what ``replacing`` left when it was killed. Nothing else may be writing to the folder."""
+    for path in folder.glob(".*.partial"):
+        if path.suffixes[-2:-1] and path.suffixes[-2][1:].isdecimal():
+            path.unlink(missing_ok=True)
+
+
 def write_text(path: PathLike, text: str) -> None:
     with replacing(path) as stream:
         stream.write(text.encode())

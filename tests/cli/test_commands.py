@@ -1,9 +1,11 @@
 import dataclasses
 import inspect
+import json
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import typer
@@ -179,3 +181,25 @@ def test_from_stores_with_promotions_to_prices_and_taxes(revpref):
 @pytest.mark.parametrize("sample", ["sales", "stores"])
 def test_the_command_that_a_sample_suggests_runs(sample, revpref):
     assert revpref(*revpref("new", sample).stdout.split("Next: revpref ")[1].split()).exit_code == 0
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_learning_again_removes_its_own_earlier_files_and_no_others(labelled, revpref, here, rng):
+    prices = rng.uniform(1, 3, (24, 2))
+    table = pd.DataFrame(np.c_[prices, 6 / prices], columns=["p_a", "p_b", "q_a", "q_b"])
+    table.assign(who=["North", "north"] * 12).to_csv("first.csv", index=False)
+    table.assign(who="south").to_csv("second.csv", index=False)
+    assert revpref("learn", "first.csv", "--by", "who", "--kind", "buyer", "--out", "out").exit_code == 0
+    assert list(rp.load("out")) == ["North", "north"]
+    twins = sorted((here / "out/twins").iterdir())
+    for path in () if labelled else twins:  # As earlier releases wrote them.
+        path.write_text(
+            json.dumps({k: v for k, v in json.loads(path.read_text()).items() if k not in ("group", "digest")})
+        )
+    own = ["notes.csv", ".draft.partial", "twins/kept.json"]
+    for name in [*own, ".holdout.png.4242.partial", "twins/.North.json.4242.partial"]:
+        (here / "out" / name).write_text(twins[0].read_text())
+    done = revpref("learn", "second.csv", "--by", "who", "--kind", "consumer", "--out", "out", "--overwrite")
+    left = {path.relative_to(here / "out").as_posix() for path in (here / "out").rglob("*") if path.is_file()}
+    written = {"holdout.csv", "holdout.png", "parameters.csv", "report.html", "twins/south.json"}
+    assert done.exit_code == 0 and left - {".lock"} == {*own, *written}

@@ -2,8 +2,10 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import revpref as rp
@@ -61,11 +63,45 @@ def test_damaged_results_are_refused_and_a_rerun_repairs_them(write, monkeypatch
 def test_damage_shows_in_a_folder_of_the_first_release_too(name, harm, write, monkeypatch):
     manifest = rp.load(shutil.copytree(STORED / "results", "old")).manifest
     write(f"old/{name}", harm(Path("old", name).read_text()))
-    with pytest.raises(rp.RevprefError, match="damaged"):
+    sure = name == "manifest.json" or not Path("old", name).read_text()
+    with pytest.raises(rp.RevprefError, match="damaged") if sure else pytest.warns(rp.RevprefWarning, match="damaged"):
         rp.load("old")
     monkeypatch.setattr("revpref.studies.folder.write_study_report", lambda *arguments: None)
     monkeypatch.setattr("revpref.studies.study.__version__", manifest["identity"]["revpref"])
     assert len(rp.run(write("study.yaml", manifest["scenario"]), "old").observations) == 12
+
+
+@pytest.mark.filterwarnings("ignore:.*the first release kept no digest")
+@pytest.mark.parametrize("first_release", [True, False])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda table: table.sort_values(table.columns[-1]),
+        lambda table: table[table.replication == 1],
+        lambda table: table[:0],
+        lambda table: table.assign(half=table["round"] / 4),
+        lambda table: table.drop(columns="principal"),
+    ],
+)
+def test_results_that_a_user_changed_and_saved_open_whole(change, first_release, here):
+    stored = rp.load(STORED / "results")
+    saved = replace(stored, observations=change(stored.observations), scores=change(stored.scores))
+    rp.save(saved, "mine")
+    if first_release:
+        shutil.copy(STORED / "results/manifest.json", "mine")
+    opened = rp.load("mine")
+    for name in ("observations", "scores"):
+        pd.testing.assert_frame_equal(
+            getattr(opened, name), getattr(saved, name).reset_index(drop=True), check_dtype=False
+        )
+
+
+def test_a_summary_does_not_depend_on_the_order_of_the_rows(write):
+    results = rp.run(write("study.yaml", SCENARIO + "replications: 3"))
+    summaries = [
+        replace(results, scores=rows).summary() for rows in (results.scores, results.scores.sort_values("value"))
+    ]
+    pd.testing.assert_frame_equal(*(table.sort_values("metric", ignore_index=True) for table in summaries))
 
 
 def test_line_ends_and_layout_are_no_damage(write):

@@ -79,6 +79,63 @@ def test_a_module_edited_after_its_import_is_read_afresh(reference, top, inside,
     assert sys.modules["my_seller"] is imported and imported.Seller().post(None, None) == [2]
 
 
+@pytest.mark.parametrize(
+    ("top", "inside", "keys", "changed"),
+    [
+        ("", "level = float(open(self.files + '/a.txt').read())", ", files: data", "data/a.txt"),
+        ("import glob", "level = float(open(glob.glob(self.files)[0]).read())", ", files: 'data/*.txt'", "data/a.txt"),
+        ("import numpy; level = float(numpy.loadtxt('data/a.txt'))", "", "", "data/a.txt"),
+        ("import importlib", "level = importlib.import_module('my_' + 'level').LEVEL", "", "my_level.py"),
+    ],
+)
+def test_a_file_that_a_class_finds_for_itself_counts(top, inside, keys, changed, write):
+    Path("data").mkdir()
+    write("data/a.txt", "2")
+    write("my_level.py", "LEVEL = 2")
+    write("my_seller.py", SELLER.format(top=top, inside=inside, price="level"))
+    study = STUDY.format("my_seller.py:Seller", keys)
+    assert price(rp.run(write("study.yaml", study), "out")) == 2
+    write("notes.txt", "This has nothing to do with it.")
+    assert len(rp.run(write("study.yaml", study + "replications: 2"), "out").observations) == 2
+    edit(changed, "2", "5")
+    with pytest.raises(rp.RevprefError, match=f"{changed} has changed"):
+        rp.run(write("study.yaml", study + "replications: 3"), "out")
+    assert rp.run("study.yaml", "out", overwrite=True).observations.price.tolist() == [5, 5, 5]
+
+
+@pytest.mark.parametrize("files", ["glob.glob('*.txt')", "os.listdir('data')", "[*pathlib.Path('data').glob('*.txt')]"])
+def test_a_new_file_in_a_folder_that_was_listed_counts(files, write):
+    Path("data").mkdir()
+    write("my_seller.py", SELLER.format(top="import glob, os, pathlib", inside="", price=f"1 + len({files})"))
+    for _ in range(2):
+        assert price(rp.run(write("study.yaml", STUDY.format("my_seller.py:Seller", "")), "out")) == 1
+    write("a.txt", "")
+    write("data/a.txt", "")
+    with pytest.raises(rp.RevprefError, match=r"the list of files .*\* ?.*has changed"):
+        rp.run("study.yaml", "out")
+
+
+def test_a_class_may_keep_a_log(write):
+    inside = "print(1, file=open('log.txt', 'a'), flush=True); open('log.txt').read()"
+    write("my_seller.py", SELLER.format(top="", inside=inside, price=2))
+    for count in (2, 3):
+        study = write("study.yaml", STUDY.format("my_seller.py:Seller", "") + f"replications: {count}")
+        assert len(rp.run(study, "out").observations) == count
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_neighbour_can_be_imported_as_a_class_is_made(workers, write, revpref):
+    Path("code").mkdir()
+    write("code/my_level.py", "LEVEL = 2")
+    seller = SELLER.format(top="", inside="", price="self.level")
+    write("code/my_seller.py", seller.replace("self.files = files", "import my_level; self.level = my_level.LEVEL"))
+    study = write("study.yaml", STUDY.format("code/my_seller.py:Seller", "") + "replications: 2")
+    assert rp.run(study, workers=workers).observations.price.tolist() == [2, 2]
+    buyer = "class Shopper(rp.Buyer):\n    def __init__(self):\n        from my_level import LEVEL\n"
+    write("code/my_buyer.py", f"import revpref as rp\n{buyer}        super().__init__(rp.functions.Log([LEVEL]))\n")
+    assert revpref("check", "code/my_buyer.py:Shopper", "--examples", 2).exit_code == 0
+
+
 def test_a_constant_set_from_outside_is_not_ignored_silently(write):
     write("my_seller.py", SELLER.format(top="LEVEL = 2", inside="", price="LEVEL"))
     importlib.import_module("my_seller").LEVEL = 7
