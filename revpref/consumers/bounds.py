@@ -18,7 +18,7 @@ from revpref.consumers.agent import CONSUMER, Consumer
 from revpref.consumers.garp import WEAK, budget_prices, checked_budgets, cost_ratios, garp_and_ccei, spent
 from revpref.consumers.tastes import TasteMix
 from revpref.core.observations import Observations
-from revpref.numerics.programs import Infeasible, LinearProgram
+from revpref.numerics.programs import LinearProgram
 from revpref.support import limits
 from revpref.support.arrays import Array, row_dots
 from revpref.support.errors import InputError, warn
@@ -26,6 +26,7 @@ from revpref.support.labels import numbered, per_good, positions, rows_of
 
 _BELOW_CCEI = 1e-6
 _ROUNDING = 1e-9
+_VASTLY = 1e6
 _PAIRS = limits.Limit("bundles x rounds x rounds", 200_000_000_000, "Give fewer bundles.")
 
 
@@ -86,19 +87,20 @@ class Revealed:
         below = self.no_better(np.all(self.choices <= bundle, axis=1))
         if np.all(self.choices == bundle, axis=1).any():  # Its own budget already reaches whatever a mix would.
             return below
-        unit = np.maximum(self.choices.max(axis=0), bundle)
-        unit[unit == 0] = 1.0
-        rows = np.vstack([np.ones(len(below)), (self.choices / unit).T])
-        count = len(below)
-        mixes = LinearProgram(rows, np.r_[1, 0 * bundle], np.r_[1, bundle / unit], 0.0, np.inf)
+        # Close substitutes are bought in amounts of 1e-30 beside 1, so each is measured against the bundle's own. A
+        # choice with vastly more of some good can have no weight in the mix, and would only upset the solver.
+        small, held = np.all(self.choices <= _VASTLY * bundle, axis=1), bundle > 0
+        amounts = (self.choices[small][:, held] / bundle[held]).T
+        # The variables are the weights, and the share by which the mix exceeds the bundle. So there is always a mix.
+        rows = np.block([[np.ones(small.sum()), 0], [amounts, -np.ones((held.sum(), 1))]])
+        mixes = LinearProgram(rows, np.r_[1, np.full(held.sum(), -np.inf)], 1.0, 0.0, np.inf)
+        if not small.any() or mixes.least(np.r_[np.zeros(small.sum()), 1]) > _ROUNDING:
+            return below
         open_rounds = ~below & self.complete & (self.costs @ bundle >= 1)
         for own in np.argsort(self.costs @ bundle):
             if open_rounds[own] and not below[own]:
-                better = self.no_worse(alone := np.arange(count) == own)
-                try:
-                    holds = mixes.least(1.0 * ~better) <= _ROUNDING
-                except Infeasible:  # It holds no mix of any bundles.
-                    break
+                better = self.no_worse(alone := np.arange(len(below)) == own)
+                holds = mixes.least(np.r_[~better[small], 1.0]) <= _ROUNDING
                 below |= holds and self.no_better(alone)
                 open_rounds &= holds or ~better  # Better rounds have even fewer bundles to mix.
         return below

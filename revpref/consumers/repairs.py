@@ -6,6 +6,7 @@ Both are NP-hard. Each is a covering problem with a row per cycle, and cycles ar
 import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -19,6 +20,7 @@ from revpref.support.errors import SolverError
 _MOST_NEW_PAIRS = 5_000
 _MOST_NEW_CYCLES = 300
 _INVOLVED_PER_DROP = 20
+_FEW_ROUNDS = 500
 _SAME_COST = 1e-12
 _WHOLE = 1e-6  # Keeps a whole number from being rounded up to the next.
 
@@ -68,6 +70,11 @@ class _Tangle(ABC):
 
     def solve(self, deadline: float) -> Repair:
         changes, least = np.zeros(len(self.ratios)), 0.0
+        greedy: list[Array] = []
+        if len(changes) > _FEW_ROUNDS and np.isfinite(deadline):  # Leave the time that completing a repair will take.
+            start = time.monotonic()
+            greedy.append(self.completed(changes))
+            deadline -= time.monotonic() - start
         known: list[Array] = []
         while cycles := self.cycles(changes):
             known += cycles
@@ -75,7 +82,7 @@ class _Tangle(ABC):
             changes, bound, optimal = self._cover(known, deadline - time.monotonic())
             least = max(least, bound)
             if not optimal or time.monotonic() > deadline:
-                return Repair(min(self.completed(changes), self.completed(before), key=np.sum), least)
+                return Repair(min(self.completed(changes), *greedy or [self.completed(before)], key=np.sum), least)
             if np.array_equal(before, changes):
                 raise SolverError("the solver kept a cycle of rounds that it was told to break.")
         return Repair(changes, least)
@@ -111,11 +118,31 @@ class _Dropping(_Tangle):
         return np.ones(len(tails))
 
     def completed(self, changes: Array) -> Array:
-        changes = changes.copy()
-        while (strict := self.breaches(changes)[1]).any():
-            involved = strict.sum(axis=0) + strict.sum(axis=1)
-            changes[np.argsort(-involved)[: 1 + np.count_nonzero(involved) // _INVOLVED_PER_DROP]] = 1.0
+        changes = self._without_pairs(changes)
+        rounds = np.flatnonzero(changes == 0)
+        arcs, strict = (self.ratios[np.ix_(rounds, rounds)] < level for level in (WEAK, STRICT))
+        while (breaches := strict & (together := garp.in_one_component(arcs))).any():
+            involved = breaches.sum(axis=0) + breaches.sum(axis=1)
+            dropped = np.argsort(-involved)[: 1 + np.count_nonzero(involved) // _INVOLVED_PER_DROP]
+            changes[rounds[dropped]] = 1.0
+            left = together[involved > 0].any(axis=0) & (changes[rounds] == 0)
+            rounds, arcs, strict = rounds[left], arcs[left][:, left], strict[left][:, left]
         return changes
+
+    @cached_property
+    def _pairs(self) -> Array:
+        """Mark the pairs of rounds that fail by themselves."""
+        one_way = (self.ratios < STRICT) & (self.ratios < WEAK).T
+        return one_way | one_way.T
+
+    def _without_pairs(self, changes: Array) -> Array:
+        """Drop the round in most such pairs, until there are none. That needs no search for cycles."""
+        kept = changes == 0
+        involved = np.count_nonzero(self._pairs[kept], axis=0) * kept
+        while involved[worst := involved.argmax()] > 0:
+            kept[worst], involved[worst] = False, 0
+            involved -= self._pairs[worst]
+        return 1.0 * ~kept
 
 
 class _Cutting(_Tangle):
@@ -153,7 +180,8 @@ def _tangles(ratios: Array, level: float) -> list[Array]:
 
 def houtman_maks(prices: Array, choices: Array, seconds: float = np.inf) -> Repair:
     """Drop the fewest rounds."""
-    ratios, deadline = garp.cost_ratios(prices, choices), time.monotonic() + seconds
+    deadline = time.monotonic() + seconds
+    ratios = garp.cost_ratios(prices, choices)
     changes, least = np.zeros(len(prices)), 0.0
     for rounds in _tangles(ratios, WEAK):
         repair = _Dropping(ratios[np.ix_(rounds, rounds)]).solve(deadline)
@@ -164,8 +192,8 @@ def houtman_maks(prices: Array, choices: Array, seconds: float = np.inf) -> Repa
 
 def varian(prices: Array, choices: Array, seconds: float = np.inf) -> Repair:
     """Cut the least sum of shares from the budgets. Their mean is Varian's index."""
-    ratios = garp.efficiency_ratios(prices, choices)
     deadline = time.monotonic() + seconds
+    ratios = garp.efficiency_ratios(prices, choices)
     changes, least, free = np.zeros(len(prices)), 0.0, garp.free_rounds(prices, choices)
     for rounds in _tangles(ratios, STRICT):
         repair = _Cutting(ratios[np.ix_(rounds, rounds)], free[rounds]).solve(deadline)

@@ -1,5 +1,6 @@
 """Linear, 0-1 and quadratic programs. HiGHS solves the first two, and PIQP the last."""
 
+import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -115,7 +116,7 @@ class Cover:
 
 def cheapest_cover(costs: Array, rows: sparse.csr_array, floors: Array, seconds: float) -> Cover:
     """Minimise costs.y subject to rows y >= floors. Costs are not negative, and choosing everything is feasible."""
-    highs = _new_highs(_COVER_OPTIONS | {"time_limit": max(seconds, 0.0)})
+    highs, deadline = _new_highs(_COVER_OPTIONS), time.monotonic() + seconds
     count, size = len(costs), float(costs.max()) or 1.0
     columns = np.arange(count, dtype=np.int32)
     highs.addVars(count, np.zeros(count), np.ones(count))
@@ -125,6 +126,7 @@ def cheapest_cover(costs: Array, rows: sparse.csr_array, floors: Array, seconds:
     for whole in (False, True):  # The relaxation is often whole already, and costs a tenth of a search.
         if whole:
             highs.changeColsIntegrality(count, columns, np.ones(count, np.uint8))
+        highs.setOptionValue("time_limit", max(deadline - time.monotonic(), 0.0))
         highs.run()
         status, levels = highs.getModelStatus(), np.array(highs.getSolution().col_value)
         if status == _STATUS.kTimeLimit:

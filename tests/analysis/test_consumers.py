@@ -180,3 +180,16 @@ def test_the_learn_and_predict_commands_for_consumers(revpref, write, rng):
     found = pd.read_csv("new/predictions.csv")
     assert (found.price * found.quantity).groupby(found.group).sum().tolist() == pytest.approx([7] * 4)
     assert "for buyers" in revpref("price", "out").output
+
+
+@pytest.mark.parametrize("rho", [0.97, 0.99])
+def test_bounds_hold_for_near_perfect_substitutes(rho):
+    """Amounts of 1e-40 stand beside ones of 10. The truth is the CES expenditure function."""
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        weights, prices = rng.dirichlet([5, 5, 5]), rng.uniform(1, 4, (25, 3))
+        seen = rp.Consumer(rp.functions.CES(weights, rho, 1), budget=[5, 15]).observe(prices, seed=seed)
+        bundles = seen.choices * rng.uniform(0.8, 1.2, (25, 1))
+        worths = (bundles**rho @ weights) ** (1 / rho) * np.sum(weights ** (1 / (1 - rho))) ** (1 - 1 / rho)
+        found = analysis.money_metric(seen, [1, 1, 1], bundles)
+        assert np.all((found.lower <= worths * (1 + 1e-7)) & (worths <= found.upper * (1 + 1e-7)))
