@@ -7,6 +7,7 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
+from scipy.special import softmax
 
 import revpref as rp
 from revpref import functions, learners, principals
@@ -44,6 +45,51 @@ class FixedCost(rp.Buyer):
         return Shopper.weights @ np.log1p(x) - 0.2 * (x[0] > 0)
 
 
+class Noisy(Shopper):
+    spread, centre = 0.7, -(0.7**2) / 2
+
+    def random_choice(self, prices, rng):
+        return self.respond(prices) * rng.lognormal(self.centre, self.spread, 2)
+
+
+class Spiky(Noisy):
+    spread, centre = 2.0, -2.0
+
+
+class Biased(Noisy):
+    centre = 0.0
+
+
+class Growing(Shopper):
+    def in_round(self, round):
+        self.weights = Shopper.weights + round / 20
+        return self
+
+
+class Turning(Shopper):
+    def in_round(self, round):
+        return Shopper() if round < 2 else Rising()
+
+
+class Worker(rp.ContractAgent):
+    domain = rp.Simplex(4)
+
+    def respond(self, pay):
+        return softmax(pay)
+
+
+class RiskAverse(Worker):
+    def respond(self, pay):
+        return softmax(np.sqrt(pay))
+
+
+class Bridges(rp.RoutingAgent):
+    domain = rp.Flows([("a", "b"), ("a", "b")], {("a", "b"): 3})
+
+    def latency(self, flows):
+        return 1 + np.sqrt(flows) + np.maximum(flows - 1, 0)
+
+
 def is_caught(agent, seed):
     try:
         rp.testing.check_agent(agent, seed=seed)
@@ -53,7 +99,7 @@ def is_caught(agent, seed):
 
 
 def subjects(seed):
-    yield from (Shopper(), Explained())
+    yield from (Shopper(), Explained(), Noisy(), Spiky(), Growing(), Worker(), Bridges())
     rng = np.random.default_rng(seed)
     goods = 2 + seed % 3
     domain = (
@@ -100,7 +146,7 @@ def false_alarms(seed):
 
 
 def narrow(pool):
-    for subject in (Charmed, Rising, FixedCost):
+    for subject in (Charmed, Rising, FixedCost, Biased, Turning, RiskAverse):
         print(f"{subject.__name__}: caught on {sum(pool.map(is_caught, [subject()] * 50, range(50)))} seeds of 50")
 
 

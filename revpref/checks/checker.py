@@ -1,15 +1,19 @@
 """Running the properties under Hypothesis, and reporting the smallest failure."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 import hypothesis
 import numpy as np
 from hypothesis import strategies as st
 
+from revpref.checks.changes import check_random_choice, rounds_of, with_members
 from revpref.checks.properties import Violation, check_cycles, trial_for
 from revpref.checks.strategies import prices
 from revpref.core.agents.base import Agent, model_of
 from revpref.core.agents.mixtures import Market, Population
+from revpref.core.agents.subclasses import overrides
 from revpref.core.observations import Observations
 from revpref.support.arrays import Array, show
 from revpref.support.errors import InputError
@@ -74,6 +78,7 @@ def check_agent(
     Checks shapes, feasibility, repeatability, inputs left unchanged, curvature, a supplied gradient and optimality.
     A consumer must also spend its budget, ignore a change of currency and pass GARP; other kinds must obey the law
     of demand and cyclic monotonicity. Random prices are followed by a dense sweep of each price, and of each amount.
+    A subclass's ``random_choice`` must have ``respond`` as its mean, and its ``in_round`` is checked in several rounds.
 
     Parameters
     ----------
@@ -106,14 +111,37 @@ def check_agent(
             check_agent(member, low=low, high=high, examples=examples, tolerance=tolerance, seed=seed)
         return
     low, high = (per_good(name, side, model_of(agent).labels) for name, side in (("low", low), ("high", high)))
-    lists = st.lists(prices(model_of(agent).domain.dimension, low=low, high=high), min_size=1, max_size=4).map(np.array)
-    for strategy, count in ((lists, examples), (_loops(agent, low, high), 1 + examples // 8)):
-        if failure := _smallest_failure(agent, strategy, count, tolerance, seed):
-            raise failure
+    name = type(agent).__name__
+    if model_of(agent).has_function or model_of(agent).own("respond") or not overrides(agent, "in_round"):
+        _check_as_it_is(agent, name, low, high, examples, tolerance, seed)
+    tried = np.linspace(low, high, 3)
+    for part in with_members(agent):
+        with _blamed(name := type(part).__name__):
+            if not overrides(part, "in_round"):
+                check_random_choice(part, tried, seed)
+            for round, then in rounds_of(part, tried, np.sqrt(tolerance)):
+                _check_as_it_is(then, f"{name} in round {round}", low, high, 1 + examples // 5, tolerance, seed + round)
+                check_random_choice(then, tried[[round % len(tried)]], seed)
+
+
+@contextmanager
+def _blamed(name: str) -> Iterator[None]:
     try:
-        trial_for(agent).sweep(agent, low, high, tolerance, np.random.default_rng(seed))
+        yield
     except Violation as error:
-        raise AssertionError(f"{type(agent).__name__}: {error}") from None
+        raise AssertionError(f"{name}: {error}") from None
+
+
+def _check_as_it_is(
+    agent: Agent, name: str, low: Array, high: Array, examples: int, tolerance: float, seed: int
+) -> None:
+    __tracebackhide__ = True
+    lists = st.lists(prices(model_of(agent).domain.dimension, low=low, high=high), min_size=1, max_size=4).map(np.array)
+    with _blamed(name):
+        for strategy, count in ((lists, examples), (_loops(agent, low, high), 1 + examples // 8)):
+            if failure := _smallest_failure(agent, strategy, count, tolerance, seed):
+                raise failure
+        trial_for(agent).sweep(agent, low, high, tolerance, np.random.default_rng(seed))
 
 
 def _smallest_failure(agent: Agent, strategy: Any, examples: int, tolerance: float, seed: int) -> Exception | None:
@@ -157,9 +185,8 @@ def _smallest_failure(agent: Agent, strategy: Any, examples: int, tolerance: flo
     for row in reversed(range(len(rows))):  # A loop shrinks by losing its rounds.
         if len(rows) > 1 and (simpler := attempt(fewer := np.delete(rows, row, axis=0))):
             rows, error = fewer, simpler
-    if isinstance(error, Violation):
-        return AssertionError(f"{type(agent).__name__}: {error}")
-    error.add_note(f"at prices {', '.join(map(show, rows))}")
+    if not isinstance(error, Violation):
+        error.add_note(f"at prices {', '.join(map(show, rows))}")
     return error
 
 

@@ -95,6 +95,11 @@ class Trial:
                 cls(agent, rows, tolerance).run()
 
     @classmethod
+    def draws_around_respond(cls, agent: Agent) -> bool:
+        """Say whether ``respond`` is to be the mean of the agent's random choices."""
+        return True
+
+    @classmethod
     def price_lines(cls, low: Array, high: Array, rng: np.random.Generator) -> Iterator[Array]:
         """Yield tables of prices in which one good's price rises, while the others stay low, middling or high."""
         goods = rng.permutation(np.flatnonzero(low < high))[: cls.most_goods]
@@ -342,6 +347,8 @@ def _twisted_loops(agent: Agent, lower: Array, upper: Array, rng: np.random.Gene
         levels, directions = np.linalg.eigh(bends)
         if not np.isfinite(levels).all() or levels.max() <= 0:
             continue
+        if levels[0] < 0:  # Demand rises with some mix of prices, as when a worker cares for the level of all pay.
+            yield from (centre + np.outer([-reach, reach], directions[:, 0] @ axes) for reach in (0.1, 1.0))
         whitening = directions / np.sqrt(np.maximum(levels, 1e-4 * levels.max()))
         plane, twists, _ = np.linalg.svd(whitening.T @ turns @ whitening)
         if twists[0] > _LEAST_TWIST:  # A polygon of n corners shows a twist above tan(pi / n).

@@ -47,6 +47,11 @@ class BudgetTrial(Trial):
         if model_of(agent).own("respond"):
             check_compensated_paths(agent, low, high, tolerance, rng)
 
+    @classmethod
+    def draws_around_respond(cls, agent: Agent) -> bool:
+        """With a range of budgets, ``respond`` spends the middle one."""
+        return np.size(getattr(agent, "budget", 1.0)) == 1
+
     def _spend(self, price: Array, budget: float) -> Array:
         try:
             return self._called("respond", lambda given: self.model.answer(given, budget), price, price.shape)

@@ -1,11 +1,13 @@
 """Property tests of traffic: random networks, and that flows are an equilibrium."""
 
+import itertools
 from typing import Any
 
+import numpy as np
 from hypothesis import strategies as st
 
 from revpref.checks.properties import NOT_OPTIMAL, Trial, Violation, rounds_shown
-from revpref.support.arrays import Array
+from revpref.support.arrays import Array, show
 from revpref.traffic.agent import RoutingAgent, Traffic
 
 
@@ -13,6 +15,26 @@ class RoutingTrial(Trial):
     """Each answer of a routing agent is an equilibrium, and so far dearer: its sweeps are short."""
 
     steps, most_goods, heights = 40, 3, (0.5,)
+
+    def _check_function(self, points: Array) -> None:
+        """The cost of a crowd is the integral of its latencies, which is slow. It is convex if they never fall."""
+        model = self.model
+        if not model.own("latency") or model.own("cost") or model.own("gradient") or model.agent.behaviour == "shipper":  # type: ignore[attr-defined]
+            return super()._check_function(points)
+        for one, other in itertools.pairwise(points):
+            line = one + np.array([0, 0.25, 0.49, 0.5, 0.51, 0.75, 1, 0.5])[:, None] * (other - one)
+            *times, again = (self._called("latency", self._method("latency"), flows, one.shape) for flows in line)
+            if not np.allclose(again, times[3], rtol=self.tolerance, atol=0):
+                raise Violation(
+                    "Repeatability", f"Two calls of latency at {show(line[3])} differ.", "randomness or stored state."
+                )
+            rises = np.diff(times, axis=0) @ (other - one)
+            if rises[at := np.argmin(rises)] < -self.tolerance * np.abs(times[at]) @ np.abs(other - one):
+                evidence = (
+                    f"The latency is {show(times[at])} at {show(line[at])}, and {show(times[at + 1])} at "
+                    f"{show(line[at + 1])}."
+                )
+                raise Violation("Curvature", evidence, "a latency must not fall as its link's flow rises.")
 
     def _check_optimality(self, samples: Array) -> None:
         if not isinstance(self.model, Traffic):

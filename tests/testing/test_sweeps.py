@@ -1,12 +1,14 @@
+import copy
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
-from scipy.special import xlogy
+from scipy.special import softmax, xlogy
 
 import revpref as rp
 from revpref import testing
 from tests.fitting.test_budgets import passes
-from tests.testing.test_checker import WEIGHTS, Honest, Unexplained, best, variant
+from tests.testing.test_checker import NOISE, WEIGHTS, Honest, Unexplained, best, variant
 
 
 def charmed(self, prices):
@@ -52,6 +54,79 @@ def test_edges_and_kinks_raise_no_alarm():
         rp.Population([Honest(), rp.Buyer(rp.functions.Log([2, 5]))]),
     ):
         assert testing.check_agent(agent, examples=1) is None
+
+
+def lognormal(spread, centred):
+    return lambda self, p, rng: self.respond(p) * rng.lognormal(-centred * spread**2 / 2, spread, 2)
+
+
+def shocked(self, prices, rng):
+    moody = copy.copy(self)
+    moody.keenness = rng.choice([0.2, 1.8])
+    return moody.respond(prices)
+
+
+def rising_from(start):
+    return lambda self, round: variant(Unexplained, respond=lambda self, p: p if round >= start else best(p))
+
+
+def root_pay(outcomes, choose):
+    return variant(rp.ContractAgent, domain=rp.Simplex(outcomes), respond=lambda self, pay: choose(np.sqrt(pay)))
+
+
+UNSTEADY = {
+    "noise of mean 1.28": (variant(random_choice=lognormal(0.7, False)), "The mean choice"),
+    "noise of mean 1.08": (variant(random_choice=lognormal(0.4, False)), "The mean choice"),
+    "tastes that vary": (
+        variant(Unexplained, keenness=1, respond=lambda self, p: best(p / self.keenness), random_choice=shocked),
+        "The mean choice",
+    ),
+    "unseeded noise": (
+        variant(random_choice=lambda self, p, rng: lognormal(0.1, True)(self, p, NOISE)),
+        "Repeatability",
+    ),
+    "rising from round 2": (variant(in_round=rising_from(2)), "in round 2: The law of demand"),
+    "rising from round 20": (variant(in_round=rising_from(20)), "in round 50: The law of demand"),
+    "a drifting member": (rp.Drifting(variant(random_choice=lognormal(0.7, False)), rate=0.1), "The mean choice"),
+    "root pay, 2 outcomes": (root_pay(2, softmax), "Cyclic|law of demand"),
+    "root pay, 8 outcomes": (root_pay(8, softmax), "Cyclic|law of demand"),
+    "root pay, quadratic cost": (root_pay(4, lambda worth: 0.25 + (worth - worth.mean()) / 6), "Cyclic|law of demand"),
+}
+
+
+@pytest.mark.parametrize("name", UNSTEADY)
+def test_faults_of_chance_time_and_risk_are_caught(name):
+    agent, broken_property = UNSTEADY[name]
+    for seed in range(2):
+        with pytest.raises(AssertionError, match=broken_property):
+            testing.check_agent(agent, seed=seed, examples=2)
+
+
+def test_honest_chance_and_drift_raise_no_alarm():
+    class Tiring(rp.Buyer):
+        domain = Honest.domain
+
+        def in_round(self, round):
+            return rp.Buyer(rp.functions.Log(WEIGHTS - round / 5), self.domain)  # It ends after 19 rounds.
+
+    def rarely(self, prices, rng):
+        return self.respond(prices) * 5000 * (rng.random() < 1 / 5000)
+
+    for agent in (Tiring(), variant(random_choice=lognormal(1.5, True)), variant(random_choice=rarely)):
+        assert testing.check_agent(agent, examples=2) is None
+
+
+def test_a_latency_is_checked_without_integrating_it():
+    calls = []
+
+    def road(latency):
+        domain = rp.Flows([("a", "b"), ("a", "b")], {("a", "b"): 3})
+        return variant(rp.RoutingAgent, domain=domain, latency=lambda self, flows: calls.append(1) or latency(flows))
+
+    testing.check_agent(road(lambda flows: 1 + np.maximum(flows - 1, 0) + flows / 10))
+    assert len(calls) < 10_000
+    with pytest.raises(AssertionError, match="Curvature"):
+        testing.check_agent(road(lambda flows: 4 - flows))
 
 
 class Spender(rp.Consumer):

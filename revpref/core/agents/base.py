@@ -391,14 +391,16 @@ class Model:
 
     def observe(self, prices: Array, seed: Seed, values: bool) -> Observations:
         rng = np.random.default_rng(seed)
+        return self.record(prices, self.random_choices(prices, rng), rng, values)
+
+    def random_choices(self, prices: Array, rng: np.random.Generator) -> Array:
+        """Return a choice per row as it is made in a round, before any noise."""
         if not overrides(self.agent, "random_choice"):
-            return self.record(prices, self.draw(prices, rng), rng, values)
+            return self.draw(prices, rng)
         name, goods = f"{type(self.agent).__name__}.random_choice", self.labels
         answers = [in_order(name, self.agent.random_choice(row.copy(), rng), goods) for row in prices]
-        choices = np.array(
-            [checked_answer(name, *pair) for pair in zip(answers, [(len(goods),)] * len(prices), prices)]
-        )
-        return self.record(prices, self._vetted("random_choice", prices, choices.reshape(prices.shape)), rng, values)
+        choices = np.array([checked_answer(name, answer, (len(goods),), row) for answer, row in zip(answers, prices)])
+        return self._vetted("random_choice", prices, choices.reshape(prices.shape))
 
     def payoffs(self, terms: Array, prices: Array, stock: Array | float = np.inf) -> Array:
         """Return a principal's payoff from the mean choices, of which it can serve at most ``stock``."""
