@@ -318,8 +318,12 @@ def scoring(world):
     assert (score.miss_rate, score.draws) == (0, len(PRICES)) and max(score.gradient_rmse, score.response_rmse) < 1e-6
 
 
-@crossing("pac.certify", consumers="no utility of its own")
+@crossing("pac.certify")
 def certifying(world):
+    if world is WORLDS["consumers"]:
+        with pytest.warns(rp.RevprefWarning, match="gradients are not scored: .* no utility of its own"):
+            assert pac.certify(world.agent, world.seen[:5]).draws == 0
+        return
     certificate = pac.certify(world.agent, world.seen[:5])
     assert certificate.miss_rate == 0 and certificate.response_rmse < 1e-6
     assert certificate.miss_rate_upper == pytest.approx(1 - 0.05 ** (1 / 5))

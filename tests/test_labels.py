@@ -129,3 +129,10 @@ def test_a_function_built_in_another_order_than_the_goods_is_refused():
 def test_rounds_on_different_domains_are_not_joined():
     with pytest.raises(rp.RevprefError, match="different domains"):
         SEEN + rp.Buyer(BUYER.function, rp.Box([0, 0], [5, 5]), goods=BUYER.goods).observe([[1, 1]])
+
+
+def test_labels_that_name_no_good_are_read_in_order_with_a_warning():
+    shopper = rp.Buyer(rp.functions.Log([6, 4]), goods=["tea", "jam"])
+    with pytest.warns(rp.RevprefWarning, match="left, right do not name the goods tea, jam"):
+        assert shopper.respond(pd.DataFrame({"left": [2.0], "right": [1.0]})).tolist() == [[2, 3]]
+    assert shopper.respond(pd.DataFrame({"price_jam": [1.0], "price_tea": [2.0]})).tolist() == [[2, 3]]

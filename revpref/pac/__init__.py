@@ -1,7 +1,8 @@
 """How good is a twin, how many observations does it take, and do the theorems hold?"""
 
+from revpref.pac.certificates import Certificate, certify
 from revpref.pac.lecture import ErrorSplit, Stability, error_split, stability
-from revpref.pac.scoring import Certificate, Score, certify, score
+from revpref.pac.scoring import Score, score
 from revpref.pac.sizes import NeededSize, needed_size, sample_size
 
 __all__ = [

@@ -1,5 +1,6 @@
-"""Objective (3) of the paper, measured on what choices can identify: against the truth, or on held-out rounds."""
+"""Objective (3) of the paper, measured on what choices can identify, against the truth."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any
@@ -11,16 +12,20 @@ from scipy.special import betaincinv
 from revpref.core.agents.base import Agent, goods_of, model_of
 from revpref.core.domains import region_of
 from revpref.core.functions.piecewise import PiecewiseLinear
-from revpref.core.observations import Observations, domain_of, for_goods
-from revpref.numerics.regions import BoxRegion, Polyhedron
+from revpref.core.observations import Observations, for_goods, on_sale
+from revpref.numerics.regions import Polyhedron
+from revpref.pac.kinks import hidden_kinks
 from revpref.support.arrays import Array, row_dots
-from revpref.support.errors import InputError
+from revpref.support.errors import InputError, RevprefError, counted, warn
 from revpref.support.labels import check_same_order, rows_of
 from revpref.support.options import Real, about, checked
 
 Epsilon = Annotated[Real, about("A gradient this far from the truth, or farther, is a miss.", gt=0)]
 Confidence = Annotated[Real, about("The probability that a bound holds.", gt=0, lt=1)]
+GRADIENTS = "gradients"
 _TIE, _TIE_AT_ZERO = 1e-10, 1e-14
+_MOSTLY = 0.8
+_FEW_DRAWS = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +43,7 @@ class Score:
     identified_dimension
         The mean number of directions that a test choice identifies.
     draws
-        The number of test draws that identify anything. With none, the gradient figures are NaN.
+        The number of test draws at which gradients were scored. With none, the gradient figures are NaN.
     value_rmse
         The root mean square error of the hidden function at the test choices, less its mean. NaN without one.
 
@@ -67,16 +72,54 @@ def root_mean_square(lengths: Array) -> float:
     return float(np.sqrt(np.mean(lengths**2))) if len(lengths) else np.nan
 
 
+def measured(what: str, errors: Callable[[], Array]) -> Array:
+    """Return some errors, or else none, with the reason."""
+    try:
+        return errors()
+    except RevprefError as error:
+        warn(f"{what} are not scored: {error}")
+        return np.zeros(0)
+
+
+def gradients_of(twin: Agent, choices: Array) -> Array:
+    model = model_of(twin)
+    if not (model.has_function or model.own("gradient") or model.members):
+        raise InputError(f"{type(twin).__name__} only responds, and has no {model.kind.function_name} or gradient.")
+    return twin.gradient(choices) if len(choices) else choices
+
+
+def with_all_on_sale(seen: Observations) -> Observations:
+    """Where a good was not on sale, its price of 0 is not what the choice answered."""
+    whole = on_sale(seen).all(axis=1)
+    if not whole.any():
+        raise InputError("give at least one round in which every good was on sale")
+    if not whole.all():
+        warn(f"{counted(int(np.sum(~whole)), 'round')} not scored, since some good was not on sale.")
+    return seen if whole.all() else seen[np.flatnonzero(whole)]
+
+
 class TestSet:
     """Noiseless test draws, with what each identifies worked out once for any number of twins."""
 
-    def __init__(self, agent: Agent, prices: Array, choices: Array) -> None:
+    def __init__(self, agent: Agent, prices: Array, choices: Array, counts: Array | None = None) -> None:
+        """Predicted choices are judged where ``counts`` is true, or else everywhere."""
         if not len(prices):
             raise InputError("give at least one test price")
-        self.agent, self.prices, self.choices = agent, prices, choices
-        self.model = model = model_of(agent)
-        self.truth = model.kind.revealed_gradients(prices)
-        self.free_goods = model.free_goods(choices)
+        self.agent, self.prices, self.choices, self.counts = agent, prices, choices, counts
+        self.model = model_of(agent)
+        self.truth = self.model.kind.revealed_gradients(prices)
+        self.free_goods = self.model.free_goods(choices)
+        self.kinks: dict[Any, Array] = {}
+        self.dimensions = np.full(len(prices), np.nan)
+        self.scored = np.zeros(len(prices), bool)
+        """The draws at which a gradient can be judged."""
+        try:
+            self._identify()
+        except RevprefError as error:
+            warn(f"{GRADIENTS} are not scored, since the true ones are unknown: {error}")
+
+    def _identify(self) -> None:
+        model, prices, choices = self.model, self.prices, self.choices
         if self.free_goods is not None:  # A budget takes one direction away.
             self.dimensions = np.maximum(self.free_goods.sum(axis=1) - model.kind.ordinal, 0)
         else:
@@ -85,15 +128,29 @@ class TestSet:
         corners = {row: model.subgradients(choices[row]) for row in np.flatnonzero(self.dimensions)}
         self.kinks = {row: kink for row, kink in corners.items() if kink is not None}
 
+        def basis(row: int) -> Array:
+            return self._identified(row, np.eye(prices.shape[1]))
+
+        hidden = hidden_kinks(model, prices, choices, self.dimensions, basis)
+        hidden[list(self.kinks)] = False
+        self.scored = (self.dimensions > 0) & ~hidden
+        if hidden.any():
+            warn(
+                f"{GRADIENTS} are not scored at {'some' if self.scored.any() else 'the'} test choices, which lie on "
+                f"kinks of {type(self.agent).__name__}. Many gradients are right there, and it does not say which."
+            )
+
     def _identified(self, row: Any, vectors: Array) -> Array:
         return vectors @ self.bases[row] if self.free_goods is None else vectors[..., self.free_goods[row]]
 
     def gradient_errors(self, twin: Agent) -> Array:
-        """Return the distance to the true subdifferential, for each draw that identifies anything."""
+        """Return the distance to the true subdifferential, for each draw that is scored."""
         self._check(twin)
-        gradients = twin.gradient(self.choices)
+        if not self.scored.any():
+            return np.zeros(0)
+        gradients = gradients_of(twin, self.choices)
         if self.model.kind.ordinal and self.free_goods is not None:
-            return direction_errors(gradients, self.prices, self.free_goods, self.kinks)[self.dimensions > 0]
+            return direction_errors(gradients, self.prices, self.free_goods, self.kinks)[self.scored]
         if self.free_goods is not None:
             errors = np.linalg.norm(np.where(self.free_goods, gradients - self.truth, 0), axis=1)
         else:
@@ -101,18 +158,18 @@ class TestSet:
         for row, corners in self.kinks.items():
             if np.isfinite(errors[row]):
                 errors[row] = min(errors[row], _distance_to_hull(self._identified(row, corners - gradients[row])))
-        return errors[self.dimensions > 0]
+        return errors[self.scored]
 
     def response_errors(self, twin: Agent) -> Array:
         predicted, agent = model_of(twin).respond_as_in(self.prices, self.choices), self.agent
-        errors = np.linalg.norm(predicted - self.choices, axis=1)
+        errors = np.linalg.norm((predicted - self.choices) * (1 if self.counts is None else self.counts), axis=1)
         if _is_planar(agent) and not self.model.kind.ordinal:
             # At a piece's own price a whole region is best, so a prediction is right if the regions meet.
             slopes = model_of(agent).kind.slopes(self.prices)
             errors[_as_good(agent, slopes, predicted, self.choices)] = 0.0
             if _is_planar(twin):
                 errors[_as_good(twin, slopes, self.choices, predicted)] = 0.0
-        return errors
+        return errors if self.counts is None else errors[self.counts.any(axis=1)]
 
     @cached_property
     def levels(self) -> Array:
@@ -126,16 +183,25 @@ class TestSet:
         return errors - errors.mean() if np.isfinite(errors).all() else np.zeros(0)
 
     def score(self, twin: Agent, epsilon: float, confidence: float) -> Score:
-        errors = self.gradient_errors(twin)
+        self._check(twin)
+        errors = measured(GRADIENTS, lambda: self.gradient_errors(twin))
         misses, trials = int(np.sum(~(errors < epsilon))), len(errors)
+        response_rmse = root_mean_square(measured("choices", lambda: self.response_errors(twin)))
+        spread = np.linalg.norm(self.choices.std(axis=0))
+        on_kinks = trials > _FEW_DRAWS and len(self.kinks) > _MOSTLY * trials
+        if on_kinks and misses < (1 - _MOSTLY) * trials and response_rmse > max((1 - _MOSTLY) * spread, _TIE):
+            warn(
+                "nearly all test choices lie on kinks, where many gradients count as right. So the gradient scores "
+                "say little here: judge by response_rmse."
+            )
         return Score(
             gradient_rmse=root_mean_square(errors),
             miss_rate=misses / trials if trials else np.nan,
             miss_rate_upper=miss_rate_upper(misses, trials, confidence) if trials else np.nan,
-            response_rmse=root_mean_square(self.response_errors(twin)),
+            response_rmse=response_rmse,
             identified_dimension=float(self.dimensions.mean()),
             draws=trials,
-            value_rmse=root_mean_square(self.value_errors(twin)),
+            value_rmse=root_mean_square(measured("values", lambda: self.value_errors(twin))),
         )
 
     def _check(self, twin: Agent) -> None:
@@ -171,8 +237,9 @@ def _distance_to_hull(points: Array) -> float:
 
 def test_set_of(agent: Agent, test: Any) -> TestSet:
     if isinstance(test, Observations):
-        test = for_goods(test, goods_of(agent))
-        return TestSet(agent, test.prices, agent.respond(test.prices) if model_of(agent).noisy else test.choices)
+        test = with_all_on_sale(for_goods(test, goods_of(agent)))
+        exact = not model_of(agent).noisy and test.counted is None
+        return TestSet(agent, test.prices, test.choices if exact else agent.respond(test.prices), test.counted)
     prices = rows_of("test_prices", test, model_of(agent).labels)
     return TestSet(agent, prices, model_of(agent).respond(prices))
 
@@ -188,7 +255,8 @@ def score(
     twin, agent
         The learned agent, and the true one.
     test_prices
-        A row of prices per draw, or ``Observations`` from a probe, whose choices are then the test points.
+        A row of prices per draw, or ``Observations`` from a probe, whose choices are then the test points. If
+        some links were not counted in them, choices are judged on the others.
     epsilon
         A gradient this far from the truth, or farther, is a miss.
     confidence
@@ -233,92 +301,3 @@ def direction_errors(gradients: Array, prices: Array, bought: Array, kinks: dict
                 errors[row], np.linalg.norm(directions[row] - _directions(cone @ nnls(cone, directions[row])[0]))
             )
     return errors
-
-
-@dataclass(frozen=True, kw_only=True)
-class Certificate:
-    """What held-out rounds show about a twin. ``rp.pac.certify`` returns it.
-
-    Attributes
-    ----------
-    miss_rate
-        The share of held-out rounds in which the twin's gradient misses the price by ``epsilon`` or more.
-    miss_rate_upper
-        With probability ``confidence``, the twin misses a new price at most this often.
-    gradient_rmse, response_rmse
-        The root mean square errors of the twin's gradients and of its predicted choices.
-    draws
-        The number of held-out rounds that identify anything.
-
-    Examples
-    --------
-    >>> buyer = rp.Buyer(rp.functions.Log([6, 4]), rp.Box([0, 0], 10))
-    >>> seen = rp.principals.Random(low=1, high=3).interact(buyer, 300, seed=0)
-    >>> certificate = rp.pac.certify(rp.learners.Separable().learn(seen[:200]), seen[200:])
-    >>> certificate.miss_rate, certificate.draws
-    (0.0, 100)
-    """
-
-    miss_rate: float
-    miss_rate_upper: float
-    gradient_rmse: float
-    response_rmse: float
-    draws: int
-
-
-@checked
-def certify(
-    twin: Agent, held_out: Observations, *, epsilon: Epsilon = 0.1, confidence: Confidence = 0.95
-) -> Certificate:
-    """Bound how often the twin's gradient misses the price, on independent rounds that it never saw.
-
-    Without the truth, kinks and noise count against the twin, so the bound errs on the safe side.
-
-    Parameters
-    ----------
-    twin
-        The learned agent.
-    held_out
-        Independent observations that played no part in learning it.
-    epsilon
-        A gradient this far from the price, or farther, is a miss.
-    confidence
-        The probability that the bound holds.
-
-    Returns
-    -------
-    Certificate
-        The observed miss rate, its upper bound, and the errors.
-
-    Examples
-    --------
-    >>> buyer = rp.Buyer(rp.functions.Log([6, 4]), rp.Box([0, 0], 10))
-    >>> seen = rp.principals.Random(low=1, high=3).interact(buyer, 300, seed=0)
-    >>> certificate = rp.pac.certify(rp.learners.Separable().learn(seen[:200]), seen[200:])
-    >>> round(certificate.miss_rate_upper, 3)
-    0.03
-    """
-    if not isinstance(twin, Agent) or not isinstance(held_out, Observations):
-        raise InputError("certify takes a twin, then held-out rp.Observations")
-    held_out = for_goods(held_out, goods_of(twin))
-    if not len(held_out) or held_out.kind != twin.kind:
-        raise InputError(f"give at least one held-out observation of a {twin.kind} agent")
-    model, prices, choices = model_of(twin), held_out.prices, held_out.choices
-    region = region_of(domain_of(held_out))
-    if model.kind.ordinal:
-        bought = ~np.logical_or(*BoxRegion(region.lower, region.upper).at_bounds(choices))
-        # A budget takes one direction away.
-        errors = direction_errors(twin.gradient(choices), prices, bought, {})[bought.sum(axis=1) > 1]
-    else:
-        misses = twin.gradient(choices) - model.kind.revealed_gradients(prices)
-        # On a network, which paths tie is unknown, so these are all cycles of used links: more can only add error.
-        bases = [region.free_directions(choice) for choice in choices]
-        errors = np.array([np.linalg.norm(miss @ basis) for miss, basis in zip(misses, bases) if basis.size])
-    count, trials = int(np.sum(~(errors < epsilon))), len(errors)
-    return Certificate(
-        miss_rate=count / trials if trials else np.nan,
-        miss_rate_upper=miss_rate_upper(count, trials, confidence),
-        gradient_rmse=root_mean_square(errors),
-        response_rmse=root_mean_square(np.linalg.norm(model.respond_as_in(prices, choices) - choices, axis=1)),
-        draws=trials,
-    )

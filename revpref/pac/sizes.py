@@ -200,6 +200,8 @@ def needed_size(
     test_set = test_set_of(agent, draw(test_size, seed=rng))
     if not test_set.dimensions.any():
         raise InputError("no test draw identifies any gradient: every choice is a corner. Change the prices.")
+    if not test_set.scored.any():
+        raise InputError("the agent's gradients are unknown at every test draw, so no miss can be counted.")
     sizes = np.sort([_first_enough(learner, test_set, draw, rng, epsilon, miss_rate, most) for _ in range(trials)])
     below = bdtr(np.arange(trials), trials, confidence)
     padded = np.r_[1.0, sizes, np.inf]

@@ -3,6 +3,7 @@
 import threading
 import warnings
 from collections.abc import Generator, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from revpref.studies.played import Played, observation_rows, packed, unpacked
 from revpref.studies.setup import Setup, Stage, World
 from revpref.studies.study import Study
 from revpref.support.compiled import one_blas_thread
-from revpref.support.errors import InputError, Key, RevprefWarning, explain
+from revpref.support.errors import InputError, Key, RevprefError, RevprefWarning, explain
 from revpref.tables.cells import csv_lines
 
 # Warning filters and BLAS limits belong to the process, and a Dask worker may have several threads.
@@ -131,8 +132,10 @@ def _twins_sketch(principal: str, agent: Agent, twins: dict[str, Agent], seen: O
         prices = np.tile(np.median(seen.prices, axis=0), (_POINTS, 1))
         low, high = np.quantile(seen.prices[:, good], [0.01, 0.99])
         prices[:, good] = np.linspace(low, high, _POINTS)
-        shown = {"good": name, "prices": prices[:, good].tolist(), "truth": agent.respond(prices)[:, good].tolist()}
-        panels.append(
-            shown | {"twins": {learner: twin.respond(prices)[:, good].tolist() for learner, twin in twins.items()}}
-        )
+        curves = {}
+        for learner, twin in twins.items():
+            with suppress(RevprefError):  # Its scores say why it has no answers.
+                curves[learner] = twin.respond(prices)[:, good].tolist()
+        truth = agent.respond(prices)[:, good].tolist()
+        panels.append({"good": name, "prices": prices[:, good].tolist(), "truth": truth, "twins": curves})
     return {"picture": "truth_and_twins", "principal": principal, "panels": panels}

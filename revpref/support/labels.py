@@ -8,7 +8,7 @@ from typing import Any
 
 from revpref.support import arrays
 from revpref.support.arrays import Array
-from revpref.support.errors import InputError, suggest
+from revpref.support.errors import InputError, listed, suggest, warn
 
 Goods = tuple[str, ...]
 PRICE = ("p", "price")
@@ -124,6 +124,8 @@ def in_order(name: str, given: Any, goods: Sequence[Any]) -> Any:
     """Order a DataFrame's columns, a Series or a mapping as ``goods``. Anything else is returned as it is."""
     if hasattr(given, "iloc"):
         order = positions(name, list(given.axes[-1]), goods)
+        if order is None and (labels := labels_of(given)) and len(labels) == len(goods):
+            _warn_of_strangers(name, labels, goods)
         return given if order is None else given.take(order, axis=given.ndim - 1)
     if isinstance(given, Mapping):
         if (order := positions(name, list(given), goods)) is None:
@@ -131,6 +133,15 @@ def in_order(name: str, given: Any, goods: Sequence[Any]) -> Any:
         entries = list(given.values())
         return [entries[place] for place in order]
     return given
+
+
+def _warn_of_strangers(name: str, labels: Goods, goods: Sequence[Any]) -> None:
+    """Numbers are positions, whether they stand for the goods or for the labels."""
+    if all(not any(read(word).isdecimal() for read in _READINGS) for word in (labels[0], goods[0])):
+        warn(
+            f"{name}: the labels {listed(labels)} do not name the goods {listed([*map(str, goods)])}, so they are "
+            "read in order."
+        )
 
 
 def check_same_order(name: str, labels: Sequence[str] | None, goods: Sequence[str]) -> None:

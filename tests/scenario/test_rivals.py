@@ -1,5 +1,6 @@
 """Rivals in a study: their wiring, their report, and how their shared rounds grow."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -88,6 +89,8 @@ def test_an_agent_with_no_function_gets_a_report_and_its_faults_noted(write):
     write(
         "odd.py",
         """
+import json
+
 import numpy as np
 import revpref as rp
 
@@ -112,3 +115,17 @@ score: {after: [5, 40], test_size: 10}
         results = rp.run(write("study.yaml", study), out="out")
     assert results.scores.query("metric == 'value_rmse'")["value"].isna().all()
     assert any("Draw all its randomness from rng" in str(note.message) for note in notes)
+
+
+def test_a_price_war_is_no_collusion(write):
+    """Sales are 10 - 2 own + other, at a cost of 1. The Nash price is 4 and earns 18; the joint one 5.5 and 20.25."""
+    value = {"type": "quadratic", "matrix": [[2 / 3, 1 / 3], [1 / 3, 2 / 3]], "linear": [10, 10]}
+    sellers = {
+        good: {"type": "fixed", "agent": "town", "owns": [good], "costs": 1, "prices": prices}
+        for good, prices in (("a", [4.5, 6.5]), ("b", [6.5, 4.5]))
+    }
+    study = {"agents": {"town": {"type": "buyer", "goods": ["a", "b"], "value": value}}, "principals": sellers}
+    scores = rp.run(write("study.yaml", json.dumps(study | {"rounds": 20, "score": {"low": 1, "high": 8}}))).scores
+    found = scores.query("principal == 'a'").groupby("metric").value.last()
+    assert found["final_payoff"] == pytest.approx((3.5 * 7.5 + 5.5 * 1.5) / 2)
+    assert found["collusion"] == pytest.approx((17.25 - 18) / (20.25 - 18), rel=1e-3)

@@ -172,8 +172,9 @@ def joint_prices(agent: Agent, rivals: Sequence[Rival], hints: Array) -> Array:
 
 
 def rivalry_scores(agent: Agent, rivals: Sequence[Rival], posted: Array) -> Iterator[dict[str, float]]:
-    """Score, for each rival, where play ended: at the mean prices of the last tenth of the rounds."""
-    final = posted[-max(len(posted) // 10, 1) :].mean(axis=0)
+    """Score, for each rival, where play ended: by its mean prices and payoffs over the last tenth of the rounds."""
+    last_rounds = posted[-max(len(posted) // 10, 1) :]
+    final = last_rounds.mean(axis=0)
     centres = np.zeros(posted.shape[1])
     for rival in rivals:
         centres[rival.own] = rival.box.centre
@@ -182,12 +183,16 @@ def rivalry_scores(agent: Agent, rivals: Sequence[Rival], posted: Array) -> Iter
         warn("best responses did not come to rest, so there may be no Nash prices. Those given are the last tried.")
     ends = {"final": final, "nash": nash, "joint": joint_prices(agent, rivals, nash[None])}
     payoffs = {name: np.concatenate([rival.payoff(agent, prices) for rival in rivals]) for name, prices in ends.items()}
+    # In a price war, the mean prices are ones that were never posted, and may earn far more.
+    played, counts = np.unique(last_rounds, axis=0, return_counts=True)
+    earned = [np.concatenate([rival.payoff(agent, prices) for rival in rivals]) for prices in played]
+    payoffs["final"] = np.average(earned, axis=0, weights=counts)
     reached, attainable = (payoffs[name].sum() - payoffs["nash"].sum() for name in ("final", "joint"))
     collusion = reached / attainable if verified and attainable > _NO_GAIN * abs(payoffs["joint"].sum()) else np.nan
     for place, rival in enumerate(rivals):
         gaps = np.abs(final - nash)[rival.own] / np.where(nash[rival.own] != 0, np.abs(nash[rival.own]), np.nan)
         scores = {"collusion": collusion, "nash_gap": np.fmax.reduce(gaps), "nash_verified": verified}
-        scores |= {f"{name}_payoff": earned[place] for name, earned in payoffs.items()}
+        scores |= {f"{name}_payoff": own[place] for name, own in payoffs.items()}
         yield scores | {
             f"{name}_price_{goods_of(agent)[good]}": prices[good] for name, prices in ends.items() for good in rival.own
         }
