@@ -3,6 +3,7 @@
 import functools
 import inspect
 import os
+import re
 import traceback
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -26,6 +27,7 @@ from revpref.tables.sales import Group, Sales
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+_PARTICULARS = re.compile(r"(?<![\w.])\d[\d.,]*( rounds?)?|: .*")
 _MOST_ALIKE = 2
 _NOT_TABLES = ("fixed", "available", "endings", "observations")
 
@@ -108,15 +110,26 @@ class ByGroup(Generic[Item]):
             return tables[""]
         refuse_clash(by, next(iter(tables.values())).columns)
         table = pd.concat(tables, names=[by]).reset_index(by).reset_index(drop=True)
-        notes: dict[str, list[str]] = {}
-        for name, part in tables.items():
-            for note in part.attrs.get("notes", ()):
-                notes.setdefault(note, []).append(str(name))
-        table.attrs["notes"] = [
-            note if len(groups) == len(tables) else f"Group {listed(groups, 5)}: {note}"
-            for note, groups in sorted(notes.items(), key=lambda noted: -len(noted[1]))
-        ]
+        table.attrs["notes"] = _joined_notes({str(name): part.attrs.get("notes", ()) for name, part in tables.items()})
         return table
+
+
+def _joined_notes(by_group: Mapping[str, Iterable[str]]) -> list[str]:
+    """Give each note once. The commonest stands for all that differ from it only in figures, or after a colon."""
+    forms: dict[str, dict[str, list[str]]] = {}
+    for group, notes in by_group.items():
+        for note in notes:
+            subject = _PARTICULARS.sub("", note)
+            forms.setdefault(subject, {}).setdefault(note, []).append(group)
+    joined = {}
+    for alike in forms.values():
+        note, groups = max(alike.items(), key=lambda noted: len(noted[1]))
+        count = len({group for others in alike.values() for group in others})
+        text = note if len(groups) == len(by_group) else f"Group {listed(groups, 5)}: {note}"
+        if count > len(groups):
+            text += f" Likewise, with other values, for {counted(count - len(groups), 'more group')}."
+        joined[text] = count
+    return sorted(joined, key=lambda text: -joined[text])
 
 
 def refuse_clash(by: str | None, columns: Iterable[str]) -> None:

@@ -30,7 +30,7 @@ _CLEAR_PULL, _CLEAR_BIAS = 2.5, 3.0
 """In standard errors."""
 _BETTER = 0.85
 """A basket stays if it leaves at most this share of its goods' errors."""
-_MANY_ZEROS = 0.15
+MANY_ZEROS = 0.15
 """With more than this share of zeros among the sales, a typical round says little, and the mean is fitted."""
 _CALIBRATIONS = 4
 _OUTLIER = 30
@@ -135,7 +135,7 @@ def learn_together(learner: Demand, stores: Sequence[Observations], times: Seque
         limits.LEARNED_GOODS.check(panel.goods)
         for limit, size in _sizes(panel, panel.system):
             limit.check(size)
-        fit = _search(panel, for_mean=np.mean(_stacked_sales(panel)[panel.available] == 0) > _MANY_ZEROS)
+        fit = _search(panel, for_mean=np.mean(_stacked_sales(panel)[panel.available] == 0) > MANY_ZEROS)
         if learner.mean and not fit.for_mean and _misses_the_mean(fit):
             fit = Regression(panel, fit.system, for_mean=True).fit()
         _warn_of_outliers(fit, stores)

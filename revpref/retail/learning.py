@@ -14,7 +14,7 @@ from revpref.core.agents.base import Agent, model_of
 from revpref.core.learners.base import LearnerView
 from revpref.core.learners.planes import FCF
 from revpref.core.observations import Observations, covariates_of, on_sale
-from revpref.retail.learner import LEAST_ROUNDS, Demand
+from revpref.retail.learner import LEAST_ROUNDS, MANY_ZEROS, Demand
 from revpref.retail.outlook import dated, forecast_interval, sales_in
 from revpref.retail.report import SalesReport
 from revpref.retail.twin import Estimate
@@ -27,6 +27,10 @@ _RIDGES = (1e-4, 3e-3, 3e-2, 0.3)
 """On the other goods' terms, for weights that add up to 1."""
 _OWN_RIDGE = 1e-6
 _VALIDATION = 0.2
+_HIGHEST_LOG = 700
+_LOG_RANGE = 15
+_MOST_REWEIGHTINGS = 12
+_SETTLED = 0.01
 
 
 class SalesLearning(Learning):
@@ -121,7 +125,9 @@ def _log_log(past: Observations, future: Observations) -> Array:
             centre = old[sold][:, used].mean(axis=0)
             logged = np.log(past.choices[sold, good])
             elasticities = np.linalg.lstsq(terms - centre, logged - logged.mean(), rcond=None)[0]
-            predicted[:, good] = np.exp(np.minimum(logged.mean() + (new[:, used] - centre) @ elasticities, 700))
+            predicted[:, good] = np.exp(
+                np.minimum(logged.mean() + (new[:, used] - centre) @ elasticities, _HIGHEST_LOG)
+            )
     return predicted
 
 
@@ -147,7 +153,8 @@ def tuned_regression(
     """Predict each store's rounds from ``start`` on by those before, with the settings that best predict their end.
 
     Each good's log sales are regressed on store effects, all log prices, which goods were on sale, and the twin's
-    terms. Recent rounds count for more, and a ridge shrinks the terms of the other goods.
+    terms. Recent rounds count for more, and a ridge shrinks the terms of the other goods. A good that often sells
+    nothing gets a Poisson regression instead.
     """
     data = _Design(stores, estimates, times)
     dates = np.unique(data.times[data.times < start])
@@ -189,27 +196,53 @@ class _Design:
         self.owners = owners[columns.any(axis=0)]
 
     def predict(self, start: float, half_life: float, ridges: Sequence[float]) -> Array:
-        """Return predictions for every round under each ridge. Logs force it to skip rounds without sales."""
+        """Return predictions for every round under each ridge. Logs force it to skip the odd round without sales."""
         past = self.times < start
         recency = past * 0.5 ** (np.maximum(start - self.times, 0) / max(start - self.times.min(), 1) / half_life)
         predictions = np.zeros((len(ridges), *self.sales.shape))
         sold = (self.sales > 0) & past[:, None]
+        offered = self.available & past[:, None]
+        are_counts = sold.sum(axis=0) < (1 - MANY_ZEROS) * offered.sum(axis=0)
         alike: dict[bytes, list[int]] = {}
         for good in np.flatnonzero(sold.any(axis=0)).tolist():
-            alike.setdefault(sold[:, good].tobytes(), []).append(good)
+            if are_counts[good]:
+                predictions[:, :, good] = self._poisson(good, recency * offered[:, good], ridges)
+            else:
+                alike.setdefault(sold[:, good].tobytes(), []).append(good)
         for goods in alike.values():
-            weights = recency * sold[:, goods[0]] / (recency @ sold[:, goods[0]])
             logs = np.log(np.where(sold[:, goods], self.sales[:, goods], 1.0))
-            totals = np.bincount(self.store, weights)
-            levels = self._by_store(logs, weights, totals)
-            columns = self.columns - self._by_store(self.columns, weights, totals)
-            gram = columns.T @ (weights[:, None] * columns)
-            pulls = columns.T @ (weights[:, None] * (logs - levels))
-            for (k, ridge), (place, good) in itertools.product(enumerate(ridges), enumerate(goods)):
-                penalty = np.where(np.isin(self.owners, (good, -1)), _OWN_RIDGE, ridge)
-                logged = levels[:, place] + columns @ np.linalg.solve(gram + np.diag(penalty), pulls[:, place])
-                predictions[k, :, good] = np.exp(np.minimum(logged, 700)) * (totals[self.store] > 0)
+            predictions[:, :, goods] = np.exp(self._least_squares(goods, logs, recency * sold[:, goods[0]], ridges))
         return predictions * self.available
+
+    def _least_squares(self, goods: list[int], logs: Array, weights: Array, ridges: Sequence[float]) -> Array:
+        """Return fitted logs by ridge, round and good. They are minus infinity in a store that has no weight."""
+        weights = weights / weights.sum()
+        totals = np.bincount(self.store, weights)
+        levels = self._by_store(logs, weights, totals)
+        columns = self.columns - self._by_store(self.columns, weights, totals)
+        gram = columns.T @ (weights[:, None] * columns)
+        pulls = columns.T @ (weights[:, None] * (logs - levels))
+        fitted = np.empty((len(ridges), *logs.shape))
+        for (k, ridge), (place, good) in itertools.product(enumerate(ridges), enumerate(goods)):
+            penalty = np.where(np.isin(self.owners, (good, -1)), _OWN_RIDGE, ridge)
+            fitted[k, :, place] = levels[:, place] + columns @ np.linalg.solve(gram + np.diag(penalty), pulls[:, place])
+        return np.where(totals[self.store, None] > 0, np.minimum(fitted, _HIGHEST_LOG), -np.inf)
+
+    def _poisson(self, good: int, weights: Array, ridges: Sequence[float]) -> list[Array]:
+        """Fit by reweighted least squares, from the strongest ridge down. No mean is far above the most that sold."""
+        sales = self.sales[:, good]
+        mean, used = np.average(sales, weights=weights), weights > 0
+        lowest, highest = np.log(mean) - _LOG_RANGE, np.log(2 * sales[used].max())
+        logs, predictions = np.log((sales + mean) / 2), []
+        for ridge in reversed(ridges):
+            for _ in range(_MOST_REWEIGHTINGS):
+                before, rates = logs, np.exp(logs)
+                fitted = self._least_squares([good], (logs + sales / rates - 1)[:, None], weights * rates, [ridge])
+                logs = np.clip(fitted[0, :, 0], lowest, highest)
+                if np.abs(np.exp(logs) - np.exp(before))[used].max() < _SETTLED * mean:
+                    break
+            predictions.append(np.exp(logs))
+        return predictions[::-1]
 
     def _by_store(self, cells: Array, weights: Array, totals: Array) -> Array:
         """Return each row's store's weighted means."""

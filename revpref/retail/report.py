@@ -25,6 +25,8 @@ _MODELS = (
 )
 _ANOTHER = "Here the saved twin is that of {}, and demand is only a baseline, whose terms regression shares."
 _GREY = "#8a8a8a"
+_TALLEST = 5
+"""No bar is drawn above this multiple of the middle one, so that a wild model leaves the others readable."""
 
 
 class SalesReport:
@@ -62,10 +64,10 @@ class SalesReport:
         peers = {"demand": "the usual learner", "regression": "a tuned regression", "loglog": "plain log-log"}
         peers.pop(self.model, None)
         others = ", ".join(
-            f"{errors[peer]:.1%} for {name}" for peer, name in peers.items() if np.isfinite(errors[peer])
+            f"{percent(errors[peer])} for {name}" for peer, name in peers.items() if np.isfinite(errors[peer])
         )
-        against = " and ".join(filter(None, [others, f"{errors['median']:.1%} for the median"]))
-        verdict = f"On the held-out rounds, the {self.model} twin misses {errors[self.model]:.1%} of sales, "
+        against = " and ".join(filter(None, [others, f"{percent(errors['median'])} for the median"]))
+        verdict = f"On the held-out rounds, the {self.model} twin misses {percent(errors[self.model])} of sales, "
         verdict += f"against {against}."
         if np.isfinite(coverage):
             verdict += f" Its {self.lesson.confidence:.0%} intervals held {coverage:.0%} of them."
@@ -118,7 +120,8 @@ class SalesReport:
                 log_axis(points, which)
             errors = self.mean_errors().dropna(subset="error").sort_values("error")
             colours = np.where(errors["model"] == self.model, COLOURS[0], "#BBBBBB")
-            bars.bar_label(bars.bar(errors["model"], 100 * errors["error"], color=colours), fmt="%.1f")
+            heights = 100 * errors["error"].clip(upper=_TALLEST * errors["error"].median())
+            bars.bar_label(bars.bar(errors["model"], heights, color=colours), [*map(percent, errors["error"])])
             bars.set(title="Holdout error", ylabel="absolute error, % of sales")
             return png(figure)
 
@@ -213,7 +216,7 @@ def fit_picture(history: pd.DataFrame, lesson: Lesson) -> bytes:
 
 
 def elasticity_picture(means: pd.DataFrame) -> bytes:
-    """Draw the own elasticities with their intervals, beside the whole matrix."""
+    """Draw the own elasticities with their intervals, beside the whole matrix if there are several goods."""
     from matplotlib.colors import TwoSlopeNorm
 
     goods = means["good"].unique()[:MOST_GOODS]
@@ -223,13 +226,17 @@ def elasticity_picture(means: pd.DataFrame) -> bytes:
     )
     places, unsure = np.arange(len(goods)), (lower <= 0) & (upper >= 0)
     with house_style():
-        figure, ((own, matrix),) = panels(1, 2, (5, 1.4 + 0.3 * len(goods)))
-        own.get_gridspec().set_width_ratios([1, max(1, len(goods) / 6)])
+        figure, ((own, *beside),) = panels(1, min(len(goods), 2), (5, 1.4 + 0.3 * len(goods)))
         colours = [COLOURS[0] if moved else _GREY for moved in known.diagonal() == 1]
         own.hlines(places, lower.diagonal(), upper.diagonal(), colors=colours, linewidth=2)
         own.scatter(estimates.diagonal(), places, c=colours, zorder=3, s=22)
         own.axvline(0, color="#999999", linewidth=0.8)
         own.set(title="Own-price elasticity", ylim=(len(goods) - 0.5, -0.5))
+        own.set_yticks(places, names := short_names(goods))
+        if not beside:
+            return png(figure)
+        matrix = beside[0]
+        own.get_gridspec().set_width_ratios([1, max(1, len(goods) / 6)])
         reach = max(np.nan_to_num(np.abs(estimates)).max(), 0.1)
         matrix.imshow(estimates, cmap="RdBu", norm=TwoSlopeNorm(0, -1.8 * reach, reach), aspect="auto")
         for row, column in np.argwhere(np.isfinite(estimates)):
@@ -243,11 +250,9 @@ def elasticity_picture(means: pd.DataFrame) -> bytes:
                 color=_GREY if unsure[row, column] else "black",
                 fontsize=8 if len(goods) <= 12 else 5.5,
             )
-        names = short_names(goods)
         slant = {"rotation": 40, "ha": "right"} if len(goods) * max(map(len, names)) > 50 else {}
         matrix.set_xticks(places, names, **slant)
         matrix.set(title="% change in sales for a 1% rise in price", xlabel="price of", ylabel="sales of")
         matrix.spines[:].set_visible(False)
-        for axes in (own, matrix):
-            axes.set_yticks(places, names)
+        matrix.set_yticks(places, names)
         return png(figure)

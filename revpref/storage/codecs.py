@@ -52,6 +52,8 @@ class Codec:
     """What takes them, if not the class itself."""
     optional: str = ""
     """Keys that are left out while they are None, and that earlier files lack."""
+    part: Callable[[Any, str], Any] = lambda thing, key: getattr(thing, key, None)
+    """What gives a key's value, if not the attribute of that name."""
 
 
 def _remembering(build: Callable[..., Agent]) -> Callable[..., Agent]:
@@ -128,8 +130,8 @@ def encoded(thing: Any) -> Any:
             f"{type(thing).__name__} cannot be saved: it is defined by code. "
             "Built-in agents, twins and fitted functions can."
         )
-    keys = [*codec.keys.split(), *(key for key in codec.optional.split() if getattr(thing, key, None) is not None)]
-    stored = {"class": codec.name} | {key: encoded(getattr(thing, key)) for key in keys}
+    keys = [*codec.keys.split(), *(key for key in codec.optional.split() if codec.part(thing, key) is not None)]
+    stored = {"class": codec.name} | {key: encoded(codec.part(thing, key)) for key in keys}
     if isinstance(thing, Agent):
         diagnostics = {key: encoded(value) for key, value in thing.diagnostics.items() if value == value}
         stored["agent"] = {"goods": encoded(thing.goods), "noise": thing.noise, "diagnostics": diagnostics}

@@ -53,10 +53,13 @@ PLOTS = {
 }
 VECTOR_FORMATS = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 """Each with the metadata that makes it the same file every time."""
-_COMPARISON = (
-    f"Each mean has a {_CONFIDENCE:.0%} confidence interval, from lower to upper. A difference is taken from the "
-    "learner or principal under against, replication by replication; if its interval leaves out 0, chance is an "
-    "unlikely cause. The rate is the slope of log mean against log rounds."
+_MEANS = (
+    f"Each mean has a {_CONFIDENCE:.0%} confidence interval, from lower to upper. The rate is the slope of log mean "
+    "against log rounds."
+)
+_DIFFERENCES = (
+    "A difference is taken from the learner or principal under against, replication by replication. If its interval "
+    "leaves out 0, chance is an unlikely cause."
 )
 _MOST_COMPARED = 200
 _MOST_NOTEBOOK_ROWS = 20
@@ -101,7 +104,15 @@ def _comparison(scores: pd.DataFrame, vary: list[str]) -> list[Section]:
         rows = rows[rows.groupby(vary, observed=True, sort=False).ngroup() < _MOST_COMPARED]
     table = summarized(rows, vary, None, None, None, _CONFIDENCE).replace({"against": {"": pd.NA}})
     shown = table.drop(columns=["replications", "rate_lower", "rate_upper"]).dropna(axis=1, how="all")
-    return [Section(heading="How sure are the means?", text=_COMPARISON, table=shown)]
+    differences = ["against", "difference", "difference_lower", "difference_upper"]
+    sections = [
+        Section(heading="How sure are the means?", text=_MEANS, table=shown.drop(columns=differences, errors="ignore"))
+    ]
+    if "difference" in shown:
+        compared = shown.dropna(subset="difference").drop(columns=["mean", "lower", "upper", "rate"], errors="ignore")
+        compared = compared.rename(columns={"difference_lower": "lower", "difference_upper": "upper"})
+        sections.append(Section(heading="Are the differences real?", text=_DIFFERENCES, table=compared))
+    return sections
 
 
 def write_study_report(

@@ -19,7 +19,7 @@ from revpref.traffic.agent import ROUTING, Behaviour, RoutingAgent
 from revpref.traffic.count_fit import LEAST_NOISE, SMALL_LINKS, TIME_SPREAD, CountFit, Counts
 from revpref.traffic.exact_fit import exact_fit, least_gap
 from revpref.traffic.latencies import Beckmann
-from revpref.traffic.network import Flows, flows_with, network_of
+from revpref.traffic.network import Flows, flows_with, network_of, part_of_flows
 from revpref.traffic.posterior import Evidence, Prior, Variants
 from revpref.traffic.twin import LatencyTwin
 
@@ -227,8 +227,9 @@ def _evidence(counts: Counts, flows: list[Array], noise: float, prior: Prior) ->
 def _from_the_plan(planned: Flows, domain: Flows) -> dict[str, Any]:
     """Return what the plan's files said of its links, in the order of those observed."""
     order = priors.link_order(planned, domain)
-    fixed_costs = planned.fixed_costs and [planned.fixed_costs[link] for link in order]
-    ids = planned.ids if np.all(np.diff(order) > 0) else None
+    costs = part_of_flows(planned, "fixed_costs")
+    fixed_costs = costs and [costs[link] for link in order]
+    ids = part_of_flows(planned, "ids") if np.all(np.diff(order) > 0) else None
     return {"positions": planned.positions, "ids": ids, "fixed_costs": fixed_costs}
 
 
@@ -236,7 +237,7 @@ def _calibrated_twin(
     seen: Observations, fit: CountFit, behaviour: Behaviour, gap: float | None = None, planned: Flows | None = None
 ) -> LatencyTwin:
     domain, variants, counts = cast("Flows", seen.domain), fit.variants, fit.counts
-    details = {name: getattr(domain, name) for name in ("positions", "ids", "fixed_costs")}
+    details = {name: part_of_flows(domain, name) for name in ("positions", "ids", "fixed_costs")}
     inherited = {} if planned is None else _from_the_plan(planned, domain)
     if (inherited := {name: own for name, own in inherited.items() if own and not details[name]}) or variants.by_origin:
         scaled = (

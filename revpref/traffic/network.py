@@ -180,17 +180,6 @@ class Flows(Domain):
         with under("positions"):
             network_of(self).places = {node: tuple(vector(str(node), place, 2).tolist()) for node, place in places}
 
-    @property
-    def ids(self) -> tuple[str, ...] | None:
-        """The ids that the first links had in their file, if any."""
-        return tuple(network_of(self).ids) or None
-
-    @property
-    def fixed_costs(self) -> tuple[float, ...] | None:
-        """What a file's weighted tolls and lengths add to each link's cost, if anything. It is not travel time."""
-        costs = network_of(self).fixed_costs
-        return tuple(costs.tolist()) if costs.any() else None
-
     def __repr__(self) -> str:
         return f"Flows({len(self.links)} links, {len(self.demand)} origin-destination pairs)"
 
@@ -199,6 +188,16 @@ def network_of(domain: Domain) -> Network:
     """Return the topology behind a ``Flows`` domain."""
     assert isinstance(domain, Flows)
     return cast("Network", region_of(domain))
+
+
+def part_of_flows(domain: Flows, name: str) -> Any:
+    """Return what ``flows_with`` takes under this name, or None if the domain has none."""
+    if name == "ids":
+        return tuple(network_of(domain).ids) or None
+    if name == "fixed_costs":
+        costs = network_of(domain).fixed_costs
+        return tuple(costs.tolist()) if costs.any() else None
+    return getattr(domain, name)
 
 
 def flows_with(links: Any, demand: Any, *, ids: Any = None, fixed_costs: Any = None, **options: Any) -> Flows:

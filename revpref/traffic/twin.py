@@ -15,7 +15,7 @@ from revpref.support.arrays import Array
 from revpref.support.errors import InputError, warn
 from revpref.traffic.agent import ROUTING, Behaviour, RoutingAgent, Traffic, traffic_of
 from revpref.traffic.latencies import Beckmann
-from revpref.traffic.network import Flows, flows_with, network_of
+from revpref.traffic.network import Flows, flows_with, network_of, part_of_flows
 from revpref.traffic.posterior import GAP, Evidence, Posterior, Variants, count_units, total_time
 from revpref.traffic.tolls import time_saved_per_toll
 
@@ -192,7 +192,9 @@ def _flows(links: Any, demand: Any, **options: Any) -> Flows:
 
 CODECS = (
     Codec("Beckmann", Beckmann, "coefficients powers capacities"),
-    Codec("Flows", Flows, "links demand zones", _flows, optional="closed positions ids fixed_costs"),
+    Codec(
+        "Flows", Flows, "links demand zones", _flows, optional="closed positions ids fixed_costs", part=part_of_flows
+    ),
     Codec("RoutingAgent", RoutingAgent, "function domain behaviour gap", ROUTING.twin, optional="counted"),
     Codec("LatencyTwin", LatencyTwin, "function domain behaviour gap evidence"),
     Codec("Evidence", Evidence, "tolls precisions rounds noise spreads demand_spread pooled"),

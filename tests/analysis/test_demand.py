@@ -308,3 +308,13 @@ def test_many_stores_give_few_warnings_but_one_of_each_kind(rng):
         analysis.price(twins, {"tea": 9, "jam": 1}, low={"jam": 5}, high={"jam": 6})
     said = " ".join(str(warning.message) for warning in caught)
     assert len(caught) <= 6 and all(words in said for words in ('"deal"', '"day"', "loses money", "observed range"))
+
+
+def test_the_regression_of_a_holdout_suits_small_counts(rng):
+    prices = rng.uniform(1.5, 3, 1500)
+    means = 0.3 * (prices / 2) ** -2.0
+    table = pd.DataFrame({"p_jam": prices, "q_jam": rng.poisson(means)})
+    found = rp.analysis.holdout(table).set_index("model").loc["regression"]
+    sold = table.q_jam[1200:]
+    assert found.error == pytest.approx(abs(means[1200:] - sold).sum() / sold.sum(), rel=0.06)
+    assert abs(found.bias) < 0.15

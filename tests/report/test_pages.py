@@ -6,11 +6,14 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import revpref as rp
+from revpref.pages.page import percent
 from revpref.tables.cells import guarded, unguarded
 from tests.support import ROOT, SCENARIO
 
@@ -69,3 +72,22 @@ def test_market_reports(command, sentence, revpref):
 def test_guarding_is_reversible_and_leaves_no_formula(text):
     assert unguarded(guarded(text)) == text
     assert guarded(text)[:1] not in ("=", "+", "@", "\t")
+
+
+def test_a_wild_error_stays_readable():
+    assert [percent(share) for share in (0.1234, 12.0, 2.7e145)] == ["12.3%", "1200.0%", "over 100,000%"]
+
+
+def test_a_forecasts_map_is_a_figure_like_the_others(here):
+    figure = rp.analysis.flows(rp.RoutingAgent([("a", "b", {"latency": 1})], {("a", "b"): 3})).plot()
+    figure.savefig("map.pdf")
+    assert b"/Type3" not in Path("map.pdf").read_bytes() and figure._repr_png_().startswith(b"\x89PNG")
+
+
+@pytest.mark.filterwarnings("ignore:.*was not given")
+def test_many_stores_share_one_note(rng):
+    table = pd.DataFrame({"store": np.repeat(range(12), 20), "p_tea": rng.uniform(2, 3, 240), "heat": rng.random(240)})
+    table["q_tea"] = 90 * np.exp(table.heat) / table.p_tea**2
+    twins = rp.analysis.learn(table, by="store", covariates="heat", pool=True)
+    (note,) = (note for note in rp.analysis.price(twins, costs=1).attrs["notes"] if "heat" in note)
+    assert note.endswith("for 11 more groups.")

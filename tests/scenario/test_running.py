@@ -1,5 +1,6 @@
 import errno
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -171,6 +172,9 @@ def test_an_exception_in_a_users_agent_shows_their_frame_and_the_round(write, re
 @pytest.mark.parametrize("path", sorted((ROOT / "scenarios").glob("*.yaml")), ids=lambda path: path.stem)
 def test_shipped_scenarios_run_and_learn(path, revpref):
     assert revpref("new", path.stem).exit_code == 0
+    text = Path(path.name).read_text()
+    if not path.stem.startswith("theorem"):  # A theorem's bound is about many replications, and the others are slow.
+        Path(path.name).write_text(re.sub(r"(?m)^replications: \d+", "replications: 1", text))
     assert revpref("run", path.name, "--out", "out").exit_code == 0
     assert Path("out/learning_curves.png").read_bytes().startswith(b"\x89PNG")
     scores = rp.load("out").scores
