@@ -13,9 +13,14 @@ from revpref.core.agents.subclasses import overrides
 from revpref.support.arrays import Array, show
 from revpref.support.errors import RevprefWarning
 
-_ROUNDS, _LATER_ROUNDS = (1, 2, 3), (10, 50)
+_ROUNDS = (1, 2, 3, 10, 50)
+_SHORTEST_STUDY = 2
+USUAL_STUDY = 10
+"""An agent that fails only in a later round than this may never have been meant for it."""
 _LOOKS = ((1000, 2.0), (16_000, 5.0))
 """A mean that is this many standard errors off after this many draws earns a longer look, and then fails."""
+_DEAR_LOOKS = ((100, 2.5), (1600, 5.0))
+"""The same, where each draw needs a response to be solved for."""
 _SEEDED_DRAWS = 15
 
 
@@ -29,15 +34,15 @@ def rounds_of(agent: Agent, prices: Array, tolerance: float) -> Iterator[tuple[i
     """Yield some rounds' numbers, with what a subclass's ``in_round`` gives for them."""
     if not overrides(agent, "in_round"):
         return
-    first, _, again = (agent_in_round(agent, round).respond(prices) for round in (2, 3, 2))
+    first, _, again = (agent_in_round(agent, round).respond(prices) for round in (1, 2, 1))
     if not np.allclose(first, again, rtol=tolerance, atol=0):
         evidence = "in_round gives another agent when it is asked for the same round again."
         raise Violation("Repeatability", evidence, "randomness or stored state. Compute from the round alone.")
-    for round in (*_ROUNDS, *_LATER_ROUNDS):
+    for round in _ROUNDS:
         try:
             then = agent_in_round(agent, round)
         except Exception:
-            if round in _ROUNDS:
+            if round <= _SHORTEST_STUDY:
                 raise
             return  # It was written for a shorter study.
         yield round, then
@@ -58,12 +63,15 @@ def check_random_choice(agent: Agent, prices: Array, seed: int) -> None:
             continue
         # A shock to the agent's own tastes needs a response of its own in every draw.
         if np.array_equal(first, _drawn(quick := _remembering(agent, price), price, _SEEDED_DRAWS, seed)):
-            spare = quick
+            spare, looks = quick, _LOOKS
+        else:
+            looks = _LOOKS if model_of(agent).own("respond") else _DEAR_LOOKS
         mean = agent.respond(price)
-        for count, most in _LOOKS:
+        for count, most in looks:
             drawn = _drawn(spare, price, count, rng)
-            # A rare outcome may not be drawn at all, so allow for a few of them.
-            error = drawn.std(axis=0) / np.sqrt(count) + (np.abs(drawn).max() or 1.0) / count
+            # A rare outcome may not be drawn at all, or a rare spike, so allow for a few of them.
+            largest = np.abs(drawn).max(axis=0)
+            error = drawn.std(axis=0) / np.sqrt(count) + np.where(largest > 0, largest, largest.max() or 1.0) / count
             if np.all(np.abs(drawn.mean(axis=0) - mean) <= most * error):
                 break
         else:

@@ -8,7 +8,7 @@ import hypothesis
 import numpy as np
 from hypothesis import strategies as st
 
-from revpref.checks.changes import check_random_choice, rounds_of, with_members
+from revpref.checks.changes import USUAL_STUDY, check_random_choice, rounds_of, with_members
 from revpref.checks.properties import Violation, check_cycles, trial_for
 from revpref.checks.strategies import prices
 from revpref.core.agents.base import Agent, model_of
@@ -16,7 +16,7 @@ from revpref.core.agents.mixtures import Market, Population
 from revpref.core.agents.subclasses import overrides
 from revpref.core.observations import Observations
 from revpref.support.arrays import Array, show
-from revpref.support.errors import InputError
+from revpref.support.errors import InputError, warn
 from revpref.support.labels import per_good
 from revpref.support.options import Real, Whole, about, checked
 
@@ -120,8 +120,14 @@ def check_agent(
             if not overrides(part, "in_round"):
                 check_random_choice(part, tried, seed)
             for round, then in rounds_of(part, tried, np.sqrt(tolerance)):
-                _check_as_it_is(then, f"{name} in round {round}", low, high, 1 + examples // 5, tolerance, seed + round)
-                check_random_choice(then, tried[[round % len(tried)]], seed)
+                try:
+                    with _blamed(when := f"{name} in round {round}"):
+                        _check_as_it_is(then, when, low, high, 1 + examples // 5, tolerance, seed + round)
+                        check_random_choice(then, tried[[round % len(tried)]], seed)
+                except AssertionError as failure:
+                    if round <= USUAL_STUDY:
+                        raise
+                    warn(f"a study must stop before round {round}. {failure}")
 
 
 @contextmanager

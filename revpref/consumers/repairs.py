@@ -75,6 +75,8 @@ class _Tangle(ABC):
             start = time.monotonic()
             greedy.append(self.completed(changes))
             deadline -= time.monotonic() - start
+            if time.monotonic() > deadline:
+                return Repair(greedy[0], least)
         known: list[Array] = []
         while cycles := self.cycles(changes):
             known += cycles

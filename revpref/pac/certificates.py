@@ -9,7 +9,6 @@ from revpref.core.domains import region_of
 from revpref.core.observations import Observations, domain_of, for_goods, seen_cells
 from revpref.numerics.regions import BoxRegion, Polyhedron
 from revpref.pac.scoring import (
-    GRADIENTS,
     Confidence,
     Epsilon,
     direction_errors,
@@ -20,7 +19,7 @@ from revpref.pac.scoring import (
     with_all_on_sale,
 )
 from revpref.support.arrays import Array
-from revpref.support.errors import InputError
+from revpref.support.errors import InputError, RevprefError, warn
 from revpref.support.options import checked
 
 
@@ -94,11 +93,15 @@ def certify(
     if not len(held_out) or held_out.kind != twin.kind:
         raise InputError(f"give at least one held-out observation of a {twin.kind} agent")
     held_out = with_all_on_sale(held_out)
-    errors = measured(GRADIENTS, lambda: _price_misses(twin, held_out))
+    try:
+        errors, no_bound = _price_misses(twin, held_out), False
+    except RevprefError as error:
+        warn(f"gradients are not scored: {error}")
+        errors, no_bound = np.zeros(0), True
     count, trials = int(np.sum(~(errors < epsilon))), len(errors)
     return Certificate(
         miss_rate=count / trials if trials else np.nan,
-        miss_rate_upper=miss_rate_upper(count, trials, confidence),
+        miss_rate_upper=np.nan if no_bound else miss_rate_upper(count, trials, confidence),
         gradient_rmse=root_mean_square(errors),
         response_rmse=root_mean_square(measured("choices", lambda: _choice_misses(twin, held_out))),
         draws=trials,

@@ -11,6 +11,7 @@ from revpref.support.arrays import Array
 _STEP = 1e-3
 _STUCK = 1e-5
 """A choice with an elasticity below this does not move."""
+_ROUNDING = 1e-7
 _SAMPLED_RESPONSES = 400
 _LEAST_SAMPLE = 10
 
@@ -21,8 +22,14 @@ def hidden_kinks(
     """Mark the draws at which some change of prices, in the directions of the ``basis``, leaves the choice as it is."""
     kinked, rows = np.zeros(len(prices), bool), np.flatnonzero(dimensions)
 
+    # A large amount that moves little is judged by how far it ever moves, unless that is mere rounding.
+    spans = np.ptp(choices, axis=0)
+    scales = np.where(spans > _ROUNDING * np.abs(choices), np.minimum(spans, np.abs(choices)), np.abs(choices))
+
     def sticks(row: Any) -> bool:
-        return _sticks(model, prices[row], choices[row], basis(row), dimensions[row])
+        slopes = _slopes(model, prices[row], choices[row], basis(row))
+        elasticities = slopes / np.where(scales[row] > 0, scales[row], np.inf)
+        return bool(np.linalg.svd(elasticities, compute_uv=False)[dimensions[row] - 1] < _STUCK)
 
     sample = rows[: max(_LEAST_SAMPLE, _SAMPLED_RESPONSES // (2 * prices.shape[1]))]
     if (model.kind.polyhedral or model.kind.ordinal) and _may_hide_kinks(model) and any(map(sticks, sample)):
@@ -39,11 +46,10 @@ def _may_hide_kinks(model: Model) -> bool:
     return any(map(_may_hide_kinks, members)) or any(form.kinked or form.from_user for form in forms)
 
 
-def _sticks(model: Model, price: Array, choice: Array, basis: Array, dimension: int) -> bool:
-    """A consumer's budget follows the prices, so that it can just afford the same choice."""
+def _slopes(model: Model, price: Array, choice: Array, basis: Array) -> Array:
+    """Return how a choice moves with relative changes of price. A consumer's budget follows, to afford the same."""
     sizes = np.abs(price) @ np.abs(basis)
     steps = _STEP * basis.T * np.where(sizes > 0, sizes, 1.0)[:, None]
     moved = model.respond_as_in(np.vstack([price + steps, price - steps]), np.tile(choice, (2 * len(steps), 1)))
     ahead, behind = np.split(moved, 2)
-    elasticities = (ahead - behind) / np.where(choice != 0, np.abs(choice), np.inf) / (2 * _STEP)
-    return bool(np.linalg.svd(elasticities, compute_uv=False)[dimension - 1] < _STUCK)
+    return (ahead - behind) / (2 * _STEP)

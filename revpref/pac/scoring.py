@@ -22,7 +22,6 @@ from revpref.support.options import Real, about, checked
 
 Epsilon = Annotated[Real, about("A gradient this far from the truth, or farther, is a miss.", gt=0)]
 Confidence = Annotated[Real, about("The probability that a bound holds.", gt=0, lt=1)]
-GRADIENTS = "gradients"
 _TIE, _TIE_AT_ZERO = 1e-10, 1e-14
 _MOSTLY = 0.8
 _FEW_DRAWS = 20
@@ -116,7 +115,7 @@ class TestSet:
         try:
             self._identify()
         except RevprefError as error:
-            warn(f"{GRADIENTS} are not scored, since the true ones are unknown: {error}")
+            warn(f"gradients are not scored, since the true ones are unknown: {error}")
 
     def _identify(self) -> None:
         model, prices, choices = self.model, self.prices, self.choices
@@ -136,7 +135,7 @@ class TestSet:
         self.scored = (self.dimensions > 0) & ~hidden
         if hidden.any():
             warn(
-                f"{GRADIENTS} are not scored at {'some' if self.scored.any() else 'the'} test choices, which lie on "
+                f"gradients are not scored at {'some' if self.scored.any() else 'the'} test choices, which lie on "
                 f"kinks of {type(self.agent).__name__}. Many gradients are right there, and it does not say which."
             )
 
@@ -162,6 +161,8 @@ class TestSet:
 
     def response_errors(self, twin: Agent) -> Array:
         predicted, agent = model_of(twin).respond_as_in(self.prices, self.choices), self.agent
+        if np.isnan(predicted).any():
+            raise InputError(f"{type(twin).__name__}.respond gives NaN at some test prices.")
         errors = np.linalg.norm((predicted - self.choices) * (1 if self.counts is None else self.counts), axis=1)
         if _is_planar(agent) and not self.model.kind.ordinal:
             # At a piece's own price a whole region is best, so a prediction is right if the regions meet.
@@ -184,7 +185,7 @@ class TestSet:
 
     def score(self, twin: Agent, epsilon: float, confidence: float) -> Score:
         self._check(twin)
-        errors = measured(GRADIENTS, lambda: self.gradient_errors(twin))
+        errors = measured("gradients", lambda: self.gradient_errors(twin))
         misses, trials = int(np.sum(~(errors < epsilon))), len(errors)
         response_rmse = root_mean_square(measured("choices", lambda: self.response_errors(twin)))
         spread = np.linalg.norm(self.choices.std(axis=0))

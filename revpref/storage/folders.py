@@ -121,14 +121,27 @@ def earlier_twins(folder: Path) -> list[Path]:
     paths = _twin_files(folder)
     if (labelled := [*filter(_was_written_here, paths)]) or not (folder / "holdout.csv").is_file():
         return labelled
-    scores = csv.reader(io.StringIO((folder / "holdout.csv").read_text("utf-8", "replace")))
-    scored = {unguarded(row[0]) for row in scores if row}
+    scored = _scored_groups(folder)
     return [
         path
         for path in paths
         if (path.parent == folder) == ("model" in scored)
         and (path.parent == folder or any(_is_named_for(group, path) for group in scored | _own_group(path)))
     ]
+
+
+def _scored_groups(folder: Path) -> set[str]:
+    """Return the first column of a folder's holdout, with its heading."""
+    if not (path := folder / "holdout.csv").is_file():
+        return set()
+    return {unguarded(row[0]) for row in csv.reader(io.StringIO(path.read_text("utf-8", "replace"))) if row}
+
+
+def _unlabelled_name(path: Path) -> str:
+    """Earlier releases added a _ to a file's name where groups differed only by letter case."""
+    name = unquote(path.stem)
+    groups = _own_group(path) or _scored_groups(path.parent.parent) if name.endswith("_") else {name}
+    return name if name in groups else next((group for group in sorted(groups) if _is_named_for(group, path)), name)
 
 
 def _own_group(path: Path) -> set[str]:
@@ -181,7 +194,8 @@ def read_twins(place: Path, *, as_saved: bool = False) -> dict[str, Any]:
         twin = _twin_in(stored := read_json(path), path)
         label = {"name": "", "place": 0, "of": 0} | stored.get("group", {})
         renamed = not _is_named_for(label["name"], path)
-        name = unquote(path.stem) if renamed or label["name"] in twins else label["name"]
+        name = _unlabelled_name(path) if renamed else label["name"]
+        name = unquote(path.stem) if name in twins else name
         twins[name], labels[name] = twin, label
     if len(twins) < (saved := max(label["of"] for label in labels.values())):
         warn(f"{place} holds {len(twins):,} of the {saved:,} twins that were saved together.")

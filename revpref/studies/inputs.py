@@ -193,6 +193,9 @@ class Inputs:
                 self.sources.setdefault(given, set()).add(path)
                 if home is self.working:
                     self.arguments[given] = path
+            elif given:
+                with suppress(OSError, ValueError):  # Most texts are no paths at all.
+                    self.watch.expect(path)
         return self.replacements.get(given, given)
 
     def opened(self) -> list[str]:

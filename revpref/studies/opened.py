@@ -1,9 +1,11 @@
 """The files that a user's classes open for themselves. A study is not resumed or grown once one of them has changed."""
 
+import fnmatch
 import functools
 import glob
 import hashlib
 import inspect
+import itertools
 import json
 import os
 import sys
@@ -20,7 +22,12 @@ from revpref.support.files import write_text
 OPENED = ".opened.json"
 _LISTING = "the list of files "
 """Stands before a pattern whose matches were asked for. Any other name is that of a file that was read."""
-_EVENTS = frozenset(["open", "os.rename", "os.listdir", "os.scandir", "glob.glob", "pathlib.Path.glob"])
+_EVENTS = frozenset(
+    ["open", "sqlite3.connect", "os.rename", "os.listdir", "os.scandir", "glob.glob/2", "pathlib.Path.glob"]
+)
+_WRITING = os.O_WRONLY | os.O_CREAT
+_GLOBS = {"_iglob", "glob", "rglob"}
+_MOST_NAMED = 2000
 _DEVICES = ("/dev/", "/proc/", "/sys/")
 _CACHES = (".pyc", ".nbi", ".nbc")
 _watches: list["Watch"] = []
@@ -45,6 +52,8 @@ class Watch:
         self._read: set[str] = set()
         self._listed: set[str] = set()
         self._written: set[str] = set()
+        self._named: set[str] = set()
+        self._expanded: set[str] = set()
 
     @contextmanager
     def kept(self) -> Iterator[None]:
@@ -61,32 +70,43 @@ class Watch:
             return
         if path.startswith(_DEVICES) or path.endswith(_CACHES) or self._is_hidden(path):
             return
-        callers = [frame.f_code.co_filename for frame, _ in traceback.walk_stack(inspect.currentframe())]
-        depth = next((depth for depth, file in enumerate(callers) if Path(file) in self.modules), None)
+        callers = [frame.f_code for frame, _ in traceback.walk_stack(inspect.currentframe())]
+        depth = next((depth for depth, code in enumerate(callers) if Path(code.co_filename) in self.modules), None)
         if depth is None:
             return
-        if event == "os.rename" or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
+        if event == "os.rename" or (event == "open" and arguments[2] & _WRITING):
             self._written.add(path)
-        elif event == "open":
+        elif event in ("open", "sqlite3.connect"):
             self._read.add(path)
-        elif any("importlib" in file for file in callers[:depth]):  # An import looks through many folders.
-            return
-        elif event == "glob.glob":
-            self._listed.add(os.path.join(glob.escape(os.getcwd()), os.fsdecode(place)))
+        elif event == "glob.glob/2":
+            self._listed.add(os.path.join(glob.escape(os.path.abspath(arguments[2] or "")), os.fsdecode(place)))
         elif event == "pathlib.Path.glob":
             self._listed.add(os.path.join(glob.escape(path), arguments[1]))
-        elif Path(path) not in self.homes:  # Those gain files that have nothing to do with the study.
+        elif Path(path) in self.homes:  # Those gain files that have nothing to do with the study.
+            return
+        elif not any("importlib" in code.co_filename or code.co_name in _GLOBS for code in callers[:depth]):
             self._listed.add(os.path.join(glob.escape(path), "*"))
 
     def _is_hidden(self, path: str) -> bool:
         """Libraries keep their caches in such folders."""
-        return any(part.startswith(".") and part not in self.homes[0].parts for part in Path(path).parts)
+        return any(part.startswith(".") and part not in self.homes[0].parts for part in Path(path).parent.parts)
+
+    def expect(self, path: Path) -> None:
+        """Note all of a folder or a pattern that a key names, since compiled code opens files unheard."""
+        if path.is_dir() and not any(home.is_relative_to(path) for home in self.homes):
+            self._named.add(os.path.join(glob.escape(str(path)), "**"))
+        elif glob.has_magic(path.name) and path.suffix and path.parent.is_dir():
+            self._named.add(os.path.join(glob.escape(str(path.parent)), path.name))
 
     def names(self, besides: Iterable[Path]) -> list[str]:
         """Return what was read or listed. A file that the classes also write is a log or a cache, and no input."""
-        outputs = {glob.escape(os.path.dirname(path)) for path in self._written}
-        listings = (_LISTING + pattern for pattern in self._listed if os.path.dirname(pattern) not in outputs)
-        return sorted([*(self._read - self._written - set(map(str, besides))), *listings])
+        patterns = {one for one in self._listed | self._named if not fnmatch.filter(self._written, one)}
+        for pattern in patterns & self._named - self._expanded:
+            matches = itertools.islice(glob.iglob(pattern, recursive=True), _MOST_NAMED)
+            self._read.update(path for path in matches if os.path.isfile(path) and not path.endswith(_CACHES))
+            self._expanded.add(pattern)
+        files = self._read - self._written - set(map(str, besides))
+        return sorted([*files, *(_LISTING + pattern for pattern in patterns)])
 
 
 class Record:
@@ -106,6 +126,10 @@ class Record:
     def add(self, names: Iterable[str]) -> None:
         unheard = set(names) - self._heard
         self._heard |= unheard
+        out = self.path.parent.resolve()
+        unheard = {
+            name for name in unheard if name.startswith(_LISTING) or not Path(name).resolve().is_relative_to(out)
+        }
         if new := set(map(self._relative, unheard)) - self.digests.keys():
             self.digests |= {name: self._digest(name) for name in sorted(new)}
             write_text(self.path, json.dumps({"format": FORMAT, "contents": "opened", "opened": self.digests}))

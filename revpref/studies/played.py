@@ -24,7 +24,7 @@ from revpref.principals import Principal
 from revpref.studies import theory_checks
 from revpref.studies.screening import SCREENED_PRICES, custom_parts, doubts
 from revpref.studies.setup import Setup, Stage, World
-from revpref.support.errors import Key, LearningError, RevprefError, during, warn
+from revpref.support.errors import Key, LearningError, during, warn
 
 View = tuple[Observations, TestSet]
 """At a checkpoint: what learners are given, and the truth of that round to score them on."""
@@ -181,10 +181,7 @@ class Played:
             parties = stage.watchers[name], stage.principal, self.agent, twin
             last = rounds == setup.checkpoints[-1]
             rng = setup.stream("pac", stage.name, name, str(rounds))
-            try:
-                metrics |= theory_checks.measure(setup.checks[name], setup.scoring, *parties, known, last, rng)
-            except RevprefError as error:
-                warn(f"the pac checks are left out after round {rounds}: {error}")
+            metrics |= theory_checks.measure(setup.checks[name], setup.scoring, *parties, known, last, rng)
         return metrics
 
 

@@ -90,8 +90,8 @@ def _doubt(folder: Path, name: str, manifest: dict[str, Any]) -> str | None:
         stream.seek(-1, 2)
         if stream.read() != b"\n":
             return "its last line is cut short"
-    if list(rows) != (names := [*vary, *COLUMNS[name]]):
-        return f"its columns are not {', '.join(names)}"
+    if list(rows) != (names := [*vary, *COLUMNS[name]]) or _unlike_a_studys(rows, names):
+        return f"its columns are not a study's {', '.join(names)}"
     numbers = _run_numbers(rows, vary, manifest["runs"])
     if not _in_order(rows, numbers):
         return "its rows are not in the order of the runs"
@@ -141,9 +141,13 @@ def read_rows(folder: Path, name: str, vary: dict[str, list[Any]], *, compact: b
     frame = _read(folder, name, vary)
     if not compact:
         return frame.astype(dict.fromkeys(frame.select_dtypes("category"), str))
-    if lacking := [key for key in (*vary, *COLUMNS[name]) if key not in frame]:
-        raise InputError(f'{folder / name}.csv has no column "{lacking[0]}", which a report needs.')
+    if lacking := _unlike_a_studys(frame, [*vary, *COLUMNS[name]]):
+        raise InputError(f'{folder / name}.csv lacks a study\'s column "{lacking[0]}", which a report needs.')
     return frame
+
+
+def _unlike_a_studys(frame: pd.DataFrame, names: list[str]) -> list[str]:
+    return [key for key in names if key not in frame or (key in _NUMBERS and frame[key].dtype != _NUMBERS[key])]
 
 
 def _read(folder: Path, name: str, vary: dict[str, list[Any]]) -> pd.DataFrame:
@@ -151,11 +155,17 @@ def _read(folder: Path, name: str, vary: dict[str, list[Any]]) -> pd.DataFrame:
     path = folder / f"{name}.csv"
     numeric = {key for key, values in vary.items() if all(type(value) in (int, float) for value in values)}
     texts = [key for key in (*vary, *COLUMNS[name]) if key not in _NUMBERS and key not in numeric]
-    types = dict.fromkeys(texts, pa.dictionary(pa.int32(), pa.string())) | _NUMBERS
+    types = dict.fromkeys(texts, pa.dictionary(pa.int32(), pa.string()))
+
+    def parsed(types: dict[str, Any]) -> pd.DataFrame:
+        options = csv.ReadOptions(use_threads=False), csv.ParseOptions(newlines_in_values=True)
+        return csv.read_csv(path, *options, csv.ConvertOptions(column_types=types)).to_pandas()
+
     try:
-        parsing = csv.ParseOptions(newlines_in_values=True)
-        converting = csv.ConvertOptions(column_types=types)
-        frame = csv.read_csv(path, csv.ReadOptions(use_threads=False), parsing, converting).to_pandas()
+        try:
+            frame = parsed(types | _NUMBERS)
+        except ValueError:  # A user may have saved means of rounds, or names in place of numbers.
+            frame = parsed(types)
     except (OSError, ValueError) as error:
         raise _damaged(path, str(error)) from None
     for key in frame.columns.intersection(texts):

@@ -1,6 +1,8 @@
 """The ``pac`` section of a scenario: theorems' bounds, and the measurements to set beside them."""
 
 import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
@@ -17,7 +19,7 @@ from revpref.numerics.regions import BoxRegion
 from revpref.pac.sizes import miss_rate_bound
 from revpref.principals import Principal, Probe, Random
 from revpref.studies.settings import Checks, Scoring
-from revpref.support.errors import InputError
+from revpref.support.errors import InputError, RevprefError, warn
 
 _LEAST_TEST_SIZE = 10
 _MOST_NEEDED_SIZE = 10  # Times the rounds that were played.
@@ -80,11 +82,26 @@ def measure(
     }
     if checks.needed_size and last:
         most = _MOST_NEEDED_SIZE * len(seen)
-        needed = pac.needed_size(learner, agent, draw, miss_rate=checks.miss_rate, most=most, **goal, **repeats)
-        metrics |= {"needed_size": needed.size, "needed_size_lower": needed.lower, "needed_size_upper": needed.upper}
+        with _unless_impossible("needed_size"):
+            needed = pac.needed_size(learner, agent, draw, miss_rate=checks.miss_rate, most=most, **goal, **repeats)
+            metrics |= {
+                "needed_size": needed.size,
+                "needed_size_lower": needed.lower,
+                "needed_size_upper": needed.upper,
+            }
     if checks.stability and len(seen) >= _LEAST_STABILITY_ROUNDS:
-        metrics |= asdict(pac.stability(learner, draw, len(seen), **repeats))
+        with _unless_impossible("stability"):
+            metrics |= asdict(pac.stability(learner, draw, len(seen), **repeats))
     if checks.error_split:
-        split = asdict(pac.error_split(learner, seen, draw(scoring.test_size, seed=rng)))
-        metrics |= {"piece_error": split.pop("error")} | {f"{part}_error": value for part, value in split.items()}
+        with _unless_impossible("error_split"):
+            split = asdict(pac.error_split(learner, seen, draw(scoring.test_size, seed=rng)))
+            metrics |= {"piece_error": split.pop("error")} | {f"{part}_error": value for part, value in split.items()}
     return {name: value for name, value in metrics.items() if value is not None}
+
+
+@contextmanager
+def _unless_impossible(check: str) -> Iterator[None]:
+    try:
+        yield
+    except RevprefError as error:
+        warn(f"{check} is left out: {error}")

@@ -1,8 +1,10 @@
 """Compiled kernels, the threads that run them, and keeping linear algebra off those threads."""
 
 import functools
+import pickle
 import signal
 import threading
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -47,9 +49,24 @@ def _numba() -> Any:
 
 def _forgiving_cache(function: Callable[..., Any]) -> Any:
     """Return numba's cache of a function, in which any fault only means that it is compiled again."""
-    from numba.core.caching import FunctionCache
+    from numba.core import caching, serialize
 
-    class ForgivingCache(FunctionCache):
+    class CheckedImpl(caching.CompileResultCacheImpl):
+        """Damaged machine code would load, and then crash the process."""
+
+        def reduce(self, compiled: Any) -> tuple[int, bytes]:
+            code = serialize.dumps(super().reduce(compiled))
+            return zlib.crc32(code), code
+
+        def rebuild(self, context: Any, stored: tuple[int, bytes]) -> Any:
+            checksum, code = stored
+            if zlib.crc32(code) != checksum:
+                raise ValueError("the cached kernel is damaged")
+            return super().rebuild(context, pickle.loads(code))
+
+    class ForgivingCache(caching.FunctionCache):
+        _impl_class = CheckedImpl
+
         def load_overload(self, *arguments: Any) -> Any:
             try:
                 return super().load_overload(*arguments)

@@ -135,9 +135,14 @@ def in_order(name: str, given: Any, goods: Sequence[Any]) -> Any:
     return given
 
 
+def _are_positions(names: Sequence[Any]) -> bool:
+    """Say whether names merely count from 0 or 1, as p_1 and p_2 do."""
+    counts = [*map(str, range(len(names) + 1))]
+    return any([*map(read, names)] in (counts[1:], counts[:-1]) for read in _READINGS)
+
+
 def _warn_of_strangers(name: str, labels: Goods, goods: Sequence[Any]) -> None:
-    """Numbers are positions, whether they stand for the goods or for the labels."""
-    if all(not any(read(word).isdecimal() for read in _READINGS) for word in (labels[0], goods[0])):
+    if not _are_positions(labels) and not _are_positions(goods):
         warn(
             f"{name}: the labels {listed(labels)} do not name the goods {listed([*map(str, goods)])}, so they are "
             "read in order."

@@ -1,20 +1,18 @@
 """What a round is. One calendar numbers the rounds of a history, and those of every plan that follows it."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from revpref.support import limits
 from revpref.support.arrays import Array
-from revpref.support.errors import warn
-from revpref.tables.dates import DATES, MOST_WEEKS, Period, Ranking, first_days, ordinals, rankings
+from revpref.tables.dates import MOST_WEEKS, Period, Ranking, first_days, ordinals
 
 DAYS: dict[Period, float] = {"year": 365.25, "quarter": 365.25 / 4, "month": 365.25 / 12, "week": 7.0, "day": 1.0}
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-_WEEKEND = {5, 6}
 _CYCLES = np.array([7, 14, 28, DAYS["month"], DAYS["quarter"], DAYS["year"] / 2, DAYS["year"]])
 """The days after which a pattern of sales may repeat."""
 _LENGTH_TOLERANCE = 0.05
@@ -54,7 +52,7 @@ class Calendar:
         if not (self.skips_closed and self.weekdays):
             return ordinals(keys, self.unit).astype(float)
         around = np.r_[self.weekdays[-1] - 7, self.weekdays, self.weekdays[0] + 7]
-        return len(self.weekdays) * ordinals(keys, "week") + np.interp(_weekday(keys), around, np.arange(len(around)))
+        return len(self.weekdays) * ordinals(keys, "week") + np.interp(weekday(keys), around, np.arange(len(around)))
 
     def numbers(self, keys: Array) -> Array:
         """Number rounds from 1, counting those that are missing between them."""
@@ -70,11 +68,12 @@ class Calendar:
 
     def between(self, keys: Array) -> Array:
         """Return the keys of the rounds that are missing between those of one group. The calendar is even."""
+        weekdays = (self.dated and self.unit == "day" and _open_days(np.unique(np.floor(keys)))) or self.weekdays
         held = replace(self, skips_closed=False).positions(keys)
         limits.GROUP_ROUNDS.check(int(np.ptp(held) / self.step))
         absent = np.setdiff1d(np.arange(held[0], held[-1], self.step), held)
         absent = first_days(absent, self.unit) if self.dated and self.unit else absent
-        return absent[np.isin(_weekday(absent), self.weekdays)] if self.weekdays else absent
+        return absent[np.isin(weekday(absent), weekdays)] if weekdays and self.step == 1 else absent
 
     def labels(self, keys: Array) -> Array:
         """Name each round by its first day, or by its number."""
@@ -99,7 +98,7 @@ class Calendar:
         return f"A round is {length}"
 
 
-def _weekday(days: Array) -> Array:
+def weekday(days: Array) -> Array:
     return (np.floor(days).astype(int) + 3) % 7  # 1970 began on a Thursday.
 
 
@@ -148,7 +147,7 @@ def _unit(days: Array, owners: Array) -> Period | None:
 
 def _open_days(days: Array) -> tuple[int, ...]:
     """Return the weekdays that have rounds, if there are several and it is no accident that others have none."""
-    counts, weeks = np.bincount(_weekday(days), minlength=7), (np.ptp(days) + 1) / 7
+    counts, weeks = np.bincount(weekday(days), minlength=7), (np.ptp(days) + 1) / 7
     is_open = counts > _COMMON * counts.max()
     sure = counts[is_open].mean() >= max(2, min(_SURELY_OPEN, np.floor(weeks)))
     return tuple(np.flatnonzero(is_open).tolist()) if sure and 1 < is_open.sum() < 7 else ()
@@ -175,95 +174,12 @@ def odd_jump(calendar: Calendar, keys: Array) -> str | None:
     return f"the rounds jump from {before:.15g} to {after:.15g}, so {gaps[jumps[0]] - 1:,.0f} count as missing"
 
 
-def with_year(year: str, part: float) -> str:
+def with_year(year: Any, part: float) -> str:
     return f"{year}-{part:02.0f}"
 
 
-def rounds_ahead(
-    calendar: Calendar | None, known: Sequence[str], labels: Array, years: Array | None, unit: Period | None
-) -> Array | None:
-    """Count the rounds from the last ``known`` one to each label of a plan. None if the labels do not say.
-
-    Labels that are weeks, months or quarters may have ``years``, and a heading that names their ``unit``. Twins of
-    earlier releases have no calendar.
-    """
-    if not len(known):
-        return None
-    stored = calendar or Calendar()
-    answers = []
-    for ranking in _readings(stored, *_with_years(stored, list(known), labels, years), unit):
-        past = replace(ranking, keys=ranking.keys[: len(known)])
-        if np.all(np.diff(past.keys) >= 0):
-            same = past.dated == stored.dated and (stored.stated or stored.meaning in (DATES, past.meaning))
-            own = stored if same else calendar_of(past) if calendar else _first_calendar(past)
-            answers.append((not same, _ahead(own, past.keys, ranking.keys[len(known) :]), odd_jump(own, ranking.keys)))
-    if not answers:
-        return None
-    answers.sort(key=lambda answer: (answer[0], np.abs(answer[1] - 1).max()))
-    rank, ahead, jump = answers[0]
-    if any(other[0] == rank and not np.array_equal(other[1], ahead) for other in answers):
-        warn(f'the plan\'s "{labels[0]:.40}" can be read in two ways, and the nearer is taken. Write 2024-12-31.')
-    if jump:
-        warn(f"with the plan, {jump}. If a new year starts there, label the rounds by dates.")
-    return ahead
-
-
-def _first_calendar(past: Ranking) -> Calendar:
+def first_calendar(past: Ranking) -> Calendar:
     """Twins that keep no calendar were fitted with the median gap as a round."""
     calendar = calendar_of(past)
     gaps = np.diff(np.unique(calendar.positions(past.keys)))
     return replace(calendar, step=float(np.median(gaps)) if len(gaps) else 1.0, even=False, weekdays=())
-
-
-def _ahead(calendar: Calendar, past: Array, planned: Array) -> Array:
-    keys = np.r_[past, planned]
-    if calendar.dated and calendar.unit == "week" and set(_weekday(keys)) == _WEEKEND:
-        keys = keys + 1  # These weeks run from Sunday to Saturday.
-    numbers = calendar.numbers(keys)
-    return numbers[len(past) :] - numbers[len(past) - 1]
-
-
-def _with_years(
-    calendar: Calendar, known: list[str], labels: Array, years: Array | None
-) -> tuple[list[str], list[str]]:
-    """Give years to whichever side lacks them. A plan's bare week is the next one of that number."""
-    planned, parts = list(labels), _bare_parts(labels)
-    if parts is not None and years is None and (last := re.fullmatch(r"(\d{4})\D+(\d\d?)", known[-1])):
-        years = (int(last[1]) + (parts <= int(last[2]))).astype(str)
-    if parts is not None and years is not None:
-        planned = [*map(with_year, years, parts)]
-    if calendar.year and _is_dated(planned) and (past := _bare_parts(known)) is not None:
-        return [with_year(calendar.year, part) for part in past], planned
-    return known, planned if calendar.dated or _is_dated(known) else list(labels)
-
-
-def _is_dated(labels: Sequence[str]) -> bool:
-    return any(one.dated for one in _complete(labels))
-
-
-def _bare_parts(labels: Sequence[str] | Array) -> Array | None:
-    """Return the numbers of labels that could be weeks, months or quarters of some year."""
-    return next((one.keys for one in _complete(labels) if not one.dated and one.keys.max() <= MOST_WEEKS), None)
-
-
-def _complete(
-    labels: Sequence[str] | Array, date_format: str | None = None, unit: Period | None = None
-) -> list[Ranking]:
-    """Return the readings that leave no label out, with a key for each."""
-    codes, distinct = pd.factorize(np.array(labels, object))
-    readings = rankings(np.asarray(distinct, object), date_format, unit)
-    return [replace(one, keys=one.keys[codes]) for one in readings if np.isfinite(one.keys).all()]
-
-
-def _readings(calendar: Calendar, known: list[str], planned: list[str], named: Period | None) -> list[Ranking]:
-    """Read a history and a plan as one column or else, if both are dated, each in its own spelling."""
-    unit = calendar.label_unit or named or calendar.unit
-    together = _complete(known + planned, calendar.date_format, unit)
-    if any(one.dated for one in together) or (together and not calendar.dated):
-        return together
-    return [
-        replace(past, keys=np.r_[past.keys, future.keys])
-        for past in _complete(known, calendar.date_format, unit)
-        for future in _complete(planned, calendar.date_format) or _complete(planned, None, named or unit)
-        if past.dated and future.dated
-    ]

@@ -28,7 +28,6 @@ _YEAR_FIRST = r"^(?P<year>\d{4})(?P<letters>\D+)(?P<part>\d{1,2})$"
 _YEAR_LAST = r"^(?P<letters>[A-Za-z]{0,4})\W?(?P<part>\d{1,2})\D+(?P<year>(?:19|20)\d\d)$"
 _MONTH_NAME = re.compile(r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
 _ZONE = r"(:\d\d(?:\.\d+)?) ?(?:Z|[+-]\d\d:?\d\d)$"
-_EPOCH = pd.Timestamp(0, tz="UTC")
 
 
 @dataclass(frozen=True)
@@ -79,7 +78,8 @@ def _usual(keys: Array | pd.Series) -> bool:
 
 
 def _days(dates: pd.Series) -> Array:
-    return ((dates - _EPOCH) / pd.Timedelta(days=1)).to_numpy(float)
+    moments = dates.dt.tz_localize(None).to_numpy("datetime64[us]")  # Nanoseconds reach only from 1677 to 2262.
+    return (moments - np.datetime64("1970-01-01")) / np.timedelta64(1, "D")
 
 
 def _by_format(texts: pd.Series, date_format: str) -> Array:
@@ -87,10 +87,19 @@ def _by_format(texts: pd.Series, date_format: str) -> Array:
         width = len(pd.Timestamp("2000-12-31").strftime(date_format))
         texts = texts.where(~texts.str.isdecimal(), texts.str.zfill(width))  # As a number, 01022024 loses its 0.
         if re.search("%[UVW]", date_format) and not re.search("%[aAuw]", date_format):
-            texts, date_format = texts + " 1", date_format + " %u"  # Without a weekday, the week would be ignored.
+            texts += " 1"  # Without a weekday, the week would be ignored.
+            date_format += " %u" if "%V" in date_format else " %w"
+        if date_format.endswith("%z") and (local := _local(texts)) is not texts:
+            texts, date_format = local, date_format.removesuffix("%z").rstrip()
         return _days(pd.to_datetime(texts, format=date_format, errors="coerce", utc=True))
     except (ValueError, re.error) as error:
         raise InputError(f'should be a format such as "%d%m%Y" ({error})', "date_format") from None
+
+
+def _local(texts: pd.Series) -> pd.Series:
+    """A shop's day goes by its own clock. Only the hour that a change of clocks repeats needs the zone."""
+    local = texts.str.replace(_ZONE, r"\1", regex=True)
+    return local if local.is_unique and not local.equals(texts) else texts
 
 
 def _digits(labels: Array, unit: Period | None) -> list[Ranking]:
@@ -141,6 +150,9 @@ def _parts_of_years(years: Array, parts: Array, unit: Period | None) -> Ranking:
     if unit is None and count == _FOUR_WEEK_PERIODS and np.ptp(years):
         keys[known] = _mondays(years, 4 * parts - 3)
         return Ranking(keys, "four-week periods of a year")
+    if unit is None and count == 2 and np.ptp(years):
+        keys[known] = first_days((years - 1970) * _PARTS["quarter"] + 2 * (parts - 1), "quarter")
+        return Ranking(keys, "halves of a year")
     if unit not in _PARTS or count > _PARTS[unit]:
         unit = next(name for name, most in _PARTS.items() if count <= most)
     keys[known] = (
@@ -203,9 +215,7 @@ def _like_days(months: pd.Series) -> bool:
 def _dates(texts: pd.Series) -> list[Ranking]:
     """Let pandas read each label by itself: one format for all would be guessed from the first cell alone."""
     texts = texts.str.replace(r"^(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d$", r"\1", regex=True)  # A weekly Period.
-    # A shop's day goes by its own clock. Only the hour that a change of clocks repeats needs the zone.
-    if (local := texts.str.replace(_ZONE, r"\1", regex=True)).is_unique:
-        texts = local
+    texts = _local(texts)
     texts = texts.where([bool(_FULL_DATE.search(text)) for text in texts])
     if not _usual(texts):
         return []

@@ -9,10 +9,11 @@ from revpref.support.arrays import Array
 from revpref.support.errors import InputError, counted, listed, suggest
 from revpref.support.files import PathLike
 from revpref.support.labels import PRICE, Matcher, folded, spellings
-from revpref.tables.calendar import Calendar, rounds_ahead
+from revpref.tables.ahead import rounds_ahead
+from revpref.tables.calendar import Calendar
 from revpref.tables.dates import rankings
 from revpref.tables.extras import columns_per_good, note_blanks, read_extra
-from revpref.tables.rounds import named_for_time, unit_named, with_years
+from revpref.tables.rounds import named_for_time, unit_named, with_years, wraps
 from revpref.tables.sales import Source
 from revpref.tables.table import Decimal, Table, read_table
 
@@ -74,19 +75,24 @@ class Plan:
     def _holds_moments(self, column: int) -> bool:
         readings = rankings(self.table.coded(column)[1])
         beside_a_year = self.table.find("year") not in (None, column)
-        return any(ranking.dated or beside_a_year for ranking in readings)
+        named = unit_named(self.table.names[column]) is not None and (self.origin.calendar or Calendar()).dated
+        return any(ranking.dated or beside_a_year or named for ranking in readings)
 
     def ahead(self) -> Array | None:
         """Count the rounds from the last one that the twin saw to each case, if the cases' labels say."""
         if self.rounds is None:
             return None
-        return rounds_ahead(self.origin.calendar, self.origin.rounds, self.rounds, self._years, self._unit)
+        return rounds_ahead(self.origin, self.rounds, self._years, self._unit)
 
     def _lay_out(self, items: Array, labels: Array) -> None:
         cases, distinct = pd.factorize(labels)
         date_format = (self.origin.calendar or Calendar()).date_format
         readings = rankings(np.asarray(distinct, object), date_format) if self.rounds is not None else []
-        orders = {tuple(np.argsort(ranking.keys, kind="stable")) for ranking in readings}
+        orders = {
+            tuple(np.argsort(ranking.keys, kind="stable"))
+            for ranking in readings
+            if ranking.dated or not wraps(ranking.keys)
+        }
         order = np.array(orders.pop()) if len(orders) == 1 else np.arange(len(distinct))
         matcher = Matcher(self.goods, headings=False)
         lines = np.full((len(order), len(self.goods)), -1)

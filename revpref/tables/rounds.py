@@ -32,6 +32,11 @@ _UNIT_WORDS: dict[Period, str] = {"week": "week|wk|kw", "month": "month|mo", "qu
 _SHORTEST_SLOT = 15 / (24 * 60)
 """In days. Times that keep to no grid as coarse as this are those of single receipts."""
 _RARELY = 0.1
+_SAME_START = 45
+"""In days: how far the dates of one week or month may disagree on when their year began."""
+_LONGEST_COUNT = 10_000
+"""Plain numbers above this are moments, such as seconds or a spreadsheet's days, and no count of rounds."""
+_FAR = 5
 _STATE_FORMAT = 'Give --date-format, such as "%d/%m/%Y", or write 2024-12-31.'
 
 
@@ -157,28 +162,44 @@ def _other_dates_order_rounds(table: Table, column: int, long: bool, owners: Arr
 
 
 def _from_dates_beside(rows: _Rows, column: int) -> Rounds | None:
-    """Dates overrule weeks or months that they contradict, as where 30 December is in week 1 of the old year."""
+    """Let dates say in which year each week or month lies, as where 30 December is in week 1 of the old year."""
     table, unit = rows.table, unit_named(rows.table.names[column])
-    if unit is None:
+    codes, labels = table.coded(column)
+    readings = rankings(labels) if unit else []
+    if unit is None or not readings or readings[0].dated or not readings[0].keys.max() <= MOST_WEEKS:
         return None
+    parts = readings[0].keys[codes]
+    codes, labels, _ = with_years(table, column)
     for other in (other for other in named_for_time(table) if other != column):
-        days, labels = table.coded(other)
-        if not (readings := [one for one in rankings(labels) if one.dated and one.unit is None]):
-            continue
-        codes, distinct, _ = with_years(table, column)
-        for parts in rankings(distinct, None, unit)[:1]:
-            keys = parts.keys[codes]
-            orders = (np.argsort(dates.keys[days], kind="stable") for dates in readings)
-            if not any(_direction(keys[order], rows.owners[order]) == 1 for order in orders):
-                finer = DAYS[calendar_of(_whole(readings[0])).unit or "day"] < DAYS[unit]
-                period = unit if finer and rows.long else None
-                return _from_column(replace(rows, layout=replace(rows.layout, period=period)), other)
+        days, dates = table.coded(other)
+        for reading in (one for one in rankings(dates) if one.dated and one.unit is None):
+            if (years := _years_of(parts * DAYS[unit], _whole(reading).keys[days])) is None:
+                continue
+            repaired = pd.factorize(100 * years + parts, sort=True)[0]
+            if np.array_equal(repaired, pd.factorize(rankings(labels, None, unit)[0].keys[codes], sort=True)[0]):
+                return None
+            if pd.Series(days).groupby([rows.owners, repaired]).nunique().max() == 1:
+                return _from_column(rows, other)
+            codes, labels = pd.factorize(np.array([*map(with_year, years, parts)], object))
+            return _from_column(rows, column, (codes, np.asarray(labels, object), other))
     return None
 
 
-def _from_column(rows: _Rows, column: int) -> Rounds:
+def _years_of(days_into_year: Array, days: Array) -> Array | None:
+    """Return each row's year, or None if the dates do not go with the parts of the year. It may be a fiscal one."""
+    starts = days - days_into_year
+    usual = np.quantile(starts, 0.5, method="lower")
+    cycles = np.round((starts - usual) / DAYS["year"])
+    fits = np.abs(starts - usual - cycles * DAYS["year"]) < _SAME_START
+    if fits.mean() < 1 - _RARELY:
+        return None
+    first = 1970 + round(usual / DAYS["year"])
+    return first + pd.Series(cycles).where(fits).ffill().bfill().to_numpy(int)
+
+
+def _from_column(rows: _Rows, column: int, coded: tuple[Array, Array, int | None] | None = None) -> Rounds:
     table, layout, owners = rows.table, rows.layout, rows.owners
-    codes, distinct, year_column = with_years(table, column)
+    codes, distinct, year_column = coded or with_years(table, column)
     labels, heading = distinct[codes], table.names[column]
     if not rows.long and (repeats := _repeats(codes, table, column, owners)).any():
         _warn_of_repeat(table, column, np.argmax(repeats))
@@ -204,7 +225,7 @@ def _from_column(rows: _Rows, column: int) -> Rounds:
     if not (layout.round or rows.long or ranking.dated or _direction(keys, owners)):  # Such as weeks 51, 52, 1, 2.
         warn(f'{table.source}: "{heading}" rises and falls, so rounds keep their order. To sort by it, give --round.')
         return unsorted
-    if not ranking.dated and _wraps(keys[owners == owners[0]]):
+    if not ranking.dated and wraps(keys[owners == owners[0]]):
         warn(f'{table.source}: "{heading}" starts again from a lower number, and is sorted. If so, add a year column.')
     if year_column is not None:
         _warn_of_split_years(table, codes, distinct)
@@ -245,15 +266,23 @@ def _settled(rows: _Rows, heading: str, readings: list[Ranking], codes: Array) -
 def _calendar(rows: _Rows, column: int, ranking: Ranking) -> Calendar:
     table, period = rows.table, rows.layout.period
     heading = table.names[column]
-    unit = ranking.unit if ranking.dated else unit_named(heading)
+    unit = (
+        ranking.unit if ranking.dated else unit_named(heading) or next((u for u in DAYS if u == folded(heading)), None)
+    )
+    are_moments = not ranking.dated and ranking.keys.max() > _LONGEST_COUNT and unit is None
     if period and unit and (DAYS[period] < DAYS[unit] if ranking.dated else period != unit):
         raise InputError(
             f'cannot be "{period}", since "{heading}" has {unit}s. Give --round a column of dates.', "period"
         )
+    if period and are_moments:
+        raise table.complaint(f'"{heading}" holds plain numbers, which do not say what {period} it is. {_STATE_FORMAT}')
     calendar = calendar_of(ranking, rows.owners, period, rows.season)
     if jump := odd_jump(calendar, ranking.keys):
         warn(f'{table.source}: in "{heading}", {jump}. If a new year starts there, give their --date-format.')
-    if rows.long and calendar.dated and calendar.unit is None and _are_receipts(rows, ranking.keys, calendar):
+    if ranking.dated:
+        _warn_of_far_date(table, column, ranking.keys)
+    receipts = rows.long and calendar.dated and calendar.unit is None and _are_receipts(rows, ranking.keys, calendar)
+    if receipts or (are_moments and rows.layout.sum_lines and not calendar.even):
         warn(
             f'{table.source}: every time of day in "{heading}" counts as a round of its own. If these are receipts, '
             'give --period day or --period week (in Python, period="day") with --sum-lines.'
@@ -264,6 +293,15 @@ def _calendar(rows: _Rows, column: int, ranking: Ranking) -> Calendar:
         if len(years) == 1 and re.fullmatch(r"\d{4}", years[0]) and ranking.keys.max() <= MOST_WEEKS:
             return replace(calendar, year=years[0])
     return calendar
+
+
+def _warn_of_far_date(table: Table, column: int, days: Array) -> None:
+    """A slip in the year puts one date far before or after all the others."""
+    distinct = np.unique(days)
+    for stray, others in ((distinct[0], distinct[1:]), (distinct[-1], distinct[:-1])):
+        if len(others) > _FAR and np.abs(others - stray).min() > max(_FAR * np.ptp(others), DAYS["year"] / 2):
+            row = np.argmax(days == stray)
+            warn(f'{table.place(row)}: "{table.labels(column)[row]:.40}" is far from all other dates. Is it a slip?')
 
 
 def _are_receipts(rows: _Rows, days: Array, calendar: Calendar) -> bool:
@@ -341,7 +379,7 @@ def with_years(table: Table, column: int) -> tuple[Array, Array, int | None]:
     return codes, np.asarray(distinct, object), year_column
 
 
-def _wraps(keys: Array) -> bool:
+def wraps(keys: Array) -> bool:
     """Say whether numbers rise, drop once below the first, and rise again, as weeks 51, 52, 1, 2 do."""
     keys = pd.unique(keys)
     return len(keys) > 3 and np.sum(np.diff(keys) < 0) == 1 and keys[-1] < keys[0] and np.max(keys) <= MOST_WEEKS

@@ -1,5 +1,6 @@
 """Tolls and traffic counts, in tables with a row per link and round."""
 
+import re
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -25,6 +26,7 @@ _LINK, _ID = ("link", "good"), ("link_id",)
 _COUNT = "count", "counts", "volume", "flow", "obs_volume", "quantity"
 _TOLL = "toll", "tolls", "price"
 _ROUND = ("round", "date", "day", "week", "month", "year", "period", "hour", "time", "scenario")
+_DAY = re.compile(r"(^|_)(date|day)(_|$)")
 _REPEATED_COUNT = (
     "To add up lanes or classes of vehicle, give --sum-lines. If the rows are different rounds, give each row's in a "
     "column named round."
@@ -48,8 +50,12 @@ def read_counts(
     if np.isnan(values[:, 0]).all():
         raise table.complaint("no link has a count, so there is nothing to calibrate to.")
     times = [column for name in _ROUND if (column := table.find(name)) is not None]
-    if (time := table.find("time")) is not None and _is_travel_time(table, time, times, links, sum_lines):
+    if (time := table.find("time")) is not None and _is_travel_time(
+        table, time, times, links, bool(np.any(values[:, 1:] > 0))
+    ):
         times.remove(time)
+    if sum_lines:  # Days are never added up, whatever their column is called.
+        times += [k for k, name in enumerate(table.names) if k not in times and _DAY.search(folded(name))]
     rounds = _rounds(table, times)
     limits.RUN_CELLS.check((rounds.max() + 1) * domain.dimension)
     cells = rounds * domain.dimension + links
@@ -78,16 +84,17 @@ def _rounds(table: Table, columns: list[int]) -> Array:
     return np.unique(keys, axis=0, return_inverse=True)[1].ravel()
 
 
-def _is_travel_time(table: Table, time: int, times: list[int], links: Array, sum_lines: bool) -> bool:
-    """Times of day are shared by the links, and tell their rows apart. Travel times are each link's own."""
+def _is_travel_time(table: Table, time: int, times: list[int], links: Array, tolled: bool) -> bool:
+    """Times of day are shared by the links, or keep to a clock's quarters. Travel times are each link's own."""
     codes, distinct = table.coded(time)
-    if len(distinct) <= pd.Series(codes).groupby(links).nunique().max():
-        return False
-    others = _rounds(table, [column for column in times if column != time])
-    if not pd.MultiIndex.from_arrays([others, links]).has_duplicates:
-        return True
     minutes = np.array([np.fmax(number(text, "."), number(text, ",")) for text in distinct if text])
-    return bool(np.isfinite(minutes).all() and (sum_lines or np.any(minutes % 1)))
+    if not np.isfinite(minutes).all() or len(distinct) <= pd.Series(codes).groupby(links).nunique().max():
+        return False
+    if np.any(minutes % 0.25):
+        return True
+    # Without tolls, rows of different links mean the same whether or not they share a round.
+    others = _rounds(table, [column for column in times if column != time])
+    return not (tolled and minutes.max() <= 24) and not pd.MultiIndex.from_arrays([others, links]).has_duplicates
 
 
 def _summed(table: Table, values: Array, cells: Array, links: Array, used: list[int]) -> Array:
@@ -95,7 +102,7 @@ def _summed(table: Table, values: Array, cells: Array, links: Array, used: list[
     lines = np.bincount(cells)[cells]
     for column in sorted(set(range(len(table.names))) - set(used)):
         labels = pd.Series(table.labels(column))
-        totals = labels.str.fullmatch(TOTAL) & (labels.groupby(cells).transform("nunique") > 1)
+        totals = labels.str.match(TOTAL) & (labels.groupby(cells).transform("nunique") > 1)
         if totals.any():
             raise InputError(
                 f'{table.place(totals.argmax())}: "{labels[totals.argmax()]}" would be counted twice. Remove it.'
@@ -125,11 +132,12 @@ def without_dead_counters(seen: Observations, plan: Agent) -> Observations:
     live = pd.DataFrame(np.where(watched & ~zeros, seen.choices, np.nan))
     usual = live.groupby(np.unique(seen.prices, axis=0, return_inverse=True)[1].ravel()).transform("median")
     # In a quiet round, such as one at night, every counter sees less.
-    busyness = (live / usual).median(axis=1).fillna(0.0).to_numpy()[:, None]
+    busyness = (live / usual).median(axis=1).fillna(1.0).to_numpy()[:, None]
     dead = zeros & (usual.to_numpy() * busyness >= _SURELY_SEEN)
     # At other tolls the link may truly be empty, so the zeros of a counter that never comes back are only doubted.
     since = np.logical_and.accumulate((zeros | ~watched)[::-1])[::-1] & zeros
     stopped = (since.sum(axis=0) > watched.sum(axis=0) / 3) & (live.count() > 1) & (live.min() >= _SURELY_SEEN)
+    stopped |= (live.count() == 0) & (since.sum(axis=0) > 1) & (live.min().max() >= _SURELY_SEEN)
     if (stopped := stopped.to_numpy() & ~dead.any(axis=0)).any():
         rounds = since[:, stopped].any(axis=1)
         stopped &= np.all((plan.respond(seen.prices[rounds]) >= _SURELY_SEEN) | ~since[rounds], axis=0)

@@ -42,13 +42,17 @@ _SPEED_SPELLINGS = {
     "m/s": r"mps|m(et(er|re)s?)?(/|_per_)s(ec(ond)?)?",
 }
 _USUAL_SPEED_UNIT = {"m": "kph", "km": "kph", "mi": "mph", "ft": "mph"}
-_CARS = re.compile(r"autos?|automobiles?|cars?|motor_?cars?|motor_?vehicles?|sov|drive|passenger|all|a|c|p")
+_CARS = re.compile(
+    r"autos?|automobiles?|cars?|motor_?cars?|motor_?vehicles?|motori[sz]ed|sov|drive|passenger|all|a|c|p"
+)
 """The letters are those of Path4GMNS and AequilibraE, in which p is a passenger car."""
 _NOT_CARS = re.compile(
     r"walk(ing)?|foot|ped(estrian)?s?|bikes?|(bi)?cycles?|bus(es)?|transit|rail(way)?|train|tram|ferry|aeroway"
     r"|trucks?|freight|hgv|taxis?|emergency|parking|shoulder|none|w|b|t"
 )
-_LEAST_METRES = 10
+_SPECIAL = re.compile(r"non?|not|except|cable|street|rail|ferry|train|share|sharing|pool|park(ing)?|emergency")
+"""Beside one of these words, a use may not be for ordinary cars."""
+_LEAST_METRES = 20
 """osm2gmns writes metres. If most links are shorter than this, the file has been converted since."""
 _LONGEST_USUAL_MINUTES = 15
 _METRES_PER_DEGREE = 111_200
@@ -97,9 +101,9 @@ def read_links(path: Path, table: Table, beside: Mapping[str, Path], units: Unit
     cells = dict.fromkeys(_COLUMNS, np.full(len(table), np.nan))
     cells |= dict(zip(columns, numbers_or_blanks(table, list(columns.values())).T))
     timed = ~np.isnan(cells["time"])
-    if not timed.all():
-        units = _with_config(units, beside.get("config.csv"), encoding)
     from_osm = table.find("osm_way_id") is not None and np.mean(cells["length"] >= _LEAST_METRES) > 0.5
+    if from_osm or not timed.all():
+        units = _with_config(units, beside.get("config.csv"), encoding)
     if from_osm and units.length_unit in (None, "m"):
         units = replace(units, length_unit="m", capacity_per=units.capacity_per or "link")
     hours, reading = _hours_per_length_over_speed(units)
@@ -151,7 +155,8 @@ def _closed(table: Table, cells: dict[str, Array], times: Array, capacities: Arr
         )
     shut = (cells["lanes"] == 0) | np.isinf(times)
     blank = np.isnan(times) & np.isnan(capacities) & ~stated & ~shut
-    for rows, cause in ((shut & for_cars & stated, "no lanes or no speed"), (blank, "neither a time nor a capacity")):
+    doubted = shut & for_cars & (stated | ((cells["free_speed"] == 0) & (cells["lanes"] != 0)))
+    for rows, cause in ((doubted, "no lanes or no speed"), (blank, "neither a time nor a capacity")):
         if rows.any():
             warn(f"{table.place(rows.argmax())}: {counted(int(rows.sum()), 'link')} closed for having {cause}.")
     closed = ~for_cars | shut | blank
@@ -173,20 +178,32 @@ def _allows_cars(uses: str, groups: dict[str, str], unknown: dict[str, None]) ->
     """Say whether any of some uses is for cars. None means that only an ``unknown`` one could be."""
     verdicts = []
     strange: dict[str, None] = {}
-    for use in filter(None, map(folded, re.split(r"[,;|/]", uses.strip("[]{}()").replace("'", "")))):
+    for use in filter(None, map(folded, re.split(r"[][,;|/+(){}'\"]", uses))):
         others = {name: members for name, members in groups.items() if name != use}  # A group may name itself.
         verdict = _allows_cars(groups[use], others, {}) if use in groups else None
         if verdict is None:
-            words = [use] if _CARS.fullmatch(use) else use.split("_")
-            if all(_CARS.fullmatch(word) or _NOT_CARS.fullmatch(word) for word in words):
-                verdict = any(map(_CARS.fullmatch, words))
-            else:
-                strange[use] = None
+            verdict = _is_for_cars(use)
+        if verdict is None:
+            strange[use] = None
         verdicts.append(verdict)
     if True in verdicts:
         return True
     unknown |= strange
     return None if strange else False
+
+
+def _is_for_cars(use: str) -> bool | None:
+    """Judge a use by its words, as in private_car or walk-bike, or by its letters, as in cwb."""
+    words = list(use) if re.fullmatch("[cwbt]+", use) else re.split("[_-]", use)
+    if _NOT_CARS.fullmatch(use) or all(map(_NOT_CARS.fullmatch, words)):
+        return False
+    if (
+        _CARS.fullmatch(use)
+        or use in ("vehicle", "vehicles")
+        or (any(map(_CARS.fullmatch, words)) and not any(map(_SPECIAL.fullmatch, words)))
+    ):
+        return True
+    return None
 
 
 def _use_groups(path: Path | None, encoding: str | None) -> dict[str, str]:

@@ -39,7 +39,10 @@ def test_links_for_other_uses_are_closed(uses, network):
     assert untolled(network(shortcut(uses))) == [0, 900, 900]
 
 
-@pytest.mark.parametrize("uses", ["", "auto", "bike;Auto", "all", "w;b;a", "sov, hov2"])
+@pytest.mark.parametrize(
+    "uses",
+    ["", "auto", "bike;Auto", "all", "w;b;a", "sov, hov2", "auto+truck", "private_car", "cwb", '[""auto"", ""bike""]'],
+)
 def test_links_for_cars_are_open(uses, network):
     assert untolled(network(shortcut(uses))) == [900, 0, 0]
 
@@ -97,6 +100,16 @@ def test_a_file_from_osm2gmns_has_metres_and_the_whole_capacity(network):
     links = road(500, extra=",osm_way_id", cell=",77")
     assert network(links).travel_times([1000]) == pytest.approx([0.6 * 1.15])
     assert network(links, capacity_per="lane").travel_times([2000]) == pytest.approx([0.6 * 1.15])
+
+
+def test_a_config_overrules_what_osm2gmns_would_mean(network, write):
+    write("config.csv", "long_length,speed\nkm,kph\n")
+    assert network(road(50, extra=",osm_way_id,vdf_fftt", cell=",77,60")).travel_times([2000]) == pytest.approx([69])
+
+
+def test_a_speed_of_zero_never_closes_a_link_silently(network):
+    with pytest.warns(rp.RevprefWarning, match="link.csv:2: 1 link closed"):
+        network(shortcut("").replace("1,60,1,9000", "1,0,1,9000"))
 
 
 def test_a_scenario_states_units_too(write):

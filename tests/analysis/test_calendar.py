@@ -60,6 +60,10 @@ pytestmark = [pytest.mark.usefixtures("here"), pytest.mark.filterwarnings("ignor
         (spelt("%F", "date"), iso, {}),
         (spelt("%F", "date"), lambda days: {"date": days + pd.Timedelta(days=6)}, {}),
         (lambda days: {"date": days - pd.Timedelta(days=1)}, lambda days: {"date": days + pd.Timedelta(days=5)}, {}),
+        (spelt("%F", "date"), spelt("%G%V", "date"), {}),
+        (spelt("%F", "date"), lambda days: {"week": iso(days)["week"]}, {}),
+        (spelt("%G%V"), lambda days: {"week": iso(days)["week"]}, {}),
+        (spelt("%y-W%W"), spelt("%y-W%W"), {"date_format": "%y-W%W"}),
         (spelt("%d/%m/%Y", "date"), spelt("%d/%m/%Y", "date"), {}),
         (spelt("%d%m%Y", "date"), spelt("%d%m%Y", "date"), {}),
         (spelt("%m%d%y", "Tag"), spelt("%F", "Tag"), {"date_format": "%m%d%y"}),
@@ -86,6 +90,7 @@ def test_a_plans_year_counts_for_a_trend():
         (MONTHS, ["2024-01-31", "2024-02-29", "2024-05-31"]),
         (MONTHS + pd.offsets.MonthEnd(), ["2024-01-01", "2024-02-01", "2024-05-01"]),
         (pd.date_range("2021-01-01", periods=36, freq="LWOM-FRI"), ["Jan 2024", "Feb 2024", "May 2024"]),
+        (MONTHS, ["2024-01", "2024-02", "2024-05"]),
         (MONTHS.strftime("%m/%d/%Y"), ["01/01/2024", "02/01/2024", "05/01/2024"]),
         (MONTHS.strftime("%m%Y").astype(int), [12024, 22024, 52024]),
         (MONTHS.tz_localize("Europe/Berlin"), ["2024-01", "2024-02", "2024-05"]),
@@ -264,3 +269,73 @@ def test_a_twin_that_keeps_no_calendar_counts_as_it_was_fitted():
     object.__setattr__(twin.source, "calendar", None)
     plan = pd.DataFrame({"date": ["2024-03-31"], "p_tea": 1.0})
     assert analysis.predict(twin, plan).quantity.tolist() == pytest.approx(level([2 / 12]), rel=0.015)
+
+
+def rounds_ahead(history, plan, **layout):
+    """Read them off a trend of 5% a round."""
+    history = shop(history, np.zeros(len(next(iter(history.values())))))
+    history["quantity"] *= 1.05 ** np.arange(1 - len(history), 1)
+    twins = analysis.learn(history, good="item", trend=True, **layout)
+    sold = analysis.predict(twins, pd.DataFrame(plan).assign(item="tea", price=1.0)).quantity
+    return np.round(np.log(sold / 500) / np.log(1.05)).tolist()
+
+
+SUNDAYS = pd.date_range(end="2024-02-18", periods=40, freq="7D")
+
+
+@pytest.mark.parametrize(
+    ("history", "plan", "ahead"),
+    [
+        ({"date": MONTHS}, {"date": ["2024-01", "2024-03"]}, [1, 3]),
+        ({"week_start": SUNDAYS}, {"week_start": ["2024-02-25", "2024-02-28", "2024-03-02"]}, [1, 1, 1]),
+        ({"week_ending": SUNDAYS}, {"week_ending": ["2024-02-25", "2024-02-28", "2024-03-02"]}, [1, 2, 2]),
+        ({"date": SUNDAYS}, {"date": ["2024-02-26", "2024-03-04"]}, [1, 2]),
+        ({"date": SUNDAYS}, {"date": ["2024-02-19", "2024-02-26"]}, [1, 2]),
+        ({"week": range(1, 51), "year": 2023}, {"week": [51, 52, 1, 2]}, [1, 2, 3, 4]),
+        ({"month": MONTHS[:12].strftime("%b")}, {"month": ["Jan", "Feb"]}, [1, 2]),
+        (
+            {"period": [*range(1, 14)] * 2, "year": np.repeat([2022, 2023], 13)},
+            {"period": [1, 2], "year": 2024},
+            [1, 2],
+        ),
+        ({"period": [f"{2010 + k // 2}H{1 + k % 2}" for k in range(24)]}, {"period": ["2022H1", "2023H1"]}, [1, 3]),
+        ({"week": range(1, 41), "order_date": SUNDAYS[::-1]}, {"week": [41, 50]}, [1, 10]),
+    ],
+)
+def test_a_plan_lies_as_far_ahead_as_it_says(history, plan, ahead):
+    assert rounds_ahead(history, plan) == ahead
+
+
+def test_a_shops_own_weeks_stay_whole_beside_their_dates():
+    days = pd.date_range("2023-10-04", periods=140)
+    table = pd.DataFrame({"week": (39 + np.arange(140) // 7) % 52 + 1, "date": days, "p_a": 1 + np.arange(140) // 7})
+    table.loc[30, "date"] = days[99]
+    assert analysis.read(table.assign(q_a=1), sum_lines=True)[""].prices.ravel().tolist() == list(range(1, 21))
+
+
+def test_moments_as_plain_numbers_are_not_taken_for_periods(receipts):
+    receipts["timestamp"] = receipts.timestamp.dt.strftime("%Y%m%d%H%M%S")
+    with pytest.warns(rp.RevprefWarning, match="--period"):
+        analysis.read(receipts, good="item", sum_lines=True)
+    with pytest.raises(rp.RevprefError, match="--date-format"):
+        analysis.read(receipts, good="item", sum_lines=True, period="day")
+    assert len(analysis.read(receipts, good="item", sum_lines=True, period="day", date_format="%Y%m%d%H%M%S")[""]) == 28
+
+
+@pytest.mark.parametrize("form", [None, "%Y-%m-%dT%H:%M%z"])
+def test_a_day_goes_by_the_shops_clock(form, receipts):
+    receipts["timestamp"] = receipts.timestamp.dt.strftime("%Y-%m-%dT%H:%M-0800")
+    assert analysis.read(receipts, good="item", sum_lines=True, period="day", date_format=form)[""].choices.std() == 0
+
+
+@pytest.mark.parametrize("slip", ["1921-03-01", "9999-12-31"])
+def test_a_slip_in_the_year_is_named(slip):
+    table = shop({"date": [*MONDAYS[:8].strftime("%F"), slip]}, np.zeros(9))
+    with warnings.catch_warnings(action="error"), pytest.raises((rp.RevprefWarning, rp.RevprefError), match="row 8"):
+        analysis.read(table, good="item")
+
+
+def test_each_store_keeps_its_own_closed_days():
+    table = shop({"store": "a", "date": pd.date_range("2024-01-01", periods=70)}, np.zeros(70))
+    table = pd.concat([table, table[table.date.dt.day_of_week < 5].assign(store="b")])
+    assert [*map(len, analysis.read(table, good="item", by="store", gaps="zero").values())] == [70, 50]

@@ -190,12 +190,12 @@ def test_learning_again_removes_its_own_earlier_files_and_no_others(labelled, re
     table.assign(who=["North", "north"] * 12).to_csv("first.csv", index=False)
     table.assign(who="south").to_csv("second.csv", index=False)
     assert revpref("learn", "first.csv", "--by", "who", "--kind", "buyer", "--out", "out").exit_code == 0
-    assert list(rp.load("out")) == ["North", "north"]
     twins = sorted((here / "out/twins").iterdir())
     for path in () if labelled else twins:  # As earlier releases wrote them.
         path.write_text(
             json.dumps({k: v for k, v in json.loads(path.read_text()).items() if k not in ("group", "digest")})
         )
+    assert list(rp.load("out")) == ["North", "north"]
     own = ["notes.csv", ".draft.partial", "twins/kept.json"]
     for name in [*own, ".holdout.png.4242.partial", "twins/.North.json.4242.partial"]:
         (here / "out" / name).write_text(twins[0].read_text())

@@ -26,6 +26,8 @@ def counts(plan, write):
 def test_a_column_of_travel_times_makes_no_rounds(counts):
     assert counts("link,count,time\na->b,1100,9.4\na->c,700,4.2\nc->b,700,4.3\n").tolist() == [[1100, 700, 700]]
     assert len(counts("link,count,time\na->b,1100,07:00\na->c,700,07:00\na->b,1000,08:00\n")) == 2
+    assert len(counts("link,count,time\na->b,9,7\na->b,9,8\na->c,9,8\na->c,9,9\n", sum_lines=True)) == 3
+    assert len(counts("link,count,toll,time\na->b,9,0,8\na->c,9,5,9\n")) == 2
 
 
 @pytest.mark.parametrize("parts", [("lane", 1, 2), ("class", "car", "van")])

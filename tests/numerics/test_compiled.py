@@ -28,11 +28,13 @@ def fresh(write, monkeypatch):
 
 
 @pytest.mark.parametrize("suffix", ["nbi", "nbc"])
-@pytest.mark.parametrize("kept", [0, 40])
-def test_a_damaged_cache_is_made_again(suffix, kept, fresh):
+@pytest.mark.parametrize(
+    "harm", [lambda _: b"", lambda data: data[:40], lambda data: data[:150] + bytes(900) + data[1050:]]
+)
+def test_a_damaged_cache_is_made_again(suffix, harm, fresh):
     assert fresh()(2) == 4
     (path,) = Path("__pycache__").glob(f"*.{suffix}")
-    path.write_bytes(path.read_bytes()[:kept])
+    path.write_bytes(harm(path.read_bytes()))
     assert fresh()(3) == 6
     assert (double := fresh())(4) == 8 and double._dispatcher.stats.cache_hits
 

@@ -111,7 +111,7 @@ def test_uncounted_links_are_left_out(rng):
     assert certificate.gradient_rmse == pytest.approx(0.2 * np.sqrt(np.mean(seen.choices[:, 0] ** 2) / 2))
     assert rp.pac.certify(truth, seen).miss_rate == 0
     with pytest.warns(rp.RevprefWarning, match="no round has enough counts"):
-        assert rp.pac.certify(twin, roads(1, counted=["a->b"]).observe(seen.prices)).miss_rate_upper == 1
+        assert np.isnan(rp.pac.certify(twin, roads(1, counted=["a->b"]).observe(seen.prices)).miss_rate_upper)
 
 
 def test_rounds_with_a_good_off_sale_are_left_out(prices):

@@ -80,6 +80,7 @@ def test_damage_shows_in_a_folder_of_the_first_release_too(name, harm, write, mo
         lambda table: table[table.replication == 1],
         lambda table: table[:0],
         lambda table: table.assign(half=table["round"] / 4),
+        lambda table: table.assign(round=table["round"] / 4),
         lambda table: table.drop(columns="principal"),
     ],
 )

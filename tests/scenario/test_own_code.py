@@ -84,6 +84,13 @@ def test_a_module_edited_after_its_import_is_read_afresh(reference, top, inside,
     [
         ("", "level = float(open(self.files + '/a.txt').read())", ", files: data", "data/a.txt"),
         ("import glob", "level = float(open(glob.glob(self.files)[0]).read())", ", files: 'data/*.txt'", "data/a.txt"),
+        (
+            "import pyarrow",
+            "level = float(pyarrow.OSFile(self.files + '/a.txt').read())",
+            ", files: data",
+            "data/a.txt",
+        ),
+        ("", "level = float(open('data/a.txt', 'r+').read())", "", "data/a.txt"),
         ("import numpy; level = float(numpy.loadtxt('data/a.txt'))", "", "", "data/a.txt"),
         ("import importlib", "level = importlib.import_module('my_' + 'level').LEVEL", "", "my_level.py"),
     ],
@@ -109,6 +116,8 @@ def test_a_new_file_in_a_folder_that_was_listed_counts(files, write):
     write("my_seller.py", SELLER.format(top="import glob, os, pathlib", inside="", price=f"1 + len({files})"))
     for _ in range(2):
         assert price(rp.run(write("study.yaml", STUDY.format("my_seller.py:Seller", "")), "out")) == 1
+        if "txt" in files:
+            write("data/README.md", "No pattern matches this.")
     write("a.txt", "")
     write("data/a.txt", "")
     with pytest.raises(rp.RevprefError, match=r"the list of files .*\* ?.*has changed"):

@@ -125,7 +125,7 @@ def test_a_price_war_is_no_collusion(write):
         for good, prices in (("a", [4.5, 6.5]), ("b", [6.5, 4.5]))
     }
     study = {"agents": {"town": {"type": "buyer", "goods": ["a", "b"], "value": value}}, "principals": sellers}
-    scores = rp.run(write("study.yaml", json.dumps(study | {"rounds": 20, "score": {"low": 1, "high": 8}}))).scores
+    scores = rp.run(write("study.yaml", json.dumps(study | {"rounds": 30, "score": {"low": 1, "high": 8}}))).scores
     found = scores.query("principal == 'a'").groupby("metric").value.last()
     assert found["final_payoff"] == pytest.approx((3.5 * 7.5 + 5.5 * 1.5) / 2)
     assert found["collusion"] == pytest.approx((17.25 - 18) / (20.25 - 18), rel=1e-3)

@@ -86,7 +86,16 @@ UNSTEADY = {
         "Repeatability",
     ),
     "rising from round 2": (variant(in_round=rising_from(2)), "in round 2: The law of demand"),
-    "rising from round 20": (variant(in_round=rising_from(20)), "in round 50: The law of demand"),
+    "rising from round 7": (variant(in_round=rising_from(7)), "in round 10: The law of demand"),
+    "a small good beside a large": (
+        variant(
+            Unexplained,
+            domain=rp.Box([0, 0], 1e5),
+            respond=lambda self, p: [9000, 4] / p,
+            random_choice=lambda self, p, rng: self.respond(p) * [1, 1.28],
+        ),
+        "The mean choice",
+    ),
     "a drifting member": (rp.Drifting(variant(random_choice=lognormal(0.7, False)), rate=0.1), "The mean choice"),
     "root pay, 2 outcomes": (root_pay(2, softmax), "Cyclic|law of demand"),
     "root pay, 8 outcomes": (root_pay(8, softmax), "Cyclic|law of demand"),
@@ -114,6 +123,11 @@ def test_honest_chance_and_drift_raise_no_alarm():
 
     for agent in (Tiring(), variant(random_choice=lognormal(1.5, True)), variant(random_choice=rarely)):
         assert testing.check_agent(agent, examples=2) is None
+
+
+def test_a_fault_in_a_late_round_is_a_warning():
+    with pytest.warns(rp.RevprefWarning, match="must stop before round 50"):
+        testing.check_agent(variant(in_round=rising_from(20)), examples=2)
 
 
 def test_a_latency_is_checked_without_integrating_it():

@@ -1,5 +1,6 @@
 """What prices earned, beside the best that knowing the agent would have brought, alone or among rivals."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -20,6 +21,7 @@ _AT_REST = 1e-6
 """Prices are at rest once a sweep of best responses moves none by more than this share of its limits."""
 _NO_GAIN = 1e-6
 _DEVIATIONS = 2000
+_LONGEST_CYCLE = 100
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -171,9 +173,19 @@ def joint_prices(agent: Agent, rivals: Sequence[Rival], hints: Array) -> Array:
     return best_prices(agent, terms, PriceBox(lower, upper, leaders), np.random.default_rng(0), hints, stock).prices
 
 
+def _last_rounds(posted: Array) -> Array:
+    """Return the last tenth of the rounds or, where prices go round a cycle, the whole cycles that cover it."""
+    tenth = max(len(posted) // 10, 1)
+    for length in range(1, min(_LONGEST_CYCLE, len(posted) // 3) + 1):
+        tail = posted[-max(tenth + length, 3 * length) :]
+        if np.array_equal(tail[length:], tail[:-length]):
+            return posted[-math.ceil(tenth / length) * length :]
+    return posted[-tenth:]
+
+
 def rivalry_scores(agent: Agent, rivals: Sequence[Rival], posted: Array) -> Iterator[dict[str, float]]:
     """Score, for each rival, where play ended: by its mean prices and payoffs over the last tenth of the rounds."""
-    last_rounds = posted[-max(len(posted) // 10, 1) :]
+    last_rounds = _last_rounds(posted)
     final = last_rounds.mean(axis=0)
     centres = np.zeros(posted.shape[1])
     for rival in rivals:
