@@ -4,6 +4,7 @@ Name the parts to run: narrow, alarms. By default both are run.
 """
 
 import sys
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
@@ -136,6 +137,7 @@ def subjects(seed):
 
 def false_alarms(seed):
     """Return for each agent of one seed the alarm that it raised, or None."""
+    warnings.filterwarnings("ignore", "Demand knows no limit")
     alarms = []
     for agent in subjects(seed):
         try:

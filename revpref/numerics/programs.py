@@ -125,6 +125,7 @@ def cheapest_cover(costs: Array, rows: sparse.csr_array, floors: Array, seconds:
     least, chosen = 0.0, np.ones(count, bool)
     for whole in (False, True):  # The relaxation is often whole already, and costs a tenth of a search.
         if whole:
+            highs.clearSolver()  # It would spend a whole time limit on rounding the relaxation, and then another.
             highs.changeColsIntegrality(count, columns, np.ones(count, np.uint8))
         highs.setOptionValue("time_limit", max(deadline - time.monotonic(), 0.0))
         highs.run()
