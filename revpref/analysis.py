@@ -7,7 +7,7 @@ understood, and an answer from a twin says in ``attrs["notes"]`` what it assumes
 
 from revpref.answers.bounds import bounds
 from revpref.answers.data import read
-from revpref.answers.forecasts import elasticities, predict, tax
+from revpref.answers.forecasts import effects, elasticities, predict, tax
 from revpref.answers.learning import holdout, learn
 from revpref.answers.pricing import price
 from revpref.consumers.audit import audit, garp
@@ -16,6 +16,6 @@ from revpref.traffic.calibration import calibrate, read_network
 from revpref.traffic.forecasts import counters, flows, tolls
 
 __all__ = [
-    "audit", "bounds", "budget_bounds", "calibrate", "counters", "elasticities", "flows", "garp", "holdout", "learn",
-    "money_metric", "predict", "price", "read", "read_network", "tax", "tolls",
+    "audit", "bounds", "budget_bounds", "calibrate", "counters", "effects", "elasticities", "flows", "garp", "holdout",
+    "learn", "money_metric", "predict", "price", "read", "read_network", "tax", "tolls",
 ]  # fmt: skip

@@ -273,6 +273,17 @@ def elasticities(world):
     assert table["elasticity"].tolist() == pytest.approx(np.diag(-NEW / (TOPS - NEW)).ravel(), abs=1e-6)
 
 
+@crossing("analysis.effects", **FOR_BUYERS)
+def effects(world):
+    if world.seen.kind != "buyer":
+        analysis.effects(world.agent)
+    deal = np.arange(len(world.seen)) % 2
+    promoted = replace(world.seen, choices=world.seen.choices * 1.5 ** deal[:, None], covariates={"deal": deal})
+    assert analysis.effects(rp.learners.Demand().learn(promoted))["estimate"].tolist() == pytest.approx(
+        [0.5] * 2, abs=0.1
+    )
+
+
 @crossing("analysis.price", **FOR_BUYERS)
 def pricing(world):
     costs = np.array([-1, -1.0])  # So that the best prices, halfway from cost to the top, lie among those seen.

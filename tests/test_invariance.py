@@ -251,6 +251,11 @@ ANALYSES = {
         .set_index(["good", "price_of"])
         .loc[[(good, other) for good in one.names for other in one.names]]
     ),
+    "effects": lambda one, odd: (
+        analysis.effects(analysis.learn(one.table(odd, in_time=True), round="week", trend=True))
+        .set_index("good")
+        .reindex(one.names)[["estimate", "lower", "upper"]]
+    ),
     "tax": lambda one, odd: by_good(
         one, analysis.tax(one.twin(odd), 0.1), quantities=RANGE, money=["revenue", "deadweight_loss_upper"]
     ),

@@ -93,6 +93,7 @@ def column_lines():
         "predictions": rp.analysis.predict(twin, prices[:1]),
         "bounds": rp.analysis.bounds(twin.observations, prices[:1]),
         "prices": rp.analysis.price(twin),
+        "effects": rp.analysis.effects(twin),
         "elasticities": rp.analysis.elasticities(twin),
         "tax": rp.analysis.tax(twin, -0.1),
         **consumer_tables(sales),

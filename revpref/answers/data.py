@@ -16,24 +16,46 @@ from revpref.support.errors import InputError, listed, suggest, warn
 from revpref.support.files import PathLike
 from revpref.tables.dates import Period
 from revpref.tables.market import read_market
-from revpref.tables.sales import USUAL_KIND, Group, Layout, Sales, Source
+from revpref.tables.sales import USUAL_KIND, Further, Group, Layout, Sales, Source
 
 Data: TypeAlias = pd.DataFrame | PathLike | Observations | Mapping[str, Observations]
 Names: TypeAlias = str | Sequence[str] | None
 _FORMS = "should be a table, a file's path, Observations, or a dict of them as rp.analysis.read returns"
 _CHOICES = {"decimal": (".", ","), "period": get_args(Period), "gaps": ("unavailable", "zero")}
+_EXAMPLES = {
+    "covariates": '["deal", "holiday"]',
+    "instruments": '["cost"]',
+    "sold_out": '"empty_shelf"',
+    "segments": '"category"',
+    "costs": '"cost". Give numbers to rp.analysis.price.',
+}
+_NO_FURTHER = Further()
 _LEAST_ROUNDS = 5
 _STEADY, _STEADIER = 0.03, 0.2
 """Spending looks like a budget if its spread is below these shares of its mean, and of a fixed basket's spread."""
 
 
+def further_columns(**given: Any) -> Further:
+    """Check the options that name further columns."""
+    lists: dict[str, Any] = {}
+    for key in ("covariates", "instruments"):
+        names = given.pop(key, None)
+        names = [names] if isinstance(names, str) else [] if names is None else names
+        if isinstance(names, dict) or not np.iterable(names) or not all(isinstance(name, str) for name in names):
+            raise InputError(f"should name columns, as in {_EXAMPLES[key]}, not {names!r:.60}", key)
+        lists[key] = list(dict.fromkeys(names))
+    for key, name in given.items():
+        if not isinstance(name, str | None):
+            raise InputError(f"should name a column, such as {_EXAMPLES[key]}", key)
+    return Further(**lists, **given)
+
+
 def sales_of(
     data: Data,
     layout: dict[str, Any],
+    further: Further = _NO_FURTHER,
     *,
     in_time: bool = False,
-    covariates: Names = None,
-    costs: str | None = None,
     season: float | None = None,
 ) -> Sales:
     """Read a table. ``in_time`` says that the order of the rounds matters, so that a doubt about it is a warning."""
@@ -43,8 +65,11 @@ def sales_of(
     if isinstance(data, Observations | Mapping):
         sales = _already_read({"": data} if isinstance(data, Observations) else data, layout.get("by"), in_time)
         unused = sorted(layout.keys() - {"by"})
-        if covariates or costs or (unused and sales.kind == USUAL_KIND):
-            raise InputError("observations are already read. Give their covariates to rp.Observations.")
+        if further.segments:
+            raise InputError("observations have no columns. Give a mapping from each good to its segment.", "segments")
+        if further.roles() or (unused and sales.kind == USUAL_KIND):
+            what = next((role for role, _ in further.roles() if role != "costs"), "covariates")
+            raise InputError(f"observations are already read. Give their {what} to rp.Observations.")
         if unused:
             warn(f"observations are already read, so there is no use for {listed(unused)}.")
         return sales
@@ -55,12 +80,7 @@ def sales_of(
             raise InputError("should be " + " or ".join(f'"{choice}"' for choice in choices), name)
     if layout.get("date_format") is not None and "%" not in str(layout["date_format"]):
         raise InputError('should be a format such as "%d%m%Y"', "date_format")
-    names = [covariates] if isinstance(covariates, str) else [] if covariates is None else covariates
-    if isinstance(names, dict) or not np.iterable(names) or not all(isinstance(name, str) for name in names):
-        raise InputError(f'should name columns, as in ["deal", "holiday"], not {covariates!r:.60}', "covariates")
-    if not isinstance(costs, str | None):
-        raise InputError('should name a column, such as "cost". Give numbers to rp.analysis.price.', "costs")
-    sales = read_market(data, Layout(**layout), list(dict.fromkeys(names)), costs, season)
+    sales = read_market(data, Layout(**layout), further, season)
     if sales.order_doubt and (in_time or layout.get("deflator")):
         warn(sales.order_doubt)
     return sales
@@ -108,7 +128,15 @@ def as_kind(seen: Observations, kind: str) -> Observations:
     return seen if seen.kind == kind else replace(seen, kind=kind)
 
 
-def read(data: Data, *, covariates: Names = None, kind: str | None = None, **layout: Any) -> dict[str, Observations]:
+def read(
+    data: Data,
+    *,
+    covariates: Names = None,
+    kind: str | None = None,
+    instruments: Names = None,
+    sold_out: str | None = None,
+    **layout: Any,
+) -> dict[str, Observations]:
     """Read a table of prices and quantities into each group's observations, in time order.
 
     Parameters
@@ -120,6 +148,10 @@ def read(data: Data, *, covariates: Names = None, kind: str | None = None, **lay
         stands for that column, or else for one per good: deal_tea, deal_jam and so on.
     kind : {"buyer", "consumer"}, optional
         The observations' kind; by default "buyer". A consumer's budget is what it spent in the round.
+    instruments : list of str, optional
+        Columns that say what moved prices but not demand, such as costs. They are found as covariates are.
+    sold_out : str, optional
+        The column, or one per good, that is true where stock ran out, so that demand was at least the sales.
     **layout
         Any of the keywords below.
     by : str, optional
@@ -161,7 +193,9 @@ def read(data: Data, *, covariates: Names = None, kind: str | None = None, **lay
     >>> seen.goods, seen.available.tolist()
     (('tea', 'jam'), [[True, False], [True, True]])
     """
-    sales = sales_of(data, layout, in_time=True, covariates=covariates)
+    sales = sales_of(
+        data, layout, further_columns(covariates=covariates, instruments=instruments, sold_out=sold_out), in_time=True
+    )
     kind = kind_of(sales, kind)
     if problem := next((group.problem for group in sales.groups if group.problem), None):
         raise InputError(problem)

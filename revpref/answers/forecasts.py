@@ -1,4 +1,4 @@
-"""Demand and welfare at prices that were never posted: forecasts, elasticities and taxes.
+"""Demand and welfare at prices that were never posted: forecasts, elasticities, effects and taxes.
 
 Here an infinite price means "not on sale".
 """
@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from revpref.answers.data import Data
-from revpref.answers.groups import for_each_twin
 from revpref.answers.outlook import Confidence, choked, half_width, outlook_of, sales, with_interval
 from revpref.answers.ranges import extrapolated
+from revpref.answers.twins import for_each_twin
 from revpref.core.observations import on_sale, typical
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError
@@ -88,7 +88,7 @@ def elasticities(
 ) -> pd.DataFrame:
     """Return the percentage change in each good's mean sales for a rise of 1% in each price.
 
-    Prices that were set in response to demand bias the result, and the intervals do not allow for that.
+    Prices that were set in response to demand bias the result, unless the twin was learned with instruments.
 
     Parameters
     ----------
@@ -107,8 +107,11 @@ def elasticities(
     -------
     DataFrame
         A row per ``good`` and ``price_of``, with the ``elasticity`` and its interval from ``lower`` to ``upper``.
-        ``identified`` is false where the price moved too little to tell, so that the prior and the other goods are
+        ``identified`` is false where the data hold too little to tell, so that the prior and the other goods are
         speaking. ``table.pivot(index="good", columns="price_of", values="elasticity")`` is the matrix.
+        ``lasting`` is the elasticity of a change that is kept, which differs only if the twin learned the effect of
+        last prices; its interval is from ``lasting_lower`` to ``lasting_upper``. ``compensated`` holds the buyers as
+        well off as before, which makes no difference to a buyer without a budget.
 
     Examples
     --------
@@ -132,7 +135,55 @@ def elasticities(
     lower, upper = outlook.elasticity_interval(prices, matrix, confidence)
     columns = {"good": np.repeat(goods, len(goods)), "price_of": np.tile(goods, len(goods))}
     tables = {"elasticity": matrix + 0.0, "lower": lower, "upper": upper, "identified": outlook.identified()}
+    lasting = outlook.lasting_elasticities(prices, confidence)
+    lasting = np.array([matrix, lower, upper]) if lasting is None else np.where(np.isnan(matrix), np.nan, lasting)
+    tables |= {"lasting": lasting[0] + 0.0, "compensated": matrix + 0.0}
+    tables |= {"lasting_lower": lasting[1], "lasting_upper": lasting[2]}
     return outlook.noted(pd.DataFrame(columns | {name: table.ravel() for name, table in tables.items()}))
+
+
+@for_each_twin
+@checked
+def effects(twin: Any, *, confidence: Confidence = 0.9) -> pd.DataFrame:
+    """Return how much each covariate lifts each good's mean sales, and what that is worth in money.
+
+    The step is one unit of a number, from one value to the other if it has only two, or from a base category to
+    another. The base is the category of most rounds, or else the first, and the notes name it. A trend's step is one
+    round. A covariate that each good has for itself moves for that good alone. All else is at its usual value, and
+    prices at their medians.
+
+    Parameters
+    ----------
+    twin : Agent, dict of them, or path
+        A twin of ``Demand``. Twins by group, as from ``learn``, add a first column, ``group``.
+    confidence : float
+        How often an interval should hold the truth.
+
+    Returns
+    -------
+    DataFrame
+        A row per ``effect`` and ``good``. The ``estimate`` is the rise in sales as a share, so 0.5 for half as much
+        again, from ``lower`` to ``upper``. ``in_money`` is the cut in the good's price that would do as much, at the
+        present slope of log sales, from ``in_money_lower`` to ``in_money_upper``.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> sales = pd.DataFrame({"p_tea": rng.uniform(2, 3, 80), "deal": rng.integers(2, size=80)})
+    >>> sales["q_tea"] = 100 * np.exp(-sales.p_tea) * 1.5**sales.deal
+    >>> found = rp.analysis.effects(rp.analysis.learn(sales, covariates=["deal"]))
+    >>> found[["effect", "estimate", "in_money"]].round(1).to_dict("records")
+    [{'effect': 'deal', 'estimate': 0.5, 'in_money': 0.4}]
+    """
+    outlook = outlook_of(twin, None)
+    outlook.expect(None, quietly=True)
+    seen, goods = outlook.seen, outlook.goods
+    prices = choked(np.where(on_sale(seen).any(axis=0), typical(seen.prices, on_sale(seen)), np.inf), seen)
+    steps, figures = outlook.effects(prices, confidence)
+    columns = {"effect": np.repeat(np.array(steps, str), len(goods)), "good": np.tile(goods, len(steps))}
+    names = ["estimate", "lower", "upper", "in_money", "in_money_lower", "in_money_upper"]
+    table = pd.DataFrame(columns | {name: figure.ravel() for name, figure in zip(names, figures)})
+    return outlook.noted(table.dropna(subset="estimate").reset_index(drop=True))
 
 
 @for_each_twin
@@ -149,7 +200,8 @@ def tax(
 ) -> pd.DataFrame:
     """Return mean sales under a tax, its revenue, the change in consumer surplus and the deadweight loss, per round.
 
-    Buyers pay the whole tax. The deadweight loss is the surplus that they lose beyond the revenue.
+    Buyers pay the whole tax. The deadweight loss is the surplus that they lose beyond the revenue. If the twin
+    learned the effect of last prices, the answer is for the rounds after the tax has come in.
 
     Parameters
     ----------
@@ -194,6 +246,7 @@ def tax(
     if np.any(before + levy < 0):
         raise InputError(f"would make the price of {goods[np.argmin(before + levy)]} negative", "rates")
     outlook.expect(covariates)
+    outlook.sustain()
     outlook.notes.append(_ASSUMED)
 
     # Each good's part of the lost surplus is its tax times its mean sales, as all prices rise in a straight line.

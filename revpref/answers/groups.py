@@ -1,8 +1,6 @@
 """The one loop over groups: one bad group does not lose the others, and warnings that say the same come once."""
 
-import functools
 import inspect
-import os
 import re
 import traceback
 import warnings
@@ -10,26 +8,20 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import pandas as pd
 
-from revpref.answers.named import sheet_of
-from revpref.core.agents.base import Agent, goods_of
-from revpref.storage.folders import read_twins
 from revpref.support import errors
 from revpref.support.display import Status
 from revpref.support.errors import InputError, RevprefError, counted, listed, warn
-from revpref.support.labels import folded
-from revpref.support.options import check
 from revpref.tables.sales import Group, Sales
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+CAUTION = "Caution: "
 _PARTICULARS = re.compile(r"(?<![\w.])\d[\d.,]*( rounds?)?|: .*")
 _MOST_ALIKE = 2
-_NOT_TABLES = ("fixed", "available", "endings", "observations")
 
 
 @dataclass(frozen=True)
@@ -110,26 +102,30 @@ class ByGroup(Generic[Item]):
             return tables[""]
         refuse_clash(by, next(iter(tables.values())).columns)
         table = pd.concat(tables, names=[by]).reset_index(by).reset_index(drop=True)
-        table.attrs["notes"] = _joined_notes({str(name): part.attrs.get("notes", ()) for name, part in tables.items()})
+        table.attrs["notes"] = joined_notes({str(name): part.attrs.get("notes", ()) for name, part in tables.items()})
         return table
 
 
-def _joined_notes(by_group: Mapping[str, Iterable[str]]) -> list[str]:
+def joined_notes(by_group: Mapping[str, Iterable[str]], noun: str = "Group") -> list[str]:
     """Give each note once. The commonest stands for all that differ from it only in figures, or after a colon."""
     forms: dict[str, dict[str, list[str]]] = {}
     for group, notes in by_group.items():
         for note in notes:
-            subject = _PARTICULARS.sub("", note)
+            subject = note if is_caution(note) else _PARTICULARS.sub("", note)
             forms.setdefault(subject, {}).setdefault(note, []).append(group)
     joined = {}
     for alike in forms.values():
         note, groups = max(alike.items(), key=lambda noted: len(noted[1]))
         count = len({group for others in alike.values() for group in others})
-        text = note if len(groups) == len(by_group) else f"Group {listed(groups, 5)}: {note}"
+        text = note if len(groups) == len(by_group) else f"{noun} {listed(groups, 5)}: {note}"
         if count > len(groups):
-            text += f" Likewise, with other values, for {counted(count - len(groups), 'more group')}."
+            text += f" Likewise, with other values, for {counted(count - len(groups), 'more ' + noun.lower())}."
         joined[text] = count
-    return sorted(joined, key=lambda text: -joined[text])
+    return sorted(joined, key=lambda text: (not is_caution(text), -joined[text]))
+
+
+def is_caution(note: str) -> bool:
+    return CAUTION in note
 
 
 def refuse_clash(by: str | None, columns: Iterable[str]) -> None:
@@ -175,58 +171,3 @@ class _Notices:
         with warnings.catch_warnings(action="always"):
             warnings.showwarning = hold
             yield
-
-
-def twins_in(given: Any) -> Any:
-    """Load twins if they are given by their file or folder."""
-    return read_twins(Path(given), as_saved=True) if isinstance(given, str | os.PathLike) else given
-
-
-def for_each_twin(answer: Callable[..., pd.DataFrame]) -> Callable[..., pd.DataFrame]:
-    """Let a question to one twin be put to twins by group, or to their folder. The answers gain a ``group`` column."""
-
-    @functools.wraps(answer)
-    def asked(twin: Any, *arguments: Any, **options: Any) -> pd.DataFrame:
-        if not isinstance(twins := twins_in(twin), Mapping):
-            return answer(twins, *arguments, **options)
-        if not twins or not all(isinstance(twin, Agent) for twin in twins.values()):
-            raise InputError("should be a twin, or twins by group as rp.analysis.learn returns them", "twin")
-        options = dict(list(inspect.signature(answer).bind(twins, *arguments, **options).arguments.items())[1:])
-        check(answer, options)  # A bad option is no one group's fault.
-        goods = {folded(good) for twin in twins.values() for good in goods_of(twin)}
-        for key, given in options.items():
-            if key not in _NOT_TABLES and (sheet := sheet_of(given)):
-                options[key], sheet.goods = sheet, goods
-
-        def ask(batch: dict[str, Agent]) -> dict[str, pd.DataFrame]:
-            ((name, twin),) = batch.items()
-            elsewhere = goods - set(map(folded, goods_of(twin)))
-            own = {key: _own(given, elsewhere) for key, given in options.items()}
-            if isinstance(seen := options.get("observations"), Mapping):
-                own["observations"] = _rounds_of(name, seen)
-            return {name: answer(twin, **own)}
-
-        return ByGroup(twins, None).in_batches(ask, strict=True).stacked()
-
-    return asked
-
-
-def _rounds_of(group: str, observations: Mapping[str, Any]) -> Any:
-    """Rounds that belong to no group serve every twin, and a lone twin takes any."""
-    if group == "" or list(observations) == [""]:
-        return observations
-    by_name = {str(name): seen for name, seen in observations.items()}
-    if str(group) not in by_name:
-        raise InputError(f"has no such group, only {listed(list(by_name))}", "observations")
-    return by_name[str(group)]
-
-
-def _own(given: Any, elsewhere: set[str]) -> Any:
-    """Drop the names of other twins' goods. Unknown names stay, to be reported."""
-    if not elsewhere:
-        return given
-    if isinstance(given, Mapping) or (isinstance(given, pd.Series) and given.index.inferred_type == "string"):
-        return {key: _own(value, elsewhere) for key, value in given.items() if folded(key) not in elsewhere}
-    if isinstance(given, list | tuple) and all(isinstance(name, str) for name in given):
-        return [name for name in given if folded(name) not in elsewhere]
-    return given

@@ -11,14 +11,14 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 import numpy as np
 import pandas as pd
 
-from revpref.answers.data import Data, Names, as_kind, kind_of, sales_of, warn_of_budgets
+from revpref.answers.data import Data, Names, as_kind, further_columns, kind_of, sales_of, warn_of_budgets
 from revpref.answers.groups import ByGroup
 from revpref.answers.outlook import Confidence
-from revpref.core.agents.base import Agent
+from revpref.core.agents.base import Agent, repeat_cautions
 from revpref.core.agents.kind import KINDS
 from revpref.core.learners.base import LearnerView, check_kind, learns
 from revpref.core.learners.surplus import Surplus
-from revpref.core.observations import Observations, on_sale, seen_cells
+from revpref.core.observations import Observations, on_sale, seen_cells, sold_out_cells
 from revpref.pages.page import Section, page
 from revpref.storage.folders import Content, earlier_twins, read_twins
 from revpref.support.arrays import Array
@@ -114,7 +114,10 @@ class Learning:
                 self.remember(twin, group)
             return dict(zip(batch, twins))
 
-        return self.groups.each(self._vetted).in_batches(learned, together=self.together)
+        twins = self.groups.each(self._vetted).in_batches(learned, together=self.together)
+        if not self.learner.says_cautions:
+            twins.each(repeat_cautions)
+        return twins
 
     def hold_out(self, share: float, origins: int, confidence: float) -> ByGroup[HeldOut]:
         if self.pool and self.one_calendar and len(self.groups.done) > 1:
@@ -180,10 +183,13 @@ class Learning:
         """Return a model's ``measures`` over some goods."""
         seen = seen_cells(test.seen)[:, goods]
         sold = test.seen.choices[:, goods]
-        misses = (test.predictions[model][:, goods] - sold)[seen] / np.abs(sold[seen]).sum()
+        # Where stock ran out, a forecast of more than was sold is no miss.
+        most = np.where(sold_out_cells(test.seen)[:, goods], sold, np.inf)
+        misses = (np.minimum(test.predictions[model][:, goods], most) - sold)[seen] / np.abs(sold[seen]).sum()
         coverage = np.nan
         if model == self.model and "lower" in test.predictions:
-            inside = (test.predictions["lower"][:, goods] <= sold) & (sold <= test.predictions["upper"][:, goods])
+            inside = np.minimum(test.predictions["lower"][:, goods], most) <= sold
+            inside &= sold <= test.predictions["upper"][:, goods]
             coverage = inside[on_sale(test.seen)[:, goods]].mean()
         return {"error": np.abs(misses).sum(), "bias": misses.sum(), "coverage": coverage}
 
@@ -263,6 +269,9 @@ def learning_of(
     *,
     covariates: Names = None,
     costs: str | None = None,
+    instruments: Names = None,
+    sold_out: str | None = None,
+    segments: Any = None,
     in_time: bool = True,
     scores_only: bool = False,
     **options: Any,
@@ -271,8 +280,12 @@ def learning_of(
     season = getattr(learner, "season", None) if options["season"] is None else options["season"]
     sound = isinstance(season, int | float | np.integer) and 0 < season < np.inf  # If not, the learner complains.
     season = float(season) if sound else None  # type: ignore[arg-type]
-    sales = sales_of(data, layout, in_time=in_time, covariates=covariates, costs=costs, season=season)
+    columns = {"covariates": covariates, "costs": costs, "instruments": instruments, "sold_out": sold_out}
+    further = further_columns(**columns, segments=None if hasattr(segments, "keys") else segments)
+    sales = sales_of(data, layout, further, in_time=in_time, season=season)
     options = {name: given for name, given in options.items() if not np.array_equal(given, _USUAL_OPTIONS[name])}
+    if segments is not None:
+        options["segments"] = _segments_in(sales) if further.segments else dict(segments)
     if learner is not None:
         learner = _with_options(learner, options)
         unstated = kind is None and sales.kind in (None, USUAL_KIND) and not isinstance(data, Observations)
@@ -282,12 +295,20 @@ def learning_of(
         warn_of_budgets(sales.groups, scores_only=scores_only)
     kind = kind_of(sales, kind)
     learning = _LEARNINGS.get(kind, Learning)
-    columns = [name for name, given in {"covariates": covariates, "costs": costs}.items() if given]
-    if kind != USUAL_KIND and (stray := [*columns, *options]):
+    if kind != USUAL_KIND and (stray := [*dict(further.roles()), *options]):
         raise InputError(f"is for buyers, and has no meaning for a {kind} agent. Leave it out.", stray[0])
     learner = learning.usual_learner(**options) if learner is None else learner
     check_kind(learner, kind)
     return learning(sales, kind, learner, pool)
+
+
+def _segments_in(sales: Sales) -> dict[str, str]:
+    segments: dict[str, str] = {}
+    for group in sales.groups:
+        for good, name in group.segments.items():
+            if segments.setdefault(good, name) != name:
+                raise InputError(f'puts {good} in both "{segments[good]}" and "{name}". Keep one.', "segments")
+    return segments
 
 
 def _with_options(learner: Any, options: dict[str, Any]) -> Any:
@@ -314,6 +335,9 @@ def learn(
     costs: str | None = None,
     kind: str | None = None,
     learner: Any = None,
+    instruments: Names = None,
+    segments: Any = None,
+    sold_out: str | None = None,
     **layout: Any,
 ) -> dict[str, Agent]:
     """Learn a twin for each group of a table, such as each store.
@@ -325,7 +349,7 @@ def learn(
     covariates : list of str, optional
         Columns that say what else moved demand; see ``read``. ``twin.given`` sets their values.
     pool : bool
-        The groups share their slopes and keep their own levels, so that one with few rounds borrows from the rest.
+        Each group borrows from the rest as far as they prove alike, which most helps one with few rounds.
     trend, season, last_prices, half_life
         As for ``rp.learners.Demand``, when no ``learner`` is given.
     mean : bool
@@ -339,6 +363,12 @@ def learn(
     learner : Learner, optional
         Any learner, your own too. By default it is ``Demand`` for buyers, ``Utility`` for consumers, ``Latency`` for
         traffic, and otherwise ``Surplus``.
+    instruments : list of str, optional
+        Columns that moved prices but not demand, such as costs. Give them if prices may have followed demand.
+    segments : str or mapping, optional
+        The column that groups close substitutes, or each good's segment by name. By default they are learned.
+    sold_out : str, optional
+        The column that is true where stock ran out, so that demand was at least the sales.
     **layout
         How the table is laid out; see ``read``.
 
@@ -346,6 +376,7 @@ def learn(
     -------
     dict of str to Agent
         Keyed as ``read`` is. A group that cannot be learned is left out, with a warning. ``rp.save`` stores it.
+        A twin's ``cautions`` say which of its learner's assumptions the data contradict.
 
     Examples
     --------
@@ -359,6 +390,7 @@ def learn(
     """
     options: dict[str, Any] = {"trend": trend, "season": season, "last_prices": last_prices, "half_life": half_life}
     options |= {"mean": mean, "in_time": kind not in KINDS or not KINDS[str(kind)].ordinal}  # Budgets have no order.
+    options |= {"instruments": instruments, "segments": segments, "sold_out": sold_out}
     return (
         learning_of(data, layout, learner, kind, pool, covariates=covariates, costs=costs, **options).twins().reported()
     )
@@ -381,6 +413,9 @@ def holdout(
     mean: bool = False,
     kind: str | None = None,
     learner: Any = None,
+    instruments: Names = None,
+    segments: Any = None,
+    sold_out: str | None = None,
     **layout: Any,
 ) -> pd.DataFrame:
     """Train several models on each group's first rounds, and score them on the rest.
@@ -397,7 +432,7 @@ def holdout(
         Give rows for each good, in a last column ``good``.
     confidence : float
         That of the twin's forecast intervals.
-    covariates, pool, trend, season, last_prices, half_life, mean, learner
+    covariates, pool, trend, season, last_prices, half_life, mean, learner, instruments, segments, sold_out
         As for ``learn``.
     kind : {"buyer", "consumer"}, optional
         "consumer" says that each round's spending is a budget, and compares ``Utility``, ``Afriat`` and the mean
@@ -423,6 +458,7 @@ def holdout(
     [0.0, 0.0]
     """
     options: dict[str, Any] = {"trend": trend, "season": season, "last_prices": last_prices, "half_life": half_life}
+    options |= {"instruments": instruments, "segments": segments, "sold_out": sold_out}
     learning = learning_of(
         data, layout, learner, kind, pool, covariates=covariates, scores_only=True, mean=mean, **options
     )

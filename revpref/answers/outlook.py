@@ -66,6 +66,9 @@ class Outlook:
             if not quietly:
                 warn(_OWN_COVARIATES)
 
+    def sustain(self) -> None:
+        """Answer from here on for prices that are kept for good, where that differs from one round at them."""
+
     def buyer(self, case: int = 0, *, mean: bool = True) -> Agent:
         """Return the ordinary buyer of one case, who answers with mean sales or else as the twin does."""
         return model_of(self.twin).on_average() if mean else self.twin
@@ -92,6 +95,15 @@ class Outlook:
 
     def elasticity_interval(self, prices: Array, elasticities: Array, confidence: float) -> Array:
         return np.full((2, *elasticities.shape), np.nan)
+
+    def lasting_elasticities(self, prices: Array, confidence: float) -> Array | None:
+        """Return those of a change that is kept, with their intervals, if they differ from a single round's."""
+        return None
+
+    def effects(self, prices: Array, confidence: float) -> tuple[list[str], Array]:
+        """Return the covariates' steps. For each, by good: its lift and its worth, each before its interval."""
+        self.notes.append("This twin knows no covariates. Learn one with Demand, and give it some.")
+        return [], np.zeros((6, 0, len(self.goods)))
 
     def forecast_interval(self, rows: Array, confidence: float) -> Array:
         return np.full((2, *rows.shape), np.nan)

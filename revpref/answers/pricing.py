@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from revpref.answers.data import Data
-from revpref.answers.groups import for_each_twin
 from revpref.answers.named import assortment
 from revpref.answers.outlook import Confidence, Outlook, choked, outlook_of, sales, with_interval
 from revpref.answers.ranges import extrapolated, price_range
+from revpref.answers.twins import for_each_twin
 from revpref.core.agents.base import Agent, model_of
 from revpref.core.observations import Observations
 from revpref.core.prices import PriceBox, Rules, climb, with_differences
@@ -61,7 +61,8 @@ def price(
     """Return the prices with the highest mean profit found, by default within each good's observed range.
 
     Where rules conflict, the earlier of these wins: ``fixed``, ``low`` and ``high``, ``max_change``, ``min_margin``,
-    the observed range, and ``max_index``. A warning names a rule that gave way.
+    the observed range, and ``max_index``. A warning names a rule that gave way. If the twin learned the effect of last
+    prices, the profit is that of keeping the prices for good.
 
     Parameters
     ----------
@@ -127,6 +128,7 @@ def price(
             f"{goods[good]} costs more than its highest allowed price, {upper[good]:g}, so it loses money. Raise high."
         )
     outlook.expect(covariates)
+    outlook.sustain()
 
     buyer = outlook.buyer()
     basket = sales(buyer, np.where(listed, current, np.inf)[None], seen)[0]

@@ -19,6 +19,7 @@ for command in (
     tables.learn,
     questions.predict,
     questions.elasticities,
+    questions.effects,
     questions.price,
     questions.tax,
     traffic.calibrate,

@@ -1,4 +1,4 @@
-"""The commands that question learned twins: predict, elasticities, price and tax."""
+"""The commands that question learned twins: predict, elasticities, effects, price and tax."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -108,7 +108,9 @@ class _Question:
         return Sheet(pd.DataFrame([pairs], ["--covariates"]), ".")
 
     def deliver(self, table: Any, output: Output, name: str, page: str = "") -> None:
-        notes = table.attrs["notes"]
+        from revpref.answers.groups import is_caution
+
+        notes = [note for note in table.attrs["notes"] if not is_caution(note)]  # Those came as warnings.
         say(*notes[:_MOST_NOTES])
         if len(notes) > _MOST_NOTES:
             say(f"... and {len(notes) - _MOST_NOTES} more such notes.")
@@ -171,10 +173,21 @@ def predict(
 def elasticities(model: Twins, setting: Setting, spelling: Spelling, output: Output) -> None:
     """Show how much each good's sales answer each price, with intervals."""
     question = _Question(model, setting, spelling)
-    say(table := question.ask("elasticities"))
+    table = question.ask("elasticities")
+    same = [name for name in ("lasting", "compensated") if table[name].equals(table["elasticity"])]
+    say(table.drop(columns=[*same, "lasting_lower", "lasting_upper"]))
     if not table["identified"].all():
-        say("Where identified is False, the price moved too little to tell, and the prior is speaking.")
+        say("Where identified is False, the data hold too little to tell, and the prior is speaking.")
     question.deliver(table, output, "elasticities")
+
+
+def effects(model: Twins, output: Output, confidence: Confidence = 0.9) -> None:
+    """Show how much each covariate lifts sales, and what that is worth in money."""
+    from revpref import analysis
+
+    question = _Question(model, Setting(confidence=confidence), Spelling())
+    say(table := analysis.effects(question.twins, confidence=confidence))
+    question.deliver(table, output, "effects")
 
 
 def price(

@@ -98,7 +98,12 @@ def learn(
         list[str] | None, typer.Option(help="Columns that also moved demand, with commas between: deal,holiday.")
     ] = None,
     costs: Annotated[str | None, typer.Option(help="The column of unit costs, which price will then use.")] = None,
-    pool: Annotated[bool, typer.Option("--pool", help="Let the groups share slopes, with their own levels.")] = False,
+    instruments: Annotated[
+        list[str] | None, typer.Option(help="Columns that moved prices but not demand, such as costs, with commas.")
+    ] = None,
+    segments: Annotated[str | None, typer.Option(help="The column that groups close substitutes.")] = None,
+    sold_out: Annotated[str | None, typer.Option(help="The column that is true where stock ran out.")] = None,
+    pool: Annotated[bool, typer.Option("--pool", help="Let the groups borrow from each other.")] = False,
     trend: Annotated[bool, typer.Option("--trend", help="Let sales grow or shrink at a steady rate.")] = False,
     season: Annotated[float | None, typer.Option(help="The rounds in one seasonal cycle: 52 for weeks.")] = None,
     last_prices: Annotated[bool, typer.Option("--last-prices", help="Let the last round's prices matter.")] = False,
@@ -124,6 +129,7 @@ def learn(
     options: dict[str, Any] = {"trend": trend, "season": season, "last_prices": last_prices, "mean": mean}
     options["half_life"] = None if half_life == float("inf") else half_life
     options["covariates"] = names_in(",".join(covariates or ()))
+    options |= {"instruments": names_in(",".join(instruments or ())), "segments": segments, "sold_out": sold_out}
     with _learner_class(learner) as maker:
         learning = learning_of(data, asdict(columns) | asdict(spelling), maker, kind, pool, costs=costs, **options)
         folder = output.folder(f"{data.stem}-learn", ["holdout.csv", *learning.report_files, *TWINS], data)

@@ -70,7 +70,8 @@ def calibrate(
     forecast = analysis.flows(fitted.twin, **asdict(drawing))
     advice = analysis.counters(fitted.twin, count=count, draws=drawing.draws, seed=drawing.seed)
     picture = report.map_picture(forecast)
-    page = report.fit_page(fitted, forecast, picture, advice, [*reading, *fitted.reading], drawing.confidence)
+    notes = [*reading, *fitted.reading, *_cautions(fitted.twin)]
+    page = report.fit_page(fitted, forecast, picture, advice, notes, drawing.confidence)
     tables = {"fit.csv": fitted.fit, "counters.csv": fitted.counters, "next_counters.csv": advice}
     folder.write({"twin.json": to_json(fitted.twin), **tables, **_files(forecast, picture, page)})
     show_table(fitted.fit)
@@ -94,7 +95,8 @@ def flows(
     folder = _forecast_folder(output, f"{tolls.stem if tolls else 'untolled'}-flows", tolls)
     model, reading = _twin(twin)
     forecast = analysis.flows(model, tolls or 0.0, **asdict(drawing), **asdict(spelling))
-    _report("What would the traffic be at these tolls?", forecast, [reading, forecast.note], drawing.confidence, folder)
+    notes = [reading, *_cautions(model), forecast.note]
+    _report("What would the traffic be at these tolls?", forecast, notes, drawing.confidence, folder)
 
 
 def tolls(
@@ -118,9 +120,8 @@ def tolls(
     limits: dict[str, Any] = {"low": numbers_in("--low", low), "high": numbers_in("--high", high)}
     groups = [names_in(group) or [] for group in only] if only else None
     forecast = analysis.tolls(model, **limits, only=groups, **asdict(drawing))
-    _report(
-        "Which tolls would save the most travel time?", forecast, [reading], drawing.confidence, folder, forecast.note
-    )
+    notes = [reading, *_cautions(model)]
+    _report("Which tolls would save the most travel time?", forecast, notes, drawing.confidence, folder, forecast.note)
 
 
 def _forecast_folder(output: Output, usual: str, source: Path | None = None) -> Any:
@@ -134,6 +135,10 @@ def _twin(path: Path) -> tuple[Any, str]:
 
     twin = routing_twin(path := path / "twin.json" if path.is_dir() else path)
     return twin, f"Read {path}: a twin of {twin.domain.dimension:,} links."
+
+
+def _cautions(twin: Any) -> list[str]:
+    return [f"Caution: {caution}" for caution in twin.cautions]
 
 
 def _files(forecast: Any, picture: bytes, page: str) -> dict[str, Any]:

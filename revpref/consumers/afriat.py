@@ -21,6 +21,7 @@ from revpref.core.agents.kind import Kind
 from revpref.core.fit import check_solver
 from revpref.core.functions.piecewise import Tangents
 from revpref.core.learners.base import BuiltInLearner
+from revpref.core.learners.cautions import add_cautions
 from revpref.core.observations import Observations, on_sale
 from revpref.support import limits
 from revpref.support.arrays import Array
@@ -37,6 +38,7 @@ _GAIN = 1e-12
 _VERIFIED = 1e-8
 """An inequality may miss by this share of a round's budget."""
 _MOST_SWEEPS = 1000
+_LOW_EFFICIENCY = 0.8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,6 +85,10 @@ class Afriat(BuiltInLearner):
         twin = Consumer(utility, float(np.median(budgets)))
         twin.observations = seen
         twin.diagnostics = {"ccei": numbers.ccei, "efficiency": numbers.efficiency}
+        if numbers.ccei < _LOW_EFFICIENCY:
+            add_cautions(
+                twin, "the choices fail GARP by a wide margin, so no utility fits them. Utility allows for noise."
+            )
         return twin
 
 

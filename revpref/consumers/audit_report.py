@@ -14,6 +14,7 @@ from revpref.consumers.indices import random_choices
 from revpref.consumers.tastes import TasteMix
 from revpref.consumers.utility import Utility
 from revpref.core.functions.piecewise import Tangents
+from revpref.core.learners.base import working_twin
 from revpref.pages.drawing import COLOURS, house_style, panels, png
 from revpref.pages.page import Section, page
 from revpref.support.arrays import Array
@@ -209,7 +210,7 @@ def budget_picture(group: Group) -> bytes:
 def _draw_indifference(axes: Any, group: Group, limits: Array) -> None:
     """Both utilities' curves pass through the same three choices: a poor, a middling and a rich one."""
     seen = replace(group.observations, kind="consumer")
-    smooth, planes = Utility().learn(seen).function, Afriat().learn(seen).function
+    smooth, planes = (working_twin(learner, seen).function for learner in (Utility(), Afriat()))
     assert isinstance(smooth, TasteMix) and isinstance(planes, Tangents)
     worth = smooth.value(seen.choices)
     through = np.argsort(worth)[(np.array([0.15, 0.5, 0.85]) * len(seen)).astype(int)]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from revpref.answers.groups import joined_notes
 from revpref.answers.learning import HeldOut, Learning, Lesson, Report, Split
 from revpref.consumers.afriat import Afriat
 from revpref.consumers.garp import spent
@@ -97,7 +98,9 @@ class BudgetLearning(Learning):
         if "problem" in errors:
             verdict += f" {errors['problem'].count()} left out; see the problem column."
         picture = _picture(means, parameters)
+        cautions = joined_notes({name: twin.cautions for name, twin in lesson.twins.items()})
         sections = [
+            *([Section(heading="Before you rely on this", items=cautions)] if cautions else []),
             Section(heading="How the data were read", items=self.sales.reading),
             Section(heading="Predicting the last rounds", text=_MODELS, picture=picture),
             Section(heading="Preferences", text=_PARAMETERS if "substitution" in parameters else "", table=parameters),

@@ -20,11 +20,14 @@ from revpref.consumers.tastes import TasteMix, summed_distances
 from revpref.core.agents.base import Agent
 from revpref.core.agents.kind import Kind
 from revpref.core.learners.base import BuiltInLearner, check_learnable
+from revpref.core.learners.cautions import FEWEST_ROUNDS, add_cautions, persistent, polynomial_wins
 from revpref.core.observations import Observations
 from revpref.support.arrays import Array
 from revpref.support.compiled import on_all_cores, one_blas_thread
 from revpref.support.display import Status
 
+_SLIGHT_MISS = 0.02
+_ROUNDS_PER_GOOD = 8
 _UNWANTED = -60.0
 """The log weight and unit of a good that nobody bought."""
 _MOST_STATES = 6
@@ -120,8 +123,21 @@ def _twins(groups: list[Observations], pool: bool) -> list[Agent]:
             "share_error": float(np.abs(misses).mean()),
         }
         twin.observations = seen
+        add_cautions(twin, persistent(misses, _SLIGHT_MISS), _misfit(seen, budget, misses))
         twins.append(twin)
     return twins
+
+
+def _misfit(seen: Observations, budgets: Array, misses: Array) -> str | None:
+    if len(seen) < max(FEWEST_ROUNDS, _ROUNDS_PER_GOOD * seen.prices.shape[1]) or np.abs(misses).mean() < _SLIGHT_MISS:
+        return None
+    shares = seen.choices * seen.prices / budgets[:, None]
+    if not polynomial_wins(np.log(seen.prices / budgets[:, None]), shares - shares.mean(axis=0), misses):
+        return None
+    return (
+        "a simple regression on prices and the budget predicts the budget shares better than the twin does, so these "
+        "tastes lie outside Utility's families. Afriat assumes no family."
+    )
 
 
 def _with_unwanted(mix: TasteMix, bought: Array, typical: Array) -> TasteMix:

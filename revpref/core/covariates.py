@@ -40,13 +40,13 @@ def is_text(table: Array) -> bool:
     return table.dtype.kind == "U"
 
 
-def named(given: Any) -> dict[str, Any]:
+def named(given: Any, key: str = "covariates") -> dict[str, Any]:
     if not isinstance(given, Mapping) and not hasattr(given, "columns"):
-        raise InputError(f'should map names to values, as in {{"deal": ...}}, not {given!r:.60}', "covariates")
+        raise InputError(f'should map names to values, as in {{"deal": ...}}, not {given!r:.60}', key)
     return {str(name): values for name, values in given.items()}
 
 
-def cells_of(name: str, given: Any) -> tuple[Array, Array]:
+def cells_of(name: str, given: Any, key: str = "covariates") -> tuple[Array, Array]:
     """Return a covariate's values as floats or as text, and which of them are missing."""
     import pandas as pd
 
@@ -56,7 +56,7 @@ def cells_of(name: str, given: Any) -> tuple[Array, Array]:
     if cells.dtype.kind in "biuf":
         return cells.astype(float), ~np.isfinite(cells)
     if cells.dtype.kind not in "OUT" or any(np.ndim(cell) for cell in cells.flat[:1]):
-        raise InputError("must hold numbers or text, in rows of equal length", "covariates", name)
+        raise InputError("must hold numbers or text, in rows of equal length", key, name)
     cells = cells.astype(object)
     missing = np.asarray(pd.isna(cells))
     missing = missing | (np.where(missing, "", cells) == "")
@@ -65,33 +65,33 @@ def cells_of(name: str, given: Any) -> tuple[Array, Array]:
     try:
         return cells_of(name, np.where(missing, np.nan, cells).astype(float))
     except (TypeError, ValueError):
-        raise InputError("must hold numbers or text", "covariates", name) from None
+        raise InputError("must hold numbers or text", key, name) from None
 
 
-def checked_covariates(given: Any, goods: tuple[str, ...], on_sale: Array) -> Covariates | None:
+def checked_covariates(given: Any, goods: tuple[str, ...], on_sale: Array, key: str) -> Covariates | None:
     """Check each covariate against the rounds. It may be missing only where its good was not on sale."""
     covariates = Covariates()
     rounds, count = on_sale.shape
     for name, values in named({} if given is None else given).items():
-        table, missing = cells_of(name, in_order(name, values, goods) if hasattr(values, "columns") else values)
+        table, missing = cells_of(name, in_order(name, values, goods) if hasattr(values, "columns") else values, key)
         if table.shape not in ((rounds,), (rounds, count)):
             wanted = f"give ({rounds}, {count}) for a value per good, or ({rounds},) for one that all share"
-            raise InputError(f"has shape {table.shape}; {wanted}", "covariates", name)
+            raise InputError(f"has shape {table.shape}; {wanted}", key, name)
         if (needed := missing & on_sale if table.ndim == 2 else missing).any():
             row, *good = np.argwhere(needed)[0]
             where = f"row {row}" + (f", good {goods[good[0]]}" if good else "")
             remedy = 'Fill it in, with 0 or "none" where nothing applied, or leave those rounds out.'
             complaint = f"is missing in {needed.sum()} of its cells, first in {where}"
-            raise InputError(f"{complaint}. {remedy}", "covariates", name)
+            raise InputError(f"{complaint}. {remedy}", key, name)
         covariates[name] = table if is_text(table) else np.where(missing, 0.0, table)
     return covariates or None
 
 
-def joined(earlier: Covariates | None, later: Covariates | None) -> Covariates | None:
+def joined(earlier: Covariates | None, later: Covariates | None, what: str = "covariate") -> Covariates | None:
     earlier, later = earlier or Covariates(), later or Covariates()
     for name in earlier | later:
         if name not in earlier or name not in later or not alike(earlier[name], later[name]):
-            raise InputError(f'the covariate "{name}" must be in both sets of observations, and of one kind in both')
+            raise InputError(f'the {what} "{name}" must be in both sets of observations, and of one kind in both')
     return Covariates({name: np.concatenate([earlier[name], later[name]]) for name in earlier}) or None
 
 
@@ -101,10 +101,13 @@ def alike(one: Array, other: Array) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """A covariate's number, the mark of its category ``at``, or a wave of it with the period ``at``."""
+    """A covariate's number, the mark of its category ``at``, or a wave of it with the period ``at``.
+
+    A "fading" number counts for less as it grows, at the rate ``at``.
+    """
 
     name: str
-    form: Literal["number", "category", "sine", "cosine"]
+    form: Literal["number", "category", "sine", "cosine", "fading"]
     at: Any = None
     centre: Any = 0.0
     scale: Any = 1.0
@@ -117,13 +120,17 @@ class Term:
         values = values[:, None] if values.ndim == 1 else values
         if self.form == "category":
             values = (values == self.at).astype(float)
+        elif self.form == "fading":
+            values = -np.exp(-np.asarray(self.at) * values)
         elif self.form != "number":
             values = (np.sin if self.form == "sine" else np.cos)(2 * np.pi * values / self.at)
         return (values - np.asarray(self.centre)) / np.asarray(self.scale)
 
     def of_goods(self, goods: Array) -> "Term":
-        centre, scale = (np.take(side, goods) if np.ndim(side) else side for side in (self.centre, self.scale))
-        return replace(self, centre=centre, scale=scale)
+        at, centre, scale = (
+            np.take(side, goods) if np.ndim(side) else side for side in (self.at, self.centre, self.scale)
+        )
+        return replace(self, at=at, centre=centre, scale=scale)
 
 
 def columns(terms: Sequence[Term], covariates: Mapping[str, Array], shape: tuple[int, ...]) -> Array:

@@ -13,6 +13,8 @@ from revpref.support.labels import check_same_order, check_same_rows, in_order, 
 from revpref.support.subjects import Offers
 
 _KINDS = Offers("kinds")
+_NAMED = ("covariates", "instruments")
+_MARKS = ("counted", "sold_out")
 
 
 def _names_in(domain: Any) -> tuple[str, ...] | None:
@@ -51,6 +53,11 @@ class Observations:
     covariates : mapping, optional
         By name, what else moved demand, as numbers or as categories in text: ``(T, d)`` for a value per good, or
         ``(T,)`` for one that all goods share. The ``Demand`` learner uses them.
+    instruments : mapping, optional
+        In the same form, what moved prices but not demand, such as costs. ``Demand`` then learns how sales answer
+        prices that are set from outside, even if the observed ones followed demand.
+    sold_out : array of bool, optional
+        Per round and good, whether stock ran out, so that demand was at least the choice.
 
     Examples
     --------
@@ -70,14 +77,16 @@ class Observations:
     available: Array | None = None
     counted: Array | None = None
     covariates: Any = None
+    instruments: Any = None
+    sold_out: Array | None = None
 
     def __post_init__(self) -> None:
         if self.kind not in _KINDS:
             raise InputError(f'unknown kind "{self.kind}". {suggest(self.kind, _KINDS)}', "kind")
-        given = {} if self.covariates is None else named(self.covariates)
+        given = {key: named(columns, key) for key in _NAMED if (columns := getattr(self, key)) is not None}
         check_same_rows(
-            **{name: rows for name, rows in by_round(self).items() if name != "counted" or np.ndim(rows) == 2},
-            **{f'the covariate "{name}"': rows for name, rows in given.items()},
+            **{name: rows for name, rows in by_round(self).items() if name not in _MARKS or np.ndim(rows) == 2},
+            **{f'the {key[:-1]} "{name}"': rows for key in given for name, rows in given[key].items()},
         )
         goods = self.goods if self.goods is not None else getattr(self.choices, "columns", None)
         if goods is None:
@@ -94,15 +103,18 @@ class Observations:
         check_same_order("domain", labels_in(self.domain) if self.domain else None, names)
         for name, value in (checked | {"values": values, "goods": names}).items():
             object.__setattr__(self, name, value)
-        object.__setattr__(self, "covariates", checked_covariates(given, names, on_sale(self)) if given else None)
+        for key in given:
+            object.__setattr__(self, key, checked_covariates(given[key], names, on_sale(self), key))
+        if self.sold_out is not None:
+            object.__setattr__(self, "sold_out", _sold_out(in_order("sold_out", self.sold_out, names), on_sale(self)))
 
     def __len__(self) -> int:
         return len(self.prices)
 
     def __getitem__(self, rounds: Any) -> "Observations":
         rounds = [rounds] if isinstance(rounds, int | np.integer) else rounds
-        covariates = self.covariates and self.covariates.in_rounds(rounds)
-        return replace(self, covariates=covariates, **{name: rows[rounds] for name, rows in by_round(self).items()})
+        columns = {key: getattr(self, key).in_rounds(rounds) for key in _NAMED if getattr(self, key)}
+        return replace(self, **columns, **{name: rows[rounds] for name, rows in by_round(self).items()})
 
     def __add__(self, later: "Observations") -> "Observations":
         """Append later rounds of the same agent."""
@@ -123,6 +135,8 @@ class Observations:
             available=np.vstack([on_sale(self), on_sale(later)]),
             counted=np.vstack([seen_cells(self), seen_cells(later)]),
             covariates=joined(self.covariates, later.covariates),
+            instruments=joined(self.instruments, later.instruments, "instrument"),
+            sold_out=np.vstack([sold_out_cells(self), sold_out_cells(later)]),
             domain=self.domain or later.domain,
             goods=given.pop() if given else unnamed,
         )
@@ -132,8 +146,8 @@ class Observations:
 
 
 def by_round(seen: Observations) -> dict[str, Array]:
-    """Return those of the fields with a row per round that are given, the covariates apart."""
-    fields = {name: getattr(seen, name) for name in ("prices", "choices", "values", "available", "counted")}
+    """Return those of the fields with a row per round that are given, the covariates and instruments apart."""
+    fields = {name: getattr(seen, name) for name in ("prices", "choices", "values", "available", *_MARKS)}
     return {name: rows for name, rows in fields.items() if rows is not None}
 
 
@@ -153,7 +167,7 @@ def for_goods(seen: Observations, goods: tuple[str, ...]) -> Observations:
         raise InputError(f"the observations' goods {seen.goods} are in another order than {goods}")
     domain = seen.domain and Box(seen.domain.lower[order], seen.domain.upper[order])
     tables: dict[str, Any] = {name: rows[:, order] for name, rows in by_round(seen).items() if rows.ndim == 2}
-    return replace(seen, **tables, domain=domain, goods=goods, covariates=covariates_of(seen).of_goods(order))
+    return replace(seen, **tables, domain=domain, goods=goods, **_named_for(seen, order))
 
 
 def part_of(seen: Observations, own: Array | None) -> Observations:
@@ -162,8 +176,12 @@ def part_of(seen: Observations, own: Array | None) -> Observations:
         return seen
     tables: dict[str, Any] = {name: rows[:, own] for name, rows in by_round(seen).items() if rows.ndim == 2}
     domain = seen.domain and Box(seen.domain.lower[own], seen.domain.upper[own])
-    tables["covariates"] = covariates_of(seen).of_goods(own)
+    tables |= _named_for(seen, own)
     return replace(seen, **tables, values=None, domain=domain, goods=tuple(np.take(seen.goods or (), own)))
+
+
+def _named_for(seen: Observations, goods: Any) -> dict[str, Any]:
+    return {key: getattr(seen, key).of_goods(goods) for key in _NAMED if getattr(seen, key)}
 
 
 def domain_of(seen: Observations) -> Domain:
@@ -184,6 +202,18 @@ def covariates_of(seen: Observations) -> Covariates:
 def seen_cells(seen: Observations) -> Array:
     """Return ``counted`` as a table, even where every choice was seen."""
     return np.ones(seen.prices.shape, bool) if seen.counted is None else seen.counted
+
+
+def sold_out_cells(seen: Observations) -> Array:
+    """Return ``sold_out`` as a table, even where nothing ever did."""
+    return np.zeros(seen.prices.shape, bool) if seen.sold_out is None else seen.sold_out
+
+
+def _sold_out(given: Any, available: Array) -> Array | None:
+    if available.shape[1] == 1 and np.ndim(given) == 1:
+        given = np.reshape(np.asarray(given), (-1, 1))
+    marks = _mask("sold_out", given, available.shape) & available
+    return marks if marks.any() else None
 
 
 def _ordered(name: str, given: Any, goods: Any) -> Any:

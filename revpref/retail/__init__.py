@@ -3,7 +3,7 @@
 from revpref.support.subjects import Subject
 
 SUBJECT = Subject(
-    codecs={"retail": "twin:CODECS"},
+    codecs={"retail": "twin:CODECS", "segments": "segmented:CODECS"},
     learning={"buyer": "learning:SalesLearning"},
     outlooks={"demand": "outlook:DemandOutlook"},
 )

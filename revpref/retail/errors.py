@@ -8,12 +8,15 @@ from scipy import signal, special
 
 from revpref.retail.fit import PRIOR_NOISE, Regression
 from revpref.retail.panel import Panel
+from revpref.retail.system import Derivatives
 from revpref.retail.twin import NORMAL_SCORES
 from revpref.support.arrays import Array
 
 IDENTIFIED = 0.75
 """A price moved enough if regression, with no prior, would give its elasticity a standard error below this."""
 _RIDGE = 1e-10
+_ROUNDS_PER_PRICE, _ALL_CROSS_EFFECTS = 3, 1.5
+"""With fewer rounds for each price, a good's cross elasticities are taken to have this length together."""
 _MODEL_ROUNDS = 4
 """The model's own variances count as this many rounds beside those that the errors show."""
 _POOLED_ROUNDS, _NORMAL_CELLS = 10, 50
@@ -32,23 +35,31 @@ class PriceEffects:
 
     @classmethod
     def of(cls, fit: Regression, residuals: list[Array]) -> "PriceEffects":
-        panel = fit.panel
-        moves, goods, cells = panel.moves(), panel.goods, panel.available.sum(axis=0)
-        left = panel.centred(residuals)
-        terms = panel.centred([store.rounds.terms for store in panel.stores])
+        panel, whitened = fit.panel, fit.disturbances.whitened
+        goods, cells = panel.goods, panel.available.sum(axis=0)
+        moves = whitened([store.rounds.prices for store in panel.stores]) / panel.price
+        left, terms = whitened(residuals), whitened([rounds.terms for rounds in fit.rounds])
+        freedom = np.maximum(cells - 2 - terms.shape[2], 1)
+        squares = np.sum(whitened(fit.disturbances.drawn(fit.errors())) ** 2, axis=0)
+        noise = np.maximum(squares / freedom, (PRIOR_NOISE / cells) ** 2)
+        # However well a curve passes through a few sales, the next one could have fallen on any round.
+        sales = np.count_nonzero(panel.stacked([store.sales for store in panel.stores]), axis=0)
+        noise = fit.redundancy * np.maximum(noise, (cells - sales) / np.maximum(sales, 1))
+        many_goods = _ROUNDS_PER_PRICE * goods > len(moves)
         gram = moves.T @ moves
         pulls = left.T @ moves
         slopes, variances = np.empty((goods, goods)), np.empty((goods, goods))
         for good, covariates in enumerate(terms.transpose(1, 2, 0)):
             cross = covariates @ moves
             normal = np.block([[gram, cross.T], [cross, covariates @ covariates.T]])
-            inverse = np.linalg.inv(normal + _RIDGE * len(moves) * np.eye(len(normal)))
+            ridge = np.full(len(normal), _RIDGE * len(moves))
+            if many_goods:
+                ridge[np.delete(np.arange(goods), good)] += noise[good] * goods / _ALL_CROSS_EFFECTS**2
+            inverse = np.linalg.inv(normal + np.diag(ridge))
             slopes[good] = inverse[:goods] @ np.r_[pulls[good], covariates @ left[:, good]]
             variances[good] = inverse.diagonal()[:goods]
-        freedom = np.maximum(cells - 2 - terms.shape[2], 1)
-        noise = np.maximum(np.sum(left**2, axis=0) / freedom, (PRIOR_NOISE / cells) ** 2)
         # A price that moves with its own good's covariate says as little about the other goods.
-        return cls(slopes, np.sqrt(fit.redundancy * noise[:, None] * np.maximum(variances, variances.diagonal())))
+        return cls(slopes, np.sqrt(noise[:, None] * np.maximum(variances, variances.diagonal())))
 
     @property
     def scores(self) -> Array:
@@ -70,8 +81,46 @@ def persistence(panel: Panel, errors: list[Array]) -> float:
     return float(np.mean(np.sum(series[1:] * series[:-1], axis=0) / np.maximum(np.sum(series**2, axis=0), _RIDGE)))
 
 
-def covariance_roots(fit: Regression, correlation: float) -> Iterator[tuple[Array, Array]]:
-    """Yield a root of the covariance of each store's parameters, and the step that they would take without bounds.
+@dataclass(frozen=True)
+class Uncertainty:
+    """That of one store's parameters. Each table has a row per parameter."""
+
+    root: Array
+    """A square root of their covariance."""
+    overshoot: Array
+    """The step that they would take without bounds."""
+    by_date: Array
+    from_prior: Array
+    """Two parts of a root, whose columns line up among stores: one for each date, and those that the prior leaves."""
+
+    def of(self, places: Array) -> "Uncertainty":
+        root = self.root[places]
+        root = root if places.all() else _root(root @ root.T)
+        return Uncertainty(root, self.overshoot[places], self.by_date[places], self.from_prior[places])
+
+
+def _root(covariance: Array) -> Array:
+    variances, axes = np.linalg.eigh(covariance)
+    return axes * np.sqrt(np.maximum(variances, 0.0))
+
+
+def _first_stage_scores(fit: Regression, store: int, derivatives: Derivatives, curvatures: Array) -> Array:
+    """Return by date how the errors of the first stage move a store's scores."""
+    panel, stage, data = fit.panel, fit.first_stage, fit.panel.stores[store]
+    assert stage is not None
+    system = fit.systems[store]
+    effects = system.rows(fit.theta(store))[:, system.effects][:, -len(stage.mixes) :]
+    start = sum(len(earlier.sales) for earlier in panel.stores[:store])
+    scores = np.zeros((len(panel.dates), system.count))
+    for good, (basis, residuals) in enumerate(stage.influences):
+        passed_on = np.sum(effects * stage.mixes[:, data.goods, good].T, axis=1)
+        moves = basis[start : start + len(data.sales)].T @ derivatives.scores(curvatures * passed_on)
+        scores -= panel.by_date(basis * residuals[:, None]) @ moves
+    return scores
+
+
+def uncertainties(fit: Regression) -> Iterator[Uncertainty]:
+    """Yield that of each store.
 
     It is a sandwich whose clusters are dates, so that a shock to all goods or all stores counts once. Bartlett's
     window, as wide as Andrews' rule makes it, joins neighbouring dates. The prior adds what the data leave open.
@@ -84,39 +133,47 @@ def covariance_roots(fit: Regression, correlation: float) -> Iterator[tuple[Arra
     scores, offset_scores = np.zeros((dates, len(prior))), []
     for k, (store, block) in enumerate(zip(panel.stores, blocks)):
         curvature -= block.cross.T @ follows[k]
-        priors += follows[k].T @ fit.store_precision(k) @ follows[k]
-        demands = fit.demands(k)
-        rows = demands.derivatives().scores(fit.slopes(k, demands.sales)[1])
+        priors += fit.dispersion * follows[k].T @ fit.store_precision(k) @ follows[k]
+        derivatives, pulls, curvatures = fit.linearised(k, expected=True)
+        rows = np.zeros((dates, len(fit.places[k])))
+        np.add.at(rows, store.dates, derivatives.scores(pulls))
+        if fit.first_stage is not None:
+            rows += _first_stage_scores(fit, k, derivatives, curvatures)
+        rows *= fit.chain(k)
         offset_scores.append(rows[:, fit.offset[k]])
-        reduced = -offset_scores[k] @ follows[k]
-        reduced[:, fit.places[k]] += rows
-        np.add.at(scores, store.dates, reduced)
+        scores -= offset_scores[k] @ follows[k]
+        scores[:, fit.places[k]] += rows
     posterior = np.linalg.inv(curvature)
     unbounded = -posterior @ np.where(fit.point.shared <= fit.least + _RIDGE, np.maximum(gradient, 0.0), 0.0)
     influence, open_to_prior = scores @ posterior, posterior @ priors @ posterior
+    from_prior = posterior @ np.linalg.cholesky(prior)
 
     fitted = (len(prior) - np.sum(posterior * priors)) / panel.goods + 1
     effective = fit.recency.sum() ** 2 / np.sum(fit.recency**2)
     inflation = effective / max(effective - fitted, 1.0)
     trust = effective / (effective + _MODEL_ROUNDS)
-    correlation = min(max(correlation, 0.0), _MOST_CORRELATION)
+    whitened = [fit.disturbances.whiten(k, errors) for k, errors in enumerate(fit.errors())]
+    correlation = min(max(persistence(panel, whitened), 0.0), _MOST_CORRELATION)
     window = int(min(1 + 1.15 * (4 * correlation**2 / (1 - correlation**2) ** 2 * dates) ** (1 / 3), 1 + dates / 8))
     inflation /= 1 - (window - 1) / max(effective, 2 * window)  # A wide window loses variance to the fitted mean.
-    for k, store in enumerate(panel.stores):
-        places, offset, precision = fit.places[k], fit.offset[k], fit.store_precision(k)
+    for k in range(len(panel.stores)):
+        places, offset, precision = fit.places[k], fit.offset[k], fit.dispersion * fit.store_precision(k)
         moved = np.eye(len(prior))[places]  # How the store's parameters follow the shared ones.
         moved[offset] -= follows[k]
         rows = influence @ moved.T
-        np.add.at(rows, (store.dates[:, None], offset), offset_scores[k] @ inverses[k])
+        rows[:, offset] += offset_scores[k] @ inverses[k]
         rows = signal.oaconvolve(rows, np.full((window, 1), window**-0.5), axes=0) if window > 1 else rows
-        covariance = trust * inflation * rows.T @ rows
+        rows *= np.sqrt(trust * inflation)
+        covariance = rows.T @ rows
         covariance += moved @ (trust * open_to_prior + (1 - trust) * posterior) @ moved.T
         shared = -trust * moved @ (posterior @ (follows[k].T @ precision @ inverses[k]))
         covariance[:, offset] += shared
         covariance[offset] += shared.T
         covariance[np.ix_(offset, offset)] += trust * inverses[k] @ precision @ inverses[k] + (1 - trust) * inverses[k]
-        variances, axes = np.linalg.eigh(covariance)
-        yield axes * np.sqrt(np.maximum(variances, 0.0)), moved @ unbounded
+        chain = fit.chain(k)[:, None]
+        yield Uncertainty(
+            chain * _root(covariance), chain[:, 0] * (moved @ unbounded), chain * rows.T, chain * (moved @ from_prior)
+        )
 
 
 def scatters(panel: Panel, errors: list[Array], half_life: float | None) -> list[Array]:

@@ -2,39 +2,51 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 import numpy as np
+import pandas as pd
 
+from revpref.answers.groups import ByGroup
 from revpref.core.agents.base import Agent
 from revpref.core.agents.kind import Kind
 from revpref.core.agents.quasilinear import BUYER
 from revpref.core.covariates import Covariates
 from revpref.core.learners.base import BuiltInLearner
-from revpref.core.observations import Observations, on_sale
-from revpref.retail.errors import IDENTIFIED, PriceEffects, covariance_roots, persistence, scatters
+from revpref.core.observations import Observations, on_sale, part_of
+from revpref.retail.cautions import WEAK, Findings, findings
+from revpref.retail.errors import IDENTIFIED, PriceEffects, persistence, scatters, uncertainties
 from revpref.retail.fit import Regression
+from revpref.retail.instruments import Instruments
 from revpref.retail.panel import Panel, usual_values, with_calendar
+from revpref.retail.patterns import bend_pattern, bends
+from revpref.retail.segmented import SegmentedTwin
+from revpref.retail.structure import with_baskets, with_segments
 from revpref.retail.system import LEVEL, Demands, DemandSystem
-from revpref.retail.twin import DemandTwin, Estimate
+from revpref.retail.twin import DemandTwin, Estimate, Joint
 from revpref.support import limits
 from revpref.support.arrays import Array
 from revpref.support.compiled import one_blas_thread
-from revpref.support.errors import InputError, LearningError, warn
+from revpref.support.errors import InputError, LearningError, listed, suggest, warn
+from revpref.support.labels import Matcher
 from revpref.support.limits import Limit
 from revpref.support.options import Real, about
 
 LEAST_ROUNDS = 4
-_MOST_BASKETS = 5
-_CLEAR_PULL, _CLEAR_BIAS = 2.5, 3.0
+_CLEAR_BIAS = 3.0
 """In standard errors."""
-_BETTER = 0.85
-"""A basket stays if it leaves at most this share of its goods' errors."""
+_MOST_GOODS_TOGETHER = 64
+"""With more goods than this in stated segments, each segment is learned by itself."""
 MANY_ZEROS = 0.15
 """With more than this share of zeros among the sales, a typical round says little, and the mean is fitted."""
 _CALIBRATIONS = 4
+_FIRST_LAG_BEND, _LAG_BENDS, _BEND_STEP = 0.5, (0.05, 2.0), 0.1
+"""A bend is 1 at a constant elasticity, and 0 where log sales are a straight line in the price."""
 _OUTLIER = 30
+_MOST_WIDENING = 3.0
 _REMEDY = "Use fewer covariates, or learn each category of goods by itself."
+_GOODS = Limit("goods for Demand to learn together", limits.LEARNED_GOODS.most, "Give segments of at most that many.")
 _PARAMETERS = Limit("parameters for Demand (per good: 4, and 1 or 2 per covariate or category)", 3000, _REMEDY)
 _DERIVATIVES = Limit("rounds x parameters in one store for Demand", 30_000_000, f"Use fewer rounds. {_REMEDY}")
 _COVARIANCES = Limit("stores x parameters x parameters for Demand", 300_000_000, f"Pool fewer stores. {_REMEDY}")
@@ -45,7 +57,8 @@ class Demand(BuiltInLearner):
     """Fits a convex surplus function of prices, so that predicted demand is rational and never negative.
 
     It uses the observations' covariates, and ``twin.given`` sets them. A good that was not on sale in a round
-    counts as priced out of reach there, so its buyers turn to the others.
+    counts as priced out of reach there, so its buyers turn to the others. It also uses their ``instruments`` and
+    ``sold_out``, allows for errors that persist, and keeps in ``twin.cautions`` what the data contradict.
 
     Parameters
     ----------
@@ -61,6 +74,9 @@ class Demand(BuiltInLearner):
     mean : bool
         Whether the twin answers with mean sales, or with those of a typical round. Where sales have rare spikes, a
         typical round is lower, and is the better guess at any one round.
+    segments : mapping, optional
+        By good, the name of its segment of close substitutes. By default segments are sought in the data. Beyond 64
+        goods, each is learned by itself, and the 128 goods that ``Demand`` takes are then those of one segment.
 
     Examples
     --------
@@ -81,10 +97,14 @@ class Demand(BuiltInLearner):
     ] = None
     last_prices: Annotated[bool, about("Let each good's price in the round before matter.")] = False
     mean: Annotated[bool, about("Answer with mean sales; if false, with those of a typical round.")] = False
+    segments: Annotated[
+        dict[str | int, str | int] | None,
+        about("By good, its segment of close substitutes; by default they are learned."),
+    ] = None
 
     _pools = True
     _parametric = True
-    _masks = ("available", "covariates")
+    _masks = ("available", "covariates", "instruments", "sold_out")
 
     @property
     def _estimates_mean(self) -> bool:  # type: ignore[override]
@@ -93,12 +113,17 @@ class Demand(BuiltInLearner):
     def _learns(self, kind: Kind) -> bool:
         return kind is BUYER
 
+    def _check_fits(self, kind: str, goods: int) -> None:
+        super()._check_fits(kind, 0)
+        if not self.segments:
+            _GOODS.check(goods)
+
     def _check_group(self, seen: Observations) -> None:
         if seen.counted is not None:
             self._check_learnable(seen)
         check_sales(seen)
 
-    def _learn_groups(self, groups: Sequence[Observations], times: Sequence[Array], pool: bool) -> list[DemandTwin]:
+    def _learn_groups(self, groups: Sequence[Observations], times: Sequence[Array], pool: bool) -> Sequence[Agent]:
         if pool:
             return learn_together(self, groups, times)
         return [learn_together(self, [seen], [own])[0] for seen, own in zip(groups, times)]
@@ -120,26 +145,124 @@ def check_sales(seen: Observations) -> None:
         raise LearningError("nothing was ever bought, so there is no demand to learn.")
 
 
-def learn_together(learner: Demand, stores: Sequence[Observations], times: Sequence[Array]) -> list[DemandTwin]:
-    """Return a twin per store. They share slopes, and ``times`` numbers their rounds on one calendar."""
+def learn_together(learner: Demand, stores: Sequence[Observations], times: Sequence[Array]) -> Sequence[Agent]:
+    """Return a twin per store. They borrow from each other, and ``times`` numbers their rounds on one calendar."""
     if (rounds := len(np.unique(np.concatenate(times)))) < LEAST_ROUNDS:
         raise LearningError(f"too few observations: Demand needs at least {LEAST_ROUNDS} here, and has {rounds}.")
     for seen in stores:
         check_sales(seen)
-    options = learner.trend, learner.season, learner.last_prices
-    stores, upcoming = zip(*(with_calendar(seen, own, *options) for seen, own in zip(stores, times)))
     if learner.season and np.ptp(np.concatenate(times)) + 1 < learner.season:
         warn(f"the rounds cover less than one season of {learner.season:g}, so the rest of its pattern is a guess.")
+    goods = list(dict.fromkeys(good for seen in stores for good in seen.goods or ()))
+    segments = _segments_of(learner, goods)
+    twins: Sequence[Agent]
     with one_blas_thread():
-        panel = Panel(stores, times, learner.half_life, list(upcoming[0]), learner.season)
-        limits.LEARNED_GOODS.check(panel.goods)
-        for limit, size in _sizes(panel, panel.system):
-            limit.check(size)
-        fit = _search(panel, for_mean=np.mean(_stacked_sales(panel)[panel.available] == 0) > MANY_ZEROS)
-        if learner.mean and not fit.for_mean and _misses_the_mean(fit):
-            fit = Regression(panel, fit.system, for_mean=True).fit()
-        _warn_of_outliers(fit, stores)
-        return _twins(learner, fit, stores, upcoming)
+        if segments and len(goods) > _MOST_GOODS_TOGETHER:
+            twins, found = _by_segment(learner, stores, times, segments)
+        else:
+            twins, found = _jointly(learner, stores, times, segments, len(goods))
+    for twin in twins:
+        twin.cautions = found.cautions()
+    return twins
+
+
+def _segments_of(learner: Demand, goods: list[str]) -> dict[str, str] | None:
+    """A good that is not named is a segment by itself."""
+    if not learner.segments:
+        return None
+    matcher = Matcher(goods, headings=False)
+    named = {goods[k]: str(name) for good, name in learner.segments.items() if (k := matcher.find(good)) is not None}
+    if not named:
+        first = next(iter(learner.segments))
+        raise InputError(f'there is no good "{first}". {suggest(first, goods)}', "segments")
+    unnamed = [good for good in goods if good not in named]
+    if unnamed and (unknown := [str(good) for good in learner.segments if matcher.find(good) is None]):
+        warn(f"segments names {listed(unknown)}, which is not among the goods, and leaves out {listed(unnamed)}.")
+    return {good: named.get(good, f"{good} alone") for good in goods}
+
+
+def _jointly(
+    learner: Demand,
+    stores: Sequence[Observations],
+    times: Sequence[Array],
+    segments: dict[str, str] | None,
+    tested: int,
+) -> tuple[list[DemandTwin], Findings]:
+    options = learner.trend, learner.season, learner.last_prices
+    stores, upcoming = zip(*(with_calendar(seen, own, *options) for seen, own in zip(stores, times)))
+    panel_with = partial(Panel, stores, times, learner.half_life, list(upcoming[0]), learner.season)
+    fit = _first_fit(panel_with(_FIRST_LAG_BEND), stores, segments)
+    if learner.last_prices:
+        # What shoppers buy ahead they lack later, so the last price's curve has the shape of the price's own.
+        fit = _first_fit(panel_with(np.clip(_own_bends(fit), *_LAG_BENDS)), stores, segments)
+    panel = fit.panel
+    fit = fit if segments else with_segments(fit)
+    fit = with_baskets(fit, lambda system: all(size <= limit.most for limit, size in _sizes(panel, system)))
+    if learner.mean and not fit.for_mean and _misses_the_mean(fit):
+        fit = fit.with_system(fit.system, for_mean=True)
+    _warn_of_outliers(fit, stores)
+    correlation = persistence(panel, fit.errors())
+    bend = bend_pattern(fit)
+    found = findings(fit, bend, correlation, tested)
+    return _twins(learner, fit, stores, upcoming, correlation, bends(bend)), found
+
+
+def _first_fit(panel: Panel, stores: Sequence[Observations], segments: dict[str, str] | None) -> Regression:
+    _GOODS.check(panel.goods)
+    if (always := panel.sold_out_shares == 1).any():
+        raise InputError(f"{panel.names[always][0]} sold out in every round, so its demand was never seen.", "sold_out")
+    system, instruments = panel.system, None
+    if any(seen.instruments for seen in stores):
+        instruments = Instruments(panel, stores)
+        system = system.changed(diverts=np.r_[system.diverts, np.zeros(instruments.count, bool)])
+    if segments and 1 < len(set(names := [segments[good] for good in panel.names])) < panel.goods:
+        system = system.changed(segments=names)
+    for limit, size in _sizes(panel, system):
+        limit.check(size)
+    for_mean = np.mean(panel.stacked([store.sales for store in panel.stores])[panel.available] == 0) > MANY_ZEROS
+    return Regression(panel, system, for_mean, instruments).fit()
+
+
+def _own_bends(fit: Regression) -> Array:
+    """Return how fast the slope of each good's log sales fades as its price rises, over the stores that sell it."""
+    bends = np.zeros((len(fit.systems), fit.panel.goods))
+    for k, (system, store) in enumerate(zip(fit.systems, fit.panel.stores)):
+        surplus, steps = system.surplus(fit.theta(k), 0 * fit.rounds[k].terms[0]), _BEND_STEP * np.eye(system.goods)
+        below, at, above = (
+            np.log(-surplus.gradient(system.price * (1 + side * steps)).diagonal()) for side in (-1, 0, 1)
+        )
+        bends[k, store.goods] = 2 * (above - 2 * at + below) / np.maximum(below - above, 1e-12) / _BEND_STEP
+    return bends.sum(axis=0) / np.maximum(np.count_nonzero(bends, axis=0), 1)
+
+
+def _by_segment(
+    learner: Demand, stores: Sequence[Observations], times: Sequence[Array], segments: dict[str, str]
+) -> tuple[list[SegmentedTwin], Findings]:
+    """A segment that a store never sold joins the store's first other one, where it has no sales."""
+    members: dict[str, dict[int, list[int]]] = {}
+    for k, seen in enumerate(stores):
+        names = [segments[good] for good in seen.goods or ()]
+        selling = dict.fromkeys(np.compress(seen.choices.any(axis=0), names).tolist())
+        for place, name in enumerate(names):
+            members.setdefault(name if name in selling else next(iter(selling)), {}).setdefault(k, []).append(place)
+
+    def learned(places: dict[int, list[int]]) -> tuple[list[DemandTwin], Findings]:
+        own = [part_of(stores[k], np.array(goods)) for k, goods in places.items()]
+        alike = {good: "" for seen in own for good in seen.goods or ()}
+        return _jointly(learner, own, [times[k] for k in places], alike, len(segments))
+
+    fits = (
+        ByGroup(members, "segment")
+        .in_batches(lambda batch: {name: learned(own) for name, own in batch.items()}, strict=True)
+        .done
+    )
+    twins = []
+    for k, seen in enumerate(stores):
+        parts = {name: fits[name][0][list(places).index(k)] for name, places in members.items() if k in places}
+        twins.append(twin := SegmentedTwin(list(parts), list(parts.values()), seen))
+        measured = pd.DataFrame([part.diagnostics for part in parts.values()])
+        twin.diagnostics = measured.mean().to_dict() | measured.filter(["instrument_strength"]).min().to_dict()
+    return twins, Findings.joined(found for _, found in fits.values())
 
 
 def _sizes(panel: Panel, system: DemandSystem) -> list[tuple[Limit, int]]:
@@ -151,57 +274,41 @@ def _sizes(panel: Panel, system: DemandSystem) -> list[tuple[Limit, int]]:
     ]
 
 
-def _stacked_sales(panel: Panel) -> Array:
-    return panel.stacked([store.sales for store in panel.stores])
-
-
-def _search(panel: Panel, for_mean: bool) -> Regression:
-    """Start with substitutes alone, and add a basket for goods that each sell less when the others are dear."""
-    fit = Regression(panel, panel.system, for_mean).fit()
-    for _ in range(_MOST_BASKETS):
-        errors, system = fit.errors(), fit.system
-        pulls = -PriceEffects.of(fit, errors).scores
-        mutual = np.minimum(pulls, pulls.T) * (1 - np.eye(len(pulls)))
-        if mutual.max() <= _CLEAR_PULL:
-            break
-        pair = list(np.unravel_index(mutual.argmax(), mutual.shape))
-        members = mutual[pair].min(axis=0) > _CLEAR_PULL
-        members[pair] = True
-        system = DemandSystem(system.price, system.quantity, system.diverts, [*system.baskets, members])
-        if any(size > limit.most for limit, size in _sizes(panel, system)):
-            warn("some goods look like complements, but the data are too large to fit that. Use fewer goods.")
-            break
-        richer = Regression(panel, system, for_mean).fit()
-        before, after = (np.abs(panel.stacked(side)[:, members]).sum() for side in (errors, richer.errors()))
-        if not after < _BETTER * before:
-            break
-        fit = richer
-    return fit
-
-
 def _misses_the_mean(fit: Regression) -> bool:
     """Say whether the mean and the typical round answer prices differently, as they do if the noise is not a factor."""
     return bool(np.abs(PriceEffects.of(fit, [*map(np.expm1, fit.errors())]).scores.diagonal()).max() > _CLEAR_BIAS)
 
 
-def _lift(fit: Regression) -> Array:
-    """Return what each good's level must gain for predicted sales to add up to the real ones."""
-    panel, lift = fit.panel, np.zeros(fit.panel.goods)
-    recency = np.concatenate([fit.recency[store.dates] for store in panel.stores])
-    sold = recency @ _stacked_sales(panel)
+def _lift(fit: Regression, recency: Array) -> Array:
+    """Return what each good's level must gain for predicted sales to add up to the real demand."""
+    panel, lift, disturbances = fit.panel, np.zeros(fit.panel.goods), fit.disturbances
+    weights = np.concatenate([recency[store.dates] for store in panel.stores])
+    sold = weights @ panel.stacked(
+        [sales * np.exp(unseen / 2) for sales, unseen in zip(disturbances.sales, disturbances.unseen)]
+    )
     for _ in range(_CALIBRATIONS):
         predicted = []
         for k, (store, system) in enumerate(zip(panel.stores, fit.systems)):
             system.rows(theta := fit.theta(k))[:, LEVEL] += lift[store.goods]
-            predicted.append(Demands(system, theta, store.rounds).sales)
+            predicted.append(Demands(system, theta, fit.rounds[k]).sales)
         with np.errstate(all="ignore"):
-            lift += np.clip(np.nan_to_num(np.log(sold / (recency @ panel.stacked(predicted)))), -1, 1)
+            lift += np.clip(np.nan_to_num(np.log(sold / (weights @ panel.stacked(predicted)))), -1, 1)
     return lift
+
+
+def _unseen_demand(fit: Regression) -> list[Array]:
+    """Return what the controls add to each store's log sales."""
+    known, effects = len(fit.panel.terms), []
+    for k, (system, rounds) in enumerate(zip(fit.systems, fit.rounds)):
+        effects.append(
+            np.sum(rounds.terms[:, :, known:] * system.rows(fit.theta(k))[:, system.effects][:, known:], axis=2)
+        )
+    return effects
 
 
 def _warn_of_outliers(fit: Regression, stores: Sequence[Observations]) -> None:
     """A typical round ignores a slip of the keyboard, but the mean cannot."""
-    totals = _stacked_sales(fit.panel).sum(axis=0)
+    totals = fit.panel.stacked([store.sales for store in fit.panel.stores]).sum(axis=0)
     for seen, store, errors in zip(stores, fit.panel.stores, fit.errors()):
         if (odd := (errors > np.log(_OUTLIER)) & (store.sales > totals[store.goods] / 4)).any():
             row, good = np.argwhere(odd)[0]
@@ -213,35 +320,57 @@ def _warn_of_outliers(fit: Regression, stores: Sequence[Observations]) -> None:
 
 
 def _twins(
-    learner: Demand, fit: Regression, stores: Sequence[Observations], upcoming: Sequence[Covariates]
+    learner: Demand,
+    fit: Regression,
+    stores: Sequence[Observations],
+    upcoming: Sequence[Covariates],
+    correlation: float,
+    missed: Array,
 ) -> list[DemandTwin]:
-    panel, errors, lift, twins = fit.panel, fit.errors(), _lift(fit), []
-    effects, correlation = PriceEffects.of(fit, errors), persistence(panel, errors)
+    panel, twins = fit.panel, []
+    effects, spreads = PriceEffects.of(fit, fit.errors()), list(uncertainties(fit))
+    lift = _lift(fit, fit.follow_levels())
+    # At prices set from outside, the demand that the controls stand for is noise like any other.
+    unseen = _unseen_demand(fit)
+    lift += np.log(np.exp(panel.stacked(unseen)).mean(axis=0, where=panel.available))
+    errors = [own + more for own, more in zip(fit.disturbances.drawn(fit.errors()), unseen)]
     names = list(dict.fromkeys(term.name for term in panel.terms))
     middles = np.ma.median(np.ma.array(panel.stacked(errors), mask=~panel.available), axis=0).data * fit.for_mean
-    spreads = zip(covariance_roots(fit, correlation), scatters(panel, errors, learner.half_life))
-    for k, (seen, store, ((root, overshoot), scatter)) in enumerate(zip(stores, panel.stores, spreads)):
+    strengths = np.full(panel.goods, np.inf) if fit.first_stage is None else fit.first_stage.strengths
+    weakness = np.sqrt(WEAK / np.clip(strengths, WEAK / _MOST_WIDENING**2, WEAK))
+    identified = effects.errors * weakness < IDENTIFIED
+    for k, (seen, store, scatter) in enumerate(zip(stores, panel.stores, scatters(panel, errors, learner.half_life))):
         made = {name: upcoming[k][name] for name in names if name in upcoming[k]}
+        system, kept = fit.systems[k], np.ones(fit.systems[k].count, bool)
+        system.rows(kept)[:, system.effects][:, len(panel.terms) :] = False  # The controls.
+        spread, widening = spreads[k].of(kept), np.full(system.count, weakness.mean())
+        system.rows(widening)[:] = weakness[store.goods, None]
+        widening = widening[kept, None]
         estimate = Estimate(
-            system=fit.systems[k],
+            system=system.changed(diverts=panel.system.diverts),
             terms=[term.of_goods(store.goods) for term in panel.terms],
             bought=store.bought,
-            parameters=fit.theta(k),
+            parameters=fit.theta(k)[kept],
             lift=lift[store.goods],
-            root=root,
-            overshoot=overshoot,
+            root=widening * spread.root,
+            overshoot=spread.overshoot,
             usual=Covariates(usual_values(seen, names) | made),
             made=list(made),
             scatter=scatter + middles[store.goods, None],
             cushion=store.cushion,
-            identified=effects.errors[np.ix_(store.goods, store.goods)] < IDENTIFIED,
+            identified=identified[np.ix_(store.goods, store.goods)],
             misfit=effects.misfit,
+            bends=missed[store.goods],
         )
+        dates = np.r_[panel.dates, panel.dates[-1] + 1 + np.arange(spread.by_date.shape[1] - len(panel.dates))]
+        estimate.joint = Joint(dates, widening * spread.by_date, spread.from_prior)
         terms = estimate.columns(estimate.usual, 1)[0]
         highest = np.abs(seen.prices).max(axis=0)
         twin = DemandTwin(estimate.surplus(estimate.theta(learner.mean), terms, highest), seen, estimate, learner.mean)
         twin.goods = seen.goods
         size = float(np.mean(np.abs(errors[k]), axis=0, where=store.rounds.available).mean())
         twin.diagnostics = {"mean_log_error": size, "error_autocorrelation": correlation}
+        if np.isfinite(strengths).any():
+            twin.diagnostics["instrument_strength"] = float(strengths.min())
         twins.append(twin)
     return twins

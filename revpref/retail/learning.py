@@ -13,7 +13,7 @@ from revpref.answers.ranges import STEADY, offered
 from revpref.core.agents.base import Agent, model_of
 from revpref.core.learners.base import LearnerView
 from revpref.core.learners.planes import FCF
-from revpref.core.observations import Observations, covariates_of, on_sale
+from revpref.core.observations import Observations, covariates_of, on_sale, part_of
 from revpref.retail.learner import LEAST_ROUNDS, MANY_ZEROS, Demand
 from revpref.retail.outlook import dated, forecast_interval, sales_in
 from revpref.retail.report import SalesReport
@@ -52,6 +52,25 @@ class SalesLearning(Learning):
         twin.source = self.sales.source.of(group)
 
     def forecasts(
+        self, splits: list[Split], twins: Sequence[Agent], confidence: float
+    ) -> Iterator[tuple[Split, dict[str, Array]]]:
+        """Twins that were learned segment by segment are scored so, beside models that are too."""
+        parts = [model_of(twin).parts for twin in twins]
+        if not any(parts):
+            yield from self._forecasts(splits, twins, confidence)
+            return
+        whole: dict[str, dict[str, Array]] = {}
+        for name in dict.fromkeys(itertools.chain(*parts)):
+            having = [(split, *own[name]) for split, own in zip(splits, parts) if name in own]
+            places = {split.name: (own, split.future.prices.shape) for split, own, _ in having}
+            pieces = [replace(split, seen=part_of(split.seen, own)) for split, own, _ in having]
+            for piece, predictions in self._forecasts(pieces, [twin for *_, twin in having], confidence):
+                own, shape = places[piece.name]
+                for model, sales in predictions.items():
+                    whole.setdefault(piece.name, {}).setdefault(model, np.zeros(shape))[:, own] = sales
+        yield from ((split, whole[split.name]) for split in splits if split.name in whole)
+
+    def _forecasts(
         self, splits: list[Split], twins: Sequence[Agent], confidence: float
     ) -> Iterator[tuple[Split, dict[str, Array]]]:
         demand = self.learner.learner if self.model == "demand" else Demand()

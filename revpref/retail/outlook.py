@@ -10,10 +10,12 @@ from scipy import special
 from revpref.answers.named import sheet_of
 from revpref.answers.outlook import Outlook, choked, half_width, sales
 from revpref.answers.ranges import offered
-from revpref.core.agents.base import Agent
+from revpref.core.agents.base import Agent, Model
+from revpref.core.agents.quasilinear import Buyer
 from revpref.core.covariates import LAST_PRICE, SEASON, TREND, Covariates, named
 from revpref.core.observations import Observations, covariates_of
 from revpref.core.prices import Rules, climb_together
+from revpref.retail.effects import bases, effects_of
 from revpref.retail.panel import with_calendar
 from revpref.retail.system import LogitSurplus
 from revpref.retail.twin import NORMAL_SCORES, DemandTwin, Estimate, assumptions, completed, stated, under
@@ -23,14 +25,17 @@ from revpref.tables.plans import Plan
 
 CAVEAT = (
     "If prices were set in response to demand that the data do not show, such as a rise before a busy week, all of "
-    "this is biased, and no interval allows for that."
+    "this is biased, and no interval allows for that. Instruments, such as costs, can remove that bias."
 )
-PERSISTENT = 0.5
-"""Errors whose autocorrelation is above this suggest that something slow is missing."""
-SLOW = (
-    "The twin's errors run the same way for many rounds, so something slow moves demand, and may be read as price "
-    "response. If you have not, learn with a trend, a season or covariates."
+INSTRUMENTED = (
+    "The twin answers prices that are set from outside. That holds only if the instruments moved prices, and did not "
+    "move demand in any other way. Their F statistic is {:,.1f} for the price that they explain least."
 )
+_LASTING = "This is for prices that are kept. In the first round, shoppers still answer the prices before."
+_STEP = 1e-5
+_NODES = 32
+_OFF_SALE = 1000
+"""A price above this multiple of the highest seen stands for "not on sale"."""
 _PAIRS_OF_DRAWS = 100
 
 
@@ -42,7 +47,10 @@ class DemandOutlook(Outlook):
     def __init__(self, twin: DemandTwin, seen: Observations) -> None:
         super().__init__(twin, seen)
         self.estimate = twin.estimate
-        self.notes.append(CAVEAT)
+        self.notes.append(caveat_of(twin))
+        self.lags = False
+        """Whether the last prices matter, and were not given."""
+        self.lasting = False
 
     def expect(self, covariates: Any, prices: Any = None, rows: Array | None = None, *, quietly: bool = False) -> None:
         twin, cases = self.twin, 1 if rows is None else len(rows)
@@ -65,6 +73,8 @@ class DemandOutlook(Outlook):
         if assumed and not quietly:
             warn(" ".join(assumed))
         self.notes += assumed
+        made = self.estimate.made if self.estimate else ()
+        self.lags = LAST_PRICE in made and LAST_PRICE not in {*values, *(twin.covariates or ())}
         self.values = completed(twin, self._continued(twin, values, rows, timed) | values)
 
     def _continued(
@@ -97,15 +107,30 @@ class DemandOutlook(Outlook):
                 continued[name] = earlier[np.searchsorted(np.maximum.accumulate(ahead), ahead)]
         return continued
 
-    def buyer(self, case: int = 0, *, mean: bool = True) -> DemandTwin:
+    def sustain(self) -> None:
+        if self.lags:
+            self.lasting = True
+            self.notes.append(_LASTING)
+
+    def _twin_in(self, case: int = 0, *, mean: bool = True) -> DemandTwin:
         values = {name: table[[case % len(table)]] for name, table in self.values.items()}
         return under(self.twin, values, mean or bool(self.twin.mean))
 
+    def buyer(self, case: int = 0, *, mean: bool = True) -> Agent:
+        twin = self._twin_in(case, mean=mean)
+        return _Settled(twin) if self.lasting else twin
+
     def surpluses(self, case: int, rows: Array) -> Array:
-        return self.buyer(case).surplus.value(choked(rows, self.seen))
+        if not self.lasting:
+            return self._twin_in(case).surplus.value(choked(rows, self.seen))
+        # Settled demand has no surplus function, so it is added up along straight lines from the first prices.
+        nodes, weights = np.polynomial.legendre.leggauss(_NODES)
+        prices, buyer = choked(rows, self.seen), self.buyer(case)
+        paths = (buyer.respond(prices[0] + np.outer((nodes + 1) / 2, move)) @ move for move in prices - prices[0])
+        return -np.array([weights @ path / 2 for path in paths])
 
     def elasticities(self, prices: Array) -> Array:
-        return _elasticities(self.buyer().surplus, prices)
+        return price_elasticities(self._twin_in().surplus, prices)
 
     def identified(self) -> Array:
         if (estimate := self.estimate) is None:
@@ -119,16 +144,44 @@ class DemandOutlook(Outlook):
         if (estimate := self.estimate) is None:
             return ends
         bought, terms = np.ix_(estimate.bought, estimate.bought), estimate.columns(self.values, 1)[0]
+        misfits = estimate.misfits(prices)[bought]
         prices, fitted = prices[estimate.bought], elasticities[bought]
         own = np.eye(len(prices), dtype=bool)
-        shift, errors = estimate.uncertainty(lambda theta: _elasticities(estimate.system.surplus(theta, terms), prices))
+        shift, errors = estimate.uncertainty(
+            lambda theta: price_elasticities(estimate.system.surplus(theta, terms), prices)
+        )
         shift = np.where(estimate.identified, shift, 0.0)
-        reach = half_width(np.concatenate([errors, [estimate.misfit * ~own]]), confidence)
+        reach = half_width(np.concatenate([errors, [misfits]]), confidence)
         # However clearly the data call for an upward slope, the interval of one that cannot rise keeps some width.
         ends[0][bought] = np.minimum(fitted + shift - reach, fitted - reach / 3)
         upper = np.maximum(fitted + shift + reach, fitted + reach / 3)
         ends[1][bought] = np.where(own, np.minimum(upper, 0.0), upper)
         return ends
+
+    def lasting_elasticities(self, prices: Array, confidence: float) -> Array | None:
+        if (estimate := self.estimate) is None or not self.lags:
+            return None
+        bought = np.ix_(estimate.bought, estimate.bought)
+
+        def lasting(theta: Array) -> Array:
+            return _settled_elasticities(self._twin_in(), theta, prices)[bought]
+
+        fitted, (shift, errors) = lasting(estimate.theta(True)), estimate.uncertainty(lasting)
+        reach = half_width(np.concatenate([errors, [estimate.misfits(prices)[bought]]]), confidence)
+        figures = np.full((3, len(prices), len(prices)), np.nan)
+        centre = fitted + np.where(estimate.identified, shift, 0.0)
+        figures[:, bought[0], bought[1]] = (
+            fitted,
+            np.minimum(centre - reach, fitted),
+            np.maximum(centre + reach, fitted),
+        )
+        return figures
+
+    def effects(self, prices: Array, confidence: float) -> tuple[list[str], Array]:
+        if self.estimate is None or not self.estimate.terms:
+            return super().effects(prices, confidence)
+        self.notes += bases(self.twin, self.estimate)
+        return effects_of(self.twin, self.estimate, self.values, prices, confidence)
 
     def forecast_interval(self, rows: Array, confidence: float) -> Array:
         if (estimate := self.estimate) is None:
@@ -138,27 +191,69 @@ class DemandOutlook(Outlook):
     def price_interval(self, costs: Array, rules: Rules, best: Array, confidence: float) -> Array:
         if (estimate := self.estimate) is None:
             return super().price_interval(costs, rules, best, confidence)
-        terms = estimate.columns(self.values, 1)[0]
-        return _price_interval(estimate, terms, self.buyer().surplus, costs, rules, best, confidence)
+        twin = self._twin_in()
+        if self.lasting:
+            twin = under(twin, _after(twin, best[None]), mean=True)
+        return _price_interval(twin, estimate, self.lasting, costs, rules, best, confidence)
 
     def sales_errors(self, rows: Array) -> Array:
-        """The last errors are those of the cross effects, measured from the first row."""
+        """The last errors are those of the curve's form, measured from the first row."""
         if (estimate := self.estimate) is None:
             return super().sales_errors(rows)
-        terms = estimate.columns(self.values, len(rows))
+        terms = estimate.columns(_after(self._twin_in(), rows) if self.lasting else self.values, len(rows))
         errors = estimate.uncertainty(lambda theta: estimate.sales(theta, rows, terms))[1]
         finite = np.where(np.isinf(rows), 0.0, rows)
         moves = np.divide(finite - finite[0], finite[0], out=np.zeros(rows.shape), where=finite[0] > 0) ** 2
-        others = np.sqrt(np.maximum(moves.sum(axis=1, keepdims=True) - moves, 0.0))
-        missed = estimate.misfit * others * estimate.sales(estimate.theta(True), rows, terms)
+        logs = [np.sqrt(estimate.misfits((finite[0] + row) / 2) ** 2 @ move) for row, move in zip(finite, moves)]
+        missed = logs * estimate.sales(estimate.theta(True), rows, terms)
         return np.concatenate([errors, np.eye(len(self.goods))[:, None, :] * missed])
 
     def noted(self, table: pd.DataFrame) -> pd.DataFrame:
         if self.estimate is None:
             self.notes.append("This twin was stored without what intervals and mean sales need. Learn it again.")
-        if self.twin.diagnostics.get("error_autocorrelation", 0.0) > PERSISTENT:
-            self.notes.insert(1, SLOW)
         return super().noted(table)
+
+
+def caveat_of(twin: Agent) -> str:
+    strength = twin.diagnostics.get("instrument_strength")
+    return CAVEAT if strength is None else INSTRUMENTED.format(strength)
+
+
+class _Settled(Buyer):
+    """A twin whose every price was also the one in the round before."""
+
+    def __init__(self, twin: DemandTwin) -> None:
+        self.twin, self.domain, self.goods = twin, twin.domain, twin.goods
+
+    def _as_model(self) -> Model:
+        return _SettledModel(self, self._kind)
+
+
+class _SettledModel(Model):
+    agent: _Settled
+
+    def solve(self, prices: Array) -> Array:
+        twin = self.agent.twin
+        assert twin.estimate is not None
+        return _settled_sales(twin, twin.estimate.theta(bool(twin.mean)), prices)
+
+
+def _after(twin: DemandTwin, rows: Array) -> Covariates:
+    """Return a twin's covariates in rounds that follow one at the same prices."""
+    values, highest = completed(twin, {}), np.abs(twin.observations.prices).max(axis=0)
+    return Covariates(values | {LAST_PRICE: np.where(rows < _OFF_SALE * highest, rows, values[LAST_PRICE])})
+
+
+def _settled_sales(twin: DemandTwin, theta: Array, rows: Array) -> Array:
+    assert twin.estimate is not None
+    return twin.estimate.sales(theta, rows, twin.estimate.columns(_after(twin, rows), len(rows)))
+
+
+def _settled_elasticities(twin: DemandTwin, theta: Array, prices: Array) -> Array:
+    steps = _STEP * np.diag(prices)
+    with np.errstate(all="ignore"):
+        ahead, behind = np.split(np.log(_settled_sales(twin, theta, np.vstack([prices + steps, prices - steps]))), 2)
+        return np.nan_to_num((ahead - behind).T / (2 * _STEP))
 
 
 def _planned(plan: Plan, usual: Covariates, needed: bool) -> dict[str, Array]:
@@ -207,15 +302,16 @@ def forecast_interval(estimate: Estimate, rows: Array, terms: Array, confidence:
     return np.where(np.isinf(rows), 0.0, ends)
 
 
-def _elasticities(surplus: LogitSurplus, prices: Array) -> Array:
+def price_elasticities(surplus: LogitSurplus, prices: Array) -> Array:
     with np.errstate(invalid="ignore"):
         return surplus.convex_hessian(prices[None])[0] * prices / surplus.convex_gradient(prices[None]).T
 
 
 def _price_interval(
-    estimate: Estimate, terms: Array, surplus: LogitSurplus, costs: Array, rules: Rules, best: Array, confidence: float
+    twin: DemandTwin, estimate: Estimate, lasting: bool, costs: Array, rules: Rules, best: Array, confidence: float
 ) -> Array:
     """Draw errors in the log sales and the elasticities at the ``best`` prices, and climb anew under each draw."""
+    terms, surplus = estimate.columns(completed(twin, {}), 1)[0], twin.surplus
     goods, own, rng = len(best), estimate.bought, np.random.default_rng(0)
     unit = np.where(best > 0, best, np.where(rules.box.upper > 0, rules.box.upper, 1.0))
 
@@ -224,13 +320,17 @@ def _price_interval(
         moves = np.zeros((goods, goods + 1))
         with np.errstate(divide="ignore"):
             logs = np.log(-fitted.convex_gradient(unit[None, own]))
-        moves[np.ix_(own, np.r_[own, True])] = np.c_[_elasticities(fitted, unit[own]), logs.T]
+        moves[np.ix_(own, np.r_[own, True])] = np.c_[price_elasticities(fitted, unit[own]), logs.T]
+        if lasting:
+            moves[:, :-1] = _settled_elasticities(twin, theta, unit)
         return np.nan_to_num(moves, neginf=0.0)  # A good that is priced out has no sales to be wrong about.
 
     errors = estimate.uncertainty(local)[1]
     draws = np.tensordot(rng.standard_normal((_PAIRS_OF_DRAWS, len(errors))), errors, 1)
-    draws[:, :, :-1] += estimate.misfit * (1 - np.eye(goods)) * rng.standard_normal((len(draws), goods, goods))
+    draws[:, :, :-1] += estimate.misfits(unit) * rng.standard_normal((len(draws), goods, goods))
     draws = np.concatenate([draws, -draws])
+    if lasting:  # The surplus is that of one round.
+        draws[:, :, :-1] += local(estimate.theta(True))[:, :-1] - np.nan_to_num(price_elasticities(surplus, unit))
     slopes, levels = draws[:, :, :-1] / unit, draws[:, :, -1]
 
     def profit_and_slope(prices: Array) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from revpref.core.covariates import LAST_PRICE, SEASON, TREND, Covariates, Term, alike, columns, is_text
-from revpref.core.observations import Observations, covariates_of, on_sale, typical
+from revpref.core.observations import Observations, covariates_of, on_sale, sold_out_cells, typical
 from revpref.retail.system import DemandSystem, Situations
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, warn
@@ -16,6 +16,8 @@ from revpref.support.limits import Limit
 _CUSHION = 0.05
 """Added to quantities, as a share of the typical one, before logs are taken: zero sales are data."""
 _HARMONICS = 3
+_LARGE_MOVE = 0.25
+"""A last price that differs by this share has an effect of like size to a promotion's."""
 _CONSTANT = 1e-9
 _COLLINEAR = 1e-6
 """A column counts as a mix of others if they leave less than this share of its variance."""
@@ -37,6 +39,7 @@ class Store:
     typical: Array
     dates: Array
     """Each round's place among the rounds of all stores."""
+    sold_out: Array
 
     @cached_property
     def cushion(self) -> Array:
@@ -97,10 +100,13 @@ class Panel:
         half_life: float | None,
         made: Sequence[str],
         season: float | None,
+        lag_bends: Array | float,
     ) -> None:
+        """``lag_bends`` says by good how fast the effect of its last price fades as that rises."""
+        self.lag_bends = lag_bends
         sold = (good for seen in stores for good in np.compress(seen.choices.any(axis=0), seen.goods or ()))
         places = {good: place for place, good in enumerate(dict.fromkeys(sold))}
-        self.goods = len(places)
+        self.goods, self.names = len(places), np.array(list(places), str)
         self.dates = np.unique(np.concatenate(times))
         ages = (self.dates[-1] - self.dates) / (np.ptp(self.dates) or 1.0)
         self.recency = 0.5 ** (ages / half_life) if half_life else np.ones(len(ages))
@@ -112,7 +118,9 @@ class Panel:
             available = on_sale(seen)[:, bought]
             dates = self.dates.searchsorted(calendar)
             rounds = Situations(seen.prices[:, bought], available, np.empty((*sales.shape, 0)))
-            self.stores.append(Store(bought, goods, rounds, sales, typical(sales, available), dates))
+            self.stores.append(
+                Store(bought, goods, rounds, sales, typical(sales, available), dates, sold_out_cells(seen)[:, bought])
+            )
 
         self.available = self.stacked([store.rounds.available for store in self.stores]) > 0
         quantity = typical(self.stacked([store.sales for store in self.stores]), self.available)
@@ -121,13 +129,17 @@ class Panel:
         self.price = price
 
         covariates = [covariates_of(seen).of_goods(store.bought) for seen, store in zip(stores, self.stores)]
-        self.terms = self._informative(self._candidates(covariates, made, season), covariates, made)
+        self.terms = self._informative(self.candidates(covariates, made, season), covariates, made)
         for place, (store, given) in enumerate(zip(self.stores, covariates)):
             terms = store.columns(self.terms, given)
             units = np.where(store.typical > 0, store.typical, quantity[store.goods])
             rounds = replace(store.rounds, terms=terms * store.rounds.available[:, :, None])
             self.stores[place] = replace(store, rounds=rounds, typical=units)
         self.system = DemandSystem(price, quantity, [covariates[0][term.name].ndim == 2 for term in self.terms], [])
+
+    @property
+    def sold_out_shares(self) -> Array:
+        return self.stacked([store.sold_out for store in self.stores]).mean(axis=0, where=self.available)
 
     def stacked(self, tables: Sequence[Array]) -> Array:
         """Put the stores' tables below one another, with 0 for the goods that a store lacks."""
@@ -137,6 +149,10 @@ class Panel:
             stacked[start : start + len(table), store.goods] = table
             start += len(table)
         return stacked
+
+    def unstacked(self, stacked: Array) -> list[Array]:
+        parts = np.split(stacked, np.cumsum([len(store.sales) for store in self.stores])[:-1])
+        return [part[:, store.goods] for store, part in zip(self.stores, parts)]
 
     def centred(self, tables: Sequence[Array]) -> Array:
         """Centre each store's table, and stack them."""
@@ -152,24 +168,31 @@ class Panel:
         """Return how far each price is from its store's mean, as a share of the reference price, stacked."""
         return self.centred([store.rounds.prices for store in self.stores]) / self.price
 
-    def _candidates(self, covariates: list[Covariates], made: Sequence[str], season: float | None) -> list[Term]:
+    def candidates(
+        self,
+        covariates: list[Covariates],
+        made: Sequence[str] = (),
+        season: float | None = None,
+        key: str = "covariates",
+    ) -> list[Term]:
         terms = []
         for name in dict.fromkeys(name for given in covariates for name in given):
             if not all(name in given and alike(given[name], covariates[0][name]) for given in covariates):
-                raise InputError(f'"{name}" must be given for every store, and be of one kind in all', "covariates")
+                raise InputError(f'"{name}" must be given for every store, and be of one kind in all', key)
             cells = np.concatenate([
                 given[name][store.rounds.available] if given[name].ndim == 2 else given[name]
                 for given, store in zip(covariates, self.stores)
             ])  # fmt: skip
             if is_text(cells):
-                _CATEGORIES.check(len(categories := np.unique(cells)), "covariates", name)
+                _CATEGORIES.check(len(categories := np.unique(cells)), key, name)
                 terms += [Term(name, "category", str(category)) for category in categories]
             elif name == SEASON and name in made and season:
                 periods = season / np.arange(1, min(_HARMONICS, int(season / 2)) + 1)
                 terms += [Term(name, "cosine", float(period), scale=2.0) for period in periods]
                 terms += [Term(name, "sine", float(period), scale=2.0) for period in periods if period > 2]
             elif name == LAST_PRICE and name in made:
-                terms.append(Term(name, "number", scale=self.price))
+                slope = self.lag_bends * np.exp(-self.lag_bends)
+                terms.append(Term(name, "fading", self.lag_bends / self.price, scale=slope * _LARGE_MOVE))
             else:  # A step from 0 to 1 and two standard deviations of a measurement have effects of like size.
                 scale = np.ptp(cells) if len(np.unique(cells)) <= 2 else 2 * cells.std()
                 scale = scale if np.ptp(cells) > _CONSTANT * np.abs(cells).max() else np.inf

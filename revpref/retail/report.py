@@ -1,17 +1,22 @@
-"""The report of ``revpref learn`` on sales, and its pictures of fit and elasticities."""
+"""The report of ``revpref learn`` on sales."""
 
+import warnings
 from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
-from revpref.answers.forecasts import elasticities
+from revpref.answers.forecasts import effects, elasticities
+from revpref.answers.groups import is_caution
 from revpref.answers.learning import Learning, Lesson, Report
-from revpref.core.observations import on_sale
-from revpref.pages.drawing import COLOURS, MOST_GOODS, house_style, log_axis, panels, png, shared_legend, short_names
+from revpref.core.agents.base import model_of
+from revpref.core.observations import on_sale, part_of
+from revpref.pages.drawing import COLOURS, MOST_GOODS, house_style, log_axis, panels, png
 from revpref.pages.page import Section, page, percent
-from revpref.retail.outlook import CAVEAT, PERSISTENT, SLOW, dated, sales_in
-from revpref.support.errors import listed, warn
+from revpref.retail.outlook import CAVEAT, caveat_of, dated, sales_in
+from revpref.retail.pictures import effects_picture, elasticity_picture, fit_picture, spread_picture
+from revpref.retail.stores import reach_of_mean_elasticities
+from revpref.support.errors import RevprefWarning, listed, warn
 from revpref.tables.sales import Group
 
 _MOST_POINTS = 20_000
@@ -24,7 +29,11 @@ _MODELS = (
     "twin was then refitted on all rounds."
 )
 _ANOTHER = "Here the saved twin is that of {}, and demand is only a baseline, whose terms regression shares."
-_GREY = "#8a8a8a"
+_SPREAD = "Each dot is a group's own-price elasticity. Pooled groups are drawn together as far as the data call for."
+_EFFECTS = (
+    "The rise in mean sales for one step of each covariate, with its interval, and the cut in the good's price that "
+    "would do as much. revpref effects gives the table."
+)
 _TALLEST = 5
 """No bar is drawn above this multiple of the middle one, so that a wild model leaves the others readable."""
 
@@ -33,7 +42,13 @@ class SalesReport:
     def __init__(self, learning: Learning, lesson: Lesson) -> None:
         self.learning, self.lesson = learning, lesson
         self.model, self.errors = learning.model, lesson.errors
-        self.elasticities = elasticities(lesson.twins, confidence=lesson.confidence)
+        with warnings.catch_warnings(action="ignore", category=RevprefWarning):  # Learning gave the cautions.
+            self.elasticities = elasticities(lesson.twins, confidence=lesson.confidence)
+            self.effects = effects(lesson.twins, confidence=lesson.confidence)
+        self.means = self._mean_elasticities()
+        self.caveat = caveat_of(
+            min(lesson.twins.values(), key=lambda twin: twin.diagnostics.get("instrument_strength", 0))
+        )
 
     def whole(self) -> Report:
         picture = self.holdout_picture()
@@ -42,21 +57,25 @@ class SalesReport:
         title = "Own-price elasticities, mean of groups" if len(self.lesson.twins) > 1 else "Own-price elasticities"
         return Report(
             {"elasticities.csv": self.elasticities, "holdout.png": picture, "report.html": self.page(picture)},
-            [*self.reading(), self.mean_errors(), (self.own_elasticities(), title), CAVEAT, self.verdict()],
+            [*self.reading(), self.mean_errors(), (self.own_elasticities(), title), self.caveat, self.verdict()],
         )
 
     def mean_errors(self) -> pd.DataFrame:
         return self.errors.groupby("model", sort=False)[["error", "bias", "coverage"]].mean().reset_index()
 
-    def mean_elasticities(self) -> pd.DataFrame:
+    def _mean_elasticities(self) -> pd.DataFrame:
         """Average the groups. An elasticity counts as identified if it is in most of them."""
-        columns = ["elasticity", "lower", "upper", "identified"]
-        means = self.elasticities.groupby(["good", "price_of"], sort=False)[columns].mean().reset_index()
-        return means.assign(identified=means["identified"] > 0.5)
+        columns = ["elasticity", "lower", "upper", "identified", "lasting"]
+        means = self.elasticities.groupby(["good", "price_of"], sort=False)[columns].mean()
+        twins, confidence = self.lesson.twins.values(), self.lesson.confidence
+        if len(twins) > 1 and (reach := reach_of_mean_elasticities(twins, confidence)) is not None:
+            means["lower"] = np.maximum(means["elasticity"] - reach.reindex(means.index), means["lower"])
+            means["upper"] = np.minimum(means["elasticity"] + reach.reindex(means.index), means["upper"])
+        return means.assign(identified=means["identified"] > 0.5).reset_index()
 
     def own_elasticities(self) -> pd.DataFrame:
-        means = self.mean_elasticities()
-        return means[means["good"] == means["price_of"]].drop(columns="price_of").round(2)
+        own = self.means[self.means["good"] == self.means["price_of"]].drop(columns="price_of")
+        return (own.drop(columns="lasting") if own["lasting"].equals(own["elasticity"]) else own).round(2)
 
     def verdict(self) -> str:
         means = self.mean_errors().set_index("model")
@@ -69,6 +88,8 @@ class SalesReport:
         against = " and ".join(filter(None, [others, f"{percent(errors['median'])} for the median"]))
         verdict = f"On the held-out rounds, the {self.model} twin misses {percent(errors[self.model])} of sales, "
         verdict += f"against {against}."
+        if self.caveat != CAVEAT:
+            verdict += " It leaves out the demand that these prices followed, which the other models can use."
         if np.isfinite(coverage):
             verdict += f" Its {self.lesson.confidence:.0%} intervals held {coverage:.0%} of them."
         if "problem" in self.errors:
@@ -81,11 +102,6 @@ class SalesReport:
             doubts.append(
                 f"The price of {listed(still)} moved too little to tell its effect, so the prior is speaking."
             )
-        if (
-            np.mean([twin.diagnostics.get("error_autocorrelation", 0) for twin in self.lesson.twins.values()])
-            > PERSISTENT
-        ):
-            doubts.append(SLOW)
         if self.errors["coverage"].mean() < self.lesson.confidence - _SHORTFALL:
             doubts.append(
                 "The held-out rounds left their intervals too often, so forecasts that far ahead are less sure than "
@@ -136,7 +152,7 @@ class SalesReport:
         return twin.assign(**{"error of regression": peer["error"]}).map(percent).reset_index()
 
     def page(self, picture: bytes) -> str:
-        several, means = len(self.lesson.twins) > 1, self.mean_elasticities()
+        several, means = len(self.lesson.twins) > 1, self.means
         confidence = self.lesson.confidence
         averaged = f" Figures are means over the {len(self.lesson.twins):,} groups." if several else ""
         cut = f" Only {MOST_GOODS} goods are drawn." if means["good"].nunique() > MOST_GOODS else ""
@@ -151,11 +167,22 @@ class SalesReport:
         by_good = "Error and bias are shares of sales, and coverage is the share of rounds inside the interval."
         if getattr(next(iter(self.lesson.twins.values())), "mean", None) is False:
             by_good += " The twin forecasts a typical round, which is below the mean where sales have spikes."
-        cautions = [*self.doubts(), CAVEAT]
+        cautions = [*filter(is_caution, self.elasticities.attrs["notes"]), *self.doubts(), self.caveat]
         fit = fit_picture(_history(self.learning.groups.done.values(), self.lesson, self.model), self.lesson)
         sections = [
             Section(heading="Before you rely on this", items=cautions),
             Section(heading="Elasticities", text=matrix, picture=elasticity_picture(means)),
+        ]
+        if several:
+            sections.append(
+                Section(heading="How the groups differ", text=_SPREAD, picture=spread_picture(self.elasticities))
+            )
+        if len(self.effects):
+            lifts = effects_picture(self.effects)
+            compared = (note for note in self.effects.attrs["notes"] if "are compared with" in note)
+            text = " ".join([_EFFECTS + averaged, *compared])
+            sections.append(Section(heading="What else moves sales", text=text, picture=lifts))
+        sections += [
             Section(heading="Sales over time", text=(averaged + cut).strip(), picture=fit),
             Section(heading="Predicted against actual", text=models, picture=picture),
             Section(heading="Held-out errors by good", text=by_good + averaged, table=self._by_good()),
@@ -172,7 +199,11 @@ def _history(groups: Iterable[Group], lesson: Lesson, model: str) -> pd.DataFram
         if (twin := lesson.twins.get(group.name)) is None:
             continue
         seen, test = group.observations, lesson.tests.get(group.name)
-        fitted = sales_in(twin, dated(twin, seen, group.times, len(seen)), seen)
+        fitted = np.zeros(seen.prices.shape)
+        for own, part in model_of(twin).parts.values() or [(None, twin)]:
+            rounds = part_of(seen, own)
+            sales = sales_in(part, dated(part, rounds, group.times, len(seen)), rounds)
+            fitted[:, slice(None) if own is None else own] = sales
         tables = {"sold": seen.choices, "fit": fitted, "spent": seen.prices * seen.choices}
         for column, name in (("forecast", model), ("lower", "lower"), ("upper", "upper")):
             tables[column] = np.full(seen.prices.shape, np.nan)
@@ -183,76 +214,3 @@ def _history(groups: Iterable[Group], lesson: Lesson, model: str) -> pd.DataFram
         cells = pd.DataFrame(keys | {name: table.ravel() for name, table in tables.items()})
         parts.append(cells[group.available.ravel()])
     return pd.concat(parts)
-
-
-def fit_picture(history: pd.DataFrame, lesson: Lesson) -> bytes:
-    banded = len(lesson.twins) == 1 and history["lower"].notna().any()
-    band = f", with its {lesson.confidence:.0%} interval" if banded else ""
-    spent = history.groupby("good", sort=False)["spent"].sum()
-    goods = spent.index[spent.rank(ascending=False, method="first") <= MOST_GOODS]
-    labels = history.groupby("time")["round"].first()
-    columns = 1 if len(goods) <= 3 else 2 if len(goods) <= 12 else 3
-    gaps = (5 if labels.str.len().max() > 6 else 10) // columns
-    ticks = labels.iloc[np.unique(np.linspace(0, len(labels) - 1, 1 + gaps).astype(int))]
-    with house_style():
-        figure, grid = panels(-(-len(goods) // columns), columns, (10 / columns, 1.8))
-        for axes, good, title in zip(grid.flat, goods, short_names(goods)):
-            own = history[history["good"] == good].drop(columns=["good", "round"]).groupby("time").mean()
-            own = own.reindex(labels.index)
-            axes.plot(own["sold"], ".", markersize=3.5, color="#333333", label="sold", gid="named", zorder=3)
-            axes.plot(own["fit"], color=COLOURS[0], linewidth=0.9, label="the twin, fitted to all rounds", gid="named")
-            axes.plot(own["forecast"], color=COLOURS[1], linewidth=1.1, label=f"held-out forecast{band}", gid="named")
-            if band:
-                axes.fill_between(own.index, own["lower"], own["upper"], color=COLOURS[1], alpha=0.18, linewidth=0)
-            if 0 < 10 * own["sold"].min() < own["sold"].max():
-                axes.set_ylim(own["sold"].min() / 1.5, own["sold"].max() * 1.5)
-                log_axis(axes, "y")
-            axes.set_title(title, loc="left")
-            axes.set_xticks(ticks.index, short_names(ticks))
-        for axes in grid.flat[len(goods) :]:
-            axes.remove()
-        shared_legend(figure)
-        return png(figure)
-
-
-def elasticity_picture(means: pd.DataFrame) -> bytes:
-    """Draw the own elasticities with their intervals, beside the whole matrix if there are several goods."""
-    from matplotlib.colors import TwoSlopeNorm
-
-    goods = means["good"].unique()[:MOST_GOODS]
-    estimates, lower, upper, known = (
-        means.pivot(index="good", columns="price_of", values=name).loc[goods, goods].to_numpy(float)
-        for name in ("elasticity", "lower", "upper", "identified")
-    )
-    places, unsure = np.arange(len(goods)), (lower <= 0) & (upper >= 0)
-    with house_style():
-        figure, ((own, *beside),) = panels(1, min(len(goods), 2), (5, 1.4 + 0.3 * len(goods)))
-        colours = [COLOURS[0] if moved else _GREY for moved in known.diagonal() == 1]
-        own.hlines(places, lower.diagonal(), upper.diagonal(), colors=colours, linewidth=2)
-        own.scatter(estimates.diagonal(), places, c=colours, zorder=3, s=22)
-        own.axvline(0, color="#999999", linewidth=0.8)
-        own.set(title="Own-price elasticity", ylim=(len(goods) - 0.5, -0.5))
-        own.set_yticks(places, names := short_names(goods))
-        if not beside:
-            return png(figure)
-        matrix = beside[0]
-        own.get_gridspec().set_width_ratios([1, max(1, len(goods) / 6)])
-        reach = max(np.nan_to_num(np.abs(estimates)).max(), 0.1)
-        matrix.imshow(estimates, cmap="RdBu", norm=TwoSlopeNorm(0, -1.8 * reach, reach), aspect="auto")
-        for row, column in np.argwhere(np.isfinite(estimates)):
-            text = f"{round(estimates[row, column], 2) + 0.0:.2f}"
-            matrix.text(
-                column,
-                row,
-                text if known[row, column] == 1 else f"({text})",
-                ha="center",
-                va="center",
-                color=_GREY if unsure[row, column] else "black",
-                fontsize=8 if len(goods) <= 12 else 5.5,
-            )
-        slant = {"rotation": 40, "ha": "right"} if len(goods) * max(map(len, names)) > 50 else {}
-        matrix.set_xticks(places, names, **slant)
-        matrix.set(title="% change in sales for a 1% rise in price", xlabel="price of", ylabel="sales of")
-        matrix.spines[:].set_visible(False)
-        matrix.set_yticks(places, names)
-        return png(figure)

@@ -6,6 +6,9 @@ With r the price over its reference less 1, a good with steepness E sells
 
 to switchers and to loyal buyers. D is the logit's denominator, which is 1 at the reference prices, and m sets the
 loyal share. A good with E near 0 ignores its price, and leaves the others' substitution as it is.
+
+With segments the logit is nested. Switchers then also have the factor N ** (openness - 1), where N is their segment's
+mean of exp(appeal - E * r). At an openness near 0, those who leave a good go to the others of its segment.
 """
 
 from dataclasses import dataclass
@@ -23,6 +26,7 @@ LEVEL, STEEPNESS, LOYALTY, RATIO, PLAIN = range(5)
 _LOYALTY, _RATIO = 1.2, 0.375
 """The values of m and of the ratio when their parameters, which are logs, are 0."""
 _LOG_HUGE, _LOG_NIL = 20, 40
+_NO_PULL = 1e-300
 
 
 class LogitSurplus(OwnForm):
@@ -30,7 +34,8 @@ class LogitSurplus(OwnForm):
     + sum_k exp(baskets[k].(-p, 1)).
 
     The terms are shoppers who choose among the goods or buy none, those loyal to one good, and those who buy
-    several together. Only the last make goods complements.
+    several together. Only the last make goods complements. With ``segments``, the first sum is over those, of each
+    one's own sum to the power ``openness``.
     """
 
     def __init__(
@@ -41,6 +46,8 @@ class LogitSurplus(OwnForm):
         loyalty: Numbers,
         decay: Numbers,
         baskets: Numbers = (),
+        segments: Any = None,
+        openness: float | None = None,
     ) -> None:
         self.appeal = vector("appeal", appeal)
         self.shape = "convex"
@@ -53,14 +60,29 @@ class LogitSurplus(OwnForm):
         self._contents = self.baskets[:, :-1]
         if np.any(self._contents < 0):
             raise InputError("must hold 0 or more of each good", "baskets")
+        self.segments = None if segments is None else vector("segments", segments, self.dimension).astype(int)
+        self.openness = None if segments is None else float(positive("openness", openness)[0])
 
     def _together(self, prices: Array) -> Array:
         return np.exp(self.baskets[:, -1] - prices @ self._contents.T)
 
     def _parts(self, prices: Array) -> tuple[Array, Array, Array]:
-        utilities = self.appeal - self.sensitivity * prices
-        inclusive = np.logaddexp.reduce(utilities, axis=1, initial=0.0)
-        return inclusive, np.exp(utilities - inclusive[:, None]), np.exp(self.loyalty - self.decay * prices)
+        """Return the log of the logit's denominator, each good's pull on it, and the loyal buyers."""
+        utilities, loyal = self.appeal - self.sensitivity * prices, np.exp(self.loyalty - self.decay * prices)
+        if self.segments is None or self.openness is None:
+            inclusive = np.logaddexp.reduce(utilities, axis=1, initial=0.0)
+            return inclusive, np.exp(utilities - inclusive[:, None]), loyal
+        sums, within = self._within(utilities)
+        inclusive = np.logaddexp.reduce(self.openness * sums, axis=1, initial=0.0)
+        chosen = np.exp(self.openness * sums - inclusive[:, None])
+        return inclusive, self.openness * chosen[:, self.segments] * within, loyal
+
+    def _within(self, utilities: Array) -> tuple[Array, Array]:
+        """Return each segment's log sum, and each good's share of its segment."""
+        assert self.segments is not None
+        members = self.segments == np.arange(self.segments.max() + 1)[:, None]
+        sums = np.column_stack([np.logaddexp.reduce(utilities[:, own], axis=1, initial=-np.inf) for own in members])
+        return sums, np.exp(utilities - sums[:, self.segments])
 
     def convex_value(self, x: Array) -> Array:
         inclusive, _, loyal = self._parts(x)
@@ -74,11 +96,15 @@ class LogitSurplus(OwnForm):
         _, shares, loyal = self._parts(x)
         rates = self.sensitivity * shares
         apart = diagonals(self.size * self.sensitivity * rates + self.decay * loyal) - self.size * outers(rates)
+        if self.segments is not None and self.openness is not None:
+            within = self.sensitivity * self._within(self.appeal - self.sensitivity * x)[1]
+            together = self.segments[:, None] == self.segments
+            apart -= self.size * (1 - self.openness) * together * rates[:, :, None] * within[:, None, :]
         return apart + (self._together(x)[:, None, :] * self._contents.T) @ self._contents
 
     def price_range(self) -> tuple[Array, Array]:
         """Return prices beyond which demand is astronomically large, or nil."""
-        nil = np.maximum((self.appeal + _LOG_NIL) / self.sensitivity, _LOG_NIL / self.decay)
+        nil = np.maximum((self.appeal + _LOG_NIL / (self.openness or 1.0)) / self.sensitivity, _LOG_NIL / self.decay)
         return -_LOG_HUGE / self.decay, np.maximum(nil, (self.loyalty + _LOG_NIL) / self.decay)
 
 
@@ -103,6 +129,20 @@ class Derivatives:
     loadings: Array
     links: Array
 
+    def scaled(self, factors: Array) -> "Derivatives":
+        """Return the Jacobian of the sales times ``factors``, by round and good."""
+        return Derivatives(self.own * factors[:, :, None], self.loadings * factors[:, :, None], self.links)
+
+    def less_earlier(self, own: Array, carried: Array) -> "Derivatives":
+        """Return the Jacobian of ``own`` times each round's sales, less ``carried``, by lag, times earlier ones."""
+        parts = [self.scaled(own)]
+        for lag, factors in enumerate(carried, 1):
+            earlier = Derivatives(*(np.roll(part, lag, axis=0) for part in (self.own, self.loadings, self.links)))
+            parts.append(earlier.scaled(-factors))
+        loadings = np.concatenate([part.loadings for part in parts], axis=2)
+        links = np.concatenate([part.links for part in parts], axis=1)
+        return Derivatives(np.sum([part.own for part in parts], axis=0), loadings, links)
+
     def scores(self, pulls: Array) -> Array:
         """Return, for each round, ``pulls`` times its Jacobian."""
         scores = np.einsum("tc,tcp->tp", np.einsum("ti,tic->tc", pulls, self.loadings), self.links)
@@ -126,11 +166,12 @@ class Derivatives:
 class DemandSystem:
     """Parameters are a row per good, then minus the log of the share of switchers who buy nothing, then basket sizes.
 
+    With ``segments``, which number each good's, the last parameter is minus the log of their openness.
     Every term moves a good's base. One that ``diverts`` also moves its appeal, which takes sales from the others.
     ``baskets`` marks the goods of each group of complements.
     """
 
-    def __init__(self, price: Any, quantity: Any, diverts: Any, baskets: Any) -> None:
+    def __init__(self, price: Any, quantity: Any, diverts: Any, baskets: Any, segments: Any = None) -> None:
         self.price, self.quantity = np.array(price, float), np.array(quantity, float)
         self.diverts = np.array(diverts, bool)
         self.baskets = np.array(baskets, bool).reshape(-1, len(self.price))
@@ -139,14 +180,20 @@ class DemandSystem:
         self.appeals = slice(self.effects.stop, self.effects.stop + int(self.diverts.sum()))
         self.contents = slice(self.appeals.stop, self.appeals.stop + len(self.baskets))
         self.width = self.contents.stop
-        self.count = self.goods * self.width + 1 + len(self.baskets)
+        self.segments = None if segments is None else np.unique(segments, return_inverse=True)[1]
+        self.count = self.goods * self.width + 1 + len(self.baskets) + (segments is not None)
+
+    def changed(self, **parts: Any) -> "DemandSystem":
+        own = {name: getattr(self, name) for name in ("price", "quantity", "diverts", "baskets", "segments")}
+        return DemandSystem(**own | parts)
 
     def part(self, goods: Array) -> tuple["DemandSystem", Array]:
         """Return the system of a store that has only some goods, and the places of its parameters among these."""
         whole = self.baskets[:, goods].sum(axis=1) == self.baskets.sum(axis=1)
         baskets = self.baskets[:, goods] & whole[:, None]
         places = (goods[:, None] * self.width + np.arange(self.width)).ravel()
-        system = DemandSystem(self.price[goods], self.quantity[goods], self.diverts, baskets)
+        segments = None if self.segments is None else self.segments[goods]
+        system = DemandSystem(self.price[goods], self.quantity[goods], self.diverts, baskets, segments)
         return system, np.r_[places, self.goods * self.width : self.count]
 
     def rows(self, theta: Array) -> Array:
@@ -157,15 +204,19 @@ class DemandSystem:
         """Return the surplus under one round's ``terms``."""
         at = Demands(self, theta, Situations(self.price[None], np.ones((1, self.goods), bool), terms[None]))
         inside, decay = -np.expm1(-at.reach), at.steepness * at.ratio
-        appeal = np.log(inside * at.mix[0]) + at.reach + at.appeal[0] + at.steepness
+        weights = at.mix[0] if self.segments is None else at.segment_mix[0, self.segments]
+        appeal = (np.log(inside * weights) + at.reach) / at.openness + np.log(at.mix[0] / weights)
+        appeal += at.appeal[0] + at.steepness
         baskets = np.c_[at.contents / self.price, np.log(at.basket_values[0]) + at.contents.sum(axis=1)]
         return LogitSurplus(
-            at.shoppers.sum() / inside,
+            at.shoppers.sum() / inside / at.openness,
             appeal,
             at.steepness / self.price,
             np.log(at.loyal[0]) + decay,
             decay / self.price,
             baskets[self.baskets.any(axis=1)],
+            self.segments,
+            at.openness,
         )
 
 
@@ -175,7 +226,8 @@ class Demands:
     def __init__(self, system: DemandSystem, theta: Array, rounds: Situations) -> None:
         self.system, self.rounds = system, rounds
         rows = system.rows(theta)
-        self.reach, sizes = theta[rows.size], theta[rows.size + 1 :]
+        self.reach, sizes = theta[rows.size], theta[rows.size + 1 :][: len(system.baskets)]
+        self.openness = 1.0 if system.segments is None else float(np.exp(-theta[-1]))
         self.steepness, self.ratio = rows[:, STEEPNESS], _RATIO * np.exp(rows[:, RATIO])
         self.loyalty = _LOYALTY * np.exp(rows[:, LOYALTY])
         self.rise = np.where(rounds.available, rounds.prices / system.price - 1, 0.0)
@@ -187,6 +239,13 @@ class Demands:
         self.shoppers = base * system.price
         self.mix = self.shoppers / self.shoppers.sum(axis=1, keepdims=True)
         draw = np.exp(self.appeal - self.steepness * self.rise) * rounds.available
+        if system.segments is not None:
+            self.members_of_segments = 1.0 * (system.segments[:, None] == np.arange(system.segments.max() + 1))
+            self.segment_mix = self.mix @ self.members_of_segments
+            self.usual_within = self.mix / self.segment_mix[:, system.segments]
+            pulls = np.maximum((self.usual_within * draw) @ self.members_of_segments, _NO_PULL)[:, system.segments]
+            self.within, self.log_pulls = self.usual_within * draw / pulls, np.log(pulls)
+            draw = draw / pulls * pulls**self.openness
         idle = np.exp(-self.reach)
         self.drawn = np.sum(self.mix * draw, axis=1, keepdims=True)
         self.denominator = idle + (1 - idle) * self.drawn
@@ -215,17 +274,35 @@ class Demands:
         own[:, :, system.appeals] = switching[:, :, None] * terms[:, :, system.diverts]
         own[:, :, system.contents] = together
 
-        # The first link is the log of the logit's denominator, and the others are the logs of the baskets' values.
-        links = np.zeros((len(rise), 1 + len(system.baskets), system.count))
+        # The links are the logs of the logit's denominator, of the baskets' values, and of the segments' factors.
+        baskets = slice(1, 1 + len(system.baskets))
+        segments = 0 if system.segments is None else self.members_of_segments.shape[1]
+        links = np.zeros((len(rise), baskets.stop + segments, system.count))
         by_good = links[:, :, : own[0].size].reshape(*links.shape[:2], *own.shape[1:])
-        crowding = self.shares - self.mix * self.shares.sum(axis=1, keepdims=True)
-        by_good[:, 0, :, LEVEL], by_good[:, 1:, :, LEVEL] = crowding, self.members
-        by_good[:, 0, :, STEEPNESS] = -crowding / total - self.shares * rise
-        by_good[:, 0, :, LOYALTY] = -crowding * self.loyalty / total
+        loadings = [-switching[:, :, None], together]
+
+        def fill(link: int | slice, by_shoppers: Array, by_draw: Array) -> None:
+            """Take a link's slopes by the log of each good's shoppers, and by the log of its draw."""
+            each = (slice(None), None) if isinstance(link, slice) else slice(None)
+            by_good[:, link, :, LEVEL] = by_shoppers
+            by_good[:, link, :, STEEPNESS] = -by_shoppers / total - by_draw * rise[each]
+            by_good[:, link, :, LOYALTY] = -by_shoppers * self.loyalty / total
+            by_good[:, link, :, system.appeals] = by_draw[..., None] * terms[:, :, system.diverts][each]
+
+        crowding = self.openness * self.shares - self.mix * self.shares.sum(axis=1, keepdims=True)
+        if system.segments is not None:
+            members, closed = self.members_of_segments.T, 1 - self.openness
+            crowding += closed * self.usual_within * (self.shares @ members.T)[:, system.segments]
+            drawn = -closed * self.within[:, None] * members
+            fill(slice(baskets.stop, None), drawn + closed * self.usual_within[:, None] * members, drawn)
+            links[:, 0, -1] = -self.openness * np.sum(self.shares * self.log_pulls, axis=1)
+            links[:, baskets.stop :, -1] = -self.openness * self.log_pulls[:, members.argmax(axis=1)]
+            loadings.append(switching[:, :, None] * members.T)
+        fill(0, crowding, self.openness * self.shares)
+        by_good[:, baskets, :, LEVEL] = self.members
         by_good[..., system.effects] = by_good[..., LEVEL, None] * terms[:, None]
-        by_good[:, 0, :, system.appeals] = self.shares[:, :, None] * terms[:, :, system.diverts]
         links[:, 0, own[0].size] = (np.exp(-self.reach) * (self.drawn - 1) / self.denominator)[:, 0]
         for basket, contents in enumerate(self.contents):
             by_good[:, 1 + basket, :, system.contents.start + basket] = -rise * contents
             links[:, 1 + basket, own[0].size + 1 + basket] = 1.0
-        return Derivatives(own, np.concatenate([-switching[:, :, None], together], axis=2), links)
+        return Derivatives(own, np.concatenate(loadings, axis=2), links)

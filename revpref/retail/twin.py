@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,8 +25,17 @@ from revpref.tables.sales import Source
 NORMAL_SCORES = np.linspace(-4, 4, 17)
 """The standard normal quantiles at which ``scatter`` is tabulated."""
 _STEP = 1e-6
+_FARTHEST_BEND = 0.5
 _NEGLIGIBLE = 1e-30
 """The share of spending that a good never bought is given, since the surplus holds logs."""
+
+
+class Joint(NamedTuple):
+    """What a mean over stores needs to know of one's errors. It is not stored. Each table has a row per parameter."""
+
+    dates: Array
+    by_date: Array
+    from_prior: Array
 
 
 class Estimate:
@@ -48,6 +57,8 @@ class Estimate:
         By good and price, whether the price moved enough to measure that elasticity.
     misfit
         The standard deviation of cross elasticities around those that the system can express.
+    bends
+        By good, what the curve clearly misses of its log sales: the factors of the price's rise, square and cube.
     """
 
     def __init__(
@@ -66,10 +77,12 @@ class Estimate:
         cushion: Any,
         identified: Any,
         misfit: float,
+        bends: Any = None,
     ) -> None:
         self.system = system
         self.terms = list(terms)
         self.usual = usual
+        self.joint: Joint | None = None
         self.misfit = float(misfit)
         self.made, goods, count = list(made), system.goods, system.count
         self.bought = np.array(bought, bool)
@@ -79,6 +92,7 @@ class Estimate:
         self.root = numbers("root", root).reshape(count, count)
         self.lift, self.cushion = numbers("lift", lift).reshape(goods), numbers("cushion", cushion).reshape(goods)
         self.scatter = numbers("scatter", scatter).reshape(goods, len(NORMAL_SCORES))
+        self.bends = np.zeros((goods, 3)) if bends is None else numbers("bends", bends).reshape(goods, 3)
 
     def theta(self, mean: bool) -> Array:
         theta = self.parameters.copy()
@@ -111,19 +125,34 @@ class Estimate:
         baskets[:, np.r_[bought, True]] = fitted.baskets
         return LogitSurplus(
             fitted.size,
-            placed(fitted.appeal, np.log(_NEGLIGIBLE)),
+            placed(fitted.appeal, np.log(_NEGLIGIBLE) / (fitted.openness or 1.0)),
             placed(fitted.sensitivity, rates),
             placed(fitted.loyalty, np.log(_NEGLIGIBLE * fitted.size * rates)),
             placed(fitted.decay, rates),
             baskets,
+            None if fitted.segments is None else placed(fitted.segments, fitted.segments.max() + 1),
+            fitted.openness,
         )
+
+    def misfits(self, prices: Array) -> Array:
+        """Return, by good and price, how far each elasticity may be off because of the curve's form."""
+        rises = np.clip(prices[self.bought] / self.system.price - 1, -_FARTHEST_BEND, _FARTHEST_BEND)
+        slopes = self.bends[:, 0] + 2 * self.bends[:, 1] * rises + 3 * self.bends[:, 2] * rises**2
+        misfits = np.full((len(prices), len(prices)), self.misfit)
+        np.fill_diagonal(misfits, 0.0)
+        misfits[self.bought, self.bought] = np.abs(slopes) * (1 + rises)
+        return misfits
+
+    def slopes(self, compute: Callable[[Array], Array], mean: bool = True) -> Array:
+        """Return how a function of the parameters moves with each of them."""
+        theta = self.theta(mean)
+        central = compute(theta)
+        return np.array([compute(theta + step) - central for step in _STEP * np.eye(len(theta))]) / _STEP
 
     def uncertainty(self, compute: Callable[[Array], Array], mean: bool = True) -> tuple[Array, Array]:
         """Return how a function of the parameters moves with the overshoot, and with each standard normal error."""
-        theta = self.theta(mean)
-        central, directions = compute(theta), [self.overshoot, *self.root.T]
-        moves = np.array([compute(theta + _STEP * direction) - central for direction in directions]) / _STEP
-        return moves[0], moves[1:]
+        slopes = self.slopes(compute, mean)
+        return np.tensordot(self.overshoot, slopes, 1), np.tensordot(self.root.T, slopes, 1)
 
 
 class DemandTwin(Buyer):
@@ -277,12 +306,13 @@ class _LearnedDemand(SurplusModel):
 
 
 CODECS = (
-    Codec("LogitSurplus", LogitSurplus, "size appeal sensitivity loyalty decay", optional="baskets"),
-    Codec("DemandSystem", DemandSystem, "price quantity diverts baskets"),
+    Codec("LogitSurplus", LogitSurplus, "size appeal sensitivity loyalty decay", optional="baskets segments openness"),
+    Codec("DemandSystem", DemandSystem, "price quantity diverts baskets", optional="segments"),
     Codec(
         "Estimate",
         Estimate,
         "system terms bought parameters lift root overshoot usual made scatter cushion identified misfit",
+        optional="bends",
     ),
     Codec("DemandTwin", DemandTwin, "surplus observations", optional="estimate mean covariates source"),
 )

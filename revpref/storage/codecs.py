@@ -92,7 +92,10 @@ _SHARED = (
     Codec("Polytope", Polytope, "matrix limits lower upper"),
     Codec("Hull", Hull, "points"),
     Codec(
-        "Observations", Observations, "prices choices kind domain values goods", optional="available counted covariates"
+        "Observations",
+        Observations,
+        "prices choices kind domain values goods",
+        optional="available counted covariates instruments sold_out",
     ),
     Codec("Buyer", Buyer, "function domain", _remembering(Buyer), _LEARNED_FROM),
     Codec("ContractAgent", ContractAgent, "function domain", _contract_agent, optional="outcomes"),
@@ -131,10 +134,12 @@ def encoded(thing: Any) -> Any:
             "Built-in agents, twins and fitted functions can."
         )
     keys = [*codec.keys.split(), *(key for key in codec.optional.split() if codec.part(thing, key) is not None)]
-    stored = {"class": codec.name} | {key: encoded(codec.part(thing, key)) for key in keys}
+    stored: dict[str, Any] = {"class": codec.name} | {key: encoded(codec.part(thing, key)) for key in keys}
     if isinstance(thing, Agent):
         diagnostics = {key: encoded(value) for key, value in thing.diagnostics.items() if value == value}
         stored["agent"] = {"goods": encoded(thing.goods), "noise": thing.noise, "diagnostics": diagnostics}
+        if thing.cautions:
+            stored["agent"]["cautions"] = list(thing.cautions)
     return stored
 
 
@@ -152,6 +157,7 @@ def decoded(stored: Any) -> Any:
         common = stored["agent"]
         configure(thing, goods=common["goods"], noise=common["noise"])
         thing.diagnostics = {key: float(value) for key, value in common["diagnostics"].items()}
+        thing.cautions = tuple(map(str, common.get("cautions", ())))
     return thing
 
 

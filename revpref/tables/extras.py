@@ -1,6 +1,7 @@
-"""Columns beside prices and quantities: covariates and unit costs."""
+"""Columns beside prices and quantities: covariates, instruments, empty shelves, segments and unit costs."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from revpref.tables.table import Decimal, Table
 
 NOTHING = "none"
 """The category of a good that has no column."""
+_MARKS = dict.fromkeys(("1", "true", "yes", "y", "x"), 1.0) | dict.fromkeys(("0", "false", "no", "n", "", NOTHING), 0.0)
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Extra:
     values: Array
     blank: Array
     per_good: bool
+    role: str = "covariates"
+    """The field of ``Further`` that names it."""
 
     def describe(self) -> str:
         kind = "numbers"
@@ -76,12 +80,24 @@ def read_extra(
     )
 
 
+def read_marks(table: Table, name: str, goods: tuple[str, ...], problems: dict[int, str]) -> Extra:
+    """Read yes or no as 1 or 0. A blank is no."""
+    extra = read_extra(table, name, goods, None, problems, text=True)
+    distinct, codes = np.unique(extra.values, return_inverse=True)
+    marks = np.array([_MARKS.get(re.sub(r"[.,]0+$", "", folded(cell)), np.nan) for cell in distinct])
+    marks = marks[codes.reshape(extra.values.shape)]
+    for row, place in np.argwhere(np.isnan(marks)):
+        held = table.held(extra.columns[place] or 0, extra.values[row, place], "yes or no, true or false, 1 or 0")
+        problems.setdefault(row, f"{table.place(row)}: {held}")
+    return replace(extra, values=np.nan_to_num(marks))
+
+
 def note_blanks(table: Table, extra: Extra, needed: Array, problems: dict[int, str]) -> None:
     """Complain of each blank cell of a covariate where it is ``needed``."""
     for row, place in np.argwhere(extra.blank & needed):
-        heading = table.names[extra.columns[place] or 0]
+        heading, what = table.names[extra.columns[place] or 0], extra.role.removesuffix("s")
         problems.setdefault(
             row,
-            f'{table.place(row)}: the covariate "{heading}" is empty. Fill it in, with 0 or "{NOTHING}" where '
+            f'{table.place(row)}: the {what} "{heading}" is empty. Fill it in, with 0 or "{NOTHING}" where '
             "nothing applied.",
         )

@@ -60,6 +60,8 @@ def with_zeros(group: Group, listed: Array, keys: Array, calendar: Calendar | No
         prices=carried(group.prices),
         quantities=carried(group.quantities) * listed,
         covariates=Covariates({name: carried(cells) for name, cells in group.covariates.items()}),
+        instruments=Covariates({name: carried(cells) for name, cells in group.instruments.items()}),
+        sold_out=None if group.sold_out is None else carried(group.sold_out),
         added=added,
         repriced=tuple(moved),
     )

@@ -16,14 +16,16 @@ from revpref.support.errors import InputError, counted, listed, warn
 from revpref.support.files import PathLike
 from revpref.support.labels import folded
 from revpref.tables.cells import is_broken
-from revpref.tables.extras import Extra, note_blanks, read_extra
+from revpref.tables.extras import Extra, note_blanks, read_extra, read_marks
 from revpref.tables.gaps import warn_of_gaps, with_zeros
 from revpref.tables.lines import TOTAL, Lines, is_named_total, note_total_rounds, total_good
 from revpref.tables.rounds import Rounds, read_rounds
-from revpref.tables.sales import Group, Layout, Sales, Source, Stack, is_sound_stack, usable_rounds
+from revpref.tables.sales import Further, Group, Layout, Sales, Source, Stack, is_sound_stack, usable_rounds
 from revpref.tables.table import Numbers, Table, read_table
 
 _MOST_ABSENCES = 5
+_NEEDED = ("covariates", "instruments")
+"""The further columns that need a value wherever a good is on sale."""
 _BLANK = -np.finfo(float).max
 """Stands for an empty cell, until it is known whether the good was on sale."""
 
@@ -40,13 +42,7 @@ def _matching(names: list[str], pattern: str) -> dict[str, tuple[str, int]]:
     return matches
 
 
-def read_market(
-    source: PathLike | pd.DataFrame,
-    layout: Layout,
-    covariates: Sequence[str] = (),
-    costs: str | None = None,
-    season: float | None = None,
-) -> Sales:
+def read_market(source: PathLike | pd.DataFrame, layout: Layout, further: Further, season: float | None) -> Sales:
     patterns = [
         layout.prices or ("price" if layout.good else "p_*"),
         layout.quantities or ("quantity" if layout.good else "q_*"),
@@ -66,16 +62,21 @@ def read_market(
     items = None if good is None else _goods(table, good, problems)
     order, ends = np.lexsort((rounds.keys, owners)), np.cumsum(np.bincount(owners))
     decimal = layout.decimal or ("," if numbers.mark == "," else None)
-    extras = [read_extra(table, name, goods, decimal, problems, text=None) for name in covariates]
-    for place, extra in enumerate(extras):
-        offered = (prices != 0) | (quantities != 0)
-        note_blanks(table, extra, offered if extra.per_good or items is not None else np.array(True), problems)
-        if items is not None:  # It is per good if it ever differs within a round.
-            lines = pd.DataFrame({"owner": owners, "round": rounds.labels, "value": extra.values[:, 0]})[
-                ~extra.blank[:, 0]
-            ]
-            extras[place] = replace(extra, per_good=bool(lines.drop_duplicates().duplicated(["owner", "round"]).any()))
-    cost = None if costs is None else read_extra(table, costs, goods, decimal, problems, text=False)
+    extras = []
+    for role, name in further.roles():
+        if role == "sold_out":
+            extra = read_marks(table, name, goods, problems)
+        else:
+            extra = read_extra(table, name, goods, decimal, problems, text={"costs": False, "segments": True}.get(role))
+        extra = replace(extra, role=role)
+        if role in _NEEDED:
+            offered = (prices != 0) | (quantities != 0)
+            note_blanks(table, extra, offered if extra.per_good or items is not None else np.array(True), problems)
+        if role in _NEEDED and items is not None:  # It is per good if it ever differs within a round.
+            lines = pd.DataFrame({"owner": owners, "round": rounds.labels, "value": extra.values[:, 0]})
+            varies = lines[~extra.blank[:, 0]].drop_duplicates().duplicated(["owner", "round"]).any()
+            extra = replace(extra, per_good=bool(varies))
+        extras.append(extra)
     if deflator is not None:  # Groups may have indices with different bases, so each uses its own last one.
         with np.errstate(all="ignore"):
             prices = prices / numbers.values[:, -1:] * numbers.values[order[ends - 1], -1][owners, None]
@@ -97,28 +98,28 @@ def read_market(
         keys, listed = rounds.keys[rows], np.ones(group.prices.shape, bool)
         if from_lines:
             keys = keys[~pd.Index(group.rounds).duplicated()]
-            group, listed = _from_lines(group, table, rows, items, layout, extras, cost)
+            group, listed = _from_lines(group, table, rows, items, layout, extras)
             if not rounds.shared:
                 group = replace(group, times=np.arange(1.0 - len(group.rounds), 1.0) + longest)
         else:
-            group = _with_extras(group, partial(_cells, rows, len(goods)), extras, cost)
+            group = _with_extras(group, partial(_cells, rows, len(goods)), extras)
         if layout.gaps == "zero" and not group.problem:
             return with_zeros(group, listed, keys, rounds.calendar)
         return group
 
     groups: Sequence[Group] = Stack(names, np.r_[0, ends], labels, goods, prices, quantities, times, faults)
-    if from_lines or extras or cost or layout.gaps == "zero":
+    if from_lines or extras or layout.gaps == "zero":
         groups = [own if own.problem else completed(own, rows) for own, rows in zip(groups, np.split(order, ends[:-1]))]
     if from_lines or missing:
         warn_of_gaps(table.source, groups, layout, rounds.calendar)
     limits.GROUP_ROUNDS.check(max(usable_rounds(groups), default=0))
-    used = [column for extra in [*extras, cost] if extra for column in extra.columns]
+    used = [column for extra in extras for column in extra.columns]
     left_out = table.left_out([*columns, *used, by, good, deflator, rounds.column, rounds.year_column])
     absences = items is not None or not prices.all()
     reading = account(table, layout, groups, rounds, missing, numbers, left_out, absences, extras)
     when = None if rounds.column is None else table.names[rounds.column]
     origin = Source(
-        by=layout.by, good=layout.good, round=when, prices=layout.prices, cost=costs, calendar=rounds.calendar
+        by=layout.by, good=layout.good, round=when, prices=layout.prices, cost=further.costs, calendar=rounds.calendar
     )
     return Sales(groups, reading, rounds.doubt and f"{table.source}: {rounds.doubt}", origin)
 
@@ -200,13 +201,7 @@ def _wide_columns(table: Table, price_pattern: str, quantity_pattern: str) -> tu
 
 
 def _from_lines(
-    group: Group,
-    table: Table,
-    rows: Array,
-    items: Array | None,
-    layout: Layout,
-    extras: list[Extra],
-    cost: Extra | None,
+    group: Group, table: Table, rows: Array, items: Array | None, layout: Layout, extras: list[Extra]
 ) -> tuple[Group, Array]:
     """Turn a group's lines into a row per round, and mark the cells that have a line.
 
@@ -235,7 +230,7 @@ def _from_lines(
         return lines.laid_out(*(np.broadcast_to(side[rows], shape).ravel() for side in (extra.values, ~extra.blank)))
 
     group = Group(group.name, lines.rounds, lines.goods, prices, quantities, times=times)
-    return _with_extras(group, laid_out, extras, cost), lines.listed
+    return _with_extras(group, laid_out, extras), lines.listed
 
 
 def _cells(rows: Array, goods: int, extra: Extra) -> Array:
@@ -243,17 +238,22 @@ def _cells(rows: Array, goods: int, extra: Extra) -> Array:
     return np.broadcast_to(values, (len(rows), goods))
 
 
-def _with_extras(group: Group, laid_out: Callable[[Extra], Array], extras: list[Extra], cost: Extra | None) -> Group:
-    """Add the covariates and the last costs, from tables by round and good in which NaN or "" is a blank."""
-    if not extras and cost is None:
-        return group
-    covariates = Covariates()
+def _with_extras(group: Group, laid_out: Callable[[Extra], Array], extras: list[Extra]) -> Group:
+    """Add the further columns, from tables by round and good in which NaN or "" is a blank."""
+    parts: dict[str, Any] = {role: Covariates() for role in _NEEDED}
     for extra in extras:
         cells = laid_out(extra)
-        stated = np.argmax(cells != "" if is_text(cells) else ~np.isnan(cells), axis=1)
-        covariates[extra.name] = cells if extra.per_good else cells[np.arange(len(cells)), stated]
-    costs = None if cost is None else pd.DataFrame(laid_out(cost)).ffill().to_numpy()[-1]
-    return replace(group, covariates=covariates, costs=costs)
+        stated = cells != "" if is_text(cells) else ~np.isnan(cells)
+        if extra.role in _NEEDED:
+            common = cells[np.arange(len(cells)), stated.argmax(axis=1)]
+            parts[extra.role][extra.name] = cells if extra.per_good else common
+        elif extra.role == "sold_out":
+            parts["sold_out"] = np.nan_to_num(cells) > 0
+        else:
+            last = cells[len(cells) - 1 - stated[::-1].argmax(axis=0), np.arange(cells.shape[1])]
+            named = {good: str(name) for good, name in zip(group.goods, last) if name}
+            parts[extra.role] = last if extra.role == "costs" else named
+    return replace(group, **parts)
 
 
 def account(
@@ -265,7 +265,7 @@ def account(
     numbers: Numbers,
     left_out: list[str],
     has_absences: bool,
-    covariates: list[Extra],
+    extras: list[Extra],
 ) -> list[str]:
     """Say what was understood, so that a misreading shows before its results are believed."""
     usable = groups if is_sound_stack(groups) else [group for group in groups if not group.problem]
@@ -293,8 +293,15 @@ def account(
         lines.append("A good with no row, in a missing round too, is on sale at its last price and unsold.")
     if layout.sum_lines:
         lines.append(f"{counted(len(table), 'line')} are added up by round and good, at the mean price paid.")
-    if covariates:
-        lines.append(f"Covariates: {'; '.join(extra.describe() for extra in covariates)}.")
+    for role in _NEEDED:
+        if described := [extra.describe() for extra in extras if extra.role == role]:
+            lines.append(f"{role.capitalize()}: {'; '.join(described)}.")
+    if any(extra.role == "sold_out" for extra in extras):
+        marked = sum(int(np.sum(group.sold_out & group.available)) for group in usable if group.sold_out is not None)
+        lines.append(f"A good sold out {counted(marked, 'time')}, so that its demand was at least its sales.")
+    if any(extra.role == "segments" for extra in extras):
+        segments = list(dict.fromkeys(name for group in usable for name in group.segments.values()))
+        lines.append(f"The goods fall into {counted(len(segments), 'segment')} ({listed(segments)}).")
     if layout.deflator:
         lines.append(f'Prices are deflated by "{layout.deflator}" to the money of the last round.')
     if has_absences and (absences := _absences(usable, layout.by)):

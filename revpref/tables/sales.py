@@ -58,6 +58,22 @@ class Layout:
 
 
 @dataclass(frozen=True)
+class Further:
+    """The columns that are read beside prices and quantities. ``rp.analysis.learn`` describes them."""
+
+    covariates: Sequence[str] = ()
+    instruments: Sequence[str] = ()
+    sold_out: str | None = None
+    segments: str | None = None
+    costs: str | None = None
+
+    def roles(self) -> list[tuple[str, str]]:
+        """Return each column's name after that of its field."""
+        named = ((role, [names] if isinstance(names, str) else names or ()) for role, names in vars(self).items())
+        return [(role, name) for role, names in named for name in names]
+
+
+@dataclass(frozen=True)
 class Group:
     """One consumer's or store's rounds in time order, or the ``problem`` that makes them unusable."""
 
@@ -70,6 +86,10 @@ class Group:
     times: Array = field(default_factory=lambda: np.zeros(0))
     """The rounds' numbers, on one calendar for all groups."""
     covariates: Covariates = field(default_factory=Covariates)
+    instruments: Covariates = field(default_factory=Covariates)
+    sold_out: Array | None = None
+    segments: dict[str, str] = field(default_factory=dict)
+    """By good, its last stated segment."""
     costs: Array | None = None
     """Each good's last stated unit cost, or NaN."""
     seen: Observations | None = None
@@ -95,6 +115,8 @@ class Group:
             goods=self.goods,
             available=self.available,
             covariates=self.covariates,
+            instruments=self.instruments,
+            sold_out=self.sold_out,
         )
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from revpref.answers.data import Data, lone_group
 from revpref.answers.learning import Learning
+from revpref.core.learners.base import working_twin
 from revpref.core.observations import Observations, seen_cells
 from revpref.support.arrays import Array, Seed
 from revpref.support.errors import InputError, counted
@@ -219,7 +220,7 @@ def calibrate(
     held_out = min(int(np.ceil(holdout * len(links))), len(links) - 1)
     out[np.random.default_rng(seed).permutation(links)[:held_out]] = True
     twin = learner.learn(seen)
-    tested = learner.learn(replace(seen, counted=cells & ~out)) if out.any() else twin
+    tested = working_twin(learner, replace(seen, counted=cells & ~out)) if out.any() else twin
     assert isinstance(twin, RoutingAgent)
     tolls, rows = np.unique(seen.prices, axis=0, return_inverse=True)
     names, frame = list(seen.goods or ()), pd.DataFrame(tolls, columns=seen.goods)

@@ -7,8 +7,9 @@ from typing import Annotated, Any, cast
 import numpy as np
 import pandas as pd
 
-from revpref.answers.groups import twins_in
 from revpref.answers.outlook import Confidence
+from revpref.answers.twins import twins_in
+from revpref.core.agents.base import repeat_cautions
 from revpref.core.prices import price_box
 from revpref.support.arrays import Array, Seed
 from revpref.support.errors import InputError, warn
@@ -119,7 +120,7 @@ def flows(
     >>> rp.analysis.flows(city, {"a->b": 1}).links["change"].round(6).tolist()
     [-0.5, 0.5]
     """
-    twin = routing_twin(twin)
+    repeat_cautions(twin := routing_twin(twin))
     domain, note = cast(Flows, twin.domain), ""
     if isinstance(tolls, Mapping) or (isinstance(tolls, pd.Series) and not pd.api.types.is_integer_dtype(tolls.index)):
         names = ["->".join(map(str, link)) if isinstance(link, tuple) else link for link, _ in tolls.items()]
@@ -168,7 +169,7 @@ def tolls(
     >>> rp.analysis.tolls(city, high=3, only=["a->b"]).links["toll"].round(3).tolist()
     [0.5, 0.0]
     """
-    twin = routing_twin(twin)
+    repeat_cautions(twin := routing_twin(twin))
     box = price_box(low, high, [only] if isinstance(only, str) else only, traffic_of(twin).goods)
     note = ""
     if isinstance(twin, LatencyTwin):
@@ -219,6 +220,7 @@ def counters(
     """
     if not isinstance(twin := routing_twin(twin), LatencyTwin):
         raise InputError("only a twin from Latency or calibrate knows what its counts leave open", "twin")
+    repeat_cautions(twin)
     evidence, uncounted = twin.evidence, ~twin.evidence.counted
     usual, strays = twin.posterior.strays(draws if uncounted.any() else 2, np.random.default_rng(seed))
     errors = evidence.noise * count_units(usual, usual.mean()) / np.sqrt(evidence.rounds)

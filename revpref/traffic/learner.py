@@ -8,6 +8,7 @@ import numpy as np
 from revpref.core.agents.base import Agent
 from revpref.core.agents.kind import Kind
 from revpref.core.learners.base import BuiltInLearner
+from revpref.core.learners.cautions import add_cautions
 from revpref.core.observations import Observations
 from revpref.support import limits
 from revpref.support.arrays import Array, vector
@@ -138,6 +139,7 @@ def from_plan(
     prior = Prior(
         np.where(np.arange(centre.powers.shape[1]), np.maximum(centre.powers, 0.5) * spread, TIME_SPREAD), demand_spread
     )
+    far = None
     with Status() as status:
         fit = CountFit(Variants(network_of(domain), centre, demand_spread > 0), prior, Counts(seen), noise, status)
         if domain.dimension > SMALL_LINKS and _are_exact(seen, demand_spread, noise):
@@ -147,17 +149,20 @@ def from_plan(
             )
         else:
             fit.run()
-            _warn_if_far_from_plan(fit)
-    return _calibrated_twin(seen, fit, plan.behaviour, plan.gap, planned)
+            far = _far_from_plan(fit)
+    twin = _calibrated_twin(seen, fit, plan.behaviour, plan.gap, planned)
+    add_cautions(twin, far)
+    return twin
 
 
-def _warn_if_far_from_plan(fit: CountFit) -> None:
+def _far_from_plan(fit: CountFit) -> str | None:
     moved = np.sum((fit.parameters / fit.prior.deviations(len(fit.parameters))) ** 2)
-    if moved > _SURPRISING_SPREADS**2 * max(fit.fitted, 3):
-        warn(
-            "the counts move the plan much further than its spread allows, so the intervals are too narrow. "
-            "Check the trips and the counts' units, or raise spread or demand_spread."
-        )
+    if moved <= _SURPRISING_SPREADS**2 * max(fit.fitted, 3):
+        return None
+    return (
+        "the counts move the plan much further than its spread allows, so the intervals are too narrow. "
+        "Check the trips and the counts' units, or raise spread or demand_spread."
+    )
 
 
 def from_nothing(
@@ -253,5 +258,7 @@ def _calibrated_twin(
     residual = counts.relative_error(flows)
     twin.diagnostics = {"relative_residual": residual, "count_noise": fit.noise}
     if residual > _POOR_FIT:
-        warn(f"the twin misses the counts by {residual:.0%}. Check that trips and counts cover the same hours.")
+        add_cautions(
+            twin, f"the twin misses the counts by {residual:.0%}. Check that trips and counts cover the same hours."
+        )
     return twin

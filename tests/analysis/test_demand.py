@@ -134,7 +134,8 @@ def test_trend_season_and_last_prices_follow_the_calendar(rng):
     assert twin.respond([2.1]) == pytest.approx([truth(101, 2.1, prices[-1])], rel=0.02)
     found = analysis.predict(twin, pd.DataFrame({"date": dates[-2:], "p_tea": [2.3, 2.0]}))
     assert found.quantity.tolist() == pytest.approx([truth(101, 2.3, prices[-1]), truth(104, 2.0, 2.3)], rel=0.02)
-    assert "something slow" in analysis.elasticities(analysis.learn(sales)[""]).attrs["notes"][1]
+    with pytest.warns(rp.RevprefWarning, match="something slow|stock up"):
+        assert "something slow" in analysis.elasticities(analysis.learn(sales)[""]).attrs["notes"][0]
 
 
 def test_the_mean_is_above_a_typical_round(rng):

@@ -178,6 +178,23 @@ def test_from_stores_with_promotions_to_prices_and_taxes(revpref):
     assert 'Did you mean "holiday"' in revpref("elasticities", "fit", "--covariates", "holliday=1").stderr
 
 
+def test_cautions_reach_the_terminal_and_the_reports_once(revpref, rng):
+    cost, shock, deal = rng.normal(size=200), rng.normal(size=200), rng.integers(2, size=200)
+    prices = 2 * np.exp(0.1 * cost + 0.06 * shock)
+    demand = 100 * (prices / 2) ** -2 * 1.3**deal * np.exp(0.2 * shock)
+    table = pd.DataFrame({"p_tea": prices, "q_tea": np.minimum(demand, 140), "empty": demand >= 140})
+    table.assign(cost=cost, deal=deal).to_csv("shop.csv", index=False)
+    for words, page in (("learn shop.csv --out naive", "report"), ("price naive --costs 1 --out naive", "prices")):
+        assert revpref(*words.split()).output.count("one ceiling") == 1
+        assert Path(f"naive/{page}.html").read_text().count("one ceiling") == 1
+    flags = "--instruments cost --sold-out empty --covariates deal --out fit"
+    output = revpref("learn", "shop.csv", *flags.split()).output
+    assert "F statistic" in output and "one ceiling" not in output
+    assert pd.read_csv("fit/elasticities.csv").elasticity[0] == pytest.approx(-2, abs=0.4)
+    assert revpref("effects", "fit", "--out", "fit").exit_code == 0
+    assert pd.read_csv("fit/effects.csv").estimate[0] == pytest.approx(0.3, abs=0.08)
+
+
 @pytest.mark.parametrize("sample", ["sales", "stores"])
 def test_the_command_that_a_sample_suggests_runs(sample, revpref):
     assert revpref(*revpref("new", sample).stdout.split("Next: revpref ")[1].split()).exit_code == 0

@@ -36,7 +36,8 @@ def test_afriat_reproduces_every_rational_choice(solver, utility, rng):
 
 def test_afriat_wastes_no_more_than_the_ccei_says(rng):
     seen = observed(f.CobbDouglas([0.5, 0.5]), 40, rng, noise=0.6)
-    twin = Afriat().learn(seen)
+    with pytest.warns(rp.RevprefWarning, match="fail GARP by a wide margin"):
+        twin = Afriat().learn(seen)
     ccei = twin.diagnostics["ccei"]
     assert passes(seen.prices, seen.choices, ccei - 1e-9) and not passes(seen.prices, seen.choices, ccei + 1e-9)
     assert twin.diagnostics["efficiency"] == pytest.approx(ccei, rel=2e-6)

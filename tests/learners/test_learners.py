@@ -137,7 +137,8 @@ def test_regularized_finds_the_minimum_and_its_constants_hold(loss, rng):
 def test_demand_is_rational_and_learns_from_zero_sales(rng, tmp_path):
     buyer = rp.Buyer(f.Log([6, 2.5]), noise=0.05)
     seen = Random(low=1, high=3).interact(buyer, 200, seed=0)
-    twin = Demand().learn(seen)
+    with pytest.warns(rp.RevprefWarning, match="curve misses the sales of 2"):  # They end in a corner.
+        twin = Demand().learn(seen)
     assert (seen.choices == 0).any()
     test = rng.uniform(1, 3, (100, 2))
     assert rms(twin.respond(test) - buyer.respond(test)) < 0.2

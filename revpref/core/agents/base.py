@@ -48,6 +48,8 @@ class Agent:
         The hidden function, unless a subclass defines it by a method.
     diagnostics : mapping
         For a twin, what its learner measured.
+    cautions : tuple of str
+        For a twin, a sentence on each of its learner's assumptions that the data contradict. Every answer repeats them.
 
     Examples
     --------
@@ -62,6 +64,7 @@ class Agent:
     noise: float = 0.0
     function: Function | None = None
     diagnostics: Mapping[str, float] = MappingProxyType({})
+    cautions: tuple[str, ...] = ()
     _kind: ClassVar[Kind]
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -198,7 +201,9 @@ class Agent:
         function, domain = self.function, getattr(self, "domain", None)
         facts = {"kind": self.kind, "goods": domain and ", ".join(goods_of(self)), "domain": domain}
         facts |= {"function": function and type(function).__name__, "noise": self.noise or None}
-        return facts_table(type(self).__name__, facts | dict(self.diagnostics))
+        return facts_table(
+            type(self).__name__, facts | dict(self.diagnostics) | {"cautions": " ".join(self.cautions) or None}
+        )
 
     def _as_model(self) -> Model:
         return Model(self, self._kind)
@@ -213,6 +218,17 @@ def model_of(agent: Agent) -> Model:
 
 def goods_of(agent: Agent) -> tuple[str, ...]:
     return model_of(agent).goods
+
+
+def repeat_cautions(agent: Agent) -> list[str]:
+    """Warn of each caution of a twin, or of the twins that it is made of, and return them."""
+
+    def gathered(one: Agent) -> list[str]:
+        return [*one.cautions, *(caution for member in model_of(one).members for caution in gathered(member))]
+
+    for caution in (cautions := list(dict.fromkeys(gathered(agent)))):
+        warn(caution)
+    return cautions
 
 
 def agent_in_round(agent: Agent, round: int) -> Agent:
@@ -318,6 +334,11 @@ class Model:
     def members(self) -> tuple[Agent, ...]:
         """The agents that it is made of, if any."""
         return ()
+
+    @property
+    def parts(self) -> Mapping[str, tuple[Array, Agent]]:
+        """If its goods fall into sets that do not answer each other's prices: by name, their places and their agent."""
+        return {}
 
     def own(self, name: str) -> Callable[[Array], Any] | None:
         """Return a subclass's own method, for one vector and unchecked, if there is one."""

@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from revpref.core.agents.base import Agent
-from revpref.core.agents.kind import KINDS, Kind, slopes_of
+from revpref.core.agents.base import Agent, repeat_cautions
+from revpref.core.agents.kind import KINDS, Kind
 from revpref.core.domains import Domain, clipped, region_of
 from revpref.core.functions.base import Function
+from revpref.core.learners.cautions import add_cautions, perverse
 from revpref.core.observations import Observations, domain_of
 from revpref.numerics.regions import Polyhedron
 from revpref.support import limits
-from revpref.support.arrays import Array, levelled, row_dots, spread
+from revpref.support.arrays import Array
 from revpref.support.compiled import one_blas_thread
-from revpref.support.errors import InputError, LearningError, SolverError, warn
+from revpref.support.errors import InputError, LearningError, warn
 from revpref.support.options import Configured, Shape
 
 _MASKS = {
@@ -25,12 +26,7 @@ _MASKS = {
 }
 CLOSE_FIT = 0.25
 """A fit of the prices with a smaller relative residual is not flattened much, wherever the noise is."""
-_LEAST_EXPLAINED = 0.01
-_FEWEST_ROUNDS, _MOST_ROUNDS = 30, 500
-_ROUNDS_PER_TERM = 4
-_CLEAR_T = 2.0
-_CLEAR_SHARE = 0.1
-"""The twin's extra squared error must exceed this share of what the regression explains."""
+_IGNORED = {"covariates": "covariates", "instruments": "instruments", "sold_out": "which rounds sold out"}
 
 
 class Learner(ABC):
@@ -72,7 +68,7 @@ class BuiltInLearner(Configured, Learner):
     _parametric = False
     _estimates_mean = False
     _masks: tuple[str, ...] = ()
-    """Which of ``available``, ``counted`` and ``covariates`` it honours."""
+    """Which of ``available``, ``counted``, ``covariates``, ``instruments`` and ``sold_out`` it honours."""
     _pools = False
     """Whether it can learn several groups at once, so that each borrows from the rest."""
     _prior_is_agent = False
@@ -82,11 +78,19 @@ class BuiltInLearner(Configured, Learner):
         return kind.polyhedral and not kind.ordinal
 
     def learn(self, observations: Observations) -> Agent:
+        twin = self._checked_twin(observations)
+        repeat_cautions(twin)
+        return twin
+
+    def _checked_twin(self, observations: Observations) -> Agent:
         self._check_learnable(observations)
         with one_blas_thread():
             twin = self._learn(observations)
         twin.goods = observations.goods
         twin.diagnostics = {name: float(value) for name, value in twin.diagnostics.items()}
+        whole = observations.available is None and observations.counted is None
+        if whole and not KINDS[observations.kind].ordinal and "instruments" not in self._masks:
+            add_cautions(twin, perverse(observations))
         return twin
 
     def _check_learnable(self, observations: Observations) -> None:
@@ -97,10 +101,10 @@ class BuiltInLearner(Configured, Learner):
         for mask, (meaning, remedy) in _MASKS.items():
             if getattr(observations, mask) is not None and mask not in self._masks:
                 raise InputError(f"{type(self).__name__} cannot learn from rounds in which {meaning}. {remedy}", mask)
-        if observations.covariates and "covariates" not in self._masks:
-            warn(f"{type(self).__name__} ignores covariates ({', '.join(observations.covariates)}). Demand uses them.")
-        if observations.available is None and observations.counted is None and not KINDS[observations.kind].ordinal:
-            _warn_if_perverse(observations)
+        for key, meaning in _IGNORED.items():
+            if (given := getattr(observations, key)) is not None and key not in self._masks:
+                names = f" ({', '.join(given)})" if isinstance(given, dict) else ""
+                warn(f"{type(self).__name__} ignores {meaning}{names}. Demand uses them.")
 
     @abstractmethod
     def _learn(self, seen: Observations) -> Agent: ...
@@ -109,8 +113,8 @@ class BuiltInLearner(Configured, Learner):
         """Refuse a group that would spoil the learning of others beside it."""
 
     def _learn_groups(self, groups: Sequence[Observations], times: Sequence[Array], pool: bool) -> Sequence[Agent]:
-        """Return a twin per group. ``times`` numbers their rounds on one calendar."""
-        return [self.learn(seen) for seen in groups]
+        """Return a twin per group. ``times`` numbers their rounds on one calendar. Cautions are kept, and not said."""
+        return [self._checked_twin(seen) for seen in groups]
 
     def _check_fits(self, kind: str, goods: int) -> None:
         """Refuse an agent that this learner cannot learn."""
@@ -147,7 +151,12 @@ class LearnerView:
     def __init__(self, learner: Any) -> None:
         self.learner, self.name = learner, type(learner).__name__
         self.pools: bool = self._trait("_pools", False)
+        self.says_cautions = self._trait("_learn_groups", None) is None
+        """Whether ``learn_groups`` warns of its twins' cautions itself."""
         self.masks: tuple[str, ...] = self._trait("_masks", tuple(_MASKS))
+        self.learn_quietly: Callable[[Observations], Agent] = self._trait(
+            "_checked_twin", getattr(learner, "learn", None)
+        )
         self.check_group: Callable[[Observations], None] = self._trait("_check_group", lambda seen: None)
         self.learn_groups: Callable[..., Sequence[Agent]] = self._trait("_learn_groups", self._learn_each)
 
@@ -162,6 +171,11 @@ class LearnerView:
             if not isinstance(twin, Agent) or twin.kind != seen.kind:
                 raise InputError(f"{self.name}.learn must return a {seen.kind} agent, not {twin!r:.60}")
         return [*map(copy.copy, twins)]  # Each will be told its own rounds, and the learner may return one twice.
+
+
+def working_twin(learner: Any, seen: Observations) -> Agent:
+    """Learn a twin that the user will never hold, so that its cautions are not said."""
+    return LearnerView(learner).learn_quietly(seen)
 
 
 def prior_is_agent(learner: type) -> bool:
@@ -181,17 +195,6 @@ def check_fits(learner: object, blank: Observations) -> None:
 def estimates_mean(learner: object) -> bool:
     """Say whether a learner's twin tends to the mean choice when the choices are noisy."""
     return isinstance(learner, BuiltInLearner) and learner._estimates_mean  # noqa: SLF001
-
-
-def _warn_if_perverse(seen: Observations) -> None:
-    """A rational agent's choices and slopes have a covariance of 0 or more; a t test looks for less."""
-    together = row_dots(seen.choices - seen.choices.mean(axis=0), slopes_of(seen) - slopes_of(seen).mean(axis=0))
-    rounding = 1e-7 * row_dots(np.abs(seen.choices), np.abs(seen.prices)).mean()
-    if len(seen) >= 10 and together.mean() < -5 * together.std() / np.sqrt(len(seen)) - rounding:
-        warn(
-            f"the choices move towards what became less attractive, which no rational {seen.kind} agent's do. "
-            "Check the kind and the prices' sign, and whether prices followed demand."
-        )
 
 
 def shape_of(seen: Observations) -> Shape:
@@ -220,40 +223,3 @@ def twin_of(kind: str, function: Function, domain: Domain, **diagnostics: float)
     twin = KINDS[kind].twin(function, domain)
     twin.diagnostics = diagnostics
     return twin
-
-
-def warn_if_regression_wins(learner: object, twin: Agent, seen: Observations) -> None:
-    """Compare errors on the observed choices: the twin's, and a polynomial's with each round left out in turn."""
-    every = -(-len(seen) // _MOST_ROUNDS)
-    prices, choices = seen.prices[::every], seen.choices[::every]
-    if len(prices) < max(_FEWEST_ROUNDS, _ROUNDS_PER_TERM * prices.shape[1]):
-        return
-    if np.sum(slopes_of(seen)[::every] * (choices - choices.mean(axis=0))) < 0:
-        return  # No rational twin follows such choices, and they have a warning of their own.
-    unit = spread(choices)
-    try:
-        ours = np.sum(((twin.respond(prices) - choices) / unit) ** 2, axis=1)
-    except SolverError:  # The check is advice, and must not cost the user a twin.
-        return
-    standard = (choices - choices.mean(axis=0)) / unit
-    theirs = min((_left_out_errors(terms, standard) for terms in _polynomials(prices)), key=np.sum)
-    extra = ours - theirs
-    explained = max(row_dots(standard, standard).mean() - theirs.mean(), _LEAST_EXPLAINED)
-    if extra.mean() > max(_CLEAR_SHARE * explained, _CLEAR_T * extra.std() / np.sqrt(len(extra))):
-        warn(
-            f"{type(learner).__name__}'s twin predicts the observed choices worse than a simple regression on prices "
-            "does. If the choices are noisy, more rounds will not help: use Surplus."
-        )
-
-
-def _polynomials(prices: Array) -> list[Array]:
-    z = levelled(prices)
-    z = np.c_[np.ones(len(z)), (z - z.mean(axis=0)) / spread(z)]
-    first, second = np.triu_indices(z.shape[1])
-    return [z, z[:, first] * z[:, second]] if _ROUNDS_PER_TERM * len(first) <= len(z) else [z]
-
-
-def _left_out_errors(terms: Array, targets: Array) -> Array:
-    solved = np.linalg.solve(terms.T @ terms + 1e-6 * np.eye(terms.shape[1]), terms.T)
-    errors = (targets - terms @ (solved @ targets)) / (1 - row_dots(terms, solved.T))[:, None]
-    return row_dots(errors, errors)

@@ -10,7 +10,8 @@ from revpref.core.agents.kind import KINDS, Kind, slopes_of
 from revpref.core.domains import Domain, Hull, region_of
 from revpref.core.fit import check_solver, fit
 from revpref.core.functions.piecewise import PiecewiseLinear
-from revpref.core.learners.base import BuiltInLearner, shape_of, twin_of, warn_if_regression_wins
+from revpref.core.learners.base import BuiltInLearner, shape_of, twin_of
+from revpref.core.learners.cautions import add_cautions, regression_wins
 from revpref.core.learners.losses import minimize_with_cuts
 from revpref.core.observations import Observations
 from revpref.numerics.regions import Polyhedron
@@ -59,7 +60,7 @@ class FCF(BuiltInLearner):
         slack = 0.0 if fitted.rationalizable else -fitted.margin
         twin = twin_of(seen.kind, fitted.function, planar_domain(seen), slack=slack)
         if slack and KINDS[seen.kind].polyhedral:
-            warn_if_regression_wins(self, twin, seen)
+            add_cautions(twin, regression_wins(self, twin, seen))
         return twin
 
 

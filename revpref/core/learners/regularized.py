@@ -10,15 +10,8 @@ from revpref.core.agents.base import Agent
 from revpref.core.agents.kind import slopes_of
 from revpref.core.domains import region_of
 from revpref.core.functions.learned import Ridges
-from revpref.core.learners.base import (
-    BuiltInLearner,
-    bounded_domain,
-    need_rounds,
-    polyhedron_of,
-    shape_of,
-    twin_of,
-    warn_if_regression_wins,
-)
+from revpref.core.learners.base import BuiltInLearner, bounded_domain, need_rounds, polyhedron_of, shape_of, twin_of
+from revpref.core.learners.cautions import add_cautions, regression_wins
 from revpref.core.learners.losses import GradientLoss, minimize_with_cuts
 from revpref.core.learners.training import without_copies
 from revpref.core.observations import Observations
@@ -127,7 +120,7 @@ class Regularized(BuiltInLearner):
         known = {name: value for name, value in measured.items() if not np.isnan(value)}
         twin = twin_of(seen.kind, problem.features.function(weights, shape_of(seen)), problem.domain, **known)
         if validated and not doubted:  # A lambda that is given may be meant to flatten the fit.
-            warn_if_regression_wins(self, twin, seen)
+            add_cautions(twin, regression_wins(self, twin, seen))
         return twin
 
 

@@ -9,21 +9,13 @@ from scipy.optimize import isotonic_regression
 from revpref.core.agents.base import Agent
 from revpref.core.agents.kind import slopes_of
 from revpref.core.functions.learned import Splines
-from revpref.core.learners.base import (
-    CLOSE_FIT,
-    BuiltInLearner,
-    bounded_domain,
-    polyhedron_of,
-    shape_of,
-    twin_of,
-    warn_if_regression_wins,
-)
+from revpref.core.learners.base import CLOSE_FIT, BuiltInLearner, bounded_domain, polyhedron_of, shape_of, twin_of
+from revpref.core.learners.cautions import add_cautions, regression_wins
 from revpref.core.learners.losses import GradientLoss
 from revpref.core.learners.training import least_bends, paired_units, without_copies
 from revpref.core.observations import Observations
 from revpref.numerics.regions import BoxRegion, Polyhedron, SimplexRegion
 from revpref.support.arrays import Array, in_blocks
-from revpref.support.errors import warn
 
 _MOST_PIECES, _MOST_PIECES_IN_ALL = 12, 600
 _ROUNDS_PER_PIECE = 4
@@ -72,12 +64,13 @@ class Separable(BuiltInLearner):
         negligible = _NO_RESIDUAL_IN_BOX if isinstance(domain, BoxRegion) else _NO_RESIDUAL_IF_COUPLED
         if (odd := _dependent_good((x - x.mean(axis=0)) / unit, residuals, negligible)) is not None:
             name = seen.goods[odd] if seen.goods else odd
-            warn(
+            add_cautions(
+                twin,
                 f"the data are not separable: the gradient in good {name} moves with other goods. "
-                "Smooth allows that, and for noisy choices so does Surplus."
+                "Smooth allows that, and for noisy choices so does Surplus.",
             )
         elif twin.diagnostics["relative_residual"] > CLOSE_FIT:
-            warn_if_regression_wins(self, twin, seen)
+            add_cautions(twin, regression_wins(self, twin, seen))
         return twin
 
 

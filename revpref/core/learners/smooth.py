@@ -8,15 +8,8 @@ import numpy as np
 from revpref.core.agents.base import Agent
 from revpref.core.agents.kind import slopes_of
 from revpref.core.learners import ridge_model, training
-from revpref.core.learners.base import (
-    CLOSE_FIT,
-    BuiltInLearner,
-    bounded_domain,
-    polyhedron_of,
-    shape_of,
-    twin_of,
-    warn_if_regression_wins,
-)
+from revpref.core.learners.base import CLOSE_FIT, BuiltInLearner, bounded_domain, polyhedron_of, shape_of, twin_of
+from revpref.core.learners.cautions import add_cautions, regression_wins
 from revpref.core.learners.ridge_model import RidgeModel
 from revpref.core.learners.training import NormalEquations, Schedule, Trained, least_bends, paired_units, without_copies
 from revpref.core.observations import Observations
@@ -206,5 +199,5 @@ class Smooth(BuiltInLearner):
         self._need_rounds(seen, 3)
         twin = smooth_twin(without_copies(seen), self.seed)
         if twin.diagnostics["relative_residual"] > CLOSE_FIT:
-            warn_if_regression_wins(self, twin, seen)
+            add_cautions(twin, regression_wins(self, twin, seen))
         return twin

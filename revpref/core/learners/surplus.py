@@ -9,20 +9,21 @@ from typing import Annotated, cast
 import numpy as np
 
 from revpref.core.agents.base import Agent
-from revpref.core.agents.kind import slopes_of
+from revpref.core.agents.kind import KINDS, slopes_of
 from revpref.core.domains import region_of
 from revpref.core.functions.learned import Conjugate
 from revpref.core.learners import ridge_model as ridge
 from revpref.core.learners import surplus_model as index
 from revpref.core.learners.base import BuiltInLearner, bounded_domain, shape_of, twin_of
+from revpref.core.learners.cautions import CEILING, FEWEST_ROUNDS, MOST_ROUNDS, add_cautions, at_ceiling, persistent
 from revpref.core.learners.smooth import smooth_twin
 from revpref.core.learners.surplus_model import ChoiceErrors, Frame, SurplusParameters
 from revpref.core.learners.training import Schedule, Trained, paired_units, train, without_copies
-from revpref.core.observations import Observations
+from revpref.core.observations import Observations, domain_of
 from revpref.numerics.conjugate import Constraints
 from revpref.numerics.regions import Polyhedron, SimplexRegion
-from revpref.support.arrays import row_dots
-from revpref.support.errors import SolverError
+from revpref.support.arrays import row_dots, spread
+from revpref.support.errors import SolverError, listed
 from revpref.support.options import Whole, about
 
 Fit = Trained[SurplusParameters]
@@ -36,6 +37,7 @@ _SEARCH_ENTRIES, _FEWEST_SEARCHED = 40_000, 500
 _STAGES, _STAGES_ALWAYS_TRIED, _PATIENCE = 8, 4, 2
 _ENOUGH_PARAMETERS = 250
 _NO_RESIDUAL = 1e-6
+_SLIGHT_ERROR = 0.1
 _FIRST_PRECISIONS = {
     ridge.LINEAR: 1e-6, ridge.OWN_BEND: 0.1, ridge.CROSS_BEND: 10, ridge.AXIS_SHAPE: 0.2, ridge.AXIS_SIZE: 5,
     ridge.RIDGE_SHAPE: 1, ridge.RIDGE_SIZE: 5, ridge.PLANE_SHAPE: 1, ridge.PLANE_SIZE: 1,
@@ -186,7 +188,7 @@ class Surplus(BuiltInLearner):
 
     def _learn(self, seen: Observations) -> Agent:
         self._need_rounds(seen, 3)
-        seen = without_copies(seen)
+        latest, seen = seen[-MOST_ROUNDS:], without_copies(seen)
         twin = _surplus_twin(seen, self.seed)
         if _EXACT < twin.diagnostics["relative_residual"] < _NEARLY_EXACT and _monotone(_thinned(seen)):
             # Without noise, a fit of the value or cost itself is as sound, and is sometimes far closer.
@@ -195,4 +197,16 @@ class Surplus(BuiltInLearner):
                 if (error := _choice_error(rival, seen)) < _choice_error(twin, seen) / 2:
                     rival.diagnostics = {**rival.diagnostics, "relative_residual": error}
                     return rival
+        if twin.diagnostics["relative_residual"] > _NEARLY_EXACT and len(latest) >= FEWEST_ROUNDS:
+            _check_errors(twin, latest)
         return twin
+
+
+def _check_errors(twin: Agent, seen: Observations) -> None:
+    with suppress(SolverError):  # The check is advice, and must not cost the user a twin.
+        errors = (twin.respond(seen.prices) - seen.choices) / spread(seen.choices)
+        add_cautions(twin, persistent(errors, _SLIGHT_ERROR))
+    if KINDS[seen.kind].purchases:  # A stated limit is part of the model.
+        unlimited = seen.choices.max(axis=0) < domain_of(seen).upper
+        if (capped := unlimited & [at_ceiling(sales) for sales in seen.choices.T]).any():
+            add_cautions(twin, CEILING.format(goods=listed(np.compress(capped, seen.goods or ()).tolist())))

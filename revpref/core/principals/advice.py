@@ -7,7 +7,7 @@ import numpy as np
 
 from revpref.core.agents.base import Agent
 from revpref.core.agents.derived import Residual
-from revpref.core.learners.base import check_fits
+from revpref.core.learners.base import check_fits, working_twin
 from revpref.core.observations import Observations, domain_of, part_of
 from revpref.core.prices import PriceBox
 from revpref.core.principals.rounds import Game
@@ -29,11 +29,11 @@ def twin_for(learner: Any, game: Game, rows: Array | slice = slice(None)) -> Age
     """Learn from some rounds how the principal's own goods sell, if any rivals keep to their latest prices."""
     seen = game.history[rows]
     if game.own is None:
-        return learner.learn(seen)
+        return working_twin(learner, seen)
     held = rival_prices(game.history)
     if seen.counted is None:
-        return Residual(learner.learn(seen), game.own, held)
-    return learner.learn(at_rival_prices(seen, game.own, held))
+        return Residual(working_twin(learner, seen), game.own, held)
+    return working_twin(learner, at_rival_prices(seen, game.own, held))
 
 
 def fading(game: Game, count: int) -> Array:

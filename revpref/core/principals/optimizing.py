@@ -13,7 +13,7 @@ from typing import Annotated, Any, Protocol, runtime_checkable
 import numpy as np
 
 from revpref.core.agents.base import Agent, model_of
-from revpref.core.learners.base import estimates_mean
+from revpref.core.learners.base import estimates_mean, working_twin
 from revpref.core.observations import Observations
 from revpref.core.prices import PriceBox
 from revpref.core.principals.advice import Adviser, check_adviser, fading, strayed, twin_for
@@ -126,7 +126,7 @@ class Optimizing(Seeker):
 
     def _by_the_twin_alone(self, game: Game, box: PriceBox, count: int, rng: np.random.Generator) -> Array:
         """No round shows its payoff, so the twin learns from all of them and is trusted everywhere."""
-        twin = self.learner.learn(game.history[:])
+        twin = working_twin(self.learner, game.history[:])
         if isinstance(model := model_of(twin), Doubtful):
             return model.next_prices(game, box, self.jitter, count, rng)
         best = best_prices(twin, np.zeros(box.dimension), box, rng, game.history.prices[-count:])
