@@ -12,6 +12,7 @@ from revpref.answers.data import Data
 from revpref.answers.outlook import Confidence, choked, half_width, outlook_of, sales, with_interval
 from revpref.answers.ranges import extrapolated
 from revpref.answers.twins import for_each_twin
+from revpref.core.agents.base import Agent, model_of
 from revpref.core.observations import on_sale, typical
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError
@@ -147,10 +148,9 @@ def elasticities(
 def effects(twin: Any, *, confidence: Confidence = 0.9) -> pd.DataFrame:
     """Return how much each covariate lifts each good's mean sales, and what that is worth in money.
 
-    The step is one unit of a number, from one value to the other if it has only two, or from a base category to
-    another. The base is the category of most rounds, or else the first, and the notes name it. A trend's step is one
-    round. A covariate that each good has for itself moves for that good alone. All else is at its usual value, and
-    prices at their medians.
+    The step is one unit of a number, or from a base category to another. The base is "none" or "no" if there is such a
+    category, and otherwise the first; the notes name it. A trend's step is one round. A covariate that each good has
+    for itself moves for that good alone. All else is at its usual value, and prices at their medians.
 
     Parameters
     ----------
@@ -175,6 +175,8 @@ def effects(twin: Any, *, confidence: Confidence = 0.9) -> pd.DataFrame:
     >>> found[["effect", "estimate", "in_money"]].round(1).to_dict("records")
     [{'effect': 'deal', 'estimate': 0.5, 'in_money': 0.4}]
     """
+    if isinstance(twin, Agent) and twin.kind == "buyer" and model_of(twin).history is None:
+        raise InputError("knows no covariates. Learn a twin with Demand, and give it some.", "twin")
     outlook = outlook_of(twin, None)
     outlook.expect(None, quietly=True)
     seen, goods = outlook.seen, outlook.goods

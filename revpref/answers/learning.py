@@ -115,8 +115,7 @@ class Learning:
             return dict(zip(batch, twins))
 
         twins = self.groups.each(self._vetted).in_batches(learned, together=self.together)
-        if not self.learner.says_cautions:
-            twins.each(repeat_cautions)
+        twins.each(repeat_cautions)
         return twins
 
     def hold_out(self, share: float, origins: int, confidence: float) -> ByGroup[HeldOut]:

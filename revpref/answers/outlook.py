@@ -24,6 +24,7 @@ from revpref.tables.sales import Source
 
 Confidence = Annotated[Real, about("How often an interval should hold the truth.", gt=0, lt=1)]
 _OWN_COVARIATES = "Each member answers for the covariates that it was given, or else for its usual values of them."
+_ONE_ROUND = "This is for one round after the last prices seen. For a lasting change, ask each member by itself."
 _CHOKE = 1e6
 """A twin is asked about a good that is not on sale at this multiple of its highest observed price."""
 _NO_SALES = 1e-6
@@ -68,6 +69,9 @@ class Outlook:
 
     def sustain(self) -> None:
         """Answer from here on for prices that are kept for good, where that differs from one round at them."""
+        if model_of(self.twin).remembers_prices:
+            self.notes.append(_ONE_ROUND)
+            warn(_ONE_ROUND)
 
     def buyer(self, case: int = 0, *, mean: bool = True) -> Agent:
         """Return the ordinary buyer of one case, who answers with mean sales or else as the twin does."""
@@ -98,7 +102,7 @@ class Outlook:
 
     def lasting_elasticities(self, prices: Array, confidence: float) -> Array | None:
         """Return those of a change that is kept, with their intervals, if they differ from a single round's."""
-        return None
+        return np.full((3, len(prices), len(prices)), np.nan) if model_of(self.twin).remembers_prices else None
 
     def effects(self, prices: Array, confidence: float) -> tuple[list[str], Array]:
         """Return the covariates' steps. For each, by good: its lift and its worth, each before its interval."""

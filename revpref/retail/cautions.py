@@ -1,6 +1,6 @@
 """What ``Demand`` assumes, tested on its own errors."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, fields
 
 import numpy as np
@@ -56,9 +56,10 @@ class Findings:
                 getattr(whole, one.name).extend(getattr(part, one.name))
         return whole
 
-    def cautions(self) -> tuple[str, ...]:
-        said = ((goods, _SENTENCES[name]) for name, goods in vars(self).items() if goods)
-        return tuple(sentence.format(goods=listed(goods)) for goods, sentence in said)
+    def cautions(self, sold: Collection[str]) -> tuple[str, ...]:
+        """Return those that concern a store's goods."""
+        own = {name: [good for good in goods if good in sold] for name, goods in vars(self).items()}
+        return tuple(_SENTENCES[name].format(goods=listed(goods)) for name, goods in own.items() if goods)
 
 
 def findings(fit: Regression, bend: Pattern, correlation: float, tested: int) -> Findings:

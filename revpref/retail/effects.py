@@ -9,8 +9,9 @@ from revpref.core.covariates import LAST_PRICE, SEASON, Covariates, is_text
 from revpref.core.observations import covariates_of, on_sale
 from revpref.retail.twin import DemandTwin, Estimate
 from revpref.support.arrays import Array
+from revpref.support.labels import folded
 
-_MOST = 0.6
+_BASES = ("none", "no")
 
 
 def effects_of(
@@ -64,28 +65,24 @@ def _steps(twin: DemandTwin, estimate: Estimate, values: Covariates) -> Iterator
         distinct = np.unique(cells[available])
         varies = np.array([len(np.unique(column[rounds])) > 1 for column, rounds in zip(cells.T, available.T)])
         if is_text(table):
-            base = _base_of(cells[available])
+            base = _base_of(estimate, name)
             has_base = np.any((cells == base) & available, axis=0)
             for category in distinct[distinct != base]:
                 seen = has_base & np.any((cells == category) & available, axis=0)
                 yield f"{name}={category}", name, np.full(usual.shape, base), np.full(usual.shape, category), seen
-        elif len(distinct) == 2:
-            yield name, name, np.full(usual.shape, distinct[0]), np.full(usual.shape, distinct[1]), varies
+        elif np.isin(distinct, (0, 1)).all():
+            yield name, name, np.zeros(usual.shape), np.ones(usual.shape), varies
         else:
             yield name, name, usual, usual + 1, varies
 
 
-def _base_of(cells: Array) -> str:
-    """Return the category of most cells, or else the first, so that stores agree on it."""
-    categories, counts = np.unique(cells, return_counts=True)
-    return str(categories[np.argmax(counts > _MOST * len(cells))])
+def _base_of(estimate: Estimate, name: str) -> str:
+    """It does not depend on how common each category is, so that stores agree on it."""
+    categories = [term.at for term in estimate.terms if term.name == name]
+    return min(categories, key=lambda category: (folded(category) not in _BASES, category))
 
 
-def bases(twin: DemandTwin, estimate: Estimate) -> list[str]:
+def bases(estimate: Estimate) -> list[str]:
     """Say what the categories of each covariate are compared with."""
-    available, sentences = on_sale(twin.observations), []
-    for name in estimate.usual:
-        if is_text(table := covariates_of(twin.observations)[name]):
-            cells = np.broadcast_to(table.reshape(len(table), -1), available.shape)[available]
-            sentences.append(f'The categories of "{name}" are compared with "{_base_of(cells)}".')
-    return sentences
+    names = dict.fromkeys(term.name for term in estimate.terms if term.form == "category")
+    return [f'The categories of "{name}" are compared with "{_base_of(estimate, name)}".' for name in names]

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import linalg
 
 from revpref.core.covariates import Covariates
-from revpref.core.observations import Observations, covariates_of
+from revpref.core.observations import Observations, covariates_of, on_sale
 from revpref.retail.disturbances import Disturbances
 from revpref.retail.panel import Panel
 from revpref.support.arrays import Array
@@ -36,6 +36,18 @@ class FirstStage:
     """By good, the F statistic of its instruments; infinite if its price never moved."""
 
 
+def refuse_constant_instruments(stores: Sequence[Observations]) -> None:
+    def changes(seen: Observations, name: str) -> bool:
+        table, available = (seen.instruments or {}).get(name, np.zeros(len(seen))), on_sale(seen)
+        cells = np.broadcast_to(table.reshape(len(table), -1), available.shape)
+        return any(len(np.unique(column[rounds])) > 1 for column, rounds in zip(cells.T, available.T))
+
+    for name in dict.fromkeys(name for seen in stores for name in seen.instruments or ()):
+        if not any(changes(seen, name) for seen in stores):
+            where = " within any store" if len(stores) > 1 else ""
+            raise InputError(f'"{name}" never changes{where}, so it cannot have moved a price.', "instruments")
+
+
 class Instruments:
     def __init__(self, panel: Panel, stores: Sequence[Observations]) -> None:
         self.panel = panel
@@ -55,10 +67,8 @@ class Instruments:
         excluded, included = panel.centred(self.excluded), panel.centred([one.rounds.terms for one in panel.stores])
         fresh = np.stack([_left(included[:, good], excluded[:, good]) for good in range(panel.goods)], axis=1)
         for name in dict.fromkeys(names.tolist()):
-            if np.abs(excluded[:, :, names == name]).max() <= _NOTHING_LEFT:
-                where = " within any store" if len(panel.stores) > 1 else ""
-                raise InputError(f'"{name}" never changes{where}, so it cannot have moved a price.', "instruments")
-            if name in covariates or np.abs(fresh[:, :, names == name]).max() <= _NOTHING_LEFT:
+            moved, new = (np.abs(side[:, :, names == name]).max() > _NOTHING_LEFT for side in (excluded, fresh))
+            if name in covariates or (moved and not new):
                 raise InputError(
                     f'"{name}" is also a covariate, or a mix of them. An instrument must not move demand itself.',
                     "instruments",

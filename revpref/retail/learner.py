@@ -18,7 +18,7 @@ from revpref.core.observations import Observations, on_sale, part_of
 from revpref.retail.cautions import WEAK, Findings, findings
 from revpref.retail.errors import IDENTIFIED, PriceEffects, persistence, scatters, uncertainties
 from revpref.retail.fit import Regression
-from revpref.retail.instruments import Instruments
+from revpref.retail.instruments import Instruments, refuse_constant_instruments
 from revpref.retail.panel import Panel, usual_values, with_calendar
 from revpref.retail.patterns import bend_pattern, bends
 from revpref.retail.segmented import SegmentedTwin
@@ -151,6 +151,7 @@ def learn_together(learner: Demand, stores: Sequence[Observations], times: Seque
         raise LearningError(f"too few observations: Demand needs at least {LEAST_ROUNDS} here, and has {rounds}.")
     for seen in stores:
         check_sales(seen)
+    refuse_constant_instruments(stores)
     if learner.season and np.ptp(np.concatenate(times)) + 1 < learner.season:
         warn(f"the rounds cover less than one season of {learner.season:g}, so the rest of its pattern is a guess.")
     goods = list(dict.fromkeys(good for seen in stores for good in seen.goods or ()))
@@ -162,7 +163,7 @@ def learn_together(learner: Demand, stores: Sequence[Observations], times: Seque
         else:
             twins, found = _jointly(learner, stores, times, segments, len(goods))
     for twin in twins:
-        twin.cautions = found.cautions()
+        twin.cautions = found.cautions(set(twin.goods or ()))
     return twins
 
 

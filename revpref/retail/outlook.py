@@ -10,7 +10,7 @@ from scipy import special
 from revpref.answers.named import sheet_of
 from revpref.answers.outlook import Outlook, choked, half_width, sales
 from revpref.answers.ranges import offered
-from revpref.core.agents.base import Agent, Model
+from revpref.core.agents.base import Agent, Model, model_of
 from revpref.core.agents.quasilinear import Buyer
 from revpref.core.covariates import LAST_PRICE, SEASON, TREND, Covariates, named
 from revpref.core.observations import Observations, covariates_of
@@ -73,8 +73,7 @@ class DemandOutlook(Outlook):
         if assumed and not quietly:
             warn(" ".join(assumed))
         self.notes += assumed
-        made = self.estimate.made if self.estimate else ()
-        self.lags = LAST_PRICE in made and LAST_PRICE not in {*values, *(twin.covariates or ())}
+        self.lags = model_of(twin).remembers_prices and LAST_PRICE not in values
         self.values = completed(twin, self._continued(twin, values, rows, timed) | values)
 
     def _continued(
@@ -180,7 +179,7 @@ class DemandOutlook(Outlook):
     def effects(self, prices: Array, confidence: float) -> tuple[list[str], Array]:
         if self.estimate is None or not self.estimate.terms:
             return super().effects(prices, confidence)
-        self.notes += bases(self.twin, self.estimate)
+        self.notes += bases(self.estimate)
         return effects_of(self.twin, self.estimate, self.values, prices, confidence)
 
     def forecast_interval(self, rows: Array, confidence: float) -> Array:
@@ -191,6 +190,8 @@ class DemandOutlook(Outlook):
     def price_interval(self, costs: Array, rules: Rules, best: Array, confidence: float) -> Array:
         if (estimate := self.estimate) is None:
             return super().price_interval(costs, rules, best, confidence)
+        if not rules.box.widths.any():
+            return np.array([best, best])
         twin = self._twin_in()
         if self.lasting:
             twin = under(twin, _after(twin, best[None]), mean=True)

@@ -99,9 +99,7 @@ class SalesReport:
     def doubts(self) -> list[str]:
         own, doubts = self.own_elasticities(), []
         if len(still := own["good"][~own["identified"] & own["elasticity"].notna()].tolist()):
-            doubts.append(
-                f"The price of {listed(still)} moved too little to tell its effect, so the prior is speaking."
-            )
+            doubts.append(f"The data say too little about the price of {listed(still)}, so the prior is speaking.")
         if self.errors["coverage"].mean() < self.lesson.confidence - _SHORTFALL:
             doubts.append(
                 "The held-out rounds left their intervals too often, so forecasts that far ahead are less sure than "
@@ -158,7 +156,7 @@ class SalesReport:
         cut = f" Only {MOST_GOODS} goods are drawn." if means["good"].nunique() > MOST_GOODS else ""
         matrix = (
             f"At each good's median price and the usual covariates, with {confidence:.0%} intervals. A grey "
-            "figure's interval includes 0. Brackets, and grey lines, mark a price that moved too little to tell, so "
+            "figure's interval includes 0. Brackets, and grey lines, mark where the data say too little, so "
             f"that the prior is speaking. elasticities.csv has every interval.{averaged}{cut}"
         )
         if means["lower"].isna().all():

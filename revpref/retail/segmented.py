@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from revpref.answers.twins import for_some_goods
-from revpref.core.agents.base import Agent, Model, goods_of
+from revpref.answers.parts import ask_parts
+from revpref.core.agents.base import Agent, Model, goods_of, model_of
 from revpref.core.agents.quasilinear import Buyer
 from revpref.core.domains import Box
 from revpref.core.observations import Observations
@@ -36,15 +36,13 @@ class SegmentedTwin(Buyer):
 
     def given(self, covariates: Any) -> "SegmentedTwin":
         """Return this twin under one round's covariates, as ``DemandTwin.given`` does."""
-        goods = goods_of(self)
-        return self.with_twins([
-            twin.given(for_some_goods(covariates, goods, own)) for twin, own in zip(self.twins, self.places)
-        ])  # fmt: skip
+        situated = copy.copy(self)
+        situated.twins = list(ask_parts(DemandTwin.given, self, {"covariates": covariates}).values())
+        return situated
 
-    def with_twins(self, twins: list[Any]) -> "SegmentedTwin":
-        changed = copy.copy(self)
-        changed.twins = twins
-        return changed
+    @property
+    def mean(self) -> bool | None:
+        return self.twins[0].mean
 
     def __repr__(self) -> str:
         return f"SegmentedTwin({self.domain.dimension} goods in {len(self.twins)} segments)"
@@ -59,14 +57,18 @@ class _Segments(Model):
 
     @property
     def parts(self) -> dict[str, tuple[Array, Agent]]:
-        agent, parts = self.agent, {}
+        agent, source = self.agent, self.agent.source
+        parts: dict[str, tuple[Array, Agent]] = {}
         for name, own, twin in zip(agent.names, agent.places, map(copy.copy, agent.twins)):
-            if source := agent.source:
-                twin.source = replace(
-                    source, costs=None if source.costs is None else np.array(source.costs, float)[own]
-                )
+            if source:
+                costs = None if source.costs is None else np.array(source.costs, float)[own]
+                twin.source = replace(source, costs=costs)
             parts[name] = own, twin
-        return dict(parts)
+        return parts
+
+    @property
+    def remembers_prices(self) -> bool:
+        return any(model_of(twin).remembers_prices for twin in self.agent.twins)
 
     def _side_by_side(self, rows: Array, compute: Callable[[DemandTwin, Array], Array]) -> Array:
         whole = np.zeros(rows.shape)

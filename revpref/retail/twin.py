@@ -9,7 +9,7 @@ import numpy as np
 from revpref.core.agents.base import Model
 from revpref.core.agents.mixtures import SurplusModel
 from revpref.core.agents.quasilinear import Buyer
-from revpref.core.covariates import Covariates, Term, cells_of, columns, is_text, named
+from revpref.core.covariates import LAST_PRICE, Covariates, Term, cells_of, columns, is_text, named
 from revpref.core.domains import Box
 from revpref.core.observations import Observations, covariates_of
 from revpref.numerics.convex import Convex
@@ -217,6 +217,8 @@ def under(twin: DemandTwin, values: Mapping[str, Array], mean: bool) -> DemandTw
     situated, covariates = copy.copy(twin), completed(twin, values)
     highest = np.abs(twin.observations.prices).max(axis=0)
     situated.surplus = estimate.surplus(estimate.theta(mean), estimate.columns(covariates, 1)[0], highest)
+    if LAST_PRICE in estimate.made and LAST_PRICE not in {*values, *(twin.covariates or ())}:
+        del covariates[LAST_PRICE]  # It stays free, so that answers can follow the prices that they are for.
     situated.mean, situated.covariates = mean, covariates
     return situated
 
@@ -291,6 +293,13 @@ def _like_those_seen(twin: DemandTwin, name: str, table: Array) -> Array:
 class _LearnedDemand(SurplusModel):
     agent: DemandTwin
     outlook = "demand"
+
+    @property
+    def remembers_prices(self) -> bool:
+        twin = self.agent
+        return (
+            twin.estimate is not None and LAST_PRICE in twin.estimate.made and LAST_PRICE not in (twin.covariates or ())
+        )
 
     def on_average(self) -> DemandTwin:
         return under(self.agent, {}, mean=True)

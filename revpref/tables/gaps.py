@@ -61,7 +61,7 @@ def with_zeros(group: Group, listed: Array, keys: Array, calendar: Calendar | No
         quantities=carried(group.quantities) * listed,
         covariates=Covariates({name: carried(cells) for name, cells in group.covariates.items()}),
         instruments=Covariates({name: carried(cells) for name, cells in group.instruments.items()}),
-        sold_out=None if group.sold_out is None else carried(group.sold_out),
+        sold_out=None if group.sold_out is None else carried(group.sold_out) & listed,
         added=added,
         repriced=tuple(moved),
     )

@@ -157,6 +157,9 @@ def test_advice_is_for_prices_that_are_kept():
     taxed = analysis.tax(twin, 0.1, baseline=2).iloc[0]
     assert taxed.quantity / taxed.current_quantity == pytest.approx(1.1**-1.5, rel=0.02)
     assert taxed.surplus_change / taxed.current_quantity == pytest.approx(4 * (1.1**-0.5 - 1), rel=0.02)
+    assert analysis.price(twin.given({}), 0.7, baseline=2).price[0] == plan.price
+    with pytest.warns(rp.RevprefWarning, match="for one round"):
+        analysis.tax(rp.Population([twin]), 0.1, baseline=2, observations=twin.observations)
     with pytest.warns(rp.RevprefWarning, match="stock up"):
         analysis.learn(table[:150])
 
@@ -259,3 +262,35 @@ def test_a_large_category_checks_options_against_all_its_goods(category):
         analysis.price(category[1], [1] * 5)
     with pytest.raises(rp.RevprefError, match=r'^fixed: there is no good "99"'):
         analysis.price(category[1], 1, fixed=[99])
+
+
+@cautions_allowed
+def test_a_large_category_divides_covariates_and_assortments(category, rng):
+    table = category[0].assign(deal=rng.integers(2, size=4200), cost=lambda t: np.log(t.price))
+    table = table.assign(quantity=table.quantity * 1.5**table.deal)
+    table.loc[table.kind == 0, ["price", "cost"]] = 2  # Prices that never move need no instrument.
+    twin = analysis.learn(table, good="item", segments="kind", covariates="deal", instruments="cost")[""]
+    plain, deals = twin.given({"deal": 0}), np.arange(70) % 2
+    assert twin.given({"deal": deals}).respond([2] * 70) == pytest.approx(
+        plain.respond([2] * 70) * 1.5**deals, rel=0.15
+    )
+    with pytest.raises(rp.RevprefError, match="deal: has 5 entries; give 70"):
+        twin.given({"deal": deals[:5]})
+    assert analysis.price(plain, 1, available={"110", "120"}).price.count() == 2
+
+
+def test_stores_agree_on_the_steps_of_effects(rng):
+    stores = []
+    for store, (cuts, chances) in enumerate([([0, 20], [0.1, 0.9]), ([0, 10, 20], [0.9, 0.1])]):
+        cut, promotion = rng.choice(cuts, 156), rng.choice(["none", "display"], 156, p=chances)
+        table = shop(store).assign(store=store, cut=cut, promotion=promotion)
+        stores.append(table.assign(q_tea=table.q_tea * 1.02**cut * np.where(promotion == "none", 1, 1.5)))
+    found = analysis.effects(analysis.learn(pd.concat(stores), by="store", pool=True, covariates=["cut", "promotion"]))
+    assert found.effect.tolist() == ["cut", "promotion=display"] * 2
+    assert found.estimate.tolist() == pytest.approx([0.02, 0.5] * 2, rel=0.3)
+
+
+def test_a_round_without_a_row_did_not_sell_out():
+    table = pd.DataFrame({"week": [1, 2, 4], "item": "tea", "price": 2, "quantity": [1, 3, 2], "empty": [0, 1, 0]})
+    seen = analysis.read(table, good="item", gaps="zero", sold_out="empty")[""]
+    assert seen.sold_out.ravel().tolist() == [False, True, False, False]

@@ -105,3 +105,15 @@ def test_a_network_twin_repeats_that_it_misses_the_counts():
     assert any("misses the counts" in caution for caution in twin.cautions) and set(twin.cautions) <= set(sentences)
     for ask in (analysis.flows, analysis.counters, lambda twin: analysis.tolls(twin, high=2, draws=20)):
         assert sum("misses the counts" in sentence for sentence in said(lambda ask=ask: ask(twin))[1]) == 1
+
+
+@pytest.mark.parametrize("wrapping", [False, True])
+def test_a_users_learner_has_its_cautions_said_once(wrapping, rng):
+    class Own(learners.Learner):
+        def learn(self, seen):
+            twin = learners.Demand().learn(seen) if wrapping else rp.Buyer(f.Log([9]))
+            twin.cautions = twin.cautions or ("one ceiling",)
+            return twin
+
+    sentences = said(lambda: analysis.learn(market(rng, FAULTS["capped"]), learner=Own()))[1]
+    assert sum("one ceiling" in sentence for sentence in sentences) == 1

@@ -224,7 +224,8 @@ def repeat_cautions(agent: Agent) -> list[str]:
     """Warn of each caution of a twin, or of the twins that it is made of, and return them."""
 
     def gathered(one: Agent) -> list[str]:
-        return [*one.cautions, *(caution for member in model_of(one).members for caution in gathered(member))]
+        own = [one.cautions] if isinstance(one.cautions, str) else one.cautions
+        return [*own, *(caution for member in model_of(one).members for caution in gathered(member))]
 
     for caution in (cautions := list(dict.fromkeys(gathered(agent)))):
         warn(caution)
@@ -334,6 +335,11 @@ class Model:
     def members(self) -> tuple[Agent, ...]:
         """The agents that it is made of, if any."""
         return ()
+
+    @property
+    def remembers_prices(self) -> bool:
+        """Whether the prices of the round before move its choices, and were not stated."""
+        return any(model_of(member).remembers_prices for member in self.members)
 
     @property
     def parts(self) -> Mapping[str, tuple[Array, Agent]]:

@@ -151,8 +151,6 @@ class LearnerView:
     def __init__(self, learner: Any) -> None:
         self.learner, self.name = learner, type(learner).__name__
         self.pools: bool = self._trait("_pools", False)
-        self.says_cautions = self._trait("_learn_groups", None) is None
-        """Whether ``learn_groups`` warns of its twins' cautions itself."""
         self.masks: tuple[str, ...] = self._trait("_masks", tuple(_MASKS))
         self.learn_quietly: Callable[[Observations], Agent] = self._trait(
             "_checked_twin", getattr(learner, "learn", None)

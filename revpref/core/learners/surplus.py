@@ -206,7 +206,7 @@ def _check_errors(twin: Agent, seen: Observations) -> None:
     with suppress(SolverError):  # The check is advice, and must not cost the user a twin.
         errors = (twin.respond(seen.prices) - seen.choices) / spread(seen.choices)
         add_cautions(twin, persistent(errors, _SLIGHT_ERROR))
-    if KINDS[seen.kind].purchases:  # A stated limit is part of the model.
+    if KINDS[seen.kind].purchases and seen.sold_out is None:  # A stated limit is part of the model.
         unlimited = seen.choices.max(axis=0) < domain_of(seen).upper
         if (capped := unlimited & [at_ceiling(sales) for sales in seen.choices.T]).any():
             add_cautions(twin, CEILING.format(goods=listed(np.compress(capped, seen.goods or ()).tolist())))
