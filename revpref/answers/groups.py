@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar
 
 import pandas as pd
 
+from revpref.core.agents.base import repeat_cautions
 from revpref.support import errors
 from revpref.support.display import Status
 from revpref.support.errors import InputError, RevprefError, counted, listed, warn
@@ -22,6 +23,7 @@ Outcome = TypeVar("Outcome")
 CAUTION = "Caution: "
 _PARTICULARS = re.compile(r"(?<![\w.])\d[\d.,]*( rounds?)?|: .*")
 _MOST_ALIKE = 2
+_REMEDY = 50
 
 
 @dataclass(frozen=True)
@@ -138,7 +140,7 @@ class _Notices:
 
     def __init__(self, noun: str) -> None:
         self.noun = noun
-        self.held: dict[tuple[str, int], dict[tuple[str, type[Warning]], list[str]]] = {}
+        self.held: dict[tuple[str, int, str], dict[tuple[str, type[Warning]], list[str]]] = {}
 
     def __enter__(self) -> "_Notices":
         return self
@@ -163,8 +165,13 @@ class _Notices:
     def of(self, group: str) -> Iterator[None]:
         def hold(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
             plumbing = __file__, warnings.__file__, errors.__file__
-            frames = ((frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(inspect.currentframe()))
-            alike = self.held.setdefault(next(place for place in frames if place[0] not in plumbing), {})
+            frames = traceback.walk_stack(inspect.currentframe())
+            code, line = next(
+                (frame.f_code, line) for frame, line in frames if frame.f_code.co_filename not in plumbing
+            )
+            # All cautions come from one line, and each kind ends in its own remedy.
+            remedy = str(message)[-_REMEDY:] if code is repeat_cautions.__code__ else ""
+            alike = self.held.setdefault((code.co_filename, line, remedy), {})
             if group not in (groups := alike.setdefault((str(message), category), [])):
                 groups.append(group)
 

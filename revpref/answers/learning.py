@@ -112,10 +112,13 @@ class Learning:
             twins = self.learner.learn_groups(rounds, [group.times for group in batch.values()], self.pool)
             for twin, group in zip(twins, batch.values()):
                 self.remember(twin, group)
+                if not self.together:  # Here it is merged with the same warning from a user's learner.
+                    repeat_cautions(twin)
             return dict(zip(batch, twins))
 
         twins = self.groups.each(self._vetted).in_batches(learned, together=self.together)
-        twins.each(repeat_cautions)
+        if self.together:
+            twins.each(repeat_cautions)
         return twins
 
     def hold_out(self, share: float, origins: int, confidence: float) -> ByGroup[HeldOut]:

@@ -9,7 +9,7 @@ from revpref.core.covariates import LAST_PRICE
 from revpref.core.learners.cautions import CEILING, FALSE_ALARMS, FEWEST_ROUNDS, PERSISTENT, at_ceiling, clear_score
 from revpref.retail.errors import PriceEffects
 from revpref.retail.fit import Regression
-from revpref.retail.patterns import Pattern, rises
+from revpref.retail.patterns import Pattern
 from revpref.support.arrays import Array
 from revpref.support.errors import listed
 
@@ -19,17 +19,20 @@ _SENTENCES = {
     "rising": "the sales of {goods} rise with their price, which no rational buyer's do. Prices may have followed "
     "demand: give instruments, or the cause as a covariate.",
     "capped": CEILING,
-    "scarce": "{goods} sold out in most rounds, so the twin rests largely on the assumed shape of the noise.",
+    "scarce": "{goods} sold out in most rounds, so the twin rests on few sales that show its demand.",
     "persistent": "the twin's errors run the same way for many rounds, so something slow moves demand. The fit allows "
     "for that, but forecasts may drift. If you have not, learn with a trend, a season or covariates.",
     "bent": "the twin's curve misses the sales of {goods} at some prices, so elasticities there are off, and their "
     "intervals are widened. Learn from a narrower range of prices, or try Surplus.",
     "stocked": "the sales of {goods} also answer the round before's price, as when shoppers stock up, so a lasting "
     "change has another effect. Learn with last_prices.",
+    "derived": "the instruments explain all of the price of {goods}, so they correct nothing. That is wrong if they "
+    "were worked out from the price, as a cost from a margin is.",
     "weak": f"the instruments are weak for the price of {{goods}}, with an F statistic below {WEAK:g}. Those "
     "elasticities lean towards the ones without instruments, and their intervals are widened.",
 }
 _MOST = 0.5
+_ROUNDING = 0.005
 _LEAST_MISS = 0.03
 """A pattern in the errors matters if it moves log sales by this much, in root mean square."""
 _SLIGHT_MISS, _LEAST_TILT = 0.01, 0.2
@@ -46,6 +49,7 @@ class Findings:
     persistent: list[str] = field(default_factory=list)
     bent: list[str] = field(default_factory=list)
     stocked: list[str] = field(default_factory=list)
+    derived: list[str] = field(default_factory=list)
     weak: list[str] = field(default_factory=list)
 
     @classmethod
@@ -68,6 +72,7 @@ def findings(fit: Regression, bend: Pattern, correlation: float, tested: int) ->
     found = Findings(scarce=names[panel.sold_out_shares > _MOST].tolist())
     if fit.first_stage is not None:
         found.weak = names[fit.first_stage.strengths < WEAK].tolist()
+        found.derived = names[fit.first_stage.left < _ROUNDING].tolist()
     if len(panel.dates) < FEWEST_ROUNDS:
         return found
     found.rising = names[PriceEffects.of(fit, fit.disturbances.log_sales()).scores.diagonal() > clear].tolist()
@@ -80,8 +85,7 @@ def findings(fit: Regression, bend: Pattern, correlation: float, tested: int) ->
     matters = misses > np.clip(_LEAST_TILT * moves, _SLIGHT_MISS, _LEAST_MISS)
     found.bent = names[(bend.chances < rare) & matters].tolist()
     if all(term.name != LAST_PRICE for term in panel.terms):
-        centred = (store.centred(rise) for store, rise in zip(panel.stores, rises(fit)))
-        lag = Pattern.of(fit, [np.r_[0 * rise[:1], rise[:-1]][:, :, None] for rise in centred])
+        lag = Pattern.of(fit, panel.unstacked(panel.lagged(panel.moves())[:, :, None]))
         found.stocked = names[(lag.chances < rare) & (lag.squares / cells > _SLIGHT_MISS**2)].tolist()
     return found
 

@@ -9,13 +9,15 @@ from revpref.retail.panel import Panel, Store
 from revpref.retail.system import Derivatives
 from revpref.support.arrays import Array
 
-_LEAST_PERSISTENCE, _MOST_PERSISTENCE = 0.25, 0.98
+_MOST_PERSISTENCE = 0.98
 _CLEAR = 2.5
 """Persistence counts once it is this many standard errors above 0."""
 _MOST_LAGS, _CELLS_PER_LAG, _LAG_PENALTY = 4, 10, 4.0
 _NO_NOISE = 0.01
 _WILD = 3.0
-_FIRST_SPREAD = 0.3
+_HALF_A_UNIT, _BEYOND = 0.5, 0.3
+_NORMAL_CELLS = 20
+"""Normal errors count as this many cells beside those that were seen."""
 _HALF_OF_IT = 0.5
 
 
@@ -33,7 +35,7 @@ class Disturbances:
         """The variance of each whitened error around what was filled in."""
         self.information = [np.ones(store.sales.shape) for store in panel.stores]
         """The share of an ordinary cell's that each one holds."""
-        self.spread = np.full(panel.goods, _FIRST_SPREAD)
+        self.whole_units = np.all(panel.stacked(self.sales) % 1 == 0, axis=0)
         self._set_filters(0.0, np.zeros(0), 1.0)
 
     def _set_filters(self, persistence: float, weights: Array, news: float) -> None:
@@ -87,7 +89,7 @@ class Disturbances:
     def whiten_slopes(self, store: int, derivatives: Derivatives) -> Derivatives:
         return derivatives.less_earlier(*self._filters[store]) if self.persistence else derivatives
 
-    def measure_persistence(self, errors: Sequence[Array]) -> None:
+    def measure_persistence(self, errors: Sequence[Array], least: float) -> None:
         """Regress errors on those before. A level that wanders under noise takes more lags than one."""
         panel = self.panel
         centred = panel.centred(errors)
@@ -105,7 +107,7 @@ class Disturbances:
         correlation = 2 * pairs[0, 1] / (pairs.trace() or 1.0)
         rounds = max(count / sum(len(store.goods) for store in panel.stores), 1.0)
         independent = rounds * np.sqrt(panel.goods * len(panel.stores))  # Goods and stores share some of their shocks.
-        if sizes.max() < _NO_NOISE or correlation <= max(_LEAST_PERSISTENCE, _CLEAR / np.sqrt(independent)):
+        if sizes.max() < _NO_NOISE or correlation <= max(least, _CLEAR / np.sqrt(independent)):
             return self._set_filters(0.0, np.zeros(0), 1.0)
 
         def corrected(total: float) -> float:
@@ -123,29 +125,42 @@ class Disturbances:
                 weights, news = fits[best] * corrected(total) / total, left[best]
         self._set_filters(persistence, weights, news)
 
-    def fill_in(self, predictions: Sequence[Array], for_mean: bool) -> None:
-        """Take one step of expectation: demand where stock ran out, and then the spread of the errors."""
-        panel, squares = self.panel, []
-        for k, (store, predicted) in enumerate(zip(panel.stores, predictions)):
+    def fill_in(self, predictions: Sequence[Array], knees: Array | None) -> None:
+        """Take one step of expectation. ``knees`` are a robust loss's, by good. Without them, sales are counts."""
+        if knees is not None:
+            return self._fill_in_logs(predictions, knees)
+        for k, (store, predicted) in enumerate(zip(self.panel.stores, predictions)):
             if store.sold_out.any():
-                (self._fill_in_counts if for_mean else self._fill_in_logs)(k, store, predicted)
-            whitened = store.centred(self.whiten(k, self.errors(k, predicted)))
-            squares.append(whitened**2 + self.unseen[k])
-        variances = panel.stacked(squares).sum(axis=0) / np.maximum(panel.available.sum(axis=0) - 2, 1)
-        self.spread = np.maximum(np.sqrt(variances), _NO_NOISE)
+                self._fill_in_counts(k, store, predicted)
 
-    def _fill_in_logs(self, k: int, store: Store, predicted: Array) -> None:
-        """The error is normal around what earlier rounds carry over, and lies above the one observed."""
-        own = self._filters[k][0]
-        centre = self._carried_into(k, self.errors(k, predicted)) / own
-        spread = self.spread[store.goods] / own
-        least = (np.log((store.sales + store.cushion) / (predicted + store.cushion)) - centre) / spread
-        mean = np.sqrt(2 / np.pi) / special.erfcx(least / np.sqrt(2))  # The inverse of Mills' ratio.
-        information = np.clip(mean * (mean - least), 0, 1)
-        demand = (predicted + store.cushion) * np.exp(centre + spread * mean) - store.cushion
-        self.sales[k] = np.where(store.sold_out, np.maximum(demand, store.sales), store.sales)
-        self.information[k] = np.where(store.sold_out, information, 1.0)
-        self.unseen[k] = (1 - self.information[k]) * self.spread[store.goods] ** 2
+    def _fill_in_logs(self, predictions: Sequence[Array], knees: Array) -> None:
+        """Buckley and James's rule: a hidden error is like the larger ones that were seen, in their pull on the fit."""
+        panel, parts = self.panel, []
+        for k, (store, predicted) in enumerate(zip(panel.stores, predictions)):
+            least = np.maximum(store.sales - _HALF_A_UNIT * (store.sold_out & self.whole_units[store.goods]), 0)
+            carried = self._carried_into(k, errors := self.errors(k, predicted))
+            seen = self._filters[k][0] * np.log((least + store.cushion) / (predicted + store.cushion)) - carried
+            squares = store.centred(self.whiten(k, errors)) ** 2 + self.unseen[k]
+            parts.append((seen, squares, 1 / (predicted + store.cushion), carried))
+        seen, squares, smallness, carried = map(panel.stacked, zip(*parts))
+        spreads = self._spreads(squares, smallness)
+        hidden, scores = panel.stacked([store.sold_out for store in panel.stores]) > 0, seen / spreads
+        tails = _Tails(scores[panel.available], hidden[panel.available], float(np.median((knees / spreads)[hidden])))
+        filled, known, variances = np.array([seen, np.ones(seen.shape), np.zeros(seen.shape)])
+        filled[hidden], known[hidden], variances[hidden] = tails.above(scores[hidden])
+        self.information, self.unseen = panel.unstacked(known), panel.unstacked(variances * spreads**2)
+        for k, (store, errors) in enumerate(zip(panel.stores, panel.unstacked(filled * spreads + carried))):
+            errors = np.where(store.sold_out, errors / self._filters[k][0], 0.0)
+            demand = (predictions[k] + store.cushion) * np.exp(errors) - store.cushion
+            self.sales[k] = np.where(store.sold_out, np.maximum(demand, store.sales), store.sales)
+
+    def _spreads(self, squares: Array, smallness: Array) -> Array:
+        """Return each whitened error's spread. In logs, a count of whole units is noisier where it is small."""
+        cells = self.panel.available
+        variances = squares.sum(axis=0) / np.maximum(cells.sum(axis=0) - 2, 1)
+        usual = smallness.sum(axis=0) / cells.sum(axis=0)
+        by_chance = np.minimum(variances / usual, 1.0) * self.whole_units
+        return np.sqrt(np.maximum(variances + by_chance * (smallness - usual), _NO_NOISE**2))
 
     def _fill_in_counts(self, k: int, store: Store, predicted: Array) -> None:
         """Small counts are negative binomial, with the dispersion that the completed sales show."""
@@ -164,3 +179,26 @@ class Disturbances:
         """Give filled-in errors back their scatter."""
         rng = np.random.default_rng(0)
         return [own + np.sqrt(unseen) * rng.standard_normal(own.shape) for own, unseen in zip(errors, self.unseen)]
+
+
+class _Tails:
+    """Kaplan and Meier's distribution of standard errors, of which the ``hidden`` ones are only known to be larger."""
+
+    def __init__(self, scores: Array, hidden: Array, knee: float) -> None:
+        normal = special.ndtri((np.arange(_NORMAL_CELLS) + 0.5) / _NORMAL_CELLS)
+        scores = np.r_[scores, normal, max(scores.max(), normal[-1]) + _BEYOND]
+        order = np.argsort(scores)
+        hazards = ~np.r_[hidden, np.zeros(_NORMAL_CELLS + 1, bool)][order] / np.arange(len(scores), 0, -1)
+        masses = hazards * np.r_[1, np.cumprod(1 - hazards)[:-1]]
+        self.scores, self.knee = scores[order], knee
+        pulls = self.scores / np.hypot(1, self.scores / knee)
+        sums = np.cumsum((masses * [pulls**0, pulls, pulls**2])[:, ::-1], axis=1)[:, ::-1]
+        self.means = sums[1] / sums[0]
+        self.variances = np.maximum(sums[2] / sums[0] - self.means**2, 0.0)
+
+    def above(self, least: Array) -> tuple[Array, Array, Array]:
+        """Return the error whose pull is the mean of those above, the share of information left, and the variance."""
+        places = self.scores.searchsorted(least)
+        pulls, variances = self.means[places], self.variances[places]
+        known = np.clip(1 - variances / self.variances[0], 0, 1)
+        return pulls / np.sqrt(1 - (pulls / self.knee) ** 2), known, variances

@@ -109,13 +109,15 @@ def _first_stage_scores(fit: Regression, store: int, derivatives: Derivatives, c
     panel, stage, data = fit.panel, fit.first_stage, fit.panel.stores[store]
     assert stage is not None
     system = fit.systems[store]
-    effects = system.rows(fit.theta(store))[:, system.effects][:, -len(stage.mixes) :]
+    effects = system.rows(fit.theta(store))[:, system.effects][:, len(panel.terms) :]
     start = sum(len(earlier.sales) for earlier in panel.stores[:store])
+    adjacent = np.diff(panel.dates[data.dates], prepend=-np.inf)[:, None] <= 1
     scores = np.zeros((len(panel.dates), system.count))
-    for good, (basis, residuals) in enumerate(stage.influences):
-        passed_on = np.sum(effects * stage.mixes[:, data.goods, good].T, axis=1)
-        moves = basis[start : start + len(data.sales)].T @ derivatives.scores(curvatures * passed_on)
-        scores -= panel.by_date(basis * residuals[:, None]) @ moves
+    for good, (basis, pulls) in enumerate(zip(stage.bases, stage.pulls)):
+        rows = basis[start : start + len(data.sales)]
+        for mixes, regressors in zip(stage.mixes, (rows, np.roll(rows, 1, axis=0) * adjacent)):
+            passed_on = np.sum(effects * mixes[:, data.goods, good].T, axis=1)
+            scores -= pulls @ (regressors.T @ derivatives.scores(curvatures * passed_on))
     return scores
 
 
@@ -153,7 +155,9 @@ def uncertainties(fit: Regression) -> Iterator[Uncertainty]:
     inflation = effective / max(effective - fitted, 1.0)
     trust = effective / (effective + _MODEL_ROUNDS)
     whitened = [fit.disturbances.whiten(k, errors) for k, errors in enumerate(fit.errors())]
-    correlation = min(max(persistence(panel, whitened), 0.0), _MOST_CORRELATION)
+    correlation = min(
+        max(persistence(panel, whitened), fit.first_stage.persistence if fit.first_stage else 0.0), _MOST_CORRELATION
+    )
     window = int(min(1 + 1.15 * (4 * correlation**2 / (1 - correlation**2) ** 2 * dates) ** (1 / 3), 1 + dates / 8))
     inflation /= 1 - (window - 1) / max(effective, 2 * window)  # A wide window loses variance to the fitted mean.
     for k in range(len(panel.stores)):

@@ -1,7 +1,8 @@
-"""Fitting the demand system: parameters that all stores share, and each store's offsets to three of each good's.
+"""Fitting the demand system: parameters that all stores share, and each store's offsets to a few of each good's.
 
-The offsets are a store's own numbers of switchers and of loyal buyers, and how steeply they answer prices. They are
-eliminated store by store, so the cost grows in proportion to the number of stores.
+The offsets are a store's own numbers of switchers and of loyal buyers, how steeply they answer prices, and with
+instruments how far its prices follow demand. They are eliminated store by store, so the cost grows in proportion to
+the number of stores.
 """
 
 from dataclasses import dataclass, replace
@@ -32,6 +33,8 @@ _FIRST_SPREAD = 1.5
 """The spread of each good is learned from the data, and starts this much wider."""
 _STORE_SPREADS = {LEVEL: (1.5, 0.3), LOYALTY: (0.3, 0.15), STEEPNESS: (0.8, 0.4)}
 """Where the spreads among stores start: of the mean over a store's goods, and of each good around that."""
+_CHASING_SPREADS = 0.1, 0.05
+"""Likewise for how far prices follow demand."""
 _SPREAD_WEIGHT = 0.1
 """Those spreads count as this many stores beside the real ones."""
 _SPREAD_UPDATES = 15
@@ -47,6 +50,8 @@ _LEAST_STEEPNESS, _LEAST_REACH = 0.005, 1e-4
 PRIOR_NOISE, _FIRST_NOISE = 0.2, 0.3
 _STEADY = 1e-4
 _PASSES, _MOST_STEPS = 4, 25
+_LEAST_WHITENED = {False: 0.25, True: 0.5}
+"""The least persistence that is taken out, without instruments and with them. Whitening weakens instruments."""
 _LEVEL_STEPS = 4
 _FORGETTING, _HORIZON = (0, 1, 3, 9), 0.1
 _SMALL_GAIN, _SMALL_SHARE, _ROUGH_SHARE = 0.01, 2e-5, 2e-4
@@ -77,8 +82,10 @@ class Regression:
         self.panel, self.system, self.for_mean, self.instruments = panel, system, for_mean, instruments
         self.systems, self.places = zip(*(system.part(store.goods) for store in panel.stores))
         self.pooled = len(panel.stores) > 1
-        own = [column for column in _STORE_SPREADS if self.pooled or column != STEEPNESS]
-        self.offset = [np.add.outer(own, np.arange(part.goods) * part.width).ravel() for part in self.systems]
+        own = {column: spreads for column, spreads in _STORE_SPREADS.items() if self.pooled or column != STEEPNESS}
+        if self.pooled and instruments:
+            own[system.effects.start + len(panel.terms)] = _CHASING_SPREADS
+        self.offset = [np.add.outer(list(own), np.arange(part.goods) * part.width).ravel() for part in self.systems]
         self.centre, self.precision = _prior(system, _FIRST_SPREAD * _priors(system)[:, 2])
         self.least = np.full(system.count, -np.inf)
         system.rows(self.least)[:, STEEPNESS] = _LEAST_STEEPNESS
@@ -86,7 +93,7 @@ class Regression:
         if system.segments is not None:
             self.least[-1] = _LEAST_REACH
         self.noise = np.full(system.goods, _FIRST_NOISE)
-        self.spreads = np.array([_STORE_SPREADS[column] for column in own])
+        self.spreads = self.first_spreads = np.array(list(own.values()))
         self.redundancy = (1 + len(panel.stores)) / 2  # Until it is measured, stores share half of their noise.
         self.dispersion = 1.0
         """The variance of the loss's slope over its curvature, which is 1 for a true log likelihood."""
@@ -147,6 +154,14 @@ class Regression:
         """Return each store's log sales less the model's, both cushioned."""
         return [self.disturbances.errors(store, sales) for store, sales in enumerate(self.predictions())]
 
+    def unseen_demand(self) -> list[Array]:
+        """Return what the controls add to each store's log sales."""
+        known, added = len(self.panel.terms), []
+        for store, (system, rounds) in enumerate(zip(self.systems, self.rounds)):
+            effects = system.rows(self.theta(store))[:, system.effects]
+            added.append(np.sum(rounds.terms[:, :, known:] * effects[:, known:], axis=2))
+        return added
+
     def fit(self) -> "Regression":
         with np.errstate(all="ignore"):
             for left in range(_PASSES, 0, -1):
@@ -158,7 +173,7 @@ class Regression:
                         break
                     self.point, loss = trial.point, loss - trial.gain
                     if self.disturbances.censored:
-                        self.disturbances.fill_in(self.predictions(), self.for_mean)
+                        self.disturbances.fill_in(self.predictions(), None if self.for_mean else self.knee * self.noise)
                         loss = self._loss(self.point)
                     if trial.gain < max(_SMALL_GAIN * self.redundancy, share * loss):
                         break
@@ -242,7 +257,8 @@ class Regression:
         """Measure the noise, its persistence, its tails and its drift, and how much the stores repeat one another."""
         panel, disturbances = self.panel, self.disturbances
         if not self.for_mean:
-            disturbances.measure_persistence(self.errors())
+            whole = [own + unseen for own, unseen in zip(self.errors(), self.unseen_demand())]
+            disturbances.measure_persistence(whole, _LEAST_WHITENED[self.instruments is not None])
             self.first_stage = self._controlled()
         errors = panel.stacked(disturbances.drawn([disturbances.whiten(k, own) for k, own in enumerate(self.errors())]))
         sizes = (np.abs(errors).sum(axis=0) + PRIOR_NOISE) / panel.available.sum(axis=0)
@@ -306,10 +322,7 @@ class Regression:
         curvatures = [block.curvature - self.store_precision(store) for store, block in enumerate(blocks)]
         pulls = [block.curvature @ block.offsets - block.gradient for block in blocks]
         for _ in range(_SPREAD_UPDATES):
-            squares, determined = (
-                _SPREAD_WEIGHT * np.square(list(_STORE_SPREADS.values())),
-                np.zeros(self.spreads.shape),
-            )
+            squares, determined = (_SPREAD_WEIGHT * self.first_spreads**2, np.zeros(self.spreads.shape))
             for store, (curvature, pull) in enumerate(zip(curvatures, pulls)):
                 goods = self.systems[store].goods
                 solved = np.linalg.solve(curvature + self.store_precision(store), np.c_[pull, curvature])

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, special
 
 from revpref.core.covariates import Covariates
 from revpref.core.observations import Observations, covariates_of, on_sale
@@ -19,7 +19,9 @@ from revpref.support.errors import InputError
 _NOTHING_LEFT = 1e-6
 _LOWEST_PRICE = 0.01
 """As a share of the usual one, since logs are taken."""
-_ROWS_PER_COLUMN = 15
+_ROWS_PER_COLUMN, _ROWS_PER_SLOPE = 15, 5
+_BY_CHANCE = 0.05
+_CLEAR, _MOST_PERSISTENCE = 2.0, 0.9
 
 
 @dataclass(frozen=True)
@@ -27,13 +29,21 @@ class FirstStage:
     """Each good's log price regressed on its covariates and instruments, after both were whitened."""
 
     controls: list[Array]
-    """By store, round and good: the price's own unexplained part, and with several goods the others' mean one."""
+    """By store, round and good: the price's own unexplained part, that of the round before, and the others' mean."""
     mixes: Array
-    """By control, good and other good: how much of the other's unexplained part is in it."""
-    influences: list[tuple[Array, Array]]
-    """By good: an orthonormal basis of its regressors, and its whitened residuals."""
+    """By lag of 0 or 1, control, good and other good: how much of the other's unexplained part is in it."""
+    bases: list[Array]
+    """By good, an orthonormal basis of its regressors."""
+    pulls: list[Array]
+    """By good and date, its whitened residuals along that basis."""
     strengths: Array
     """By good, the F statistic of its instruments; infinite if its price never moved."""
+    left: Array
+    """By good, the share of its price's variance that is unexplained."""
+
+    @property
+    def persistence(self) -> float:
+        return _persistence(np.hstack(self.pulls))
 
 
 def refuse_constant_instruments(stores: Sequence[Observations]) -> None:
@@ -58,7 +68,7 @@ class Instruments:
         self.logs = [
             np.log(np.maximum(store.rounds.prices / panel.price[store.goods], _LOWEST_PRICE)) for store in panel.stores
         ]
-        self.count = min(panel.goods, 2)
+        self.count = 2 if panel.goods == 1 else 3
         """That of the controls."""
         self._refuse_useless(np.array([term.name for term in terms]), covariates_of(stores[0]))
 
@@ -86,29 +96,46 @@ class Instruments:
 
     def first_stage(self, disturbances: Disturbances) -> FirstStage:
         panel = self.panel
-        tables = self.logs, self.excluded, [store.rounds.terms for store in panel.stores]
+        tables = self.logs, self.excluded, self._included()
         plain, white = [*map(panel.centred, tables)], [*map(disturbances.whitened, tables)]
-        unexplained, influences = np.zeros(plain[0].shape), []
-        explained, strengths = np.zeros(plain[0].shape), np.full(panel.goods, np.inf)
+        unexplained, explained = np.zeros((2, *plain[0].shape))
+        strengths, left, bases, pulls = np.full(panel.goods, np.inf), np.ones(panel.goods), [], []
         for good in range(panel.goods):
-            own, others = self._regressors(good, *white[1:])
-            logs, regressors = white[0][:, good], np.c_[own, others]
+            logs, (own, others) = white[0][:, good], self._regressors(good, *white[1:])
+            plain_own, plain_others = self._regressors(good, *plain[1:])
+            if self._stores_differ(logs, own, others):
+                own, plain_own = self._by_store(own), self._by_store(plain_own)
+            regressors = np.c_[own, others]
             slopes = np.linalg.lstsq(regressors, logs, rcond=_NOTHING_LEFT)[0]
-            unexplained[:, good] = plain[0][:, good] - np.column_stack(self._regressors(good, *plain[1:])) @ slopes
+            unexplained[:, good] = plain[0][:, good] - np.c_[plain_own, plain_others] @ slopes
             residuals = logs - regressors @ slopes
-            influences.append((_basis(regressors), residuals))
+            bases.append(_basis(regressors))
+            pulls.append(panel.by_date(bases[-1] * residuals[:, None]))
             if np.abs(logs).max() > _NOTHING_LEFT:
                 directions = _basis(_left(others, own))
                 explained[:, good] = directions @ (directions.T @ logs)
                 strengths[good] = self._strength(directions, logs, residuals)
-        mixes = np.array([np.eye(panel.goods), (1 - np.eye(panel.goods)) / max(panel.goods - 1, 1)])[: self.count]
+                left[good] = np.sum(residuals**2) / np.sum(_left(others, logs) ** 2 + _NOTHING_LEFT**2)
+        own, none = np.eye(panel.goods), np.zeros((panel.goods,) * 2)
+        mixes = np.array([[own, none, (1 - own) / max(panel.goods - 1, 1)], [none, own, none]])[:, : self.count]
+        controls = np.einsum("lcij,ltj->tic", mixes, [unexplained, panel.lagged(unexplained)], optimize=True)
+        controls *= panel.available[:, :, None]
         # Each control is scaled as a covariate is.
-        controls = np.einsum("cij,tj->tic", mixes, unexplained) * panel.available[:, :, None]
         scales = 2 * np.maximum(np.sqrt(np.mean(controls[panel.available] ** 2, axis=0)), _NOTHING_LEFT)
-        apart = _shares_apart(explained) if not self.per_good.any() else 1.0
+        if not self.per_good.any():
+            strengths *= _shares_apart(explained)
         return FirstStage(
-            panel.unstacked(controls / scales), mixes / scales[:, None, None], influences, strengths * apart
+            panel.unstacked(controls / scales), mixes / scales[:, None, None], bases, pulls, strengths, left
         )
+
+    def _included(self) -> list[Array]:
+        """Return the covariates. The last price followed demand too, so its instruments stand in for it."""
+        panel = self.panel
+        outside = [term.form != "fading" for term in panel.terms]
+        terms = panel.stacked([store.rounds.terms[:, :, outside] for store in panel.stores])
+        if not all(outside):
+            terms = np.dstack([terms, panel.lagged(panel.centred(self.excluded))])
+        return panel.unstacked(terms)
 
     def _regressors(self, good: int, excluded: Array, included: Array) -> tuple[Array, Array]:
         """Return a good's own instruments, and beside them its covariates and what moves its rivals' prices."""
@@ -118,10 +145,36 @@ class Instruments:
         others = np.c_[included[:, good], rivals.reshape(len(rivals), -1)]
         return excluded[:, good], others * self.panel.available[:, [good]]
 
+    def _by_store(self, columns: Array) -> Array:
+        return linalg.block_diag(*self._split(columns))
+
+    def _split(self, stacked: Array) -> list[Array]:
+        return np.split(stacked, np.cumsum([len(store.sales) for store in self.panel.stores])[:-1])
+
+    def _stores_differ(self, logs: Array, own: Array, others: Array) -> bool:
+        """Say by an F test whether stores pass on their instruments differently."""
+        residuals = _left(np.c_[own, others], logs)
+        bases = [_basis(columns) for columns in self._split(own)]
+        more = sum(basis.shape[1] for basis in bases) - _basis(own).shape[1]
+        freedom = np.count_nonzero(residuals) - more - own.shape[1] - others.shape[1] - len(bases)
+        if more <= 0 or freedom < _ROWS_PER_SLOPE * more:
+            return False
+        gain = sum(np.sum((basis.T @ part) ** 2) for basis, part in zip(bases, self._split(residuals)))
+        ratio = gain / more / max((np.sum(residuals**2) - gain) / freedom, _NOTHING_LEFT**2)
+        return bool(special.fdtrc(more, freedom, ratio) < _BY_CHANCE)
+
     def _strength(self, directions: Array, logs: Array, residuals: Array) -> float:
-        """Olea and Pflueger's effective F statistic, with dates as clusters."""
-        noise = np.sum(self.panel.by_date(directions * residuals[:, None]) ** 2)
+        """Olea and Pflueger's effective F statistic, with dates as clusters, and neighbouring ones joined."""
+        pulls = self.panel.by_date(directions * residuals[:, None])
+        kept = _persistence(pulls)
+        noise = np.sum(pulls**2) * (1 + kept) / (1 - kept)
         return float(np.sum((directions.T @ logs) ** 2) / max(noise, _NOTHING_LEFT**2))
+
+
+def _persistence(pulls: Array) -> float:
+    """Return the correlation of neighbouring dates' pulls, or 0 unless it is clear."""
+    correlation = np.sum(pulls[1:] * pulls[:-1]) / (np.sum(pulls**2) or 1.0)
+    return float(min(correlation, _MOST_PERSISTENCE)) if correlation > _CLEAR / np.sqrt(len(pulls)) else 0.0
 
 
 def _basis(columns: Array) -> Array:

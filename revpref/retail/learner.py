@@ -20,7 +20,7 @@ from revpref.retail.errors import IDENTIFIED, PriceEffects, persistence, scatter
 from revpref.retail.fit import Regression
 from revpref.retail.instruments import Instruments, refuse_constant_instruments
 from revpref.retail.panel import Panel, usual_values, with_calendar
-from revpref.retail.patterns import bend_pattern, bends
+from revpref.retail.patterns import bend_pattern, bends, own_curves
 from revpref.retail.segmented import SegmentedTwin
 from revpref.retail.structure import with_baskets, with_segments
 from revpref.retail.system import LEVEL, Demands, DemandSystem
@@ -41,7 +41,7 @@ _MOST_GOODS_TOGETHER = 64
 MANY_ZEROS = 0.15
 """With more than this share of zeros among the sales, a typical round says little, and the mean is fitted."""
 _CALIBRATIONS = 4
-_FIRST_LAG_BEND, _LAG_BENDS, _BEND_STEP = 0.5, (0.05, 2.0), 0.1
+_FIRST_LAG_BEND, _LAG_BENDS = 0.5, (0.05, 2.0)
 """A bend is 1 at a constant elasticity, and 0 where log sales are a straight line in the price."""
 _OUTLIER = 30
 _MOST_WIDENING = 3.0
@@ -195,7 +195,7 @@ def _jointly(
     fit = _first_fit(panel_with(_FIRST_LAG_BEND), stores, segments)
     if learner.last_prices:
         # What shoppers buy ahead they lack later, so the last price's curve has the shape of the price's own.
-        fit = _first_fit(panel_with(np.clip(_own_bends(fit), *_LAG_BENDS)), stores, segments)
+        fit = _first_fit(panel_with(np.clip(own_curves(fit)[1], *_LAG_BENDS)), stores, segments)
     panel = fit.panel
     fit = fit if segments else with_segments(fit)
     fit = with_baskets(fit, lambda system: all(size <= limit.most for limit, size in _sizes(panel, system)))
@@ -205,7 +205,7 @@ def _jointly(
     correlation = persistence(panel, fit.errors())
     bend = bend_pattern(fit)
     found = findings(fit, bend, correlation, tested)
-    return _twins(learner, fit, stores, upcoming, correlation, bends(bend)), found
+    return _twins(learner, fit, stores, upcoming, correlation, bends(bend, own_curves(fit)[0])), found
 
 
 def _first_fit(panel: Panel, stores: Sequence[Observations], segments: dict[str, str] | None) -> Regression:
@@ -222,18 +222,6 @@ def _first_fit(panel: Panel, stores: Sequence[Observations], segments: dict[str,
         limit.check(size)
     for_mean = np.mean(panel.stacked([store.sales for store in panel.stores])[panel.available] == 0) > MANY_ZEROS
     return Regression(panel, system, for_mean, instruments).fit()
-
-
-def _own_bends(fit: Regression) -> Array:
-    """Return how fast the slope of each good's log sales fades as its price rises, over the stores that sell it."""
-    bends = np.zeros((len(fit.systems), fit.panel.goods))
-    for k, (system, store) in enumerate(zip(fit.systems, fit.panel.stores)):
-        surplus, steps = system.surplus(fit.theta(k), 0 * fit.rounds[k].terms[0]), _BEND_STEP * np.eye(system.goods)
-        below, at, above = (
-            np.log(-surplus.gradient(system.price * (1 + side * steps)).diagonal()) for side in (-1, 0, 1)
-        )
-        bends[k, store.goods] = 2 * (above - 2 * at + below) / np.maximum(below - above, 1e-12) / _BEND_STEP
-    return bends.sum(axis=0) / np.maximum(np.count_nonzero(bends, axis=0), 1)
 
 
 def _by_segment(
@@ -297,16 +285,6 @@ def _lift(fit: Regression, recency: Array) -> Array:
     return lift
 
 
-def _unseen_demand(fit: Regression) -> list[Array]:
-    """Return what the controls add to each store's log sales."""
-    known, effects = len(fit.panel.terms), []
-    for k, (system, rounds) in enumerate(zip(fit.systems, fit.rounds)):
-        effects.append(
-            np.sum(rounds.terms[:, :, known:] * system.rows(fit.theta(k))[:, system.effects][:, known:], axis=2)
-        )
-    return effects
-
-
 def _warn_of_outliers(fit: Regression, stores: Sequence[Observations]) -> None:
     """A typical round ignores a slip of the keyboard, but the mean cannot."""
     totals = fit.panel.stacked([store.sales for store in fit.panel.stores]).sum(axis=0)
@@ -332,7 +310,7 @@ def _twins(
     effects, spreads = PriceEffects.of(fit, fit.errors()), list(uncertainties(fit))
     lift = _lift(fit, fit.follow_levels())
     # At prices set from outside, the demand that the controls stand for is noise like any other.
-    unseen = _unseen_demand(fit)
+    unseen = fit.unseen_demand()
     lift += np.log(np.exp(panel.stacked(unseen)).mean(axis=0, where=panel.available))
     errors = [own + more for own, more in zip(fit.disturbances.drawn(fit.errors()), unseen)]
     names = list(dict.fromkeys(term.name for term in panel.terms))

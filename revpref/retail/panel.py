@@ -18,6 +18,7 @@ _CUSHION = 0.05
 _HARMONICS = 3
 _LARGE_MOVE = 0.25
 """A last price that differs by this share has an effect of like size to a promotion's."""
+_MOST_KEPT = 0.99
 _CONSTANT = 1e-9
 _COLLINEAR = 1e-6
 """A column counts as a mix of others if they leave less than this share of its variance."""
@@ -64,12 +65,23 @@ def with_calendar(
     made = Covariates({name: np.r_[times, times[-1] + 1.0] for name, on in ((TREND, trend), (SEASON, season)) if on})
     if last_prices:
         usual = typical(seen.prices, on_sale(seen))
-        made[LAST_PRICE] = np.vstack([usual, np.where(on_sale(seen), seen.prices, usual)])
+        made[LAST_PRICE] = _last_prices(np.where(on_sale(seen), seen.prices, usual), times)
     if taken := sorted(made.keys() & covariates_of(seen).keys()):
         raise InputError(f'"{taken[0]}" is also the name of a covariate that was asked for. Rename it.', "covariates")
     if made:
         seen = replace(seen, covariates=covariates_of(seen) | made.in_rounds(slice(-1)))
     return seen, made.in_rounds(slice(-1, None))
+
+
+def _last_prices(prices: Array, times: Array) -> Array:
+    """Return those of each round and of the next. A missing round's are guessed from the rounds on both sides."""
+    away, missing = prices - prices.mean(axis=0), np.maximum(np.diff(times, prepend=-np.inf) - 1, 0)[:, None]
+    before, adjacent = np.roll(away, 1, axis=0), missing[:, 0] == 0
+    kept = np.sum((away * before)[adjacent], axis=0) / np.maximum(np.sum(away[adjacent] ** 2, axis=0), _CONSTANT**2)
+    kept = np.clip(kept, 0.0, _MOST_KEPT)  # The autocorrelation.
+    far = kept**missing
+    guess = (far * (1 - kept**2) * before + kept * (1 - far**2) * away) / (1 - (far * kept) ** 2)
+    return np.vstack([prices.mean(axis=0) + guess, prices[-1]])
 
 
 def usual_values(seen: Observations, names: Sequence[str]) -> Covariates:
@@ -140,6 +152,11 @@ class Panel:
     @property
     def sold_out_shares(self) -> Array:
         return self.stacked([store.sold_out for store in self.stores]).mean(axis=0, where=self.available)
+
+    def lagged(self, stacked: Array) -> Array:
+        """Return each round's row from the round before, or 0 where that is missing."""
+        adjacent = np.concatenate([np.diff(self.dates[store.dates], prepend=-np.inf) <= 1 for store in self.stores])
+        return np.roll(stacked, 1, axis=0) * adjacent.reshape((-1,) + (1,) * (stacked.ndim - 1))
 
     def stacked(self, tables: Sequence[Array]) -> Array:
         """Put the stores' tables below one another, with 0 for the goods that a store lacks."""

@@ -9,6 +9,9 @@ from revpref.retail.fit import Regression
 from revpref.support.arrays import Array
 
 _NOTHING = 1e-9
+_STEP = 0.1
+_USUAL_BEND = 0.6
+"""How far curves are apt to bend otherwise than the twin's, as a share of a constant elasticity's bend."""
 _WORTH_ALLOWING_FOR = 0.1
 """Intervals allow for a bend that chance gives less often than this."""
 
@@ -78,10 +81,29 @@ def bend_pattern(fit: Regression) -> Pattern:
     return Pattern.of(fit, [np.dstack([rise**2, rise**3]) for rise in rises(fit)])
 
 
-def bends(pattern: Pattern) -> Array:
-    """Return by good what the curve misses of its log sales: the factors of the rise, its square and its cube."""
+def bends(pattern: Pattern, elasticities: Array) -> Array:
+    """Return by good two curves of log sales, as factors of the rise in price, its square and its cube.
+
+    One is what the twin clearly misses. The other is a standard error's worth of a bend that the prices cannot show.
+    """
     common = pattern.joined()
     shared = common.slopes if common.chances[0] < _WORTH_ALLOWING_FOR else np.zeros(common.slopes.shape)
     own = pattern.chances < _WORTH_ALLOWING_FOR / len(pattern.noise)
-    powers = np.where(own[:, None], pattern.slopes, shared)
-    return np.c_[-np.sum(powers * pattern.on_price, axis=1), powers]
+    doubts = _USUAL_BEND * np.abs(elasticities) / 2
+    doubts /= 1 + doubts**2 * pattern.grams[:, 0, 0] / (pattern.noise + _NOTHING)
+    powers = np.stack([np.where(own[:, None], pattern.slopes, shared), np.c_[doubts, 0 * doubts]], axis=1)
+    return np.dstack([-np.sum(powers * pattern.on_price[:, None], axis=2), powers])
+
+
+def own_curves(fit: Regression) -> Array:
+    """Return each good's elasticity, and how fast its slope fades as its price rises, over the stores that sell it."""
+    sums, stores = np.zeros((2, fit.panel.goods)), np.zeros(fit.panel.goods)
+    for k, (system, store) in enumerate(zip(fit.systems, fit.panel.stores)):
+        surplus, steps = system.surplus(fit.theta(k), 0 * fit.rounds[k].terms[0]), _STEP * np.eye(system.goods)
+        below, at, above = (
+            np.log(-surplus.gradient(system.price * (1 + side * steps)).diagonal()) for side in (-1, 0, 1)
+        )
+        falls = np.maximum(below - above, _NOTHING) / (2 * _STEP)
+        sums[:, store.goods] += [-falls, (above - 2 * at + below) / _STEP**2 / falls]
+        stores[store.goods] += 1
+    return sums / stores

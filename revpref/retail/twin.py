@@ -58,7 +58,7 @@ class Estimate:
     misfit
         The standard deviation of cross elasticities around those that the system can express.
     bends
-        By good, what the curve clearly misses of its log sales: the factors of the price's rise, square and cube.
+        By good, two errors that its curve of log sales may have: the factors of the price's rise, square and cube.
     """
 
     def __init__(
@@ -92,7 +92,7 @@ class Estimate:
         self.root = numbers("root", root).reshape(count, count)
         self.lift, self.cushion = numbers("lift", lift).reshape(goods), numbers("cushion", cushion).reshape(goods)
         self.scatter = numbers("scatter", scatter).reshape(goods, len(NORMAL_SCORES))
-        self.bends = np.zeros((goods, 3)) if bends is None else numbers("bends", bends).reshape(goods, 3)
+        self.bends = np.zeros((goods, 2, 3)) if bends is None else numbers("bends", bends).reshape(goods, 2, 3)
 
     def theta(self, mean: bool) -> Array:
         theta = self.parameters.copy()
@@ -137,10 +137,10 @@ class Estimate:
     def misfits(self, prices: Array) -> Array:
         """Return, by good and price, how far each elasticity may be off because of the curve's form."""
         rises = np.clip(prices[self.bought] / self.system.price - 1, -_FARTHEST_BEND, _FARTHEST_BEND)
-        slopes = self.bends[:, 0] + 2 * self.bends[:, 1] * rises + 3 * self.bends[:, 2] * rises**2
+        slopes = np.einsum("ikp,pi->ik", self.bends, [rises**0, 2 * rises, 3 * rises**2])
         misfits = np.full((len(prices), len(prices)), self.misfit)
         np.fill_diagonal(misfits, 0.0)
-        misfits[self.bought, self.bought] = np.abs(slopes) * (1 + rises)
+        misfits[self.bought, self.bought] = np.linalg.norm(slopes, axis=1) * (1 + rises)
         return misfits
 
     def slopes(self, compute: Callable[[Array], Array], mean: bool = True) -> Array:

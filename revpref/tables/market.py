@@ -252,6 +252,8 @@ def _with_extras(group: Group, laid_out: Callable[[Extra], Array], extras: list[
         else:
             last = cells[len(cells) - 1 - stated[::-1].argmax(axis=0), np.arange(cells.shape[1])]
             named = {good: str(name) for good, name in zip(group.goods, last) if name}
+            if extra.role == "segments" and (moved := np.any(stated & (cells != last), axis=0)).any():
+                warn(f"{listed(np.compress(moved, group.goods).tolist())} changed segment. The last one is taken.")
             parts[extra.role] = last if extra.role == "costs" else named
     return replace(group, **parts)
 

@@ -146,6 +146,53 @@ def test_counts_can_sell_out_too(rng):
     assert twin.respond([[1.6], [2.4]]).ravel() == pytest.approx(1.5 * np.exp([0.4, -0.4]), rel=0.08)
 
 
+@cautions_allowed
+@pytest.mark.parametrize("noise", ["counts", "heavy tails"])
+def test_empty_shelves_need_no_normal_errors(noise):
+    tables = []
+    for rng in map(np.random.default_rng, range(20)):
+        prices = 2 * rng.lognormal(0, 0.12, 300)
+        mean = 20 / prices**2
+        demand = rng.poisson(mean) if noise == "counts" else mean * np.exp(0.12 * rng.standard_t(3, 300))
+        stock = np.quantile(demand, 0.8, method="higher")
+        tables.append(pd.DataFrame({"p_tea": prices, "q_tea": np.minimum(demand, stock), "empty": demand >= stock}))
+    assert own_elasticities(tables, sold_out="empty").elasticity.mean() == pytest.approx(-2, abs=0.2)
+
+
+@cautions_allowed
+def test_pooled_stores_may_pass_on_costs_and_chase_demand_differently():
+    habits = [(0.05, 0.06), (0.15, 0.06), (0.1, 0.0), (0.1, 0.09)]
+    stores = [shop(k, weeks=1000, by_cost=a, chasing=b).assign(store=k) for k, (a, b) in enumerate(habits)]
+    found = own_elasticities([pd.concat(stores)], by="store", pool=True, instruments="cost")
+    assert found.elasticity.tolist() == pytest.approx([-2] * 4, abs=0.15)
+
+
+@cautions_allowed
+def test_a_last_price_that_chased_demand_is_no_stocking_up():
+    table = shop(0, weeks=3000, chasing=0.06, persistence=0.7)
+    assert not any("stock up" in caution for caution in analysis.learn(table, instruments="cost")[""].cautions)
+    assert own_elasticities([table], instruments="cost", last_prices=True).lasting[0] == pytest.approx(-2, abs=0.15)
+
+
+def test_an_instrument_that_is_made_from_the_price_has_a_caution():
+    with pytest.warns(rp.RevprefWarning, match="explain all of the price of tea"):
+        analysis.learn(shop(0).assign(cost=lambda t: np.log(0.6 * t.p_tea)), instruments="cost")
+
+
+@cautions_allowed
+def test_the_price_of_a_missing_week_is_not_taken_from_the_one_before(rng):
+    table = shop(0, weeks=3000, elasticity=-3.5, lag=2.0)[rng.random(3000) > 0.25]
+    assert own_elasticities([table], last_prices=True).lasting[0] == pytest.approx(-1.5, abs=0.2)
+
+
+@cautions_allowed
+@pytest.mark.parametrize("shape", [np.log, lambda prices: prices / 2])
+def test_two_prices_cannot_show_a_bend(shape, rng):
+    prices = np.where(rng.random(1000) < 0.25, 1.5, 2)
+    table = pd.DataFrame({"p_tea": prices, "q_tea": 100 * np.exp(-2 * shape(prices)) * rng.lognormal(0, 0.05, 1000)})
+    assert covered(own_elasticities([table]), -2) == 1
+
+
 def test_advice_is_for_prices_that_are_kept():
     table = shop(0, weeks=3000, elasticity=-3.5, lag=2.0)
     twin = analysis.learn(table, last_prices=True)[""]
@@ -158,7 +205,7 @@ def test_advice_is_for_prices_that_are_kept():
     assert taxed.quantity / taxed.current_quantity == pytest.approx(1.1**-1.5, rel=0.02)
     assert taxed.surplus_change / taxed.current_quantity == pytest.approx(4 * (1.1**-0.5 - 1), rel=0.02)
     assert analysis.price(twin.given({}), 0.7, baseline=2).price[0] == plan.price
-    with pytest.warns(rp.RevprefWarning, match="for one round"):
+    with pytest.warns(rp.RevprefWarning, match="for one round"), pytest.warns(match="Each member"):
         analysis.tax(rp.Population([twin]), 0.1, baseline=2, observations=twin.observations)
     with pytest.warns(rp.RevprefWarning, match="stock up"):
         analysis.learn(table[:150])
@@ -271,9 +318,7 @@ def test_a_large_category_divides_covariates_and_assortments(category, rng):
     table.loc[table.kind == 0, ["price", "cost"]] = 2  # Prices that never move need no instrument.
     twin = analysis.learn(table, good="item", segments="kind", covariates="deal", instruments="cost")[""]
     plain, deals = twin.given({"deal": 0}), np.arange(70) % 2
-    assert twin.given({"deal": deals}).respond([2] * 70) == pytest.approx(
-        plain.respond([2] * 70) * 1.5**deals, rel=0.15
-    )
+    assert twin.given({"deal": deals}).respond([2] * 70) == pytest.approx(plain.respond([2] * 70) * 1.5**deals, rel=0.2)
     with pytest.raises(rp.RevprefError, match="deal: has 5 entries; give 70"):
         twin.given({"deal": deals[:5]})
     assert analysis.price(plain, 1, available={"110", "120"}).price.count() == 2

@@ -117,3 +117,10 @@ def test_a_users_learner_has_its_cautions_said_once(wrapping, rng):
 
     sentences = said(lambda: analysis.learn(market(rng, FAULTS["capped"]), learner=Own()))[1]
     assert sum("one ceiling" in sentence for sentence in sentences) == 1
+
+
+def test_many_groups_hide_no_kind_of_caution(rng):
+    kinds = ["rising", "capped", "drifting", "stepped"] * 2
+    groups = {str(place): market(rng, FAULTS[fault]) for place, fault in enumerate(kinds)}
+    text = " ".join(said(lambda: analysis.learn(groups))[1])
+    assert all(words in text for words in ("rise with", "one ceiling", "same way", "curve misses"))
