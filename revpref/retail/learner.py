@@ -197,8 +197,8 @@ def _jointly(
         # What shoppers buy ahead they lack later, so the last price's curve has the shape of the price's own.
         fit = _first_fit(panel_with(np.clip(own_curves(fit)[1], *_LAG_BENDS)), stores, segments)
     panel = fit.panel
-    fit = fit if segments else with_segments(fit)
-    fit = with_baskets(fit, lambda system: all(size <= limit.most for limit, size in _sizes(panel, system)))
+    is_small = partial(_is_small, panel)
+    fit = with_baskets(fit if segments else with_segments(fit, is_small), is_small)
     if learner.mean and not fit.for_mean and _misses_the_mean(fit):
         fit = fit.with_system(fit.system, for_mean=True)
     _warn_of_outliers(fit, stores)
@@ -256,16 +256,25 @@ def _by_segment(
 
 def _sizes(panel: Panel, system: DemandSystem) -> list[tuple[Limit, int]]:
     longest = max(len(store.sales) for store in panel.stores)
+    segments = 0 if system.segments is None else system.segments.max() + 1
     return [
         (_PARAMETERS, system.count),
-        (_DERIVATIVES, longest * system.count * (1 + len(system.baskets))),
+        (_DERIVATIVES, longest * system.count * (1 + len(system.baskets) + segments)),
         (_COVARIANCES, len(panel.stores) * system.count**2),
     ]
 
 
+def _is_small(panel: Panel, system: DemandSystem) -> bool:
+    return all(size <= limit.most for limit, size in _sizes(panel, system))
+
+
 def _misses_the_mean(fit: Regression) -> bool:
     """Say whether the mean and the typical round answer prices differently, as they do if the noise is not a factor."""
-    return bool(np.abs(PriceEffects.of(fit, [*map(np.expm1, fit.errors())]).scores.diagonal()).max() > _CLEAR_BIAS)
+    logs = fit.errors()
+    ratios = [np.expm1(errors) for errors in logs]
+    # Spikes make the ratios far noisier than the logs, from which the standard errors come.
+    wider, narrower = (np.linalg.norm(fit.panel.centred(side), axis=0) for side in (ratios, logs))
+    return bool(np.any(np.abs(PriceEffects.of(fit, ratios).scores.diagonal()) * narrower > _CLEAR_BIAS * wider))
 
 
 def _lift(fit: Regression, recency: Array) -> Array:

@@ -22,17 +22,20 @@ _CLEAR_CONTRAST, _CONTRAST_PER_GOOD = 9.0, 2.5
 """Segments must explain this much, in squared standard errors, since the best of many groupings is taken."""
 
 
-def with_segments(fit: Regression) -> Regression:
+def with_segments(fit: Regression, is_small: Callable[[DemandSystem], bool]) -> Regression:
     """Nest the goods that gain more from each other's prices than the fit allows, if that is clear and helps."""
     if (goods := fit.panel.goods) < 3:
         return fit
-    errors, needed = fit.errors(), _CLEAR_CONTRAST + _CONTRAST_PER_GOOD * goods
+    errors, needed = fit.errors(), _CLEAR_CONTRAST + goods * max(_CONTRAST_PER_GOOD, np.log(goods))
     missed, contrast = _best_grouping(PriceEffects.of(fit, errors))
     if contrast < needed:
         return fit
     # A fit without segments can mimic one of them, which then shows in the sales but not in the errors.
     whole = _best_grouping(PriceEffects.of(fit, fit.disturbances.log_sales()))[0]
-    nested = [fit.with_system(fit.system.changed(segments=segments)) for segments in np.unique([missed, whole], axis=0)]
+    systems = [fit.system.changed(segments=segments) for segments in np.unique([missed, whole], axis=0)]
+    if not (nested := [fit.with_system(system) for system in systems if is_small(system)]):
+        warn("the goods seem to fall into segments, but the data are too large to learn those. Give segments.")
+        return fit
 
     def gain(richer: Regression) -> float:
         before, after = (np.sum(fit.disturbances.whitened(side) ** 2, axis=0) for side in (errors, richer.errors()))

@@ -8,6 +8,7 @@ from scipy import signal
 import revpref as rp
 from revpref import analysis
 from revpref.learners import Demand
+from revpref.retail.fit import Regression
 from revpref.retail.stores import reach_of_mean_elasticities
 
 cautions_allowed = pytest.mark.filterwarnings("ignore::revpref.RevprefWarning")
@@ -339,3 +340,14 @@ def test_a_round_without_a_row_did_not_sell_out():
     table = pd.DataFrame({"week": [1, 2, 4], "item": "tea", "price": 2, "quantity": [1, 3, 2], "empty": [0, 1, 0]})
     seen = analysis.read(table, good="item", gaps="zero", sold_out="empty")[""]
     assert seen.sold_out.ravel().tolist() == [False, True, False, False]
+
+
+@cautions_allowed
+def test_noise_among_many_goods_is_not_searched_for_segments(rng, monkeypatch):
+    tried = []
+    monkeypatch.setattr(Regression, "with_system", lambda fit, system: tried.append(system.segments) or fit)
+    prices = rng.uniform(1, 3, (400, 100))
+    sales = 10 / prices * rng.lognormal(0, 0.1, prices.shape)
+    twin = Demand().learn(rp.Observations(prices=prices, choices=sales, kind="buyer"))
+    assert twin.respond([2] * 100) == pytest.approx([5] * 100, rel=0.05)
+    assert all(segments is None for segments in tried)
