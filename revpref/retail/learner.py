@@ -1,5 +1,6 @@
 """Learning demand from market data, where the noise is in the quantities."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,23 +13,23 @@ from revpref.answers.groups import ByGroup
 from revpref.core.agents.base import Agent
 from revpref.core.agents.kind import Kind
 from revpref.core.agents.quasilinear import BUYER
-from revpref.core.covariates import Covariates
 from revpref.core.learners.base import BuiltInLearner
 from revpref.core.observations import Observations, on_sale, part_of
-from revpref.retail.cautions import WEAK, Findings, findings
-from revpref.retail.errors import IDENTIFIED, PriceEffects, persistence, scatters, uncertainties
+from revpref.retail.cautions import Findings, findings
+from revpref.retail.errors import PriceEffects, persistence
+from revpref.retail.estimates import twins_of
 from revpref.retail.fit import Regression
 from revpref.retail.instruments import Instruments, refuse_constant_instruments
-from revpref.retail.panel import Panel, usual_values, with_calendar
-from revpref.retail.patterns import bend_pattern, bends, own_curves
+from revpref.retail.panel import Panel, with_calendar
+from revpref.retail.patterns import bend_pattern, own_curves
 from revpref.retail.segmented import SegmentedTwin
 from revpref.retail.structure import with_baskets, with_segments
-from revpref.retail.system import LEVEL, Demands, DemandSystem
-from revpref.retail.twin import DemandTwin, Estimate, Joint
+from revpref.retail.system import DemandSystem
+from revpref.retail.twin import DemandTwin
 from revpref.support import limits
 from revpref.support.arrays import Array
 from revpref.support.compiled import one_blas_thread
-from revpref.support.errors import InputError, LearningError, listed, suggest, warn
+from revpref.support.errors import InputError, LearningError, RevprefWarning, listed, suggest, warn
 from revpref.support.labels import Matcher
 from revpref.support.limits import Limit
 from revpref.support.options import Real, about
@@ -40,11 +41,9 @@ _MOST_GOODS_TOGETHER = 64
 """With more goods than this in stated segments, each segment is learned by itself."""
 MANY_ZEROS = 0.15
 """With more than this share of zeros among the sales, a typical round says little, and the mean is fitted."""
-_CALIBRATIONS = 4
 _FIRST_LAG_BEND, _LAG_BENDS = 0.5, (0.05, 2.0)
 """A bend is 1 at a constant elasticity, and 0 where log sales are a straight line in the price."""
 _OUTLIER = 30
-_MOST_WIDENING = 3.0
 _REMEDY = "Use fewer covariates, or learn each category of goods by itself."
 _GOODS = Limit("goods for Demand to learn together", limits.LEARNED_GOODS.most, "Give segments of at most that many.")
 _PARAMETERS = Limit("parameters for Demand (per good: 4, and 1 or 2 per covariate or category)", 3000, _REMEDY)
@@ -195,7 +194,8 @@ def _jointly(
     fit = _first_fit(panel_with(_FIRST_LAG_BEND), stores, segments)
     if learner.last_prices:
         # What shoppers buy ahead they lack later, so the last price's curve has the shape of the price's own.
-        fit = _first_fit(panel_with(np.clip(own_curves(fit)[1], *_LAG_BENDS)), stores, segments)
+        with warnings.catch_warnings(action="ignore", category=RevprefWarning):  # The first fit gave them.
+            fit = _first_fit(panel_with(np.clip(own_curves(fit)[1], *_LAG_BENDS)), stores, segments)
     panel = fit.panel
     is_small = partial(_is_small, panel)
     fit = with_baskets(fit if segments else with_segments(fit, is_small), is_small)
@@ -205,7 +205,7 @@ def _jointly(
     correlation = persistence(panel, fit.errors())
     bend = bend_pattern(fit)
     found = findings(fit, bend, correlation, tested)
-    return _twins(learner, fit, stores, upcoming, correlation, bends(bend, own_curves(fit)[0])), found
+    return twins_of(fit, stores, upcoming, correlation, bend, mean=learner.mean, half_life=learner.half_life), found
 
 
 def _first_fit(panel: Panel, stores: Sequence[Observations], segments: dict[str, str] | None) -> Regression:
@@ -277,23 +277,6 @@ def _misses_the_mean(fit: Regression) -> bool:
     return bool(np.any(np.abs(PriceEffects.of(fit, ratios).scores.diagonal()) * narrower > _CLEAR_BIAS * wider))
 
 
-def _lift(fit: Regression, recency: Array) -> Array:
-    """Return what each good's level must gain for predicted sales to add up to the real demand."""
-    panel, lift, disturbances = fit.panel, np.zeros(fit.panel.goods), fit.disturbances
-    weights = np.concatenate([recency[store.dates] for store in panel.stores])
-    sold = weights @ panel.stacked(
-        [sales * np.exp(unseen / 2) for sales, unseen in zip(disturbances.sales, disturbances.unseen)]
-    )
-    for _ in range(_CALIBRATIONS):
-        predicted = []
-        for k, (store, system) in enumerate(zip(panel.stores, fit.systems)):
-            system.rows(theta := fit.theta(k))[:, LEVEL] += lift[store.goods]
-            predicted.append(Demands(system, theta, fit.rounds[k]).sales)
-        with np.errstate(all="ignore"):
-            lift += np.clip(np.nan_to_num(np.log(sold / (weights @ panel.stacked(predicted)))), -1, 1)
-    return lift
-
-
 def _warn_of_outliers(fit: Regression, stores: Sequence[Observations]) -> None:
     """A typical round ignores a slip of the keyboard, but the mean cannot."""
     totals = fit.panel.stacked([store.sales for store in fit.panel.stores]).sum(axis=0)
@@ -305,60 +288,3 @@ def _warn_of_outliers(fit: Regression, stores: Sequence[Observations]) -> None:
                 f"over {_OUTLIER} times what was expected, and that sways its mean sales. Correct it if it is a slip."
             )
             return
-
-
-def _twins(
-    learner: Demand,
-    fit: Regression,
-    stores: Sequence[Observations],
-    upcoming: Sequence[Covariates],
-    correlation: float,
-    missed: Array,
-) -> list[DemandTwin]:
-    panel, twins = fit.panel, []
-    effects, spreads = PriceEffects.of(fit, fit.errors()), list(uncertainties(fit))
-    lift = _lift(fit, fit.follow_levels())
-    # At prices set from outside, the demand that the controls stand for is noise like any other.
-    unseen = fit.unseen_demand()
-    lift += np.log(np.exp(panel.stacked(unseen)).mean(axis=0, where=panel.available))
-    errors = [own + more for own, more in zip(fit.disturbances.drawn(fit.errors()), unseen)]
-    names = list(dict.fromkeys(term.name for term in panel.terms))
-    middles = np.ma.median(np.ma.array(panel.stacked(errors), mask=~panel.available), axis=0).data * fit.for_mean
-    strengths = np.full(panel.goods, np.inf) if fit.first_stage is None else fit.first_stage.strengths
-    weakness = np.sqrt(WEAK / np.clip(strengths, WEAK / _MOST_WIDENING**2, WEAK))
-    identified = effects.errors * weakness < IDENTIFIED
-    for k, (seen, store, scatter) in enumerate(zip(stores, panel.stores, scatters(panel, errors, learner.half_life))):
-        made = {name: upcoming[k][name] for name in names if name in upcoming[k]}
-        system, kept = fit.systems[k], np.ones(fit.systems[k].count, bool)
-        system.rows(kept)[:, system.effects][:, len(panel.terms) :] = False  # The controls.
-        spread, widening = spreads[k].of(kept), np.full(system.count, weakness.mean())
-        system.rows(widening)[:] = weakness[store.goods, None]
-        widening = widening[kept, None]
-        estimate = Estimate(
-            system=system.changed(diverts=panel.system.diverts),
-            terms=[term.of_goods(store.goods) for term in panel.terms],
-            bought=store.bought,
-            parameters=fit.theta(k)[kept],
-            lift=lift[store.goods],
-            root=widening * spread.root,
-            overshoot=spread.overshoot,
-            usual=Covariates(usual_values(seen, names) | made),
-            made=list(made),
-            scatter=scatter + middles[store.goods, None],
-            cushion=store.cushion,
-            identified=identified[np.ix_(store.goods, store.goods)],
-            misfit=effects.misfit,
-            bends=missed[store.goods],
-        )
-        dates = np.r_[panel.dates, panel.dates[-1] + 1 + np.arange(spread.by_date.shape[1] - len(panel.dates))]
-        estimate.joint = Joint(dates, widening * spread.by_date, spread.from_prior)
-        terms = estimate.columns(estimate.usual, 1)[0]
-        highest = np.abs(seen.prices).max(axis=0)
-        twin = DemandTwin(estimate.surplus(estimate.theta(learner.mean), terms, highest), seen, estimate, learner.mean)
-        twin.goods = seen.goods
-        size = float(np.mean(np.abs(errors[k]), axis=0, where=store.rounds.available).mean())
-        twin.diagnostics = {"mean_log_error": size, "error_autocorrelation": correlation}
-        if np.isfinite(strengths).any():
-            twin.diagnostics["instrument_strength"] = float(strengths.min())
-        twins.append(twin)
-    return twins
