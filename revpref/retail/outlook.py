@@ -109,7 +109,7 @@ class DemandOutlook(Outlook):
     def sustain(self) -> None:
         if self.lags:
             self.lasting = True
-            self.notes.append(_LASTING)
+            self.notes = [*(note for note in self.notes if not note.startswith(f"For {LAST_PRICE},")), _LASTING]
 
     def _twin_in(self, case: int = 0, *, mean: bool = True) -> DemandTwin:
         values = {name: table[[case % len(table)]] for name, table in self.values.items()}

@@ -57,7 +57,7 @@ def elasticity_picture(means: pd.DataFrame) -> bytes:
         own.scatter(estimates.diagonal(), places, c=colours, zorder=3, s=22)
         if not np.array_equal(lasting, estimates, equal_nan=True):
             own.scatter(lasting.diagonal(), places, color=COLOURS[1], marker="D", s=18, label="if the change lasts")
-            own.legend(loc="best")
+            own.legend(loc="best", frameon=True)
         own.axvline(0, color="#999999", linewidth=0.8)
         own.set(title="Own-price elasticity", ylim=(len(goods) - 0.5, -0.5))
         own.set_yticks(places, names := short_names(goods))
