@@ -1,5 +1,6 @@
 """Prices, costs and assortments as users give them. Whatever has labels is matched to the goods by name."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,11 @@ def sheet_of(given: Any) -> Sheet | None:
     if isinstance(given, pd.DataFrame | str) or hasattr(given, "__fspath__"):
         return Sheet(given)
     return given if isinstance(given, Sheet) else None
+
+
+def is_by_name(given: Any) -> bool:
+    """Say whether values come under their goods' names, and not in order."""
+    return isinstance(given, Mapping) or (isinstance(given, pd.Series) and given.index.inferred_type == "string")
 
 
 def per_good(

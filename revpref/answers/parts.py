@@ -1,6 +1,6 @@
 """Asking a large twin part by part, where no price moves the sales of another part."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 
 from revpref.answers.data import lone_group
 from revpref.answers.groups import ByGroup, joined_notes
-from revpref.answers.named import aligned, assortment, sheet_of
+from revpref.answers.named import aligned, assortment, is_by_name, sheet_of
 from revpref.core.agents.base import Agent, goods_of, model_of
 from revpref.core.covariates import named
 from revpref.core.observations import covariates_of, part_of
@@ -62,7 +62,7 @@ def _divided(key: str, given: Any, twin: Agent) -> Divided:
 
 def _by_good(key: str, given: Any, goods: tuple[str, ...]) -> Divided:
     """Divide one value for all goods, values by name, or rows with one for each."""
-    if isinstance(given, Mapping) or (isinstance(given, pd.Series) and given.index.inferred_type == "string"):
+    if is_by_name(given):
         by_place = dict(zip(Matcher(goods).places(key, given.keys()), dict(given).values()))
         if len(by_place) < len(given):
             raise InputError("names a good twice. Keep one.", key)

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from revpref.answers.groups import CAUTION, ByGroup
-from revpref.answers.named import sheet_of
+from revpref.answers.named import is_by_name, sheet_of
 from revpref.answers.parts import ask_parts, side_by_side
 from revpref.core.agents.base import Agent, goods_of, model_of, repeat_cautions
 from revpref.storage.folders import read_twins
@@ -31,12 +31,11 @@ def for_each_twin(answer: Callable[..., pd.DataFrame]) -> Callable[..., pd.DataF
 
     @functools.wraps(answer)
     def asked(twin: Any, *arguments: Any, **options: Any) -> pd.DataFrame:
-        if not isinstance(twins := twins_in(twin), Mapping):
-            options = dict(inspect.signature(answer).bind(twins, *arguments, **options).arguments)
-            return _with_cautions(answer, options.pop("twin"), options)
+        options = dict(inspect.signature(answer).bind(twin, *arguments, **options).arguments)
+        if not isinstance(twins := twins_in(options.pop("twin")), Mapping):
+            return _with_cautions(answer, twins, options)
         if not twins or not all(isinstance(twin, Agent) for twin in twins.values()):
             raise InputError("should be a twin, or twins by group as rp.analysis.learn returns them", "twin")
-        options = dict(list(inspect.signature(answer).bind(twins, *arguments, **options).arguments.items())[1:])
         check(answer, options)  # A bad option is no one group's fault.
         goods = {folded(good) for twin in twins.values() for good in goods_of(twin)}
         for key, given in options.items():
@@ -83,7 +82,7 @@ def _own(given: Any, elsewhere: set[str]) -> Any:
     """Drop the names of other twins' goods. Unknown names stay, to be reported."""
     if not elsewhere:
         return given
-    if isinstance(given, Mapping) or (isinstance(given, pd.Series) and given.index.inferred_type == "string"):
+    if is_by_name(given):
         return {key: _own(value, elsewhere) for key, value in given.items() if folded(key) not in elsewhere}
     if isinstance(given, list | tuple) and all(isinstance(name, str) for name in given):
         return [name for name in given if folded(name) not in elsewhere]

@@ -138,7 +138,9 @@ def _twin(path: Path) -> tuple[Any, str]:
 
 
 def _cautions(twin: Any) -> list[str]:
-    return [f"Caution: {caution}" for caution in twin.cautions]
+    from revpref.answers.groups import CAUTION
+
+    return [CAUTION + caution for caution in twin.cautions]
 
 
 def _files(forecast: Any, picture: bytes, page: str) -> dict[str, Any]:

@@ -40,6 +40,12 @@ def is_text(table: Array) -> bool:
     return table.dtype.kind == "U"
 
 
+def varies(table: Array, on_sale: Array) -> Array:
+    """Mark the goods for which a covariate changes over the rounds in which they were on sale."""
+    cells = np.broadcast_to(table.reshape(len(table), -1), on_sale.shape)
+    return np.array([len(np.unique(column[rounds])) > 1 for column, rounds in zip(cells.T, on_sale.T)])
+
+
 def named(given: Any, key: str = "covariates") -> dict[str, Any]:
     if not isinstance(given, Mapping) and not hasattr(given, "columns"):
         raise InputError(f'should map names to values, as in {{"deal": ...}}, not {given!r:.60}', key)

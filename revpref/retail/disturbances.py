@@ -35,7 +35,7 @@ class Disturbances:
         """The variance of each whitened error around what was filled in."""
         self.information = [np.ones(store.sales.shape) for store in panel.stores]
         """The share of an ordinary cell's that each one holds."""
-        self.whole_units = np.all(panel.stacked(self.sales) % 1 == 0, axis=0)
+        self.whole_units = np.all(panel.sales % 1 == 0, axis=0)
         self._set_filters(0.0, np.zeros(0), 1.0)
 
     def _set_filters(self, persistence: float, weights: Array, news: float) -> None:
@@ -57,8 +57,7 @@ class Disturbances:
     def _follows(self, store: Store, lags: int) -> Array:
         """Mark the cells that follow this many rounds without a gap."""
         available = store.rounds.available
-        neighbours = np.diff(self.panel.dates[store.dates], prepend=-np.inf) <= 1
-        step = available & np.roll(available, 1, axis=0) & neighbours[:, None]
+        step = available & np.roll(available, 1, axis=0) & self.panel.adjacent(store)[:, None]
         return np.all([available, *(np.roll(step, lag, axis=0) for lag in range(lags))], axis=0)
 
     def log_sales(self) -> list[Array]:
@@ -85,6 +84,10 @@ class Disturbances:
         """Whiten each store's table without its level, and stack them."""
         stores = enumerate(zip(self.panel.stores, tables))
         return self.panel.centred([self.whiten(k, store.centred(table)) for k, (store, table) in stores])
+
+    def moves(self) -> Array:
+        """Return the panel's moves of prices, whitened."""
+        return self.whitened([store.rounds.prices for store in self.panel.stores]) / self.panel.price
 
     def whiten_slopes(self, store: int, derivatives: Derivatives) -> Derivatives:
         return derivatives.less_earlier(*self._filters[store]) if self.persistence else derivatives

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from revpref.answers.outlook import half_width
-from revpref.core.covariates import LAST_PRICE, SEASON, Covariates, is_text
+from revpref.core.covariates import LAST_PRICE, SEASON, Covariates, is_text, varies
 from revpref.core.observations import covariates_of, on_sale
 from revpref.retail.twin import DemandTwin, Estimate
 from revpref.support.arrays import Array
@@ -63,7 +63,6 @@ def _steps(twin: DemandTwin, estimate: Estimate, values: Covariates) -> Iterator
         usual, table = values[name], covariates_of(twin.observations)[name]
         cells = np.broadcast_to(table.reshape(len(table), -1), available.shape)
         distinct = np.unique(cells[available])
-        varies = np.array([len(np.unique(column[rounds])) > 1 for column, rounds in zip(cells.T, available.T)])
         if is_text(table):
             base = _base_of(estimate, name)
             has_base = np.any((cells == base) & available, axis=0)
@@ -71,9 +70,9 @@ def _steps(twin: DemandTwin, estimate: Estimate, values: Covariates) -> Iterator
                 seen = has_base & np.any((cells == category) & available, axis=0)
                 yield f"{name}={category}", name, np.full(usual.shape, base), np.full(usual.shape, category), seen
         elif np.isin(distinct, (0, 1)).all():
-            yield name, name, np.zeros(usual.shape), np.ones(usual.shape), varies
+            yield name, name, np.zeros(usual.shape), np.ones(usual.shape), varies(table, available)
         else:
-            yield name, name, usual, usual + 1, varies
+            yield name, name, usual, usual + 1, varies(table, available)
 
 
 def _base_of(estimate: Estimate, name: str) -> str:

@@ -37,13 +37,13 @@ class PriceEffects:
     def of(cls, fit: Regression, residuals: list[Array]) -> "PriceEffects":
         panel, whitened = fit.panel, fit.disturbances.whitened
         goods, cells = panel.goods, panel.available.sum(axis=0)
-        moves = whitened([store.rounds.prices for store in panel.stores]) / panel.price
+        moves = fit.disturbances.moves()
         left, terms = whitened(residuals), whitened([rounds.terms for rounds in fit.rounds])
         freedom = np.maximum(cells - 2 - terms.shape[2], 1)
         squares = np.sum(whitened(fit.disturbances.drawn(fit.errors())) ** 2, axis=0)
         noise = np.maximum(squares / freedom, (PRIOR_NOISE / cells) ** 2)
         # However well a curve passes through a few sales, the next one could have fallen on any round.
-        sales = np.count_nonzero(panel.stacked([store.sales for store in panel.stores]), axis=0)
+        sales = np.count_nonzero(panel.sales, axis=0)
         noise = fit.redundancy * np.maximum(noise, (cells - sales) / np.maximum(sales, 1))
         many_goods = _ROUNDS_PER_PRICE * goods > len(moves)
         gram = moves.T @ moves
@@ -111,7 +111,7 @@ def _first_stage_scores(fit: Regression, store: int, derivatives: Derivatives, c
     system = fit.systems[store]
     effects = system.rows(fit.theta(store))[:, system.effects][:, len(panel.terms) :]
     start = sum(len(earlier.sales) for earlier in panel.stores[:store])
-    adjacent = np.diff(panel.dates[data.dates], prepend=-np.inf)[:, None] <= 1
+    adjacent = panel.adjacent(data)[:, None]
     scores = np.zeros((len(panel.dates), system.count))
     for good, (basis, pulls) in enumerate(zip(stage.bases, stage.pulls)):
         rows = basis[start : start + len(data.sales)]
@@ -154,10 +154,8 @@ def uncertainties(fit: Regression) -> Iterator[Uncertainty]:
     effective = fit.recency.sum() ** 2 / np.sum(fit.recency**2)
     inflation = effective / max(effective - fitted, 1.0)
     trust = effective / (effective + _MODEL_ROUNDS)
-    whitened = [fit.disturbances.whiten(k, errors) for k, errors in enumerate(fit.errors())]
-    correlation = min(
-        max(persistence(panel, whitened), fit.first_stage.persistence if fit.first_stage else 0.0), _MOST_CORRELATION
-    )
+    of_first_stage = fit.first_stage.persistence if fit.first_stage else 0.0
+    correlation = min(max(persistence(panel, fit.whitened_errors()), of_first_stage), _MOST_CORRELATION)
     window = int(min(1 + 1.15 * (4 * correlation**2 / (1 - correlation**2) ** 2 * dates) ** (1 / 3), 1 + dates / 8))
     inflation /= 1 - (window - 1) / max(effective, 2 * window)  # A wide window loses variance to the fitted mean.
     for k in range(len(panel.stores)):

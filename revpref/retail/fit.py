@@ -154,6 +154,9 @@ class Regression:
         """Return each store's log sales less the model's, both cushioned."""
         return [self.disturbances.errors(store, sales) for store, sales in enumerate(self.predictions())]
 
+    def whitened_errors(self) -> list[Array]:
+        return [self.disturbances.whiten(store, errors) for store, errors in enumerate(self.errors())]
+
     def unseen_demand(self) -> list[Array]:
         """Return what the controls add to each store's log sales."""
         known, added = len(self.panel.terms), []
@@ -260,7 +263,7 @@ class Regression:
             whole = [own + unseen for own, unseen in zip(self.errors(), self.unseen_demand())]
             disturbances.measure_persistence(whole, _LEAST_WHITENED[self.instruments is not None])
             self.first_stage = self._controlled()
-        errors = panel.stacked(disturbances.drawn([disturbances.whiten(k, own) for k, own in enumerate(self.errors())]))
+        errors = panel.stacked(disturbances.drawn(self.whitened_errors()))
         sizes = (np.abs(errors).sum(axis=0) + PRIOR_NOISE) / panel.available.sum(axis=0)
         standard = (errors - errors.mean(axis=0, where=panel.available)) * panel.available / sizes
         cells = standard[panel.available]
@@ -268,7 +271,7 @@ class Regression:
         self.knee = float(np.interp(tails, _TAILS, _KNEES))
         power = _VOLUME_WEIGHT * (1.0 if self.for_mean else np.interp(tails, _TAILS, (0, 1)))
         by_date = panel.by_date(standard)
-        moves = disturbances.whitened([store.rounds.prices for store in panel.stores]) / panel.price
+        moves = disturbances.moves()
         # Whitening takes a wandering level out of the slopes, so old rounds then keep their weight.
         drifts = _wanders(panel.by_date(standard * moves)) or (not disturbances.persistence and _wanders(by_date))
         self.drifts = drifts or (self.drifts and not disturbances.persistence)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, special
 
-from revpref.core.covariates import Covariates
+from revpref.core.covariates import Covariates, varies
 from revpref.core.observations import Observations, covariates_of, on_sale
 from revpref.retail.disturbances import Disturbances
 from revpref.retail.panel import Panel
@@ -48,9 +48,7 @@ class FirstStage:
 
 def refuse_constant_instruments(stores: Sequence[Observations]) -> None:
     def changes(seen: Observations, name: str) -> bool:
-        table, available = (seen.instruments or {}).get(name, np.zeros(len(seen))), on_sale(seen)
-        cells = np.broadcast_to(table.reshape(len(table), -1), available.shape)
-        return any(len(np.unique(column[rounds])) > 1 for column, rounds in zip(cells.T, available.T))
+        return name in (seen.instruments or ()) and bool(varies(seen.instruments[name], on_sale(seen)).any())
 
     for name in dict.fromkeys(name for seen in stores for name in seen.instruments or ()):
         if not any(changes(seen, name) for seen in stores):
@@ -146,20 +144,17 @@ class Instruments:
         return excluded[:, good], others * self.panel.available[:, [good]]
 
     def _by_store(self, columns: Array) -> Array:
-        return linalg.block_diag(*self._split(columns))
-
-    def _split(self, stacked: Array) -> list[Array]:
-        return np.split(stacked, np.cumsum([len(store.sales) for store in self.panel.stores])[:-1])
+        return linalg.block_diag(*self.panel.split(columns))
 
     def _stores_differ(self, logs: Array, own: Array, others: Array) -> bool:
         """Say by an F test whether stores pass on their instruments differently."""
         residuals = _left(np.c_[own, others], logs)
-        bases = [_basis(columns) for columns in self._split(own)]
+        bases = [_basis(columns) for columns in self.panel.split(own)]
         more = sum(basis.shape[1] for basis in bases) - _basis(own).shape[1]
         freedom = np.count_nonzero(residuals) - more - own.shape[1] - others.shape[1] - len(bases)
         if more <= 0 or freedom < _ROWS_PER_SLOPE * more:
             return False
-        gain = sum(np.sum((basis.T @ part) ** 2) for basis, part in zip(bases, self._split(residuals)))
+        gain = sum(np.sum((basis.T @ part) ** 2) for basis, part in zip(bases, self.panel.split(residuals)))
         ratio = gain / more / max((np.sum(residuals**2) - gain) / freedom, _NOTHING_LEFT**2)
         return bool(special.fdtrc(more, freedom, ratio) < _BY_CHANCE)
 

@@ -220,7 +220,7 @@ def _first_fit(panel: Panel, stores: Sequence[Observations], segments: dict[str,
         system = system.changed(segments=names)
     for limit, size in _sizes(panel, system):
         limit.check(size)
-    for_mean = np.mean(panel.stacked([store.sales for store in panel.stores])[panel.available] == 0) > MANY_ZEROS
+    for_mean = np.mean(panel.sales[panel.available] == 0) > MANY_ZEROS
     return Regression(panel, system, for_mean, instruments).fit()
 
 
@@ -279,7 +279,7 @@ def _misses_the_mean(fit: Regression) -> bool:
 
 def _warn_of_outliers(fit: Regression, stores: Sequence[Observations]) -> None:
     """A typical round ignores a slip of the keyboard, but the mean cannot."""
-    totals = fit.panel.stacked([store.sales for store in fit.panel.stores]).sum(axis=0)
+    totals = fit.panel.sales.sum(axis=0)
     for seen, store, errors in zip(stores, fit.panel.stores, fit.errors()):
         if (odd := (errors > np.log(_OUTLIER)) & (store.sales > totals[store.goods] / 4)).any():
             row, good = np.argwhere(odd)[0]

@@ -135,7 +135,7 @@ class Panel:
             )
 
         self.available = self.stacked([store.rounds.available for store in self.stores]) > 0
-        quantity = typical(self.stacked([store.sales for store in self.stores]), self.available)
+        quantity = typical(self.sales, self.available)
         price = typical(self.stacked([np.abs(store.rounds.prices) for store in self.stores]), self.available)
         price[price == 0] = (quantity @ price / len(price) or 1.0) / quantity[price == 0]
         self.price = price
@@ -153,9 +153,17 @@ class Panel:
     def sold_out_shares(self) -> Array:
         return self.stacked([store.sold_out for store in self.stores]).mean(axis=0, where=self.available)
 
+    @property
+    def sales(self) -> Array:
+        return self.stacked([store.sales for store in self.stores])
+
+    def adjacent(self, store: Store) -> Array:
+        """Mark a store's rounds that follow the one before without a gap."""
+        return np.diff(self.dates[store.dates], prepend=-np.inf) <= 1
+
     def lagged(self, stacked: Array) -> Array:
         """Return each round's row from the round before, or 0 where that is missing."""
-        adjacent = np.concatenate([np.diff(self.dates[store.dates], prepend=-np.inf) <= 1 for store in self.stores])
+        adjacent = np.concatenate([self.adjacent(store) for store in self.stores])
         return np.roll(stacked, 1, axis=0) * adjacent.reshape((-1,) + (1,) * (stacked.ndim - 1))
 
     def stacked(self, tables: Sequence[Array]) -> Array:
@@ -167,9 +175,12 @@ class Panel:
             start += len(table)
         return stacked
 
+    def split(self, stacked: Array) -> list[Array]:
+        """Return each store's rows, with all their columns."""
+        return np.split(stacked, np.cumsum([len(store.sales) for store in self.stores])[:-1])
+
     def unstacked(self, stacked: Array) -> list[Array]:
-        parts = np.split(stacked, np.cumsum([len(store.sales) for store in self.stores])[:-1])
-        return [part[:, store.goods] for store, part in zip(self.stores, parts)]
+        return [part[:, store.goods] for store, part in zip(self.stores, self.split(stacked))]
 
     def centred(self, tables: Sequence[Array]) -> Array:
         """Centre each store's table, and stack them."""

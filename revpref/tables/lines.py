@@ -3,6 +3,7 @@
 import itertools
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -94,7 +95,7 @@ class Lines:
         mean = np.where((kept > 0) & (net >= lowest) & (net <= highest), net, mean)
         return np.where(lowest >= highest, highest, mean), kept
 
-    @property
+    @cached_property
     def listed(self) -> Array:
         """Mark the rounds and goods that have a line."""
         return self.summed(np.ones(len(self.cells))) > 0
