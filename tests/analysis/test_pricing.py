@@ -96,7 +96,7 @@ def test_intervals_of_prices_uplift_and_taxes_cover():
         return 100 * np.exp(2 - prices)
 
     hits = []
-    for rng in map(np.random.default_rng, range(30)):
+    for rng in map(np.random.default_rng, range(100)):
         prices = rng.uniform(1.6, 2.4, (104, 2))
         shocks = rng.lognormal(-0.02, 0.2, (104, 1)) * rng.lognormal(-0.005, 0.1, (104, 2))
         twin = rp.learners.Demand().learn(rp.Observations(prices=prices, choices=demand(prices) * shocks, kind="buyer"))
@@ -111,4 +111,4 @@ def test_intervals_of_prices_uplift_and_taxes_cover():
                 for table, name, truth in truths
             ]
         )
-    assert np.mean(hits, axis=0).min() >= 0.75 and 0.84 <= np.mean(hits) <= 0.98
+    assert np.mean(hits, axis=0).min() >= 0.75 and 0.84 <= np.mean(hits) <= 0.96

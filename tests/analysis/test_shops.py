@@ -270,7 +270,7 @@ def test_effects_are_lifts_and_their_worth():
         table = pd.DataFrame({"p_tea": prices, "q_tea": sales, "deal": deal, "weather": weather})
         rows.append(analysis.effects(analysis.learn(table, covariates=["deal", "weather"])[""]))
     assert 'The categories of "weather" are compared with "rain".' in rows[0].attrs["notes"]
-    found = pd.concat(rows).query("effect != 'weather=rain'")
+    found = pd.concat(rows)
     lifts = found.effect.map({"deal": 0.5, "weather=sun": -0.2})
     for middle, prefix, truth in (("estimate", "", lifts), ("in_money", "in_money_", np.log1p(lifts) / 1.2)):
         assert (found[middle] - truth).groupby(found.effect).mean().abs().max() < 0.02

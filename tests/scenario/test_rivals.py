@@ -89,8 +89,6 @@ def test_an_agent_with_no_function_gets_a_report_and_its_faults_noted(write):
     write(
         "odd.py",
         """
-import json
-
 import numpy as np
 import revpref as rp
 
