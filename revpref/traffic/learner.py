@@ -15,7 +15,7 @@ from revpref.support.arrays import Array, vector
 from revpref.support.display import Status
 from revpref.support.errors import InputError, LearningError, warn
 from revpref.support.options import Numbers, Real, about
-from revpref.traffic import priors as priors
+from revpref.traffic import priors
 from revpref.traffic.agent import ROUTING, Behaviour, RoutingAgent
 from revpref.traffic.count_fit import LEAST_NOISE, SMALL_LINKS, TIME_SPREAD, CountFit, Counts
 from revpref.traffic.exact_fit import exact_fit, least_gap

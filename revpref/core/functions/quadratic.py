@@ -11,8 +11,9 @@ from revpref.support.errors import InputError
 from revpref.support.labels import in_order, labels_of, numbered, per_good
 from revpref.support.options import Numbers, Shape, about
 
+# Both concern the matrix scaled to a unit diagonal.
 _ROUNDING = 1e-10
-_WELL_CONDITIONED = 1e-6  # Both concern the matrix scaled to a unit diagonal.
+_WELL_CONDITIONED = 1e-6
 _FLAT_UNIT = 1e-8  # The unit of a good with no curvature, as a share of the largest.
 
 
