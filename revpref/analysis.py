@@ -12,10 +12,11 @@ from revpref.answers.learning import holdout, learn
 from revpref.answers.pricing import price
 from revpref.consumers.audit import audit, garp
 from revpref.consumers.bounds import budget_bounds, money_metric
+from revpref.menus.contracts import contract
 from revpref.traffic.calibration import calibrate, read_network
 from revpref.traffic.forecasts import counters, flows, tolls
 
 __all__ = [
-    "audit", "bounds", "budget_bounds", "calibrate", "counters", "effects", "elasticities", "flows", "garp", "holdout",
-    "learn", "money_metric", "predict", "price", "read", "read_network", "tax", "tolls",
+    "audit", "bounds", "budget_bounds", "calibrate", "contract", "counters", "effects", "elasticities", "flows",
+    "garp", "holdout", "learn", "money_metric", "predict", "price", "read", "read_network", "tax", "tolls",
 ]  # fmt: skip

@@ -11,9 +11,10 @@ from revpref.checks.strategies import (
     violating_observations,
 )
 from revpref.consumers.checks import consumers
+from revpref.menus.checks import menu_agents
 from revpref.traffic.checks import routing_agents
 
 __all__ = [
     "agents", "assert_rationalizable", "buyers", "check_agent", "consumers", "contract_agents", "convex_functions",
-    "prices", "rationalizable_observations", "routing_agents", "violating_observations",
+    "menu_agents", "prices", "rationalizable_observations", "routing_agents", "violating_observations",
 ]  # fmt: skip

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from revpref.core.agents.base import Agent
+from revpref.core.agents.base import Agent, model_of
 from revpref.core.agents.kind import KINDS
 from revpref.core.agents.quasilinear import Buyer, ContractAgent
 from revpref.core.domains import Box, Polytope, Simplex
@@ -153,7 +153,7 @@ def agents(*, kinds: Sequence[str] = _QUASILINEAR) -> st.SearchStrategy[Agent]:
     Parameters
     ----------
     kinds
-        Any of "buyer", "contract", "routing" and "consumer". By default, those with no budget.
+        Any of "buyer", "contract", "routing", "consumer" and "menu". By default, the first three.
 
     Returns
     -------
@@ -183,7 +183,7 @@ def rationalizable_observations(
     min_rounds, max_rounds
         How many rounds there are.
     kinds
-        Any of "buyer", "contract", "routing" and "consumer". By default, those with no budget.
+        Any of "buyer", "contract", "routing", "consumer" and "menu". By default, the first three.
 
     Returns
     -------
@@ -198,7 +198,10 @@ def rationalizable_observations(
     """
     agent = draw(agents(kinds=kinds))
     posted = draw(st.lists(prices(agent.domain.dimension), min_size=min_rounds, max_size=max_rounds))
-    return agent.observe(posted, seed=draw(SEEDS) if KINDS[agent.kind].ordinal else None)
+    if KINDS[agent.kind].ordinal:
+        return agent.observe(posted, seed=draw(SEEDS))
+    model, prices_posted = model_of(agent), np.array(posted).reshape(len(posted), agent.domain.dimension)
+    return model.observations(model.respond(prices_posted), prices=prices_posted)  # Single picks of a logit are not.
 
 
 @st.composite
@@ -212,7 +215,7 @@ def violating_observations(
     max_rounds
         The most rounds there are, if that is 3 or more.
     kinds
-        Any of "buyer", "contract", "routing" and "consumer". By default, those with no budget.
+        Any of "buyer", "contract", "routing", "consumer" and "menu". By default, the first three.
 
     Returns
     -------

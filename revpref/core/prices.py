@@ -87,6 +87,18 @@ class Best:
     """Whether it is known to be the global optimum, not just the best of several local ones."""
 
 
+@dataclass(frozen=True, eq=False)
+class Options:
+    """A few choices that an agent picks among, with the convex form of its hidden function at each."""
+
+    bundles: Array
+    burdens: Array
+    sharp: bool
+    """Whether the best is taken for sure, so that a payoff jumps."""
+    whole: bool
+    """Whether they say all that there is to say about the agent's choice."""
+
+
 def climb(with_slope: WithSlope, start: Array, box: PriceBox, size: float, slack: WithSlope | None = None) -> Best:
     """Climb a payoff to a local optimum. ``size`` is a typical difference in payoff.
 

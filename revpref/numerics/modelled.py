@@ -4,12 +4,15 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.errors import ApplicationError, PyomoException
 from pyomo.contrib.solver.common.factory import SolverFactory
 from pyomo.contrib.solver.common.results import TerminationCondition
 from pyomo.core.expr import LinearExpression, MonomialTermExpression, polynomial_degree
 
+from revpref.numerics.programs import Infeasible
+from revpref.support.arrays import Array
 from revpref.support.errors import InputError, SolverError
 
 # Two threads solving at once hang in Pyomo's output capture.
@@ -61,7 +64,8 @@ class ModelSolver:
             remedy = "" if linear else ' It is nonlinear: make it linear, or install and name "ipopt".'
             raise SolverError(f"{self.name} cannot take this model ({error}).{remedy}") from error
         if ending is not None:
-            raise SolverError(f"{self.name} found no optimum: it ended with {ending}.")
+            failure = Infeasible if "infeasible" in ending.lower() else SolverError
+            raise failure(f"{self.name} found no optimum: it ended with {ending}.")
 
     def _run(self, model: Any, options: dict[str, Any]) -> str | None:
         """Return how the solver ended, or None once an optimum is loaded."""
@@ -80,3 +84,22 @@ class ModelSolver:
             return str(results.solver.termination_condition.name)
         model.solutions.load_from(results)
         return None
+
+
+def minimize_linear(cost: Array, rows: Array, limits: Array, lower: Array, upper: Array) -> Array:
+    """Minimise cost.x with rows x <= limits and x within bounds, all scaled to about 1."""
+    binding = rows.any(axis=1)
+    if np.any(limits[~binding] < -SOLVER_TOLERANCE):
+        raise Infeasible("a row without entries has a negative limit.")
+    model = pyo.ConcreteModel()
+    model.x = pyo.Var(range(len(cost)), bounds=lambda _, k: (lower[k], upper[k]), initialize=lambda _, k: lower[k])
+    x = list(model.x.values())
+    model.cost = pyo.Objective(expr=linear_sum(cost.tolist(), x))
+    model.rows = pyo.ConstraintList()
+    for row, limit in zip(rows[binding].tolist(), limits[binding].tolist()):
+        model.rows.add((None, linear_sum(row, x), limit))
+    ModelSolver("highs").solve(model)
+    point = np.array([one.value for one in x])
+    if np.any(rows @ point > limits + SOLVER_TOLERANCE * (1 + np.abs(rows) @ np.abs(point))):
+        raise SolverError("HiGHS gave an answer that breaks a constraint.")
+    return point

@@ -11,7 +11,7 @@ from revpref.core.agents.base import Agent, Noise, model_of
 from revpref.core.agents.derived import At, Drifting, Rate, Shift
 from revpref.core.agents.described import Context, GoodNames, Names
 from revpref.core.agents.mixtures import Population, shares
-from revpref.core.agents.quasilinear import Buyer, ContractAgent, Outcomes, outcome_names
+from revpref.core.agents.quasilinear import Buyer, ContractAgent, Outcomes, Outside, Scale, outcome_names
 from revpref.core.domains import Box, Domain, Simplex
 from revpref.studies.components import DOMAINS, FUNCTIONS, built, require, split_type
 from revpref.studies.inputs import Inputs
@@ -25,18 +25,26 @@ DomainSpec = Annotated[dict[str, Any] | None, about("A box, polytope or simplex 
 MaxQuantity = Annotated[Numbers | None, about("The most of each good, from 0 up; shorthand for a box.")]
 _PER_GOOD = ("weights", "exponents", "requirements", "matrix", "linear", "subsistence", "probabilities")
 _SUBCLASS_MAKERS = Offers("subclass_makers")
+Keys = dict[str, Any] | None
+Levels = Numbers | dict[str, Real]
 Member = str | dict[str, Any]
 
 
 def buyer(
     context: Context,
-    value: Annotated[dict[str, Any], about("A concave function. Parameters left out are drawn from the seed.")],
+    value: Annotated[Keys, about("A concave function. Parameters left out are drawn from the seed.")] = None,
     goods: GoodNames = None,
     max_quantity: MaxQuantity = None,
     domain: DomainSpec = None,
     noise: Noise = 0.0,
+    menu: Annotated[Keys, about("In place of value: a few options, of which one is picked.")] = None,
 ) -> Agent:
     """Maximises value less spending. With no max_quantity or domain, any nonnegative bundle is allowed."""
+    if menu is not None:
+        _refuse_beside_menu(value=value, max_quantity=max_quantity, domain=domain, noise=noise or None)
+        return _menu_buyer(context, menu, goods)
+    if value is None:
+        raise InputError('the key "value" is missing. Add it, a concave function, or else a "menu".')
     names = context.good_names(goods, value)
     region = _domain(context, domain, max_quantity, len(names)) or Box(np.zeros(len(names)), np.inf)
     with under("value"):
@@ -46,24 +54,81 @@ def buyer(
 
 def contract(
     context: Context,
-    cost: Annotated[dict[str, Any], about("A convex function. Parameters left out are drawn from the seed.")],
+    cost: Annotated[Keys, about("A convex function. Parameters left out are drawn from the seed.")] = None,
     products: Annotated[Names, about("m names, or m. The agent picks the chances of the 2^m sets of them.")] = None,
     goods: GoodNames = None,
     max_quantity: MaxQuantity = None,
     domain: DomainSpec = None,
     noise: Noise = 0.0,
     outcomes: Outcomes = "mean",
+    menu: Annotated[Keys, about("In place of cost: a few hidden actions, of which one is taken.")] = None,
 ) -> Agent:
     """Maximises expected pay less cost. With no max_quantity or domain, it picks probabilities of outcomes."""
     if products is not None and goods is not None:
         raise InputError("give products or goods, not both", "goods")
     if isinstance(products, int):
         limits.PRODUCTS.check(products, "products")
+    if menu is not None:
+        _refuse_beside_menu(cost=cost, max_quantity=max_quantity, domain=domain, noise=noise or None)
+        goods = goods if products is None else outcome_names(context.good_names(products, {}))
+        return _menu_contractor(context, menu, goods, outcomes)
+    if cost is None:
+        raise InputError('the key "cost" is missing. Add it, a convex function, or else a "menu".')
     names = context.good_names(goods, cost) if products is None else outcome_names(context.good_names(products, cost))
     region = _domain(context, domain, max_quantity, len(names)) or Simplex(len(names))
     with under("cost"):
         function = context.function(cost, len(names), "convex")
     return ContractAgent(function, region, goods=names, noise=noise, outcomes=outcomes)
+
+
+def buyer_menu(
+    values: Annotated[Levels, about("What each option is worth: numbers, numbers by good, or a range to draw from.")],
+    options: Annotated[Numbers | None, about("A row per bundle. By default, one unit of each good alone.")] = None,
+    scale: Scale = 0.0,
+    outside: Outside = True,
+) -> None:
+    """The buyer picks one option in each round. A tie goes to the one that costs the most, and then to the first."""
+
+
+def contract_menu(
+    costs: Annotated[Levels, about("What each action costs the agent: numbers, or a range to draw from.")],
+    options: Annotated[Numbers, about("A row per action, with its chance of each outcome.")],
+    scale: Scale = 0.0,
+) -> None:
+    """The agent takes one action in each round. A tie goes to the one with the most pay, and then to the first."""
+
+
+def _refuse_beside_menu(**keys: Any) -> None:
+    for key, given in keys.items():
+        if given is not None:
+            remedy = "For random picks, give the menu a scale." if key == "noise" else "Keep one."
+            raise InputError(f"has no meaning beside a menu. {remedy}", key)
+
+
+def _menu_buyer(context: Context, menu: dict[str, Any], goods: GoodNames) -> Agent:
+    names = None if goods is None else context.good_names(goods, {})
+    with under("menu"):
+        keys = validated(buyer_menu, menu)
+        keys["values"] = _levels(context, "values", keys["values"], keys.get("options") or names)
+        return Buyer.from_menu(**keys, goods=names)
+
+
+def _menu_contractor(context: Context, menu: dict[str, Any], goods: GoodNames, outcomes: Outcomes) -> Agent:
+    names = None if goods is None else context.good_names(goods, {})
+    with under("menu"):
+        keys = validated(contract_menu, menu)
+        keys["costs"] = _levels(context, "costs", keys["costs"], keys["options"])
+        return ContractAgent.from_menu(**keys, goods=names, outcomes=outcomes)
+
+
+def _levels(context: Context, key: str, given: Any, options: Any) -> Any:
+    """Give each of the ``options`` a number, where there is a range or one number for all."""
+    count = len(options) if isinstance(options, list | tuple) else None
+    if isinstance(given, Mapping) and given.keys() == {"low", "high"}:
+        if count is None:
+            raise InputError("give goods or options, which say how many to draw", key)
+        return drawn(key, given, count, context.rng)
+    return [given] * (count or 1) if isinstance(given, int | float) else given
 
 
 def _domain(context: Context, given: dict[str, Any] | None, max_quantity: Any, goods: int) -> Domain | None:

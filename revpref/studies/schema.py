@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from revpref.studies.agents import AGENTS, drawn_range, piece_count
+from revpref.studies.agents import AGENTS, buyer_menu, contract_menu, drawn_range, piece_count
 from revpref.studies.components import DOMAINS, FUNCTIONS, LEARNERS, PRINCIPALS
 from revpref.studies.settings import Checks, Scoring, Settings, learner_wiring, principal_wiring
 from revpref.support.options import options_model
@@ -13,6 +13,7 @@ from revpref.support.subjects import Offers
 
 _FAMILIES = {"agent": AGENTS, "function": FUNCTIONS, "domain": DOMAINS, "principal": PRINCIPALS, "learner": LEARNERS}
 _BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
+_MENUS: dict[str, Any] = {"buyer": buyer_menu, "contract": contract_menu}
 _WIRING: dict[str, Any] = {"principal": principal_wiring, "learner": learner_wiring}
 
 
@@ -44,6 +45,8 @@ def _component(family: str, name: str) -> dict[str, Any]:
     for key, part in (("value", "function"), ("cost", "function"), ("domain", "domain")):
         if family == "agent" and key in options:
             options[key] = {"description": options[key]["description"], "$ref": f"#/$defs/{part}"}
+    if family == "agent" and name in _MENUS:
+        options["menu"] = {"description": options["menu"]["description"]} | _keys(_MENUS[name])
     if name == "fixed":
         options["prices"]["type"] = ["array", "string"]
     options["type"] = {"const": name}
@@ -96,7 +99,7 @@ def reference_page() -> str:
     for heading, declarer in (("Top level", Settings), ("score", Scoring), ("pac", Checks)):
         lines += [f"## {heading}\n", *_table(declarer)]
     extras: dict[str, list[Any]] = {
-        "agent": list(Offers("inner_keys").items()),
+        "agent": [*((f"menu of a {name} agent", keys) for name, keys in _MENUS.items()), *Offers("inner_keys").items()],
         "function": [("A drawn parameter", drawn_range), ("pieces", piece_count)],
     }
     for family, members in _FAMILIES.items():

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-SUBJECTS = ("core", "retail", "consumers", "traffic")
+SUBJECTS = ("core", "retail", "consumers", "traffic", "menus")
 """Folders of revpref whose ``__init__.py`` defines a ``SUBJECT``."""
 
 
@@ -18,6 +18,8 @@ class Subject:
     """By its name, a ``Kind``."""
     codecs: Mapping[str, str] = field(default_factory=dict)
     """By the subject's name, a ``Codec`` for each of its classes that is stored."""
+    from_menu: Mapping[str, str] = field(default_factory=dict)
+    """By kind, what its agents' ``from_menu`` calls."""
     learning: Mapping[str, str] = field(default_factory=dict)
     """By kind, the ``Learning`` that has its default learner, baselines and report."""
     outlooks: Mapping[str, str] = field(default_factory=dict)
@@ -25,7 +27,7 @@ class Subject:
     trials: Mapping[str, str] = field(default_factory=dict)
     """By kind, the ``Trial`` that checks its rationality, if the plain one will not do."""
     strategies: Mapping[str, str] = field(default_factory=dict)
-    """By kind, a Hypothesis strategy for its agents."""
+    """By kind, or by another name for some agents, a Hypothesis strategy for them."""
     agent_types: Mapping[str, str] = field(default_factory=dict)
     """By its ``type`` in a scenario, the function that makes an agent from a ``Context`` and its keys."""
     subclass_makers: Mapping[str, str] = field(default_factory=dict)

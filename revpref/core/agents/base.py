@@ -14,7 +14,7 @@ from revpref.core.agents.subclasses import adapt, checked_answer, overrides, own
 from revpref.core.domains import Domain, labels_in, region_of
 from revpref.core.functions.base import Custom, Function, convex_form, labels_on, with_shape
 from revpref.core.observations import Observations, checked_names, unchecked
-from revpref.core.prices import Best, PriceBox
+from revpref.core.prices import Best, Options, PriceBox
 from revpref.numerics.convex import Convex
 from revpref.numerics.regions import BoxRegion, Polyhedron, Region
 from revpref.support.arrays import Array, Seed, row_dots, show
@@ -436,6 +436,15 @@ class Model:
     def best_prices(self, box: PriceBox, hints: Array | None) -> Best | None:
         """Return the principal's best prices, if the agent's structure gives a surer way to them than a search."""
         return None
+
+    def menus(self) -> list[Options]:
+        """Return its options, if it has only a few, or else those of its members."""
+        return []
+
+    @property
+    def inner_choice(self) -> Array:
+        """A choice at which the hidden function has a gradient."""
+        return self.region.centre
 
     def tilted(self, tilt: Array) -> Agent | None:
         """Return a plain agent with tilt.x added to the hidden function, if there is one of the same class."""

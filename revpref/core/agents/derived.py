@@ -1,5 +1,6 @@
 """Agents that are derived from another and take its kind: one whose tastes drift, and the part that one rival faces."""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from revpref.core.agents.base import Agent, Model, agent_in_round, model_of
 from revpref.core.domains import Box
 from revpref.core.observations import Observations
+from revpref.core.prices import Options
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, during
 from revpref.support.labels import per_good
@@ -162,6 +164,14 @@ class _Tilt(Model):
         # A principal with no terms of its own bears the agent's costs, and so their change as well.
         return self.plain.payoffs(terms, self.felt(prices)) - self.solve(prices) @ self.tilt
 
+    def menus(self) -> list[Options]:
+        tilt = self.kind.sign * self.tilt
+        return [replace(menu, burdens=menu.burdens + menu.bundles @ tilt) for menu in self.plain.menus()]
+
+    @property
+    def inner_choice(self) -> Array:
+        return self.plain.inner_choice
+
     def given_level(self, x: Array) -> Array:
         return self.plain.level(x) + x @ self.tilt
 
@@ -201,3 +211,11 @@ class _Part(Model):
         posted = np.tile(self.agent.prices, (len(prices), 1))
         posted[:, self.agent.own] = prices
         return self.agent.whole.respond(posted)[:, self.agent.own]
+
+    def menus(self) -> list[Options]:
+        own, held = self.agent.own, self.kind.slopes(self.agent.prices)
+        held[own] = 0.0
+        return [
+            replace(menu, bundles=menu.bundles[:, own], burdens=menu.burdens - menu.bundles @ held)
+            for menu in model_of(self.agent.whole).menus()
+        ]

@@ -5,6 +5,7 @@ surplus, which makes them as rational as their members are.
 """
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from revpref.core.agents.derived import Composite
 from revpref.core.agents.quasilinear import Buyer
 from revpref.core.domains import Box, same_domain
 from revpref.core.observations import Observations
+from revpref.core.prices import Options
 from revpref.numerics.black_box import BlackBox
 from revpref.numerics.convex import Convex
 from revpref.numerics.regions import BoxRegion
@@ -109,6 +111,13 @@ class Mixture(SurplusModel):
     def chosen_levels(self, prices: Array, choices: Array) -> Array:
         return self.weighted([model_of(one).chosen_levels(prices, one.respond(prices)) for one in self.members])
 
+    def menus(self) -> list[Options]:
+        return [replace(menu, whole=False) for member in self.members for menu in model_of(member).menus()]
+
+    @property
+    def inner_choice(self) -> Array:
+        return self.weighted([model_of(member).inner_choice for member in self.members])
+
     def dual(self, stretch: float) -> tuple[Convex, BoxRegion]:
         kind = self.kind
 
@@ -116,7 +125,7 @@ class Mixture(SurplusModel):
             choice = self.solve(prices[None])
             return float(choice[0] @ kind.slopes(prices) - kind.sign * self.chosen_levels(prices[None], choice)[0])
 
-        typical = max(np.abs(member.gradient(model_of(member).region.centre)).max() for member in self.members) or 1.0
+        typical = max(np.abs(member.gradient(model_of(member).inner_choice)).max() for member in self.members) or 1.0
         highest = np.full(self.domain.dimension, 1e3 * stretch * typical)
         free_goods_explode = kind.price_sign < 0 and not self.region.bounded
         fence = BoxRegion(np.full(len(highest), 1e-6 * typical / stretch) if free_goods_explode else -highest, highest)

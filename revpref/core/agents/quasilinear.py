@@ -12,11 +12,19 @@ from revpref.core.functions.base import Function
 from revpref.support import limits
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError
-from revpref.support.options import about, check
+from revpref.support.options import Real, about, check, checked
+from revpref.support.subjects import Offers
 
 Outcomes = Annotated[
     Literal["mean", "sampled"], about("What a round records: the chosen probabilities, or one outcome drawn from them.")
 ]
+
+
+Scale = Annotated[
+    Real, about("The scale of Gumbel noise on each option, for logit choices. At 0 the best is taken.", ge=0)
+]
+Outside = Annotated[bool, about("Whether buying nothing, which is worth 0, is an option too.")]
+_FROM_MENU = Offers("from_menu")
 
 
 class _BuyerKind(Kind):
@@ -87,6 +95,48 @@ class Buyer(Agent):
         array([6., 9.])
         """
         return self._each_row("x", x, self._as_model().given_level)
+
+    @staticmethod
+    @checked
+    def from_menu(
+        values: Any,
+        options: Any = None,
+        scale: Scale = 0.0,
+        outside: Outside = True,
+        goods: Sequence[str] | None = None,
+    ) -> "Buyer":
+        """Return a buyer who picks one of a few bundles in each round: the one whose value most exceeds its price.
+
+        ``respond`` is the mean choice, and a round records the one bundle that was picked. A tie goes to the bundle
+        that costs the most, and then to the first, so a buyer who is indifferent buys.
+
+        Parameters
+        ----------
+        values : array, Series or mapping
+            What each option is worth in money. Without ``options``, labels name the goods.
+        options : array or DataFrame, optional
+            A row per bundle, with the amount of each good in it. By default there is one unit of each good alone.
+        scale : float
+            The scale of Gumbel noise on each option's value, which makes the choice a logit. At 0 it is exact.
+        outside : bool
+            Whether buying nothing, which is worth 0, is an option too.
+        goods : sequence of str, optional
+            The goods' names.
+
+        Returns
+        -------
+        Buyer
+            An ordinary buyer, whose value of a mean bundle is that of the best mix of options that makes it.
+
+        Examples
+        --------
+        >>> rp.Buyer.from_menu({"tea": 3, "coffee": 4}, scale=1).respond([3, 4]).round(3).tolist()
+        [0.333, 0.333]
+        >>> shoes = rp.Buyer.from_menu([1, 1, 9], [[1, 0], [0, 1], [1, 1]], goods=["left", "right"])
+        >>> shoes.respond([[4, 4], [4, 6]]).tolist()
+        [[1.0, 1.0], [0.0, 0.0]]
+        """
+        return _FROM_MENU[BUYER.name](values, options, float(scale), bool(outside), goods)
 
 
 def outcome_names(products: Sequence[str]) -> list[str]:
@@ -183,11 +233,46 @@ class ContractAgent(Agent):
         """
         return self._each_row("x", w, self._as_model().given_level)
 
+    @staticmethod
+    @checked
+    def from_menu(
+        costs: Any, options: Any, scale: Scale = 0.0, *, goods: Sequence[str] | None = None, outcomes: Outcomes = "mean"
+    ) -> "ContractAgent":
+        """Return an agent who takes one of a few hidden actions: the one whose mean pay most exceeds its cost.
+
+        A tie goes to the action with the highest mean pay, and then to the first, so an indifferent agent works.
+
+        Parameters
+        ----------
+        costs : array
+            What each action costs the agent. To let it do nothing, list that as an action.
+        options : array or DataFrame
+            A row per action, with its chance of each outcome.
+        scale : float
+            The scale of Gumbel noise on each action's cost, which makes the choice a logit. At 0 it is exact.
+        goods : sequence of str, optional
+            The outcomes' names.
+        outcomes : {"mean", "sampled"}
+            What a round records: the chances of the outcomes, or one outcome drawn from them.
+
+        Returns
+        -------
+        ContractAgent
+            An ordinary contract agent. ``rp.analysis.contract`` finds the best contract for it.
+
+        Examples
+        --------
+        >>> worker = rp.ContractAgent.from_menu([0, 1], [[0.8, 0.2], [0.4, 0.6]], goods=["failure", "success"])
+        >>> worker.respond([[0, 2], [0, 3]]).tolist()
+        [[0.8, 0.2], [0.4, 0.6]]
+        """
+        return _FROM_MENU[CONTRACT.name](costs, options, float(scale), goods, outcomes)
+
     def _as_model(self) -> Model:
-        return _Sampled(self, self._kind) if _is_sampled(self) else super()._as_model()
+        return Sampled(self, self._kind) if _is_sampled(self) else super()._as_model()
 
 
-class _Sampled(Model):
+class Sampled(Model):
     noisy = True
 
     def draw(self, prices: Array, rng: np.random.Generator) -> Array:

@@ -6,11 +6,12 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 
-from revpref.core.agents.base import Agent, model_of
+from revpref.core.agents.base import Agent, Model, model_of
 from revpref.core.agents.kind import KINDS, Kind
 from revpref.core.domains import Hull
 from revpref.core.observations import Observations
-from revpref.core.prices import Best, PriceBox, climb, with_differences
+from revpref.core.prices import Best, Options, PriceBox, climb, with_differences
+from revpref.core.principals.incentives import Incentives, Solver, directly
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError
 from revpref.support.labels import per_good
@@ -22,6 +23,9 @@ StockPerRound = Annotated[Numbers | None, about("The most of each good that can 
 StockInTotal = Annotated[Numbers | None, about("The most of each good that can be sold in the whole run.")]
 _CANDIDATES, _STARTS, _LEVELS = 256, 4, 33
 _MOST_GOODS_SWEPT = 64
+_MOST_PROGRAMS, _MOST_MENUS = 64, 6
+_MOST_WIDENINGS, _WIDENING = 4, 8
+_SAME_DIGITS = 9
 _GAIN = 1e-7
 """A gain that counts, as a share of the payoffs' range."""
 _MOST_GROWTH = 10
@@ -96,11 +100,16 @@ def best_prices(
 ) -> Best:
     """Search the box from its most promising points, among them the ``hints``."""
     model = model_of(agent)
-    if known := model.best_prices(box, hints):
+    if known := _known(model, terms, box, hints, stock):
         return known
     payoff = partial(model.payoffs, terms, stock=stock)
     candidates = box.sample(_CANDIDATES, rng)
     candidates[:2] = box.centre, box.nearest(terms)
+    # A noisy buyer's payoff is easy to climb. One that jumps is not, nor one where few contracts induce work.
+    menus = [menu for menu in model.menus() if menu.sharp or not model.kind.purchases][:_MOST_PROGRAMS]
+    for menu in menus:
+        inducing = Incentives(model, menu, terms, box, stock).hints(_MOST_PROGRAMS // len(menus))
+        candidates = np.vstack([candidates, *inducing])
     if hints is not None:
         candidates = np.vstack([candidates, box.nearest(hints)])
     payoffs = payoff(candidates)
@@ -120,10 +129,60 @@ def best_prices(
     return best
 
 
+def _known(
+    model: Model, terms: Array, box: PriceBox, hints: Array | None, stock: Array | float, solver: Solver = directly
+) -> Best | None:
+    """Return the best prices, if the agent's structure gives a surer way to them than a search."""
+    if (menus := model.menus()) and menus[0].whole:
+        return Incentives(model, menus[0], terms, box, stock, solver).best()
+    return model.best_prices(box, hints)
+
+
+def best_contract(agent: Agent, rewards: Array, box: PriceBox, solver: Solver = directly) -> Best:
+    """Find the best payments from the agent alone, with no hint from a history. The box may be open above."""
+    model, rng = model_of(agent), np.random.default_rng(0)
+    if known := _known(model, rewards, box, None, np.inf, solver):
+        return known
+    reach = 2 * (np.abs(rewards - box.lower).max() or 1.0)
+    best = Best(box.lower, -np.inf, proven=False)
+    for _ in range(_MOST_WIDENINGS):
+        near = PriceBox(box.lower, np.where(np.isinf(box.upper), box.lower + reach, box.upper), box.leaders)
+        best = best_prices(
+            agent, rewards, near, rng, np.vstack([best.prices, *_tried_actions(model, rewards, near, rng)])
+        )
+        # A rare outcome that tells of effort may be worth a payment far above any reward.
+        if not np.any((near.upper < box.upper) & (best.prices > near.centre)):
+            break
+        reach *= _WIDENING
+    return best
+
+
+def _tried_actions(model: Model, rewards: Array, box: PriceBox, rng: np.random.Generator) -> Array:
+    """Take the agent's answers so far as its whole menu, and try the best payments for that, until none is new.
+
+    This finds the corners of a cost that is made of planes, where a payoff has no slope to climb.
+    """
+    if model.menus() or model.members or not model.has_function:
+        return box.lower[None]
+    payments = box.nearest(box.lower + (box.sample(_CANDIDATES, rng) - box.lower) * rng.random((_CANDIDATES, 1)) ** 2)
+    choices = model.respond(payments)
+    costs = model.chosen_levels(payments, choices)
+    for _ in range(_MOST_MENUS):
+        known = np.unique(choices.round(_SAME_DIGITS), axis=0, return_index=True)[1]
+        menu = Options(choices[known], costs[known], sharp=True, whole=False)
+        new = np.array([box.lower, *Incentives(model, menu, rewards, box, np.inf).hints(_MOST_PROGRAMS)])
+        answers = model.respond(new)
+        payments, choices = np.vstack([payments, new]), np.vstack([choices, answers])
+        costs = np.r_[costs, model.chosen_levels(new, answers)]
+        if len(np.unique(choices.round(_SAME_DIGITS), axis=0)) == len(known):
+            break
+    return payments
+
+
 def best_nearby(agent: Agent, terms: Array, box: PriceBox, start: Array, *, stock: Array | float, size: float) -> Best:
     """Climb from ``start`` to a local optimum. ``size`` is a typical difference in payoff."""
     model = model_of(agent)
-    if known := model.best_prices(box, start[None]):
+    if known := _known(model, terms, box, start[None], stock):
         return known
     payoff = partial(model.payoffs, terms, stock=stock)
     best = climb(partial(with_differences, payoff, box), start, box, size)

@@ -9,7 +9,7 @@ import numpy as np
 from revpref.core.agents.base import Agent, agent_in_round, goods_of, model_of
 from revpref.core.agents.derived import Residual
 from revpref.core.prices import Best, PriceBox
-from revpref.core.principals.payoffs import Objective, best_nearby, best_prices
+from revpref.core.principals.payoffs import Objective, best_contract, best_nearby, best_prices
 from revpref.support.arrays import Array, show
 from revpref.support.errors import warn
 
@@ -60,8 +60,10 @@ def regret_of(
 ) -> Regret:
     """A rival sets the prices of its ``own`` goods, and is compared with its best answer to each round's others."""
     prices = posted if own is None else posted[:, own]
-    box, stock = box or surroundings(prices, objective), objective.pace(len(prices))
     changing = own is not None or model_of(agent).drifts
+    contracting = objective.kind.terms == "rewards" and not changing
+    box = box or (_limited_liability(prices) if contracting else surroundings(prices, objective))
+    stock = objective.pace(len(prices))
 
     def faced() -> Iterator[Agent]:
         for number, row in enumerate(posted, 1):
@@ -75,7 +77,11 @@ def regret_of(
         bests = list(_tracked([then for then, _ in parts], prices, allowed, objective.terms, box, stock))
         best, most = bests[-1], np.maximum([one.payoff for one in bests], allowed)
     else:
-        best = best_prices(agent, objective.terms, box, np.random.default_rng(0), prices[np.argsort(paced)[-3:]], stock)
+        if contracting:
+            best = best_contract(agent, objective.terms, box)
+        else:
+            hints = prices[np.argsort(paced)[-3:]]
+            best = best_prices(agent, objective.terms, box, np.random.default_rng(0), hints, stock)
         most = np.full(len(prices), max(best.payoff, allowed.max()))
     earned = paced
     if np.isfinite(objective.per_round).any() and model_of(agent).noisy:
@@ -107,6 +113,12 @@ def _tracked(
                 agent, terms, box, rng, np.vstack([prices[row], *([best.prices] if best else [])]), stock
             )
         yield (last := best)
+
+
+def _limited_liability(payments: Array) -> PriceBox:
+    if payments.min() < 0:
+        warn("regret compares with the best contract that pays 0 or more. To allow less, give low and high.")
+    return PriceBox(np.zeros(payments.shape[1]), np.full(payments.shape[1], np.inf))
 
 
 def surroundings(prices: Array, objective: Objective) -> PriceBox:

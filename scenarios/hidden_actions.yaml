@@ -1,0 +1,34 @@
+# A client sees how a project turns out, but not how hard the contractor tried. Pay cannot be negative.
+format: 1
+title: How near does a client come to the best contract for hidden actions?
+seed: 5
+
+agents:
+  contractor:
+    type: contract
+    goods: [failure, fair, success]
+    menu:                          # an action per row: what it costs, and its chances of the outcomes
+      costs: [0, 0.2, 0.6, 1.4]
+      options:
+        - [0.8, 0.15, 0.05]
+        - [0.5, 0.4, 0.1]
+        - [0.3, 0.3, 0.4]
+        - [0.1, 0.3, 0.6]
+
+principals:                        # regret is measured from the best contract, which linear programs give exactly
+  learning:
+    type: optimizing
+    agent: contractor
+    learner: planes
+    rewards: [0, 4, 10]
+    low: 0
+    high: 5
+    explore: 10
+  guessing: {type: random, agent: contractor, rewards: [0, 4, 10], low: 0, high: 5}
+
+learners:
+  planes: {type: fcf}
+
+rounds: 60
+replications: 3
+score: {after: [10, 60], test_size: 200}
