@@ -230,10 +230,12 @@ def baseline_of(seen: Observations, given: Any, rows: Array, origin: Source | No
     return before
 
 
-def bounds_table(limits: Bounds, goods: tuple[str, ...], rows: Array, before: Array) -> pd.DataFrame:
+def bounds_table(limits: Bounds | None, goods: tuple[str, ...], rows: Array, before: Array) -> pd.DataFrame:
     quantities = np.full((2, *rows.shape), np.nan)
     surpluses = np.full((2, len(rows)), np.nan)
     for case, row in enumerate(rows):
+        if limits is None:
+            break
         try:
             quantities[:, case] = limits.demand(row)
             surpluses[:, case] = limits.surplus_change(before, row)

@@ -10,10 +10,8 @@ import pandas as pd
 
 from revpref.answers.data import Data
 from revpref.answers.outlook import Confidence, choked, half_width, outlook_of, sales, with_interval
-from revpref.answers.ranges import extrapolated
 from revpref.answers.twins import for_each_twin
 from revpref.core.agents.base import Agent, model_of
-from revpref.core.observations import on_sale, typical
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError
 from revpref.support.options import checked
@@ -63,6 +61,7 @@ def predict(
         The columns of ``bounds``, with ``quantity``, ``surplus_change`` and ``extrapolated``. The last marks a
         price outside its good's observed range, or else every good of a case whose combination was never seen.
         Then come ``mean_quantity``, and one round's interval, from ``forecast_lower`` to ``forecast_upper``.
+        A twin of ``Logit`` has no bounds. Its quantities are chances, and the interval is that of the chance.
 
     Examples
     --------
@@ -124,15 +123,14 @@ def elasticities(
     outlook = outlook_of(twin, observations)
     outlook.expect(covariates, quietly=covariates is None)
     seen, goods = outlook.seen, outlook.goods
-    listed = on_sale(seen).any(axis=0)
-    posted = outlook.per_good("baseline", baseline, np.where(listed, typical(seen.prices, on_sale(seen)), np.inf))
+    posted = outlook.per_good("baseline", baseline, outlook.span.usual)
     if posted.min() < 0:
         raise InputError("prices must be 0 or more", "baseline")
     if baseline is not None:
-        extrapolated(posted[None], seen)
+        outlook.span.extrapolated(posted[None])
     prices = choked(posted, seen)
     matrix = outlook.elasticities(prices)
-    matrix[~seen.choices.any(axis=0)] = np.nan
+    matrix[~outlook.span.bought] = np.nan
     lower, upper = outlook.elasticity_interval(prices, matrix, confidence)
     columns = {"good": np.repeat(goods, len(goods)), "price_of": np.tile(goods, len(goods))}
     tables = {"elasticity": matrix + 0.0, "lower": lower, "upper": upper, "identified": outlook.identified()}
@@ -155,7 +153,7 @@ def effects(twin: Any, *, confidence: Confidence = 0.9) -> pd.DataFrame:
     Parameters
     ----------
     twin : Agent, dict of them, or path
-        A twin of ``Demand``. Twins by group, as from ``learn``, add a first column, ``group``.
+        A twin of ``Demand`` or ``Logit``. Twins by group, as from ``learn``, add a first column, ``group``.
     confidence : float
         How often an interval should hold the truth.
 
@@ -164,7 +162,8 @@ def effects(twin: Any, *, confidence: Confidence = 0.9) -> pd.DataFrame:
     DataFrame
         A row per ``effect`` and ``good``. The ``estimate`` is the rise in sales as a share, so 0.5 for half as much
         again, from ``lower`` to ``upper``. ``in_money`` is the cut in the good's price that would do as much, at the
-        present slope of log sales, from ``in_money_lower`` to ``in_money_upper``.
+        present slope of log sales, from ``in_money_lower`` to ``in_money_upper``. For a twin of ``Logit`` it is the
+        willingness to pay for the step: for minutes of travel, minus the value of time.
 
     Examples
     --------
@@ -176,12 +175,11 @@ def effects(twin: Any, *, confidence: Confidence = 0.9) -> pd.DataFrame:
     [{'effect': 'deal', 'estimate': 0.5, 'in_money': 0.4}]
     """
     if isinstance(twin, Agent) and twin.kind == "buyer" and model_of(twin).history is None:
-        raise InputError("knows no covariates. Learn a twin with Demand, and give it some.", "twin")
+        raise InputError("knows no covariates. Learn a twin with Demand or Logit, and give it some.", "twin")
     outlook = outlook_of(twin, None)
     outlook.expect(None, quietly=True)
-    seen, goods = outlook.seen, outlook.goods
-    prices = choked(np.where(on_sale(seen).any(axis=0), typical(seen.prices, on_sale(seen)), np.inf), seen)
-    steps, figures = outlook.effects(prices, confidence)
+    goods = outlook.goods
+    steps, figures = outlook.effects(choked(outlook.span.usual, outlook.seen), confidence)
     columns = {"effect": np.repeat(np.array(steps, str), len(goods)), "good": np.tile(goods, len(steps))}
     names = ["estimate", "lower", "upper", "in_money", "in_money_lower", "in_money_upper"]
     table = pd.DataFrame(columns | {name: figure.ravel() for name, figure in zip(names, figures)})
@@ -275,5 +273,5 @@ def tax(
     columns |= with_interval(
         "deadweight_loss", lambda path: -surplus_change(path) - revenue(path), sold, errors, confidence
     )
-    table = pd.DataFrame(columns | {"extrapolated": extrapolated(rows[-1:], seen)[0]})
+    table = pd.DataFrame(columns | {"extrapolated": outlook.span.extrapolated(rows[-1:])[0]})
     return outlook.noted(table[sorted(table, key=lambda name: name.startswith("total_"))])

@@ -140,7 +140,7 @@ class _Notices:
 
     def __init__(self, noun: str) -> None:
         self.noun = noun
-        self.held: dict[tuple[str, int, str], dict[tuple[str, type[Warning]], list[str]]] = {}
+        self.held: dict[tuple[str, int, str], dict[tuple[str, type[Warning]], dict[str, None]]] = {}
 
     def __enter__(self) -> "_Notices":
         return self
@@ -152,7 +152,7 @@ class _Notices:
             for place, ((message, category), groups) in enumerate(
                 distinct[:_MOST_ALIKE] if len(rest) > 1 else distinct
             ):
-                whose = f"{self.noun} {listed(groups, 5)}: " if any(groups) else ""
+                whose = f"{self.noun} {listed(list(groups), 5)}: " if any(groups) else ""
                 text = whose + message
                 if place == _MOST_ALIKE - 1 and len(rest) > 1:
                     text += f" There are more such warnings, for {counted(len(rest), 'group')}."
@@ -172,8 +172,7 @@ class _Notices:
             # All cautions come from one line, and each kind ends in its own remedy.
             remedy = str(message)[-_REMEDY:] if code is repeat_cautions.__code__ else ""
             alike = self.held.setdefault((code.co_filename, line, remedy), {})
-            if group not in (groups := alike.setdefault((str(message), category), [])):
-                groups.append(group)
+            alike.setdefault((str(message), category), {})[group] = None
 
         with warnings.catch_warnings(action="always"):
             warnings.showwarning = hold

@@ -1,6 +1,7 @@
 """A twin in the rounds to come: what it would buy there, and how sure that is. Every question to a twin asks this."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
@@ -10,9 +11,10 @@ from scipy import special
 from revpref.answers.bounds import Bounds, baseline_of, bounds_table
 from revpref.answers.data import Data, lone_group
 from revpref.answers.named import aligned, per_good, price_rows, sheet_of
-from revpref.answers.ranges import extrapolated, price_range
+from revpref.answers.ranges import Span
 from revpref.core.agents.base import Agent, model_of
-from revpref.core.covariates import Covariates
+from revpref.core.conditions import Conditions
+from revpref.core.covariates import Covariates, named
 from revpref.core.functions.piecewise import PiecewiseLinear
 from revpref.core.observations import Observations, on_sale
 from revpref.core.prices import Rules
@@ -20,6 +22,7 @@ from revpref.support.arrays import Array, row_dots
 from revpref.support.errors import InputError, warn
 from revpref.support.options import Real, about
 from revpref.support.subjects import Offers
+from revpref.tables.plans import Plan
 from revpref.tables.sales import Source
 
 Confidence = Annotated[Real, about("How often an interval should hold the truth.", gt=0, lt=1)]
@@ -48,6 +51,12 @@ class Outlook:
         """The covariates of the cases."""
         self.rounds: Array | None = None
         """The cases' labels, if a table of prices gave any."""
+        self.own_rounds = True
+        """Whether the rounds ``seen`` are those that the twin keeps, and not some that the user gave."""
+
+    @cached_property
+    def span(self) -> Span:
+        return Span.of(self.seen)
 
     @staticmethod
     def in_order(seen: Observations, goods: tuple[str, ...]) -> Observations:
@@ -60,12 +69,36 @@ class Outlook:
         They come from ``covariates``, or else from the table of ``prices``.
         """
         if covariates is not None:
-            raise InputError("only a twin from Demand has any", "covariates")
+            raise InputError("only a twin from Demand or Logit has any", "covariates")
         histories = [model_of(member).history for member in model_of(self.twin).members]
         if any(seen is not None and seen.covariates for seen in histories):
             self.notes.append(_OWN_COVARIATES)
             if not quietly:
                 warn(_OWN_COVARIATES)
+
+    def stated(
+        self, conditions: Conditions, covariates: Any, prices: Any, rows: Array | None, *, quietly: bool
+    ) -> tuple[Covariates, Plan | None]:
+        """Return the covariates that ``expect`` was given, and the table that labels the cases, if any does."""
+        values, timed = Covariates(), None
+        for given in (prices, covariates):
+            if sheet := sheet_of(given):
+                plan = sheet.plan(self.goods, self.origin, tuple(conditions.usual))
+                if plan.rounds is not None:
+                    self.rounds, timed = plan.rounds, plan
+                values |= _planned(plan, conditions.usual, needed=given is covariates)
+        if covariates is not None and not sheet_of(covariates):
+            values |= named(dict(covariates) if isinstance(covariates, pd.Series) else covariates)
+        values, cases = conditions.stated(values), 1 if rows is None else len(rows)
+        for name, table in values.items():
+            if len(table) not in (1, cases):
+                wanted = f"one, or {cases}" if cases > 1 else "1"
+                raise InputError(f"has {len(table)} rounds; give {wanted}", "covariates", name)
+        assumed = conditions.assumptions(values)
+        if assumed and not quietly:
+            warn(" ".join(assumed))
+        self.notes += assumed
+        return values, timed
 
     def sustain(self) -> None:
         """Answer from here on for prices that are kept for good, where that differs from one round at them."""
@@ -94,8 +127,7 @@ class Outlook:
         if isinstance(function := self.twin.function, PiecewiseLinear) and not function.curvature:
             self.notes.append("This twin's demand moves in steps, so its slopes say nothing. Use a smooth learner.")
             return np.zeros((len(self.goods), len(self.goods)), bool)
-        least, most = price_range(self.seen)
-        return np.outer(self.seen.choices.any(axis=0), most - least > _MOVED * most)
+        return np.outer(self.span.bought, self.span.most - self.span.least > _MOVED * self.span.most)
 
     def elasticity_interval(self, prices: Array, elasticities: Array, confidence: float) -> Array:
         return np.full((2, *elasticities.shape), np.nan)
@@ -106,8 +138,12 @@ class Outlook:
 
     def effects(self, prices: Array, confidence: float) -> tuple[list[str], Array]:
         """Return the covariates' steps. For each, by good: its lift and its worth, each before its interval."""
-        self.notes.append("This twin knows no covariates. Learn one with Demand, and give it some.")
+        self.notes.append("This twin knows no covariates. Learn one with Demand or Logit, and give it some.")
         return [], np.zeros((6, 0, len(self.goods)))
+
+    def bounds(self, slack: float | None) -> Bounds | None:
+        """Return what rationality alone says of new prices, if the rounds can tell."""
+        return Bounds(self.seen, slack)
 
     def forecast_interval(self, rows: Array, confidence: float) -> Array:
         return np.full((2, *rows.shape), np.nan)
@@ -141,7 +177,7 @@ class Outlook:
         rows = price_rows(prices, self.goods, available, self.origin)
         before = baseline_of(seen, baseline, rows, self.origin)
         self.expect(covariates, prices, rows)
-        table = bounds_table(Bounds(seen, slack), self.goods, rows, before)
+        table = bounds_table(self.bounds(slack), self.goods, rows, before)
 
         sold, mean = np.empty((2, *rows.shape))
         changes = np.empty(len(rows))
@@ -156,8 +192,8 @@ class Outlook:
         if not self.values:  # The bounds know nothing of covariates.
             _warn_of_strays(table, seen)
         if baseline is not None:
-            extrapolated(before[None], seen)
-        table["extrapolated"] = extrapolated(rows, seen).ravel()
+            self.span.extrapolated(before[None])
+        table["extrapolated"] = self.span.extrapolated(rows).ravel()
         table["mean_quantity"] = mean.ravel()
         table["forecast_lower"], table["forecast_upper"] = self.forecast_interval(rows, confidence).reshape(2, -1)
         if self.rounds is not None and len(self.rounds) == len(rows):
@@ -182,8 +218,17 @@ def outlook_of(twin: Any, observations: Data | None, *, needs_surplus: bool = Tr
         )
     if not len(seen):
         raise InputError(f"should be rp.Observations with some rounds, not {seen!r:.60}", "observations")
-    outlook = _OUTLOOKS.get(model.outlook, Outlook)
-    return outlook(twin, outlook.in_order(seen, model.goods))
+    maker = _OUTLOOKS.get(model.outlook, Outlook)
+    outlook = maker(twin, maker.in_order(seen, model.goods))
+    outlook.own_rounds = observations is None
+    return outlook
+
+
+def _planned(plan: Plan, usual: Covariates, needed: bool) -> dict[str, Array]:
+    moves = {name: plan.covariate(name, row) for name, row in usual.items()}
+    if needed and all(table is None for table in moves.values()):
+        raise plan.table.complaint(f"no column holds a covariate of the twin ({', '.join(usual) or 'it has none'}).")
+    return {name: table for name, table in moves.items() if table is not None}
 
 
 def _warn_of_strays(table: pd.DataFrame, seen: Observations) -> None:

@@ -45,7 +45,7 @@ def _divided(key: str, given: Any, twin: Agent) -> Divided:
     if key == "available":
         marks = assortment(given, goods)
         return lambda own: marks[:, own]
-    if key == "fixed":
+    if key in ("fixed", "owns"):
         places = Matcher(goods).places(key, [given] if isinstance(given, str) else given)
         return lambda own: [goods[place] for place in places if place in own]
     if sheet := sheet_of(given):

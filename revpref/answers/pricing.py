@@ -12,7 +12,6 @@ import pandas as pd
 from revpref.answers.data import Data
 from revpref.answers.named import assortment
 from revpref.answers.outlook import Confidence, Outlook, choked, outlook_of, sales, with_interval
-from revpref.answers.ranges import extrapolated, price_range
 from revpref.answers.twins import for_each_twin
 from revpref.core.agents.base import Agent, model_of
 from revpref.core.observations import Observations
@@ -27,7 +26,7 @@ _AT_LIMIT = _ROUNDING = 1e-9
 _NEIGHBOURS, _MOST_PAIRED = 3, 24
 """With endings: the prices tried on each side of the best, and the most goods whose prices move two at a time."""
 _RANDOM_STARTS = 4
-_LIMITS = ["not on sale", "fixed", "high", "low"]
+_LIMITS = ["not on sale", "rival", "fixed", "high", "low"]
 _LEAST_INDEX = 0.5
 _LARGE_RISE = 0.25
 
@@ -57,6 +56,7 @@ def price(
     fixed: Any = None,
     max_index: Annotated[Real | None, about("The cap on the price index, which is 1 at the current prices.")] = None,
     confidence: Confidence = 0.9,
+    owns: Any = None,
 ) -> pd.DataFrame:
     """Return the prices with the highest mean profit found, by default within each good's observed range.
 
@@ -92,6 +92,8 @@ def price(
         A cap on what the current sales would cost, over what they cost now: 1.02 allows a rise of 2%.
     confidence : float
         How often an interval should hold the truth.
+    owns : list of str, optional
+        The seller's own goods; by default all. The others are rivals': they keep their prices, and earn it nothing.
 
     Returns
     -------
@@ -116,12 +118,12 @@ def price(
         raise InputError(f"has {len(marks)} rows; give one", "available")
     if max_index is not None and max_index < _LEAST_INDEX:
         raise InputError(f"is {max_index:g}, but the current prices have the index 1. For +2%, give 1.02.", "max_index")
-    listed = marks[0] & ~np.isnan(price_range(seen)[0])
-    costs = _costs(outlook, costs, listed)
+    listed = marks[0] & ~np.isnan(outlook.span.least)
+    rivals = np.zeros(len(goods), bool) if owns is None else ~_marked("owns", owns, goods)
+    costs = _costs(outlook, costs, listed & ~rivals)
     current = choked(np.where(listed, outlook.current(baseline), np.inf), seen)
-    held = ~listed
-    if fixed is not None:
-        held[Matcher(goods).places("fixed", [fixed] if isinstance(fixed, str) else fixed)] = True
+    costs = np.where(rivals, current, costs)
+    held = ~listed | rivals | _marked("fixed", fixed, goods)
     lower, upper = _limits(outlook, costs, current, held, low, high, min_margin, max_change)
     for good in np.flatnonzero((costs > upper) & ~held):
         warn(
@@ -132,6 +134,7 @@ def price(
 
     buyer = outlook.buyer()
     basket = sales(buyer, np.where(listed, current, np.inf)[None], seen)[0]
+    basket[rivals] = 0.0
     rules = Rules(
         PriceBox(lower, upper), basket / (basket @ current or 1.0), np.inf if max_index is None else max_index
     )
@@ -147,10 +150,11 @@ def price(
     sold = sales(buyer, rows, seen)
     margins = np.array([current, best]) - costs
     near = _AT_LIMIT * (upper - lower)
-    limit = np.select([~listed, lower == upper, best >= upper - near, best <= lower + near], _LIMITS, "")
+    limit = np.select([~listed, rivals, lower == upper, best >= upper - near, best <= lower + near], _LIMITS, "")
     was, now = np.where(listed, rows, np.nan)
-    columns = {"good": goods, "cost": costs, "price": now, "quantity": sold[1], "profit": margins[1] * sold[1]}
-    columns |= {"at_limit": limit, "extrapolated": extrapolated(rows[1:], seen)[0], "current_price": was}
+    columns = {"good": goods, "cost": np.where(rivals, np.nan, costs), "price": now, "quantity": sold[1]}
+    columns["profit"] = margins[1] * sold[1]
+    columns |= {"at_limit": limit, "extrapolated": outlook.span.extrapolated(rows[1:])[0], "current_price": was}
     columns |= {"change": now / np.where(was == 0, np.nan, was) - 1, "current_quantity": sold[0]}
     columns["current_profit"] = margins[0] * sold[0]
     ends = outlook.price_interval(
@@ -165,6 +169,11 @@ def price(
     if high is None and max_change is None and max_index is None:
         outlook.notes += _unchecked_rises(table)
     return outlook.noted(table)
+
+
+def _marked(key: str, names: Any, goods: Goods) -> Array:
+    names = [] if names is None else [names] if isinstance(names, str) else names
+    return np.isin(np.arange(len(goods)), Matcher(goods).places(key, names))
 
 
 def _unchecked_rises(table: pd.DataFrame) -> list[str]:
@@ -194,7 +203,7 @@ def _limits(
     goods, never = outlook.goods, np.full(len(costs), np.inf)
     lower = outlook.per_good("low", low, -never)
     upper = outlook.per_good("high", high, never)
-    least, most = np.nan_to_num(price_range(outlook.seen))
+    least, most = np.nan_to_num([outlook.span.least, outlook.span.most])
     least, most = np.where(np.isinf(lower), least, lower), np.where(np.isinf(upper), most, upper)
     if (crossed := (least > most) & ~held).any():
         good = crossed.argmax()

@@ -1,11 +1,11 @@
 """The prices that were seen: which goods were on sale, and whether new prices are like the old ones."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from revpref.core.fit import Fit, fit
-from revpref.core.observations import Observations, on_sale
+from revpref.core.observations import Observations, on_sale, typical
 from revpref.numerics.programs import LinearProgram
 from revpref.support.arrays import Array
 from revpref.support.errors import listed, warn
@@ -62,31 +62,55 @@ def concave_fit(prices: Array, choices: Array, available: Array) -> Fit:
     return replace(fitted, margin=min(float(np.sum(prices[cycle] * step)) for step in steps) / len(cycle))
 
 
-def extrapolated(rows: Array, seen: Observations) -> Array:
-    """Mark each price outside its good's range, or else all of a row that is outside the joint range, and warn.
+@dataclass(frozen=True)
+class Span:
+    """By good, what its prices and sales were like in the rounds that a twin learned from."""
 
-    An infinite price is that of a good not on sale.
-    """
-    (least, most), goods = price_range(seen), seen.goods or ()
-    rounding = np.where(most - least <= STEADY * np.abs(most), STEADY * np.abs(most), 0.0)
-    within = (rows >= least - rounding) & (rows <= most + rounding)
-    outside = np.where(np.isinf(rows), on_sale(seen).all(axis=0), ~within)
-    if outside.any():
-        row, good = np.argwhere(outside)[0]
-        fault = f"the price {rows[row, good]:g} of {goods[good]} is outside the observed range, "
-        fault += f"{least[good]:g} to {most[good]:g}"
-        if np.isinf(rows[row, good]) or np.isnan(least[good]):
-            fault = f"{goods[good]} was {'never' if np.isnan(least[good]) else 'always'} on sale in the observed rounds"
-        warn(f"{fault}{_others(outside.sum(), 'prices')}. {_CAVEAT}")
-    apart = np.sum(outside, axis=1) == 0
-    apart[apart] = _distances(rows[apart], seen, np.where(rounding > 0, 0.0, most - least), least) > _NEAR
-    if apart.any():
-        first = [f"{good}={price:g}" for good, price in zip(goods, rows[apart][0]) if np.isfinite(price)]
-        warn(
-            f"the prices {listed(first)} are outside the joint range of observed prices"
-            f"{_others(apart.sum(), 'cases')}: each was seen, but never in such a combination. {_CAVEAT}"
-        )
-    return outside | apart[:, None]
+    goods: tuple[str, ...]
+    least: Array
+    most: Array
+    usual: Array
+    """Infinite for a good that never was on sale, whose least and most are NaN."""
+    always_on_sale: Array
+    bought: Array
+    rounds: Observations | None = None
+    """Those rounds, if a combination of prices that is unlike theirs is a reason for doubt."""
+
+    @classmethod
+    def of(cls, seen: Observations) -> "Span":
+        available = on_sale(seen)
+        usual = np.where(available.any(axis=0), typical(seen.prices, available), np.inf)
+        always_on_sale, bought = np.all(available, axis=0), np.any(seen.choices, axis=0)
+        return cls(seen.goods or (), *price_range(seen), usual, always_on_sale, bought, seen)
+
+    def extrapolated(self, rows: Array) -> Array:
+        """Mark each price outside its good's range, or else all of a row that is outside the joint range, and warn.
+
+        An infinite price is that of a good not on sale.
+        """
+        least, most, goods = self.least, self.most, self.goods
+        rounding = np.where(most - least <= STEADY * np.abs(most), STEADY * np.abs(most), 0.0)
+        within = (rows >= least - rounding) & (rows <= most + rounding)
+        outside = np.where(np.isinf(rows), self.always_on_sale, ~within)
+        if outside.any():
+            row, good = np.argwhere(outside)[0]
+            fault = f"the price {rows[row, good]:g} of {goods[good]} is outside the observed range, "
+            fault += f"{least[good]:g} to {most[good]:g}"
+            if np.isinf(rows[row, good]) or np.isnan(least[good]):
+                how_often = "never" if np.isnan(least[good]) else "always"
+                fault = f"{goods[good]} was {how_often} on sale in the observed rounds"
+            warn(f"{fault}{_others(outside.sum(), 'prices')}. {_CAVEAT}")
+        if self.rounds is None:
+            return outside
+        apart = np.sum(outside, axis=1) == 0
+        apart[apart] = _distances(rows[apart], self.rounds, np.where(rounding > 0, 0.0, most - least), least) > _NEAR
+        if apart.any():
+            first = [f"{good}={price:g}" for good, price in zip(goods, rows[apart][0]) if np.isfinite(price)]
+            warn(
+                f"the prices {listed(first)} are outside the joint range of observed prices"
+                f"{_others(apart.sum(), 'cases')}: each was seen, but never in such a combination. {_CAVEAT}"
+            )
+        return outside | apart[:, None]
 
 
 def _others(count: int, what: str) -> str:

@@ -18,7 +18,7 @@ from revpref.support.errors import InputError, listed
 from revpref.support.labels import folded
 from revpref.support.options import check
 
-_NOT_TABLES = ("fixed", "available", "endings", "observations")
+_NOT_TABLES = ("fixed", "owns", "available", "endings", "observations")
 
 
 def twins_in(given: Any) -> Any:

@@ -154,19 +154,21 @@ def predict(
     """Predict demand and the change in consumer surplus, with intervals and model-free bounds."""
     question = _Question(model, setting, spelling)
     table = question.ask("predict", question.sheet(prices), slack=slack, available=names_in(available), budget=budget)
-    show_table(table.filter([*_FORECAST.split(), "extrapolated"]), "Demand")
-    welfare = table.filter(regex="^(group|case|surplus|compensating|equivalent)").drop_duplicates()
+    stated = table.dropna(axis="columns", how="all")
+    show_table(stated.filter([*_FORECAST.split(), "extrapolated"]), "Demand")
+    welfare = stated.filter(regex="^(group|case|surplus|compensating|equivalent)").drop_duplicates()
     if "budget" in table:
         show_table(welfare, "Gain in welfare")
         say("The bounds hold for any consumer who fits the data. They are not confidence intervals.")
     else:
         against = "the baseline" if setting.baseline else "the last observed"
         show_table(welfare, f"Consumer surplus, against {against} prices")
-        say(
-            f"A round's sales should lie from forecast_lower to forecast_upper {setting.confidence:.0%} of the time. "
-            "The other bounds hold for any quasi-linear buyer within the slack. They are not confidence intervals, and "
-            "slack widens them."
-        )
+        if "quantity_lower" in stated:
+            say(
+                f"A round's sales should lie from forecast_lower to forecast_upper {setting.confidence:.0%} of the "
+                "time. The other bounds hold for any quasi-linear buyer within the slack. They are not confidence "
+                "intervals, and slack widens them."
+            )
     question.deliver(table, output, "predictions")
 
 
@@ -208,6 +210,7 @@ def price(
     fixed: Annotated[str | None, typer.Option(help="Goods that keep their prices, with commas between.")] = None,
     max_index: Annotated[float | None, typer.Option(help="A cap on the price index: 1.02 allows a rise of 2%.")] = None,
     available: Available = None,
+    owns: Annotated[str | None, typer.Option(help="Your own goods, with commas; the others are rivals'.")] = None,
 ) -> None:
     """Find the most profitable prices under your rules, and what they would gain."""
     from revpref.answers.price_report import price_changes, price_page, price_verdict
@@ -220,11 +223,13 @@ def price(
         endings=numbers_in("--endings", endings) if endings else None,
         fixed=names_in(fixed),
         max_index=max_index,
+        owns=names_in(owns),
         available=names_in(available),
         **{name: question.per_good(name, text) for name, text in texts.items()},
     )
     say(price_changes(table), price_verdict(table, setting.confidence))
     rules = texts | {"endings": endings, "fixed": fixed, "max_index": max_index, "covariates": setting.covariates}
+    rules["owns"] = owns
     flags = [f"{_flag(name)} {text}" for name, text in rules.items() if text is not None]
     question.deliver(table, output, "prices", price_page(table, setting.confidence, flags) if output.out else "")
 

@@ -1,5 +1,6 @@
 """The sets that agents choose from: box, simplex, polytope, and the hull of observed choices."""
 
+import functools
 from collections.abc import Sequence
 from typing import Annotated, Any
 
@@ -176,6 +177,14 @@ class Polytope(Domain):
 
     def __repr__(self) -> str:
         return f"Polytope({len(self.matrix)} constraints on {self.dimension} goods)"
+
+
+@functools.cache
+def one_unit(goods: int, outside: bool) -> Domain:
+    """Return the mean choices of someone who picks one of the goods, or with ``outside`` perhaps none."""
+    if goods == 1:
+        return Box([0 if outside else 1], [1])
+    return Polytope(np.ones((1, goods)), [1], lower=0, upper=1) if outside else Simplex(goods)
 
 
 def clipped(domain: Domain, lower: Array, upper: Array) -> Box | Polytope:

@@ -1,6 +1,5 @@
 """Buyers and contract agents who pick from a menu. Their mean choices are those of any other agent of their kind."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from revpref.core.agents.base import Model
 from revpref.core.agents.quasilinear import Buyer, ContractAgent, Outcomes, Sampled
-from revpref.core.domains import Box, Domain, Polytope, Simplex
+from revpref.core.domains import Box, Simplex, one_unit
 from revpref.core.prices import Options
 from revpref.menus.menu import Menu
 from revpref.storage.codecs import Codec
@@ -74,14 +73,6 @@ class MenuBuyer(Buyer):
 class MenuContractor(ContractAgent):
     def _as_model(self) -> Model:
         return (_SampledOutcomes if self.outcomes == "sampled" else MenuModel)(self, self._kind)
-
-
-@functools.cache
-def one_unit(goods: int, outside: bool) -> Domain:
-    """Return the mean choices of someone who picks one of the goods, or with ``outside`` perhaps none."""
-    if goods == 1:
-        return Box([0 if outside else 1], [1])
-    return Polytope(np.ones((1, goods)), [1], lower=0, upper=1) if outside else Simplex(goods)
 
 
 def _levels(name: str, given: Any) -> tuple[Array, Sequence[str] | None]:

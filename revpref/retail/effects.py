@@ -5,13 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from revpref.answers.outlook import half_width
+from revpref.core.conditions import base_of, for_one_good
 from revpref.core.covariates import LAST_PRICE, SEASON, Covariates, is_text, varies
 from revpref.core.observations import covariates_of, on_sale
 from revpref.retail.twin import DemandTwin, Estimate
 from revpref.support.arrays import Array
-from revpref.support.labels import folded
-
-_BASES = ("none", "no")
 
 
 def effects_of(
@@ -24,7 +22,7 @@ def effects_of(
         return [], figures
     goods = np.flatnonzero(own)
     cases = [
-        estimate.columns(values | {name: _alone(values[name], side, goods)}, len(goods))
+        estimate.columns(values | {name: for_one_good(values[name], side, goods)}, len(goods))
         for _, name, *sides, _ in steps
         for side in sides
     ]
@@ -47,13 +45,6 @@ def effects_of(
     return [label for label, *_ in steps], np.where(seen, figures, np.nan)
 
 
-def _alone(usual: Array, value: Array, goods: Array) -> Array:
-    """Return a case per good, in which that good has the ``value``. A common covariate has it in all."""
-    if usual.ndim == 1:
-        return value
-    return np.where(np.arange(usual.shape[1]) == goods[:, None], value, usual)
-
-
 def _steps(twin: DemandTwin, estimate: Estimate, values: Covariates) -> Iterator[tuple[str, str, Array, Array, Array]]:
     """Yield each step's label, its covariate, the values before and after, and the goods for which it was seen."""
     available = on_sale(twin.observations)
@@ -64,7 +55,7 @@ def _steps(twin: DemandTwin, estimate: Estimate, values: Covariates) -> Iterator
         cells = np.broadcast_to(table.reshape(len(table), -1), available.shape)
         distinct = np.unique(cells[available])
         if is_text(table):
-            base = _base_of(estimate, name)
+            base = base_of(estimate.terms, name)
             has_base = np.any((cells == base) & available, axis=0)
             for category in distinct[distinct != base]:
                 seen = has_base & np.any((cells == category) & available, axis=0)
@@ -73,15 +64,3 @@ def _steps(twin: DemandTwin, estimate: Estimate, values: Covariates) -> Iterator
             yield name, name, np.zeros(usual.shape), np.ones(usual.shape), varies(table, available)
         else:
             yield name, name, usual, usual + 1, varies(table, available)
-
-
-def _base_of(estimate: Estimate, name: str) -> str:
-    """It does not depend on how common each category is, so that stores agree on it."""
-    categories = [term.at for term in estimate.terms if term.name == name]
-    return min(categories, key=lambda category: (folded(category) not in _BASES, category))
-
-
-def bases(estimate: Estimate) -> list[str]:
-    """Say what the categories of each covariate are compared with."""
-    names = dict.fromkeys(term.name for term in estimate.terms if term.form == "category")
-    return [f'The categories of "{name}" are compared with "{_base_of(estimate, name)}".' for name in names]

@@ -7,20 +7,20 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from revpref.answers.named import sheet_of
 from revpref.answers.outlook import Outlook, choked, half_width, sales
 from revpref.answers.ranges import offered
 from revpref.core.agents.base import Agent, Model, model_of
 from revpref.core.agents.quasilinear import Buyer
-from revpref.core.covariates import LAST_PRICE, SEASON, TREND, Covariates, named
+from revpref.core.conditions import bases
+from revpref.core.covariates import LAST_PRICE, SEASON, TREND, Covariates
 from revpref.core.observations import Observations, covariates_of
 from revpref.core.prices import Rules, climb_together
-from revpref.retail.effects import bases, effects_of
+from revpref.retail.effects import effects_of
 from revpref.retail.panel import with_calendar
 from revpref.retail.system import LogitSurplus
-from revpref.retail.twin import NORMAL_SCORES, DemandTwin, Estimate, assumptions, completed, stated, under
+from revpref.retail.twin import NORMAL_SCORES, DemandTwin, Estimate, completed, conditions_of, under
 from revpref.support.arrays import Array
-from revpref.support.errors import InputError, warn
+from revpref.support.errors import warn
 from revpref.tables.plans import Plan
 
 CAVEAT = (
@@ -53,26 +53,8 @@ class DemandOutlook(Outlook):
         self.lasting = False
 
     def expect(self, covariates: Any, prices: Any = None, rows: Array | None = None, *, quietly: bool = False) -> None:
-        twin, cases = self.twin, 1 if rows is None else len(rows)
-        usual = self.estimate.usual if self.estimate else Covariates()
-        values, timed = Covariates(), None
-        for given in (prices, covariates):
-            if sheet := sheet_of(given):
-                plan = sheet.plan(self.goods, self.origin, tuple(usual))
-                if plan.rounds is not None:
-                    self.rounds, timed = plan.rounds, plan
-                values |= _planned(plan, usual, needed=given is covariates)
-        if covariates is not None and not sheet_of(covariates):
-            values |= named(dict(covariates) if isinstance(covariates, pd.Series) else covariates)
-        values = stated(twin, values)
-        for name, table in values.items():
-            if len(table) not in (1, cases):
-                wanted = f"one, or {cases}" if cases > 1 else "1"
-                raise InputError(f"has {len(table)} rounds; give {wanted}", "covariates", name)
-        assumed = assumptions(twin, values)
-        if assumed and not quietly:
-            warn(" ".join(assumed))
-        self.notes += assumed
+        twin = self.twin
+        values, timed = self.stated(conditions_of(twin), covariates, prices, rows, quietly=quietly)
         self.lags = model_of(twin).remembers_prices and LAST_PRICE not in values
         self.values = completed(twin, self._continued(twin, values, rows, timed) | values)
 
@@ -179,7 +161,7 @@ class DemandOutlook(Outlook):
     def effects(self, prices: Array, confidence: float) -> tuple[list[str], Array]:
         if self.estimate is None or not self.estimate.terms:
             return super().effects(prices, confidence)
-        self.notes += bases(self.estimate)
+        self.notes += bases(self.estimate.terms)
         return effects_of(self.twin, self.estimate, self.values, prices, confidence)
 
     def forecast_interval(self, rows: Array, confidence: float) -> Array:
@@ -255,13 +237,6 @@ def _settled_elasticities(twin: DemandTwin, theta: Array, prices: Array) -> Arra
     with np.errstate(all="ignore"):
         ahead, behind = np.split(np.log(_settled_sales(twin, theta, np.vstack([prices + steps, prices - steps]))), 2)
         return np.nan_to_num((ahead - behind).T / (2 * _STEP))
-
-
-def _planned(plan: Plan, usual: Covariates, needed: bool) -> dict[str, Array]:
-    moves = {name: plan.covariate(name, row) for name, row in usual.items()}
-    if needed and all(table is None for table in moves.values()):
-        raise plan.table.complaint(f"no column holds a covariate of the twin ({', '.join(usual) or 'it has none'}).")
-    return {name: table for name, table in moves.items() if table is not None}
 
 
 def _rounds_away(count: float) -> str:

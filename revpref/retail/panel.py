@@ -11,7 +11,7 @@ from revpref.core.observations import Observations, covariates_of, on_sale, sold
 from revpref.retail.system import DemandSystem, Situations
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, warn
-from revpref.support.limits import Limit
+from revpref.support.limits import CATEGORIES
 
 _CUSHION = 0.05
 """Added to quantities, as a share of the typical one, before logs are taken: zero sales are data."""
@@ -24,7 +24,6 @@ _COLLINEAR = 1e-6
 """A column counts as a mix of others if they leave less than this share of its variance."""
 _NO_PART = 1e-4  # A column with no more weight than this is not named as part of a mix.
 _TRACKING = 0.99  # The squared correlation above which a covariate is collinear with a price.
-_CATEGORIES = Limit("categories in one covariate", 60, "Merge rare ones, or give numbers.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,24 +81,6 @@ def _last_prices(prices: Array, times: Array) -> Array:
     far = kept**missing
     guess = (far * (1 - kept**2) * before + kept * (1 - far**2) * away) / (1 - (far * kept) ** 2)
     return np.vstack([prices.mean(axis=0) + guess, prices[-1]])
-
-
-def usual_values(seen: Observations, names: Sequence[str]) -> Covariates:
-    """Return each covariate's middle value or commonest category, good by good if it has a value per good."""
-
-    def usual(cells: Array) -> float | str:
-        if not is_text(cells):
-            return np.sort(cells)[(len(cells) - 1) // 2]
-        categories, counts = np.unique(cells, return_counts=True)
-        return categories[counts.argmax()]
-
-    values = Covariates()
-    available = on_sale(seen) | ~on_sale(seen).any(axis=0)
-    for name in names:
-        table = covariates_of(seen)[name]
-        each = usual(table) if table.ndim == 1 else [usual(cells[on]) for cells, on in zip(table.T, available.T)]
-        values[name] = np.array([each])
-    return values
 
 
 class Panel:
@@ -212,7 +193,7 @@ class Panel:
                 for given, store in zip(covariates, self.stores)
             ])  # fmt: skip
             if is_text(cells):
-                _CATEGORIES.check(len(categories := np.unique(cells)), key, name)
+                CATEGORIES.check(len(categories := np.unique(cells)), key, name)
                 terms += [Term(name, "category", str(category)) for category in categories]
             elif name == SEASON and name in made and season:
                 periods = season / np.arange(1, min(_HARMONICS, int(season / 2)) + 1)

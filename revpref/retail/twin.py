@@ -9,17 +9,16 @@ import numpy as np
 from revpref.core.agents.base import Model
 from revpref.core.agents.mixtures import SurplusModel
 from revpref.core.agents.quasilinear import Buyer
-from revpref.core.covariates import LAST_PRICE, Covariates, Term, cells_of, columns, is_text, named
+from revpref.core.conditions import Conditions
+from revpref.core.covariates import LAST_PRICE, Covariates, Term, columns
 from revpref.core.domains import Box
-from revpref.core.observations import Observations, covariates_of
+from revpref.core.observations import Observations
 from revpref.numerics.convex import Convex
 from revpref.numerics.regions import BoxRegion
 from revpref.numerics.responses import refuse_unbounded
 from revpref.retail.system import LEVEL, Demands, DemandSystem, LogitSurplus, Situations
 from revpref.storage.codecs import Codec
 from revpref.support.arrays import Array, numbers
-from revpref.support.errors import InputError, suggest, warn
-from revpref.support.labels import in_order
 from revpref.tables.sales import Source
 
 NORMAL_SCORES = np.linspace(-4, 4, 17)
@@ -199,12 +198,7 @@ class DemandTwin(Buyer):
         >>> [round(twin.given({"deal": deal}).respond([2.5])[0]) for deal in (0, 1)]
         [8, 16]
         """
-        values = stated(self, covariates)
-        if any(len(table) > 1 for table in values.values()):
-            raise InputError("hold several rounds. Give one, or pass them all to rp.analysis.predict.", "covariates")
-        for sentence in assumptions(self, values):
-            warn(sentence)
-        return under(self, values, bool(self.mean))
+        return under(self, conditions_of(self).one_round(covariates), bool(self.mean))
 
     def _as_model(self) -> Model:
         return _LearnedDemand(self, self._kind)
@@ -223,71 +217,14 @@ def under(twin: DemandTwin, values: Mapping[str, Array], mean: bool) -> DemandTw
     return situated
 
 
-def completed(twin: DemandTwin, values: Mapping[str, Array]) -> Covariates:
-    return Covariates({**(twin.estimate.usual if twin.estimate else {}), **(twin.covariates or {}), **values})
-
-
-def assumptions(twin: DemandTwin, values: Mapping[str, Array]) -> list[str]:
-    """Say what stands in for each covariate that was not given."""
+def conditions_of(twin: DemandTwin) -> Conditions:
     if (estimate := twin.estimate) is None:
-        return []
-    sentences = []
-    for name, usual in estimate.usual.items():
-        if name not in values and name not in (twin.covariates or ()) and name not in estimate.made:
-            cells = [cell if is_text(usual) else f"{cell:.4g}" for cell in np.ravel(usual)]
-            each = [f"{good}={cell}" for good, cell in zip(twin.observations.goods or (), cells)]
-            shown = cells[0] if len(set(cells)) == 1 else ", ".join(each if len(each) <= 12 else [*each[:12], "..."])
-            sentences.append(f'The covariate "{name}" was not given, so it is taken at its usual value: {shown}.')
-    return sentences
+        return Conditions(twin.observations, (), Covariates(), twin.covariates)
+    return Conditions(twin.observations, estimate.terms, estimate.usual, twin.covariates, estimate.made)
 
 
-def stated(twin: DemandTwin, given: Any) -> Covariates:
-    """Check covariates against those that a twin learned from. Each gets one row, or a row per case."""
-    known = covariates_of(twin.observations)
-    goods = twin.observations.goods or ()
-    tables = Covariates()
-    for name, values in named(given).items():
-        if name not in known:
-            raise InputError(f'the twin has no covariate "{name}". {suggest(name, known)}', "covariates")
-        if twin.estimate is None or name not in twin.estimate.usual:
-            continue  # It was left out of the fit, with a warning.
-        usual = twin.estimate.usual[name]
-        if usual.ndim == 2:
-            if isinstance(values, Mapping) and set(map(str, values)) < set(goods):
-                values = dict(zip(goods, completed(twin, {})[name][0])) | {str(key): values[key] for key in values}
-            values = in_order(name, values, goods)
-        table, missing = cells_of(name, values)
-        if missing.any():
-            raise InputError("has a missing value. Fill it in, or leave the covariate out.", "covariates", name)
-        if usual.ndim == 2 and table.ndim < 2:
-            table = np.full(len(goods), table) if table.ndim == 0 else table
-            table = table[:, None] if len(goods) == 1 else table[None]
-        table = np.atleast_1d(table)
-        if table.shape[1:] != usual.shape[1:] or not len(table):
-            wanted = f"one for each of {len(goods)} goods" if usual.ndim == 2 else "one per case"
-            raise InputError(f"has shape {np.shape(values)}; give one value, or {wanted}", "covariates", name)
-        tables[name] = _like_those_seen(twin, name, table)
-    return tables
-
-
-def _like_those_seen(twin: DemandTwin, name: str, table: Array) -> Array:
-    seen = covariates_of(twin.observations)[name]
-    terms = twin.estimate.terms if twin.estimate else []
-    if is_text(seen):
-        table = table if is_text(table) else np.char.mod("%.15g", table)
-        known = [term.at for term in terms if term.name == name]
-        if unknown := sorted(set(table.flat) - {*known, *seen.flat}):
-            raise InputError(f'"{unknown[0]}" was never seen. {suggest(unknown[0], known)}', "covariates", name)
-        return table
-    if is_text(table):
-        raise InputError(f'should be a number, not "{table.flat[0]}"', "covariates", name)
-    term = next(term for term in terms if term.name == name)
-    if term.span is not None and (far := np.abs(table - np.mean(term.span)) > np.ptp(term.span)).any():
-        warn(
-            f'the covariate "{name}" is {table[far][0]:g}, far outside its observed range, {term.span[0]:g} to '
-            f"{term.span[1]:g}. Predictions there are extrapolation."
-        )
-    return table
+def completed(twin: DemandTwin, values: Mapping[str, Array]) -> Covariates:
+    return conditions_of(twin).completed(values)
 
 
 class _LearnedDemand(SurplusModel):
