@@ -8,6 +8,7 @@ from revpref.core.learners.regularized import Regularized
 from revpref.core.learners.separable import Separable
 from revpref.core.learners.smooth import Smooth
 from revpref.core.learners.surplus import Surplus
+from revpref.menus.learner import Logit
 from revpref.retail.learner import Demand
 from revpref.traffic.learner import Latency
 
@@ -17,6 +18,7 @@ __all__ = [
     "Demand",
     "Latency",
     "Learner",
+    "Logit",
     "Piecewise",
     "Regularized",
     "Separable",

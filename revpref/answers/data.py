@@ -16,7 +16,8 @@ from revpref.support.errors import InputError, listed, suggest, warn
 from revpref.support.files import PathLike
 from revpref.tables.dates import Period
 from revpref.tables.market import read_market
-from revpref.tables.sales import USUAL_KIND, Further, Group, Layout, Sales, Source
+from revpref.tables.picks import read_picks
+from revpref.tables.sales import USUAL_KIND, Further, Group, Layout, Sales, Source, has_picks
 
 Data: TypeAlias = pd.DataFrame | PathLike | Observations | Mapping[str, Observations]
 Names: TypeAlias = str | Sequence[str] | None
@@ -57,8 +58,12 @@ def sales_of(
     *,
     in_time: bool = False,
     season: float | None = None,
+    picks: bool = False,
 ) -> Sales:
-    """Read a table. ``in_time`` says that the order of the rounds matters, so that a doubt about it is a warning."""
+    """Read a table. ``in_time`` says that the order of the rounds matters, so that a doubt about it is a warning.
+
+    With ``picks`` it holds choices of one option a round, even if the layout does not say so.
+    """
     known = [field.name for field in fields(Layout)]
     if unknown := sorted(layout.keys() - known):
         raise InputError(f'unknown option "{unknown[0]}". {suggest(unknown[0], known)}')
@@ -80,6 +85,10 @@ def sales_of(
             raise InputError("should be " + " or ".join(f'"{choice}"' for choice in choices), name)
     if layout.get("date_format") is not None and "%" not in str(layout["date_format"]):
         raise InputError('should be a format such as "%d%m%Y"', "date_format")
+    if not isinstance(layout.get("available"), str | None) or not isinstance(layout.get("choice"), str | None):
+        raise InputError('choice and available should name columns, such as "chosen" and "in_stock".')
+    if picks or has_picks(layout):
+        return read_picks(data, Layout(**layout), further)
     sales = read_market(data, Layout(**layout), further, season)
     if sales.order_doubt and (in_time or layout.get("deflator")):
         warn(sales.order_doubt)
@@ -179,6 +188,15 @@ def read(
     gaps : {"unavailable", "zero"}, optional
         What it means that a good has no row in a round. By default it was not on sale. With "zero" it was on sale at
         its last price, and unsold.
+    choice : str, optional
+        For one pick a round: the column that marks the picked row, or that names the picked option. With this or any
+        keyword below, an option with no row or an empty price was not available, and a price of 0 is free.
+    available : str, optional
+        The column, or one per option, that says whether it could be picked.
+    outside : bool
+        Choosing nothing was possible, so a round may have no pick.
+    unnamed : bool
+        The options' names mean nothing. A table with a row per option then needs no ``good``.
 
     Returns
     -------

@@ -267,7 +267,8 @@ def tax(
     reach = np.divide(half_width(errors[:, -1], confidence), sold[-1], out=0 * errors[0, -1], where=sold[-1] > 0)
     columns = {"good": goods, "rate": rates, "current_price": np.where(listed, before, np.nan)}
     columns |= {"price": np.where(listed, rows[-1], np.nan), "current_quantity": sold[0], "quantity": sold[-1]}
-    columns |= {"quantity_lower": sold[-1] * np.exp(-reach), "quantity_upper": sold[-1] * np.exp(reach)}
+    columns["quantity_lower"] = sold[-1] * np.exp(-reach)
+    columns["quantity_upper"] = np.minimum(sold[-1] * np.exp(reach), buyer.domain.upper)
     columns |= with_interval("revenue", revenue, sold, errors, confidence)
     columns |= with_interval("surplus_change", surplus_change, sold, errors, confidence)
     columns |= with_interval(

@@ -16,7 +16,7 @@ from revpref.answers.groups import ByGroup
 from revpref.answers.outlook import Confidence
 from revpref.core.agents.base import Agent, repeat_cautions
 from revpref.core.agents.kind import KINDS
-from revpref.core.learners.base import LearnerView, check_kind, learns
+from revpref.core.learners.base import LearnerView, check_kind, learns, takes_picks
 from revpref.core.learners.surplus import Surplus
 from revpref.core.observations import Observations, on_sale, seen_cells, sold_out_cells
 from revpref.pages.page import Section, page
@@ -25,7 +25,7 @@ from revpref.support.arrays import Array
 from revpref.support.errors import InputError, LearningError, warn
 from revpref.support.options import Real, Whole, about, checked, instance_of, takes
 from revpref.support.subjects import Offers
-from revpref.tables.sales import USUAL_KIND, Group, Sales
+from revpref.tables.sales import USUAL_KIND, Group, Sales, has_picks
 
 Share = Annotated[Real, about("The share of rounds to hold out.", gt=0, lt=1)]
 Origins = Annotated[Whole, about("How many times the models learn, each from all the rounds so far.", ge=1, le=1000)]
@@ -79,6 +79,7 @@ class Learning:
     least_rounds: ClassVar[int] = 1
     one_calendar: ClassVar[bool] = True
     """Whether pooled groups live through the same rounds, so that one's future could inform another's forecast."""
+    unscored: ClassVar[str] = "has no sales on one side of the date that is held out from, so no score"
 
     def __init__(self, sales: Sales, kind: str, learner: Any, pool: bool) -> None:
         self.sales, self.kind, self.pool = sales, kind, pool
@@ -100,6 +101,10 @@ class Learning:
 
     def remember(self, twin: Any, group: Group) -> None:
         """Give a twin what later questions need to know of its data."""
+
+    def informs(self, group: Group, rounds: Array) -> bool:
+        """Say whether some rounds hold anything to learn from, or to score."""
+        return bool(np.nan_to_num(group.quantities[rounds]).any())
 
     def _vetted(self, group: Group) -> Group:
         """Refuse a group before it is learned, so that it does not spoil those that it is pooled with."""
@@ -130,14 +135,14 @@ class Learning:
         tested = planned.in_batches(partial(self._test, confidence=confidence), together=self.together)
         if untested := [name for name in planned.outcomes if name not in tested.outcomes]:
             whose = f"{tested.by or 'group'} {', '.join(untested[:8])}"
-            warn(f"{whose} has no sales on one side of the date that is held out from, so no score.")
+            warn(f"{whose} {self.unscored}.")
         return tested
 
     def _spans(self, groups: list[Group], share: float, origins: int) -> list[Array]:
         """Return the held-out dates, in one span for each time that the models learn."""
         dates = np.unique(np.concatenate([group.times for group in groups]))
         split = math.floor((1 - share) * len(dates) + 1e-9)
-        tested = split < len(dates) and any(_chose(group, group.times >= dates[split]) for group in groups)
+        tested = split < len(dates) and any(self.informs(group, group.times >= dates[split]) for group in groups)
         if split < self.least_rounds or not tested:
             raise LearningError(
                 f"too few observations: {len(dates)} rounds leave {split} to learn from and {len(dates) - split} to "
@@ -151,7 +156,7 @@ class Learning:
             splits = [
                 _split(group, spans[turn])
                 for group, spans in batch.values()
-                if turn < len(spans) and _chose(group, group.times < spans[turn][0])
+                if turn < len(spans) and self.informs(group, group.times < spans[turn][0])
             ]
             if not splits:
                 raise LearningError("nothing was bought before the held-out rounds, so there is no demand to learn.")
@@ -162,7 +167,7 @@ class Learning:
             group = batch[name][0]
             rows = np.concatenate([np.arange(split.start, len(split.seen)) for split, _ in own])
             predictions = {model: np.vstack([part[model] for _, part in own]) for model in own[0][1]}
-            if _chose(group, rows):
+            if self.informs(group, rows):
                 tests[name] = HeldOut(group.rounds[rows], group.observations[rows], predictions)
         if not tests:
             raise InputError("no group has sales both before and after the date that is held out from.")
@@ -196,7 +201,7 @@ class Learning:
         return {"error": np.abs(misses).sum(), "bias": misses.sum(), "coverage": coverage}
 
     def rows(self, test: HeldOut, per_good: bool) -> list[dict[str, Any]]:
-        models = dict.fromkeys([self.model, *self.baselines])
+        models = [model for model in dict.fromkeys([self.model, *self.baselines]) if model in test.predictions]
         if not per_good:
             return [{"model": model} | self.measured(test, model, slice(None)) for model in models]
         return [
@@ -224,7 +229,9 @@ def earlier_report_files(folder: Path) -> tuple[str, ...]:
     """Name the files that ``revpref learn`` wrote beside the twins that a folder already holds."""
     for path in earlier_twins(folder) if (folder / "holdout.csv").exists() else ():
         with suppress(InputError):
-            return _LEARNINGS.get(read_twins(path)[""].kind, Learning).report_files
+            twin = read_twins(path)[""]
+            picks = getattr(getattr(twin, "source", None), "options", None)
+            return _LEARNINGS.get("picks" if picks else twin.kind, Learning).report_files
     return ()
 
 
@@ -245,10 +252,6 @@ class Report(NamedTuple):
     files: dict[str, Content]
     said: list[str | pd.DataFrame | tuple[pd.DataFrame, str]]
     """Lines and tables for the terminal. A table may come with a title."""
-
-
-def _chose(group: Group, rounds: Array) -> bool:
-    return bool(np.nan_to_num(group.quantities[rounds]).any())
 
 
 def _numbered(group: Group) -> Group:
@@ -284,8 +287,12 @@ def learning_of(
     season = float(season) if sound else None  # type: ignore[arg-type]
     columns = {"covariates": covariates, "costs": costs, "instruments": instruments, "sold_out": sold_out}
     further = further_columns(**columns, segments=None if hasattr(segments, "keys") else segments)
-    sales = sales_of(data, layout, further, in_time=in_time, season=season)
+    picks = takes_picks(learner) or has_picks(layout)
     options = {name: given for name, given in options.items() if not np.array_equal(given, _USUAL_OPTIONS[name])}
+    if picks:
+        learner = learner or _LEARNINGS["picks"].usual_learner
+        layout, learner = _agreed(data, layout, learner, options)
+    sales = sales_of(data, layout, further, in_time=in_time, season=season, picks=picks)
     if segments is not None:
         options["segments"] = _segments_in(sales) if further.segments else dict(segments)
     if learner is not None:
@@ -296,12 +303,22 @@ def learning_of(
     if kind is None and sales.kind is None:
         warn_of_budgets(sales.groups, scores_only=scores_only)
     kind = kind_of(sales, kind)
-    learning = _LEARNINGS.get(kind, Learning)
+    learning = _LEARNINGS["picks"] if picks else _LEARNINGS.get(kind, Learning)
     if kind != USUAL_KIND and (stray := [*dict(further.roles()), *options]):
         raise InputError(f"is for buyers, and has no meaning for a {kind} agent. Leave it out.", stray[0])
     learner = learning.usual_learner(**options) if learner is None else learner
     check_kind(learner, kind)
     return learning(sales, kind, learner, pool)
+
+
+def _agreed(data: Data, layout: dict[str, Any], learner: Any, options: dict[str, Any]) -> tuple[dict[str, Any], Any]:
+    """Both the table's reader and a learner of picks need to know these, and the user may have told either."""
+    if not takes_picks(learner):
+        return layout, learner
+    learner = _with_options(learner, options)
+    stated = {key: True for key in ("outside", "unnamed") if layout.get(key) or getattr(learner, key)}
+    others = {key: given for key, given in layout.items() if key not in ("outside", "unnamed")}
+    return others if isinstance(data, Observations | Mapping) else others | stated, replace(learner, **stated)
 
 
 def _segments_in(sales: Sales) -> dict[str, str]:
@@ -316,6 +333,8 @@ def _segments_in(sales: Sales) -> dict[str, str]:
 def _with_options(learner: Any, options: dict[str, Any]) -> Any:
     if not callable(getattr(learner, "learn", None)):
         raise InputError(f"should be a learner, such as rp.learners.Surplus(), not {learner!r:.60}", "learner")
+    if takes_picks(learner) and not isinstance(learner, type) and list(options) == ["segments"]:
+        return replace(learner, **options)
     for name in options:
         if not isinstance(learner, type):
             raise InputError("cannot be given beside a learner. Give it to the learner itself, if that takes it.", name)
@@ -364,7 +383,7 @@ def learn(
         the groups are buyers, and a warning says if their spending looks like a fixed budget.
     learner : Learner, optional
         Any learner, your own too. By default it is ``Demand`` for buyers, ``Utility`` for consumers, ``Latency`` for
-        traffic, and otherwise ``Surplus``.
+        traffic, ``Logit`` if the layout names a ``choice``, and otherwise ``Surplus``.
     instruments : list of str, optional
         Columns that moved prices but not demand, such as costs. Give them if prices may have followed demand.
     segments : str or mapping, optional
@@ -450,7 +469,8 @@ def holdout(
         ``bias`` the sum of errors over it. ``coverage`` is the share of sales inside the twin's intervals. The models
         are the ``Demand`` learner, plain log-log regression, each good's median, the ``FCF`` learner, and a tuned
         ``regression`` that knows all that ``Demand`` does. Another ``learner`` comes first, under its name in lower
-        case. Beside the twin of traffic or of a contract agent stands only the median.
+        case. Beside the twin of traffic or of a contract agent stands only the median. For one pick a round, the
+        ``error`` is the log loss, with the ``hit_rate`` and the number of ``choices``, by which to weigh the groups.
 
     Examples
     --------

@@ -14,6 +14,7 @@ from revpref.answers.named import assortment
 from revpref.answers.outlook import Confidence, Outlook, choked, outlook_of, sales, with_interval
 from revpref.answers.twins import for_each_twin
 from revpref.core.agents.base import Agent, model_of
+from revpref.core.domains import Simplex
 from revpref.core.observations import Observations
 from revpref.core.prices import PriceBox, Rules, climb, with_differences
 from revpref.core.principals.payoffs import best_prices
@@ -29,6 +30,10 @@ _RANDOM_STARTS = 4
 _LIMITS = ["not on sale", "rival", "fixed", "high", "low"]
 _LEAST_INDEX = 0.5
 _LARGE_RISE = 0.25
+_CAPTIVE = (
+    "this buyer always takes one of the goods, so a seller of them all gains from any common rise in prices, and only "
+    "the limits stop it. Name your own goods with owns, or learn with outside if buying nothing was possible."
+)
 
 
 class _NoCosts(float):
@@ -129,6 +134,8 @@ def price(
         warn(
             f"{goods[good]} costs more than its highest allowed price, {upper[good]:g}, so it loses money. Raise high."
         )
+    if isinstance(twin.domain, Simplex) and not np.any(held & listed):
+        warn(_CAPTIVE)
     outlook.expect(covariates)
     outlook.sustain()
 

@@ -38,6 +38,12 @@ class Columns:
     gaps: Annotated[
         str | None, typer.Option(help="A good with no row was 'unavailable', as by default, or sold 'zero'.")
     ] = None
+    choice: Annotated[
+        str | None, typer.Option(help="For one pick a round: the column that marks it, or names its option.")
+    ] = None
+    available: Annotated[str | None, typer.Option(help="The column that is true if an option could be picked.")] = None
+    outside: Annotated[bool, typer.Option("--outside", help="Picking nothing was possible.")] = False
+    unnamed: Annotated[bool, typer.Option("--unnamed", help="The options' names mean nothing, as in a survey.")] = False
 
 
 def audit(
@@ -92,7 +98,7 @@ def learn(
     kind: KindName = None,
     learner: Annotated[
         str | None,
-        typer.Option(help="A learner, such as surplus, or FILE.py:Class. By default demand, or utility for consumers."),
+        typer.Option(help="A learner, such as surplus, or FILE.py:Class. By default demand, utility or logit."),
     ] = None,
     covariates: Annotated[
         list[str] | None, typer.Option(help="Columns that also moved demand, with commas between: deal,holiday.")

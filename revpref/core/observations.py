@@ -151,11 +151,19 @@ def by_round(seen: Observations) -> dict[str, Array]:
     return {name: rows for name, rows in fields.items() if rows is not None}
 
 
-def unchecked(like: Observations, **rounds: Array | None) -> Observations:
+def unchecked(like: Observations, **rounds: Any) -> Observations:
     """Return other rounds of the same agent from arrays that are known to be sound, at a cost that is constant."""
     seen = object.__new__(Observations)
     vars(seen).update(vars(like), **rounds)
     return seen
+
+
+def unchecked_slice(seen: Observations, rounds: slice) -> Observations:
+    """Return some rounds as a view, where each of many people needs theirs. They may hide nothing but ``available``."""
+    tables: dict[str, Any] = {name: rows[rounds] for name, rows in by_round(seen).items()}
+    if "available" in tables and tables["available"].all():
+        tables["available"] = None
+    return unchecked(seen, **tables, covariates=covariates_of(seen).in_rounds(rounds) or None)
 
 
 def for_goods(seen: Observations, goods: tuple[str, ...]) -> Observations:

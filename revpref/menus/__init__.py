@@ -3,7 +3,9 @@
 from revpref.support.subjects import Subject
 
 SUBJECT = Subject(
-    codecs={"menus": "agents:CODECS"},
+    codecs={"menus": "agents:CODECS", "logit": "twin:CODECS"},
+    learning={"picks": "learning:PickLearning"},
+    outlooks={"logit": "outlook:LogitOutlook"},
     from_menu={"buyer": "agents:buyer", "contract": "agents:contractor"},
     strategies={"menu": "checks:menu_agents"},
 )

@@ -1,12 +1,14 @@
 """What ``Demand`` assumes, tested on its own errors."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, fields
 
 import numpy as np
+from scipy import special
 
 from revpref.core.covariates import LAST_PRICE
 from revpref.core.learners.cautions import CEILING, FALSE_ALARMS, FEWEST_ROUNDS, PERSISTENT, at_ceiling, clear_score
+from revpref.core.observations import Observations
 from revpref.retail.errors import PriceEffects
 from revpref.retail.fit import Regression
 from revpref.retail.patterns import Pattern
@@ -31,6 +33,11 @@ _SENTENCES = {
     "weak": f"the instruments are weak for the price of {{goods}}, with an F statistic below {WEAK:g}. Those "
     "elasticities lean towards the ones without instruments, and their intervals are widened.",
 }
+PICKS = (
+    "every round has at most one unit of one good, as in a choice from a menu, and Demand's quantities are no chances. "
+    "Use Logit: --learner logit (in Python, learner=rp.learners.Logit())."
+)
+_EXPECTED_PAIRS = 1.0
 _MOST = 0.5
 _ROUNDING = 0.005
 _LEAST_MISS = 0.03
@@ -64,6 +71,14 @@ class Findings:
         """Return those that concern a store's goods."""
         own = {name: [good for good in goods if good in sold] for name, goods in vars(self).items()}
         return tuple(_SENTENCES[name].format(goods=listed(goods)) for name, goods in own.items() if goods)
+
+
+def are_picks(stores: Sequence[Observations]) -> bool:
+    """Rare sales look like picks too, unless some rounds should have had two of them by chance."""
+    if not all(np.isin(seen.choices, (0, 1)).all() and seen.choices.sum(axis=1).max() <= 1 for seen in stores):
+        return False
+    pairs = (len(seen) * special.pdtrc(1, seen.choices.sum() / len(seen)) for seen in stores)
+    return sum(pairs) > _EXPECTED_PAIRS
 
 
 def findings(fit: Regression, bend: Pattern, correlation: float, tested: int) -> Findings:

@@ -15,7 +15,7 @@ from revpref.core.agents.kind import Kind
 from revpref.core.agents.quasilinear import BUYER
 from revpref.core.learners.base import BuiltInLearner
 from revpref.core.observations import Observations, on_sale, part_of
-from revpref.retail.cautions import Findings, findings
+from revpref.retail.cautions import PICKS, Findings, are_picks, findings
 from revpref.retail.errors import PriceEffects, persistence
 from revpref.retail.estimates import twins_of
 from revpref.retail.fit import Regression
@@ -29,8 +29,8 @@ from revpref.retail.twin import DemandTwin
 from revpref.support import limits
 from revpref.support.arrays import Array
 from revpref.support.compiled import one_blas_thread
-from revpref.support.errors import InputError, LearningError, RevprefWarning, listed, suggest, warn
-from revpref.support.labels import Matcher
+from revpref.support.errors import InputError, LearningError, RevprefWarning, warn
+from revpref.support.labels import segments_of
 from revpref.support.limits import Limit
 from revpref.support.options import Real, about
 
@@ -161,24 +161,16 @@ def learn_together(learner: Demand, stores: Sequence[Observations], times: Seque
             twins, found = _by_segment(learner, stores, times, segments)
         else:
             twins, found = _jointly(learner, stores, times, segments, len(goods))
+    picks = [PICKS] if are_picks(stores) else []
     for twin in twins:
-        twin.cautions = found.cautions(set(twin.goods or ()))
+        twin.cautions = (*picks, *found.cautions(set(twin.goods or ())))
     return twins
 
 
 def _segments_of(learner: Demand, goods: list[str]) -> dict[str, str] | None:
     """A good that is not named is a segment by itself."""
-    if not learner.segments:
-        return None
-    matcher = Matcher(goods, headings=False)
-    named = {goods[k]: str(name) for good, name in learner.segments.items() if (k := matcher.find(good)) is not None}
-    if not named:
-        first = next(iter(learner.segments))
-        raise InputError(f'there is no good "{first}". {suggest(first, goods)}', "segments")
-    unnamed = [good for good in goods if good not in named]
-    if unnamed and (unknown := [str(good) for good in learner.segments if matcher.find(good) is None]):
-        warn(f"segments names {listed(unknown)}, which is not among the goods, and leaves out {listed(unnamed)}.")
-    return {good: named.get(good, f"{good} alone") for good in goods}
+    named = segments_of(learner.segments, goods)
+    return {good: named.get(good, f"{good} alone") for good in goods} if named else None
 
 
 def _jointly(

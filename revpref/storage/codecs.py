@@ -101,7 +101,7 @@ _SHARED = (
     Codec("ContractAgent", ContractAgent, "function domain", _contract_agent, optional="outcomes"),
     Codec("Covariates", Covariates, "names tables", Covariates.of),
     Codec("Term", Term, "name form at centre scale span"),
-    Codec("Source", Source, "group by good round prices cost costs rounds", optional="calendar"),
+    Codec("Source", Source, "group by good round prices cost costs rounds", optional="calendar options available"),
     Codec(
         "Calendar", Calendar, "dated unit step even weekdays skips_closed stated meaning date_format label_unit year"
     ),

@@ -161,3 +161,18 @@ def check_same_rows(**tables: Any) -> None:
         first, rows = labelled[0]
         if not index.equals(rows) and set(index) == set(rows):
             raise InputError(f"{first} and {name} have the same row labels in different orders. Sort both alike.")
+
+
+def segments_of(given: Mapping[Any, Any] | None, goods: Sequence[str]) -> dict[str, str]:
+    """Return the segments of those goods that a learner's option names."""
+    if not given:
+        return {}
+    matcher = Matcher(goods, headings=False)
+    named = {goods[k]: str(name) for good, name in given.items() if (k := matcher.find(good)) is not None}
+    if not named:
+        first = next(iter(given))
+        raise InputError(f'there is no good "{first}". {suggest(first, goods)}', "segments")
+    unnamed = [good for good in goods if good not in named]
+    if unnamed and (unknown := [str(good) for good in given if matcher.find(good) is None]):
+        warn(f"segments names {listed(unknown)}, which is not among the goods, and leaves out {listed(unnamed)}.")
+    return named

@@ -21,7 +21,7 @@ class Subject:
     from_menu: Mapping[str, str] = field(default_factory=dict)
     """By kind, what its agents' ``from_menu`` calls."""
     learning: Mapping[str, str] = field(default_factory=dict)
-    """By kind, the ``Learning`` that has its default learner, baselines and report."""
+    """By kind, or for "picks", the ``Learning`` that has its default learner, baselines and report."""
     outlooks: Mapping[str, str] = field(default_factory=dict)
     """By the name that a twin's model gives, the ``Outlook`` that answers questions to it."""
     trials: Mapping[str, str] = field(default_factory=dict)

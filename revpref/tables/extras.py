@@ -1,7 +1,7 @@
 """Columns beside prices and quantities: covariates, instruments, empty shelves, segments and unit costs."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -42,16 +42,27 @@ def columns_per_good(table: Table, name: str, goods: tuple[str, ...]) -> list[in
     return [table.find(*(pattern.replace("*", good) for pattern in patterns)) for good in goods]
 
 
+def _columns_of(table: Table, name: str, goods: tuple[str, ...]) -> tuple[list[int | None], bool]:
+    """Find the column ``name``, or else one for each of ``goods``, and say whether it is the latter."""
+    if (own := table.find(name)) is not None:
+        return [own], False
+    columns = columns_per_good(table, name, goods)
+    if all(column is None for column in columns):
+        each = f', nor one such as "{name}_{goods[0]}"' if goods and "*" not in name else ""
+        raise table.complaint(f'there is no column "{name}"{each}. {suggest(name, filter(None, table.names))}')
+    return columns, True
+
+
 def read_extra(
     table: Table, name: str, goods: tuple[str, ...], decimal: Decimal, problems: dict[int, str], *, text: bool | None
 ) -> Extra:
     """Read the column ``name``, or else one for each of ``goods``. With ``text`` None, most cells decide its kind."""
-    own = table.find(name)
-    columns: list[int | None] = [own] if own is not None else columns_per_good(table, name, goods)
+    columns, per_good = _columns_of(table, name, goods)
     present = [column for column in columns if column is not None]
-    if not present:
-        each = f', nor one such as "{name}_{goods[0]}"' if goods and "*" not in name else ""
-        raise table.complaint(f'there is no column "{name}"{each}. {suggest(name, filter(None, table.names))}')
+    if not text and all(table.columns[column].dtype.kind in "biuf" for column in present):
+        cells = np.column_stack([table.columns[column] for column in present]).astype(float, copy=False)
+        if not np.isinf(cells).any():  # Numbers need not be spelt out and read again.
+            return _extra(name, columns, np.nan_to_num(cells), np.isnan(cells), per_good=per_good)
     labels = np.column_stack([table.labels(column) for column in present])
     distinct, codes = np.unique(labels.astype(str), return_inverse=True)
     codes, blank = codes.reshape(labels.shape), labels == ""
@@ -71,25 +82,43 @@ def read_extra(
         cells = np.nan_to_num(parsed.values)
         for row, problem in parsed.problems.items():
             problems.setdefault(row, problem)
-    given = np.array([column is not None for column in columns])
-    values = np.full((len(table), len(columns)), NOTHING if text else 0.0, object)
-    missing = np.zeros((len(table), len(columns)), bool)
-    values[:, given], missing[:, given] = cells, blank
-    return Extra(
-        name.replace("*", "").strip("_ "), columns, values.astype(str if text else float), missing, own is None
-    )
+    return _extra(name, columns, cells, blank, per_good=per_good)
+
+
+def _extra(name: str, columns: list[int | None], cells: Array, blank: Array, *, per_good: bool) -> Extra:
+    """Take the cells of the columns that there are."""
+    if absent := [place - count for count, place in enumerate(k for k, own in enumerate(columns) if own is None)]:
+        text = cells.dtype.kind == "U"
+        cells = np.insert(cells.astype(object), absent, NOTHING if text else 0.0, axis=1).astype(str if text else float)
+        blank = np.insert(blank, absent, False, axis=1)
+    return Extra(name.replace("*", "").strip("_ "), columns, cells, blank, per_good)
+
+
+def mark_in(cell: str) -> float:
+    """Return 1 for yes, 0 for no or a blank, and otherwise NaN."""
+    return _MARKS.get(re.sub(r"[.,]0+$", "", folded(cell)), np.nan)
 
 
 def read_marks(table: Table, name: str, goods: tuple[str, ...], problems: dict[int, str]) -> Extra:
-    """Read yes or no as 1 or 0. A blank is no."""
-    extra = read_extra(table, name, goods, None, problems, text=True)
-    distinct, codes = np.unique(extra.values, return_inverse=True)
-    marks = np.array([_MARKS.get(re.sub(r"[.,]0+$", "", folded(cell)), np.nan) for cell in distinct])
-    marks = marks[codes.reshape(extra.values.shape)]
-    for row, place in np.argwhere(np.isnan(marks)):
-        held = table.held(extra.columns[place] or 0, extra.values[row, place], "yes or no, true or false, 1 or 0")
-        problems.setdefault(row, f"{table.place(row)}: {held}")
-    return replace(extra, values=np.nan_to_num(marks))
+    """Read yes or no as 1 or 0."""
+    columns, per_good = _columns_of(table, name, goods)
+    marks = np.zeros((len(table), len(columns)))
+    for place, column in enumerate(columns):
+        if column is None:
+            continue
+        codes, cells = table.coded(column)
+        marks[:, place] = np.array([*map(mark_in, cells)])[codes]
+        for row in np.flatnonzero(np.isnan(marks[:, place])).tolist():
+            held = table.held(column, cells[codes[row]], "yes or no, true or false, 1 or 0")
+            problems.setdefault(row, f"{table.place(row)}: {held}")
+    return Extra(name, columns, np.nan_to_num(marks, copy=False), np.zeros(marks.shape, bool), per_good)
+
+
+def read_on_offer(table: Table, name: str, goods: tuple[str, ...], problems: dict[int, str]) -> Extra:
+    """Read which options were available. One that has no such column always was."""
+    marks = read_marks(table, name, goods, problems)
+    marks.values[:, [column is None for column in marks.columns]] = 1.0
+    return marks
 
 
 def note_blanks(table: Table, extra: Extra, needed: Array, problems: dict[int, str]) -> None:

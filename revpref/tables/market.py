@@ -21,16 +21,14 @@ from revpref.tables.gaps import warn_of_gaps, with_zeros
 from revpref.tables.lines import TOTAL, Lines, is_named_total, note_total_rounds, total_good
 from revpref.tables.rounds import Rounds, read_rounds
 from revpref.tables.sales import Further, Group, Layout, Sales, Source, Stack, is_sound_stack, usable_rounds
-from revpref.tables.table import Numbers, Table, read_table
+from revpref.tables.table import BLANK, Numbers, Table, read_table
 
 _MOST_ABSENCES = 5
 _NEEDED = ("covariates", "instruments")
 """The further columns that need a value wherever a good is on sale."""
-_BLANK = -np.finfo(float).max
-"""Stands for an empty cell, until it is known whether the good was on sale."""
 
 
-def _matching(names: list[str], pattern: str) -> dict[str, tuple[str, int]]:
+def matching(names: list[str], pattern: str) -> dict[str, tuple[str, int]]:
     """Map each good's folded name to its name and column. The good is what the wildcards match."""
     fixed = [k for k, letter in enumerate(pattern) if letter in "*?[]"]
     before, after = (fixed[0], len(pattern) - fixed[-1] - 1) if fixed else (0, 0)
@@ -47,7 +45,7 @@ def read_market(source: PathLike | pd.DataFrame, layout: Layout, further: Furthe
         layout.prices or ("price" if layout.good else "p_*"),
         layout.quantities or ("quantity" if layout.good else "q_*"),
     ]
-    table = read_table(source, lambda names: all(_matching(names, pattern) for pattern in patterns), layout.encoding)
+    table = read_table(source, lambda names: all(matching(names, pattern) for pattern in patterns), layout.encoding)
     if not len(table):
         raise table.complaint("there are no rows.")
     goods, columns = (
@@ -57,9 +55,12 @@ def read_market(source: PathLike | pd.DataFrame, layout: Layout, further: Furthe
     numbers = _numbers(table, columns, deflator, layout)
     problems = numbers.problems
     prices, quantities = np.split(numbers.values[:, : len(columns)], 2, axis=1)
-    owners, names = (np.zeros(len(table), int), np.array([""], object)) if by is None else _owners(table, by)
+    owners, names = (np.zeros(len(table), int), np.array([""], object)) if by is None else owners_in(table, by)
     rounds = read_rounds(table, layout, owners, problems, season)
-    items = None if good is None else _goods(table, good, problems)
+    items = None
+    if good is not None:
+        codes, named = goods_in(table, good, problems)
+        items = np.array(named, object)[codes]
     order, ends = np.lexsort((rounds.keys, owners)), np.cumsum(np.bincount(owners))
     decimal = layout.decimal or ("," if numbers.mark == "," else None)
     extras = []
@@ -128,33 +129,33 @@ def _numbers(table: Table, columns: list[int], deflator: int | None, layout: Lay
     """Read prices, then quantities, then any deflator. A blank is 0 where it can only mean "not on sale"."""
     count = len(columns) // 2
     columns = columns + ([] if deflator is None else [deflator])
-    parsed = table.parse(columns, layout.decimal, _BLANK)
+    parsed = table.parse(columns, layout.decimal, BLANK)
     values = parsed.values
     prices = parsed.values[:, :count]
     quantities = parsed.values[:, count : 2 * count]
-    if (blank := values == _BLANK).any():
-        unsold = blank[:, :count] & ((quantities == 0) | (quantities == _BLANK))
+    if (blank := values == BLANK).any():
+        unsold = blank[:, :count] & ((quantities == 0) | (quantities == BLANK))
         # A wide row with no number at all is a note, or a round that is still to come.
         unsold &= bool(layout.good) | ~blank[:, : 2 * count].all(axis=1, keepdims=True)
         prices[unsold], quantities[unsold] = 0.0, 0.0
     wrong = values < 0
     wrong[:, 2 * count :] |= values[:, 2 * count :] == 0
     if layout.sum_lines:
-        wrong[:, count : 2 * count] = quantities == _BLANK
+        wrong[:, count : 2 * count] = quantities == BLANK
     for row, k in np.argwhere(wrong) if wrong.any() else ():
         fault = f"is {values[row, k]:g}; it must be {'0 or more' if k < 2 * count else 'positive'}."
-        if values[row, k] == _BLANK:
+        if values[row, k] == BLANK:
             fault = "is empty. Correct it, or remove the row."
         elif count <= k < 2 * count:
             fault += " To net returns against purchases, give --sum-lines."
         parsed.problems.setdefault(row, f'{table.place(row)}: column "{table.names[columns[k]]}" {fault}')
-    values[values == _BLANK] = np.nan
+    values[values == BLANK] = np.nan
     if parsed.open_cell and table.separator != ",":  # Where a point groups thousands, commas do not separate fields.
         warn(f"{table.source}: {parsed.describe()}")
     return parsed
 
 
-def _owners(table: Table, column: int) -> tuple[Array, Array]:
+def owners_in(table: Table, column: int) -> tuple[Array, Array]:
     owners, names = table.coded(column)
     table.refuse_broken(column, owners, names)
     if "" in names:  # Such a row could belong to any group, so no group's result can be trusted.
@@ -167,20 +168,19 @@ def _owners(table: Table, column: int) -> tuple[Array, Array]:
     return owners, names
 
 
-def _goods(table: Table, column: int, problems: dict[Any, str]) -> Array:
-    """Return each row's good, spelt as it first is: letter case matters no more than in a header."""
+def goods_in(table: Table, column: int, problems: dict[Any, str]) -> tuple[Array, tuple[str, ...]]:
+    """Return each row's code, and the goods as they are first spelt: letter case matters no more than in a header."""
     codes, distinct = table.coded(column)
-    first: dict[str, str] = {}
-    goods = np.array([first.setdefault(folded(name), name) for name in distinct], object)[codes]
-    for row in np.flatnonzero(goods == ""):
+    for row in np.flatnonzero((distinct == "")[codes]):
         problems.setdefault(row, f'{table.place(row)}: column "{table.names[column]}" is empty. Fill it in.')
     for row in np.flatnonzero(np.array([*map(is_broken, distinct)])[codes]):
-        problems.setdefault(row, f"{table.place(row)}: {table.held(column, goods[row], 'a name')}")
-    return goods
+        problems.setdefault(row, f"{table.place(row)}: {table.held(column, distinct[codes[row]], 'a name')}")
+    merged = pd.factorize(np.array([*map(folded, distinct)], object))[0]
+    return merged[codes], tuple(distinct[np.unique(merged, return_index=True)[1]])
 
 
 def _wide_columns(table: Table, price_pattern: str, quantity_pattern: str) -> tuple[tuple[str, ...], list[int]]:
-    prices, quantities = _matching(table.names, price_pattern), _matching(table.names, quantity_pattern)
+    prices, quantities = matching(table.names, price_pattern), matching(table.names, quantity_pattern)
     for pattern, matches, others in ((price_pattern, prices, quantities), (quantity_pattern, quantities, prices)):
         if not matches:
             raise table.complaint(

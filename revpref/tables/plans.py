@@ -12,10 +12,10 @@ from revpref.support.labels import PRICE, Matcher, folded, spellings
 from revpref.tables.ahead import rounds_ahead
 from revpref.tables.calendar import Calendar
 from revpref.tables.dates import rankings
-from revpref.tables.extras import columns_per_good, note_blanks, read_extra
+from revpref.tables.extras import columns_per_good, note_blanks, read_extra, read_on_offer
 from revpref.tables.rounds import named_for_time, unit_named, with_years, wraps
 from revpref.tables.sales import Source
-from revpref.tables.table import Decimal, Table, read_table
+from revpref.tables.table import BLANK, Decimal, Table, read_table
 
 
 @dataclass
@@ -67,10 +67,14 @@ class Plan:
                 self._years = table.labels(year)
         self.lines: Array | None = None
         """For a long table, the row of each case and good, or -1."""
-        if item is not None:
+        if item is not None or (origin.options == "placed" and table.find(origin.prices or "price") is not None):
             case = table.find("case")
             labels = np.zeros(len(table), str) if case is None else table.labels(case)
-            self._lay_out(table.labels(item), labels if self.rounds is None else self.rounds)
+            labels = labels if self.rounds is None else self.rounds
+            if item is None or origin.options == "placed":
+                self._lay_out((pd.Series(labels).groupby(labels).cumcount() + 1).astype(str).to_numpy(), labels)
+            else:
+                self._lay_out(table.labels(item), labels)
 
     def _holds_moments(self, column: int) -> bool:
         readings = rankings(self.table.coded(column)[1])
@@ -113,38 +117,60 @@ class Plan:
 
     def numbers(self, prefix: str, defaults: Array) -> Array:
         """Return prices, or costs, by case and good. In a wide table, a good whose default is NaN needs a column."""
+        table, decimal = self.table, self.sheet.decimal
+        blank = BLANK if prefix == "p" and self.origin.options else np.nan
         if self.lines is None:
-            rows, reading = prices_in(self.table, self.goods, self.sheet.decimal, prefix, defaults)
+            rows, reading = prices_in(table, self.goods, decimal, prefix, defaults, blank)
         else:
             names = {"p": (self.origin.prices or "price", "price"), "cost": (self.origin.cost or "cost", "cost")}
-            column = self.table.require(*names.get(prefix, (prefix,)))
-            rows = np.where(
-                self.lines < 0, defaults, self.table.strict_numbers([column], self.sheet.decimal)[self.lines, 0]
-            )
-            reading = (
-                f'Read {self.table.source}: "{self.table.names[column]}" in {counted(len(rows), "case")}, by good.'
-            )
+            column = table.require(*names.get(prefix, (prefix,)))
+            rows = np.where(self.lines < 0, defaults, table.strict_numbers([column], decimal, blank)[self.lines, 0])
+            reading = f'Read {table.source}: "{table.names[column]}" in {counted(len(rows), "case")}, by good.'
         self.sheet.reading[reading] = None
-        return rows
+        return rows if np.isnan(blank) else np.where(self._by_case(self._on_offer()), rows, np.inf)
+
+    def _on_offer(self) -> Array:
+        """Mark by row and column the options that can be picked: those that are available, and have a price."""
+        table, origin, goods = self.table, self.origin, self.goods if self.lines is None else ()
+        offered = np.ones((len(table), len(goods) or 1), bool)
+        if not origin.options:
+            return offered
+        headings = price_spellings(goods, "p") if goods else [[origin.prices or "price", "price"]]
+        for place, own in enumerate(headings):
+            if (column := table.find(*own)) is not None:
+                offered[:, place] = table.labels(column) != ""
+        if origin.available and self._has(origin.available, goods):
+            problems: dict[int, str] = {}
+            offered &= read_on_offer(table, origin.available, goods, problems).values > 0
+            if problems:
+                raise InputError(problems[min(problems)])
+        return offered
+
+    def _by_case(self, marks: Array) -> Array:
+        return marks if self.lines is None else marks[self.lines, 0] | (self.lines < 0)
+
+    def _has(self, name: str, goods: tuple[str, ...]) -> bool:
+        return any(column is not None for column in [self.table.find(name), *columns_per_good(self.table, name, goods)])
 
     def covariate(self, name: str, usual: Array) -> Array | None:
         """Return a covariate in the form of its ``usual`` row, by case, or None if the table lacks it."""
         table, goods, problems = self.table, self.goods if self.lines is None and usual.ndim == 2 else (), {}  # type: ignore[var-annotated]
-        if table.find(name) is None and all(column is None for column in columns_per_good(table, name, goods)):
+        if not self._has(name, goods):
             return None
         extra = read_extra(table, name, goods, self.sheet.decimal, problems, text=usual.dtype.kind == "U")
-        note_blanks(table, extra, np.array(True), problems)
+        needed = self._on_offer()
+        note_blanks(table, extra, needed if extra.per_good else np.any(needed, axis=1)[:, None], problems)
         if problems:
             raise InputError(problems[min(problems)])
         headings = [table.names[column] for column in extra.columns if column is not None]
         self.sheet.reading[f'The covariate "{name}" is read from {listed(headings)}.'] = None
         if self.lines is None:
-            return extra.values[:, 0] if usual.ndim == 1 else np.broadcast_to(extra.values, (len(table), len(goods)))
-        cells = extra.values[self.lines, 0]
+            return extra.values[:, 0] if usual.ndim == 1 else np.where(needed, extra.values, usual)
+        cells, stated = extra.values[self.lines, 0], (self.lines >= 0) & self._by_case(needed)
         if usual.ndim == 2:
-            return np.where(self.lines < 0, usual, cells)
-        common = extra.values[self.lines.max(axis=1), 0]
-        if (differs := (cells != common[:, None]) & (self.lines >= 0)).any():
+            return np.where(stated, cells, usual)
+        common = cells[np.arange(len(cells)), stated.argmax(axis=1)]
+        if (differs := (cells != common[:, None]) & stated).any():
             place = table.place(self.lines[differs][0])
             raise InputError(f'{place}: "{name}" differs between goods, but was learned as one value for all of them.')
         return common
@@ -168,13 +194,13 @@ def read_prices(
 
 
 def prices_in(
-    table: Table, goods: tuple[str, ...], decimal: Decimal, prefix: str, defaults: Array
+    table: Table, goods: tuple[str, ...], decimal: Decimal, prefix: str, defaults: Array, blank: float = np.nan
 ) -> tuple[Array, str]:
     """Return the rows, and a sentence on how they were read. A good with a default other than NaN needs no column."""
     headings = price_spellings(goods, prefix)
     given = [k for k, own in enumerate(headings) if np.isnan(defaults[k]) or table.find(*own) is not None]
     columns = [table.require(*headings[k]) for k in given or [0]]
-    parsed = table.parse(columns, decimal)
+    parsed = table.parse(columns, decimal, blank)
     if parsed.problems:
         raise InputError(parsed.problems[min(parsed.problems)])
     rows = np.tile(defaults, (len(table), 1))

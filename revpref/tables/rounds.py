@@ -116,6 +116,23 @@ def read_rounds(table: Table, layout: Layout, owners: Array, problems: dict[Any,
     return replace(_by_line(table), doubt=doubt)
 
 
+def order_of_labels(table: Table, layout: Layout, column: int, owners: Array) -> tuple[Array, Rounds]:
+    """Return each row's code, and rounds with a label and a key per code. Only their order matters, and no calendar."""
+    codes, labels, year_column = with_years(table, column)
+    heading, cells, keys = table.names[column], table.columns[column], np.zeros(len(labels))
+    if cells.dtype.kind in "iuf" and year_column is None and layout.date_format is None:
+        keys[codes] = cells
+        ranking, aside = Ranking(keys, "numbers", dated=False), ""
+    else:
+        rows = _Rows(table, layout, owners, None)
+        ranking, aside = _settled(rows, heading, rows.readings(column, labels), codes)  # type: ignore[assignment]
+    if ranking is None or np.isnan(ranking.keys).any():
+        account = f'Rounds are labelled by "{heading}", and keep the order of the rows.'
+        return codes, Rounds(labels, np.zeros(len(labels)), account, column, year_column)
+    account = f'Rounds are ordered by "{heading}", read as {ranking.meaning}.{aside}'
+    return codes, Rounds(labels, ranking.keys, account, column, year_column)
+
+
 def _words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", folded(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
 

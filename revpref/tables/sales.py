@@ -1,6 +1,6 @@
 """How a table of sales is laid out, and what is read from it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, TypeGuard
@@ -30,6 +30,9 @@ class Source:
     costs: Any = None
     rounds: Any = ()
     calendar: Calendar | None = None
+    options: Literal["named", "placed"] | None = None
+    """For a table of picks, whether it names its options, or has them only in their places within a round."""
+    available: str | None = None
 
     def of(self, group: "Group") -> "Source":
         labels = group.rounds if group.added is None else group.rounds[~group.added]
@@ -55,6 +58,15 @@ class Layout:
     period: Period | None = None
     date_format: str | None = None
     gaps: Literal["unavailable", "zero"] | None = None
+    choice: str | None = None
+    available: str | None = None
+    outside: bool = False
+    unnamed: bool = False
+
+
+def has_picks(layout: Mapping[str, Any]) -> bool:
+    """Say whether a layout is one for choices of one option a round."""
+    return any(layout.get(key) for key in ("choice", "available", "outside", "unnamed"))
 
 
 @dataclass(frozen=True)
@@ -98,11 +110,13 @@ class Group:
     """Which rounds have no row in the table, if any were added."""
     repriced: tuple[str, ...] = ()
     """The goods for which the days of price changes had to be estimated."""
+    offered: Array | None = None
+    """Which goods were on sale, if the table itself says."""
 
     @property
     def available(self) -> Array:
         """A good with neither a price nor a sale was not on sale."""
-        return (self.prices != 0) | (self.quantities != 0)
+        return (self.prices != 0) | (self.quantities != 0) if self.offered is None else self.offered
 
     @property
     def observations(self) -> Observations:

@@ -23,6 +23,8 @@ from revpref.tables.cells import UNCALCULATED, is_broken, label, nearer_as_thous
 
 Decimal = Literal[".", ","] | None
 Recognizer = Callable[[list[str]], bool]
+BLANK = -np.finfo(float).max
+"""Stands for an empty cell, until it is known whether the good was on sale."""
 _MOST_TITLE_ROWS = 50
 
 
@@ -159,9 +161,9 @@ class Table:
             problems.setdefault(row, f"{self.place(row)}: {self.held(columns[k], text, f'a number{under}')}")
         return Numbers(values, problems, mark, open_cell)
 
-    def strict_numbers(self, columns: Sequence[int], decimal: Decimal = None) -> Array:
+    def strict_numbers(self, columns: Sequence[int], decimal: Decimal = None, blank: float = np.nan) -> Array:
         """Return the cells as floats, and refuse the first row that has one that is not a number."""
-        parsed = self.parse(columns, decimal)
+        parsed = self.parse(columns, decimal, blank)
         if parsed.problems:
             raise InputError(parsed.problems[min(parsed.problems)])
         return parsed.values

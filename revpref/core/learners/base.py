@@ -71,6 +71,8 @@ class BuiltInLearner(Configured, Learner):
     """Which of ``available``, ``counted``, ``covariates``, ``instruments`` and ``sold_out`` it honours."""
     _pools = False
     """Whether it can learn several groups at once, so that each borrows from the rest."""
+    _picks = False
+    """Whether it learns from one pick a round, so that a table is read and scored as such."""
     _prior_is_agent = False
     """Whether its option ``prior`` takes an agent, which a scenario gives by name."""
 
@@ -174,6 +176,10 @@ class LearnerView:
 def working_twin(learner: Any, seen: Observations) -> Agent:
     """Learn a twin that the user will never hold, so that its cautions are not said."""
     return LearnerView(learner).learn_quietly(seen)
+
+
+def takes_picks(learner: Any) -> bool:
+    return getattr(learner, "_picks", False)
 
 
 def prior_is_agent(learner: type) -> bool:
