@@ -4,6 +4,7 @@ A person's likelihood is replaced by a *site*: the quadratic that matches its me
 person's posterior. Given the sites, the population's likelihood has a closed form, and is climbed. The two alternate.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -11,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
-from revpref.menus.likelihood import Likelihood, Moments
+from revpref.menus.likelihood import Block, Likelihood, Moments
+from revpref.menus.menu import Nests, log_sum_exp
 from revpref.menus.plain import FLATTEST, Limits, PlainFit
 from revpref.menus.specification import ABSENT, PRICE
 from revpref.menus.tastes import Beliefs, normal_draws, root_of
@@ -27,11 +29,15 @@ _VALIDATION = 0.2
 _DECAY_PRIOR = 2.0
 """Each decay counts as having predicted this many choices best, beside those that are held out."""
 _LEAST_WEIGHT = 0.05
-_DRAWS = 32
+_DRAWS, _SETS = 32, 16
 _DAMPING = 0.7
 _LONGEST_MOVE = 1.0
-_MOST_TURNS, _POSTERIOR_TURNS, _CLIMBING_STEPS = 200, 8, 10
+_MOST_TURNS, _BOLD_TURNS, _CLIMBING_STEPS = 200, 25, 10
 _SETTLED = 0.003
+"""The share by which the population's means and spreads may still move."""
+_NEAR = 0.015
+"""How far the mean person's posterior may still move, in its deviations."""
+_UNSETTLED = "the tastes of the pooled logit did not settle. Use fewer covariates, or leave out pool."
 _CORRELATION_PRIOR = 1.0
 """The power of the correlation matrix's determinant in the prior, which is LKJ's with a shape of 2."""
 _SPREAD_PRIOR, _WIDEST = 0.5, 10.0
@@ -69,6 +75,10 @@ def _times(matrices: Array, vectors: Array) -> Array:
     return np.einsum("nkl,nl->nk", matrices, vectors)
 
 
+def _sets_of_draws(dimension: int) -> Array:
+    return np.array([normal_draws(dimension, _DRAWS, skip) for skip in range(_SETS)])
+
+
 @dataclass(frozen=True)
 class Panel:
     """The rounds of several people, each person's together and in order. ``people`` numbers each round's from 0."""
@@ -80,51 +90,62 @@ class Panel:
     def lengths(self) -> Array:
         return np.bincount(self.people)
 
-    def tastes(self, means: Array, covariances: Array) -> Array:
-        draws = normal_draws(means.shape[1], _DRAWS)
-        return means[:, :, None] + root_of(covariances) @ draws
+    @cached_property
+    def places(self) -> Array:
+        """By round, how many of that person's rounds come before it."""
+        return np.arange(len(self.people)) - (np.cumsum(self.lengths) - self.lengths)[self.people]
+
+    def _with_tastes(self, means: Array, covariances: Array) -> Iterator[tuple[Block, Array, Nests | None]]:
+        """Yield each block with its rounds' tastes. A person's rounds get other draws, so that their errors cancel."""
+        roots, draws = root_of(covariances), _sets_of_draws(means.shape[1])
+        for block in self.likelihood.blocks():
+            people = self.people[block.rows]
+            tastes = roots[people] @ draws[self.places[block.rows] % _SETS]
+            tastes += means[people, :, None]
+            yield block, tastes, self.likelihood.specification.nests(tastes)
 
     def moments(self, means: Array, covariances: Array, weights: Array) -> Moments:
         """Return each person's, over tastes that are normal, with these weights on the rounds."""
-        tastes = self.tastes(means, covariances)
         sums = Moments(np.zeros(len(means)), np.zeros(means.shape), np.zeros(covariances.shape))
-        for block in self.likelihood.blocks():
+        for block, tastes, nests in self._with_tastes(means, covariances):
             people = self.people[block.rows]
             starts = np.flatnonzero(np.diff(people, prepend=-1))
-            own = tastes[people]
-            for total, part in zip(sums, block.moments(own, self.likelihood.specification.nests(own))):
+            for total, part in zip(sums, block.moments(tastes, nests)):
                 total[people[starts]] += np.add.reduceat((part.T * weights[block.rows]).T, starts)
         return sums
 
     def log_chances(self, means: Array, covariances: Array) -> Array:
         """Return the log of the mean chance of each round's pick."""
-        tastes, parts = self.tastes(means, covariances), []
-        for block in self.likelihood.blocks():
-            own = tastes[self.people[block.rows]]
-            logs = block.log_chances(own, self.likelihood.specification.nests(own))
-            parts.append(special.logsumexp(logs, axis=1) - np.log(logs.shape[1]))
-        return np.concatenate(parts)
+        logs = (block.log_chances(tastes, nests) for block, tastes, nests in self._with_tastes(means, covariances))
+        return np.concatenate([log_sum_exp(part)[:, 0] - np.log(part.shape[1]) for part in logs])
 
-    def refined(self, population: Population, sites: Sites, weights: Array) -> Sites:
-        """Move the sites towards those of the present posteriors. Far from its top, a logit is nothing like one."""
+    def refined(self, population: Population, sites: Sites, weights: Array, turn: int) -> tuple[Sites, float]:
+        """Move the sites towards those of the present posteriors, and say how far those moved, in their deviations.
+
+        The steps are short, since far from its top a logit is nothing like a quadratic. Late ones are shorter still.
+        """
         means, covariances = population.posteriors(sites)
         _, scores, information = self.moments(means, covariances, weights)
         fresh = Sites(information, scores + _times(information, means))
-        moves = np.abs(population.posteriors(fresh)[0] - means).max(axis=1)
-        shares = _DAMPING * _LONGEST_MOVE / np.maximum(moves, _LONGEST_MOVE)
-        return Sites(*(old + ((new - old).T * shares).T for old, new in zip(sites, fresh)))
+        moves = np.abs(population.posteriors(fresh)[0] - means)
+        damping = _DAMPING if turn < _BOLD_TURNS else _DAMPING / 2
+        shares = damping * _LONGEST_MOVE / np.maximum(moves.max(axis=1), _LONGEST_MOVE)
+        deviations = np.sqrt(np.einsum("nkk->nk", covariances))
+        distances = np.divide(moves, deviations, out=np.zeros(moves.shape), where=deviations > 0).max(axis=1)
+        return Sites(*(old + ((new - old).T * shares).T for old, new in zip(sites, fresh))), float(distances.mean())
 
     def weights(self, decay: float, known: Array) -> Array:
         """Weigh each person's first ``known`` rounds, the last of them most."""
-        starts = np.cumsum(self.lengths) - self.lengths
-        ages = (starts + known - 1)[self.people] - np.arange(len(self.people))
+        ages = known[self.people] - 1 - self.places
         weights = np.where(ages < 0, 0.0, decay ** np.abs(ages))
         return weights * np.minimum(known / np.bincount(self.people, weights), _MOST_BOOST)[self.people]
 
     def settled(self, population: Population, sites: Sites, weights: Array) -> Sites:
-        for _ in range(_POSTERIOR_TURNS):
-            sites = self.refined(population, sites, weights)
-        return sites
+        for turn in range(_MOST_TURNS):
+            sites, distance = self.refined(population, sites, weights, turn)
+            if distance < _NEAR:
+                return sites
+        raise SolverError(_UNSETTLED)
 
 
 @dataclass(frozen=True)
@@ -170,13 +191,13 @@ def pooled_fit(plain: PlainFit, people: Array, recency: bool) -> PooledFit:
     spread = np.tile(population.root @ population.root.T, (len(start), 1, 1))
     _, scores, information = panel.moments(start, spread, alike)
     sites = Sites(information, scores + _times(information, start))
-    for _ in range(_MOST_TURNS):
-        sites = panel.refined(population, sites, alike)
+    for turn in range(_MOST_TURNS):
+        sites, _ = panel.refined(population, sites, alike, turn)
         before, population = population, _best_population(sites, population, varying, plain.limits)
         if _has_settled(before, population):
             break
     else:
-        raise SolverError("the tastes of the pooled logit did not settle. Use fewer covariates, or leave out pool.")
+        raise SolverError(_UNSETTLED)
 
     information, scores = _about_the_mean(sites, population.covariances(sites)[0])
     scores -= information @ population.mean

@@ -12,15 +12,17 @@ from revpref.menus.specification import PRICE
 from revpref.support.arrays import Array, numbers
 
 
-@functools.lru_cache(maxsize=32)
-def normal_draws(dimension: int, count: int) -> Array:
+@functools.lru_cache(maxsize=128)
+def normal_draws(dimension: int, count: int, skip: int = 0) -> Array:
     """Return about ``count`` evenly spread columns whose mean is exactly 0, and whose covariance is the identity.
 
     They are Kronecker's sequence, which no library's update can change, so that a stored twin answers as before.
+    ``skip`` passes over that many sets of them.
     """
     primes = (number for number in itertools.count(2) if all(number % k for k in range(2, int(number**0.5) + 1)))
     roots = np.sqrt(list(itertools.islice(primes, dimension)))
-    half = special.ndtri(np.outer(roots, np.arange(1, max(count // 2, 2 * dimension) + 1)) % 1)
+    pairs = max(count // 2, 2 * dimension)
+    half = special.ndtri(np.outer(roots, skip * pairs + np.arange(1, pairs + 1)) % 1)
     half = linalg.solve_triangular(np.linalg.cholesky(half @ half.T / half.shape[1]), half, lower=True)
     return np.c_[half, -half]
 

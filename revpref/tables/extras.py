@@ -37,8 +37,8 @@ class Extra:
 
 
 def columns_per_good(table: Table, name: str, goods: tuple[str, ...]) -> list[int | None]:
-    """Find columns such as deal_tea or tea_deal, or those of a pattern whose * is the good."""
-    patterns = [name] if "*" in name else spellings("*", name)
+    """Find columns such as deal_tea, tea_deal, deal.tea or deal1, or those of a pattern whose * is the good."""
+    patterns = [name] if "*" in name else [*spellings("*", name), f"{name}.*", f"{name}*"]
     return [table.find(*(pattern.replace("*", good) for pattern in patterns)) for good in goods]
 
 
