@@ -10,6 +10,7 @@ import pandas as pd
 
 from revpref.answers.groups import ByGroup
 from revpref.core.agents.kind import KINDS
+from revpref.core.domains import one_unit, same_domain
 from revpref.core.observations import Observations, on_sale
 from revpref.support.arrays import row_dots
 from revpref.support.errors import InputError, listed, suggest, warn
@@ -93,6 +94,20 @@ def sales_of(
     if sales.order_doubt and (in_time or layout.get("deflator")):
         warn(sales.order_doubt)
     return sales
+
+
+def holds_picks(data: Data) -> bool:
+    """Say whether these are observations of single picks, whose domain says that nothing else was possible."""
+    groups = list(data.values()) if isinstance(data, Mapping) else [data]
+    return bool(groups) and all(
+        isinstance(seen, Observations)
+        and seen.kind == USUAL_KIND
+        and seen.domain is not None
+        and seen.domain.dimension > 1
+        and np.all((seen.choices == 0) | (seen.choices == 1))
+        and any(same_domain(seen.domain, one_unit(seen.domain.dimension, outside)) for outside in (False, True))
+        for seen in groups
+    )
 
 
 def _already_read(given: Mapping[str, Observations], by: str | None, in_time: bool) -> Sales:

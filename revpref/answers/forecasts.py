@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from revpref.answers.data import Data
-from revpref.answers.outlook import Confidence, choked, half_width, outlook_of, sales, with_interval
+from revpref.answers.outlook import Confidence, choked, outlook_of, sales
 from revpref.answers.twins import for_each_twin
 from revpref.core.agents.base import Agent, model_of
 from revpref.support.arrays import Array
@@ -264,14 +264,12 @@ def tax(
     parts = surplus_change(sold)  # Quadrature is inexact where demand has a kink, so the sum is set right.
     missed = np.diff(outlook.surpluses(0, rows[[0, -1]]))[0] - parts.sum()
     sold[1:-1] *= 1 + missed * np.sign(parts) / (np.abs(parts).sum() or 1.0)
-    reach = np.divide(half_width(errors[:, -1], confidence), sold[-1], out=0 * errors[0, -1], where=sold[-1] > 0)
     columns = {"good": goods, "rate": rates, "current_price": np.where(listed, before, np.nan)}
     columns |= {"price": np.where(listed, rows[-1], np.nan), "current_quantity": sold[0], "quantity": sold[-1]}
-    columns["quantity_lower"] = sold[-1] * np.exp(-reach)
-    columns["quantity_upper"] = np.minimum(sold[-1] * np.exp(reach), buyer.domain.upper)
-    columns |= with_interval("revenue", revenue, sold, errors, confidence)
-    columns |= with_interval("surplus_change", surplus_change, sold, errors, confidence)
-    columns |= with_interval(
+    columns["quantity_lower"], columns["quantity_upper"] = outlook.sales_ends(sold[-1], errors[:, -1], confidence)
+    columns |= outlook.with_interval("revenue", revenue, sold, errors, confidence)
+    columns |= outlook.with_interval("surplus_change", surplus_change, sold, errors, confidence)
+    columns |= outlook.with_interval(
         "deadweight_loss", lambda path: -surplus_change(path) - revenue(path), sold, errors, confidence
     )
     table = pd.DataFrame(columns | {"extrapolated": outlook.span.extrapolated(rows[-1:])[0]})

@@ -11,7 +11,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 import numpy as np
 import pandas as pd
 
-from revpref.answers.data import Data, Names, as_kind, further_columns, kind_of, sales_of, warn_of_budgets
+from revpref.answers.data import Data, Names, as_kind, further_columns, holds_picks, kind_of, sales_of, warn_of_budgets
 from revpref.answers.groups import ByGroup
 from revpref.answers.outlook import Confidence
 from revpref.core.agents.base import Agent, repeat_cautions
@@ -287,8 +287,9 @@ def learning_of(
     season = float(season) if sound else None  # type: ignore[arg-type]
     columns = {"covariates": covariates, "costs": costs, "instruments": instruments, "sold_out": sold_out}
     further = further_columns(**columns, segments=None if hasattr(segments, "keys") else segments)
-    picks = takes_picks(learner) or has_picks(layout)
     options = {name: given for name, given in options.items() if not np.array_equal(given, _USUAL_OPTIONS[name])}
+    left_open = learner is None and not options and kind in (None, USUAL_KIND)
+    picks = takes_picks(learner) or has_picks(layout) or (left_open and holds_picks(data))
     if picks:
         learner = learner or _LEARNINGS["picks"].usual_learner
         layout, learner = _agreed(data, layout, learner, options)

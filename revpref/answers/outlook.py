@@ -155,6 +155,27 @@ class Outlook:
         """Return how mean sales at ``rows`` move with each of some independent standard normal errors."""
         return np.full((1, *rows.shape), np.nan)
 
+    def ends(self, figure: Array, errors: Array, confidence: float) -> Array:
+        """Return the interval of a figure that is linear in the sales, from how it moves with the ``sales_errors``."""
+        reach = half_width(errors, confidence)
+        return np.array([figure - reach, figure + reach])
+
+    def sales_ends(self, sold: Array, errors: Array, confidence: float) -> Array:
+        """Return the interval of the sales themselves, which stays above 0."""
+        reach = np.divide(half_width(errors, confidence), sold, out=0 * errors[0], where=sold > 0)
+        return sold * np.exp([-reach, reach])
+
+    def with_interval(
+        self, name: str, compute: Callable[[Array], Array], sold: Array, errors: Array, confidence: float
+    ) -> dict[str, Array]:
+        """Return columns for a figure that is linear in the sales: itself and its interval, by good and in total."""
+        value, moves = compute(sold), compute(errors)
+        columns: dict[str, Array] = {}
+        for column, own, moved in ((name, value, moves), (f"total_{name}", value.sum(), moves.sum(axis=-1))):
+            lower, upper = self.ends(own, moved, confidence)
+            columns |= {column: own + 0.0, f"{column}_lower": lower, f"{column}_upper": upper}
+        return columns
+
     def per_good(self, name: str, given: Any, defaults: Array | None = None) -> Array:
         return per_good(name, given, self.goods, defaults, self.origin)
 
@@ -259,15 +280,3 @@ def sales(buyer: Agent, rows: Array, seen: Observations) -> Array:
 def half_width(errors: Array, confidence: float) -> Array:
     """Return the reach of an interval, from how a figure moves with independent standard normal errors."""
     return special.ndtri((1 + confidence) / 2) * np.sqrt(np.sum(errors**2, axis=0))
-
-
-def with_interval(
-    name: str, compute: Callable[[Array], Array], sold: Array, errors: Array, confidence: float
-) -> dict[str, Array]:
-    """Return columns for a figure that is linear in the sales: itself and its interval, by good and in total."""
-    value, moves = compute(sold), compute(errors)
-    columns: dict[str, Array] = {}
-    for column, own, moved in ((name, value, moves), (f"total_{name}", value.sum(), moves.sum(axis=-1))):
-        reach = half_width(moved, confidence)
-        columns |= {column: own + 0.0, f"{column}_lower": own - reach, f"{column}_upper": own + reach}
-    return columns

@@ -11,7 +11,7 @@ import pandas as pd
 
 from revpref.answers.data import Data
 from revpref.answers.named import assortment
-from revpref.answers.outlook import Confidence, Outlook, choked, outlook_of, sales, with_interval
+from revpref.answers.outlook import Confidence, Outlook, choked, outlook_of, sales
 from revpref.answers.twins import for_each_twin
 from revpref.core.agents.base import Agent, model_of
 from revpref.core.domains import Simplex
@@ -169,7 +169,7 @@ def price(
     )
     columns |= {"price_lower": np.minimum(ends[0], now), "price_upper": np.maximum(ends[1], now)}
     gains = margins * [[-1], [1]]
-    columns |= with_interval(
+    columns |= outlook.with_interval(
         "uplift", lambda both: np.sum(gains * both, axis=-2), sold, outlook.sales_errors(rows), confidence
     )
     table = pd.DataFrame(columns)

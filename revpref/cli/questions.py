@@ -49,7 +49,10 @@ class _Question:
         self.goods = list(dict.fromkeys(good for model in models for good in model.goods))
         what = f"{counted(len(models), 'twin')} of {counted(len(self.goods), 'good')} ({listed(self.goods)})"
         if self.histories and setting.observations is None:
-            what += f", learned from {counted(sum(map(len, self.histories)), 'round')}"
+            # A twin of very many choices keeps only some of them.
+            stated = (getattr(twin, "diagnostics", {}).get("choices", 0) for twin in self.twins.values())
+            rounds = max(int(sum(stated)), sum(map(len, self.histories)))
+            what += f", learned from {counted(rounds, 'round')}"
         say(f"Read {model}: {what}.")
 
     def ask(self, name: str, *arguments: Any, **options: Any) -> Any:

@@ -1,7 +1,7 @@
 """What ``Logit`` assumes, and what its data cannot tell, tested on its own errors."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from scipy import special
@@ -12,17 +12,25 @@ from revpref.menus.likelihood import Block
 from revpref.menus.menu import log_chances
 from revpref.menus.plain import FLATTEST, PlainFit
 from revpref.menus.pooling import PooledFit
-from revpref.menus.specification import ABSENT, PRICE
+from revpref.menus.specification import ABSENT, PRICE, Specification
 from revpref.support.arrays import Array
 from revpref.support.errors import listed
 
 _NEVER = (
-    "{} was never chosen, so the data say only that its chance is small. A weak prior sets how small. Leave it out, "
-    "or bring more choices."
+    "an option is never chosen ({}), so the data say only that its chance is small. A weak prior sets how small. Leave "
+    "it out, or bring more choices."
+)
+_ALWAYS = (
+    "something was bought in every round, so the data say only that buying nothing is rare. A weak prior sets how "
+    "rare. Add the rounds without a purchase, or leave out outside."
 )
 _PERFECT = (
-    "{} predicts some choices perfectly, so the data set no limit on its coefficient. A weak prior holds it, and its "
-    "worth in money is unknown. Leave it out if it was recorded after the choice."
+    "some choices are predicted perfectly by {}, so the data set no limit on that effect. A weak prior holds it, and "
+    "its worth in money is unknown. Leave out a covariate that was recorded after the choice."
+)
+_EXACT = (
+    "the choices are predicted perfectly by {}, so the data set no limit on how sharply they answer. A weak prior sets "
+    "it, and the twin may be noisier than the truth."
 )
 _RISING = (
     "options are chosen no less when they cost more, so the twin barely answers prices, and its figures in money mean "
@@ -37,8 +45,8 @@ _ALIKE = (
     "too narrow. If they are, learn with by and pool."
 )
 _MIXED = (
-    "the answer to {} is not that of one logit, so shares at new prices may be off. Tastes may vary, some options may "
-    "be close substitutes, or the effect may bend. Try pool, segments or traits."
+    "one logit does not fit the effect of {}, so shares at new prices may be off. Tastes may vary, some options may be "
+    "close substitutes, or the effect may bend. Try pool, segments or traits."
 )
 _CARELESS = (
     "about {:.0%} of people seem not to mind prices. The twin takes them to mind a little, so figures in money rest "
@@ -76,9 +84,14 @@ def _unknowns(fit: PlainFit) -> Iterator[str]:
     if named and never:
         yield _NEVER.format(listed(never))
     if specification.outside and seen.choices.any(axis=1).all():
-        yield _NEVER.format("buying nothing")
+        yield _ALWAYS
     if fit.runaways:
-        yield _PERFECT.format(listed([specification.names[place] for place in fit.runaways]))
+        caution = _EXACT if PRICE in fit.runaways else _PERFECT
+        yield caution.format(_named(specification, fit.runaways))
+
+
+def _named(specification: Specification, places: Iterable[int]) -> str:
+    return listed([f'"{specification.names[place]}"' for place in places], 4)
 
 
 def _about_the_price(coefficient: float, variance: float) -> list[str]:
@@ -121,7 +134,7 @@ def _misfits(fit: PlainFit) -> Iterator[str]:
     variances = np.maximum(left, np.sum(own**2, axis=0)) + 1e-8 * information[added, added] + 1e-300
     statistics = own.sum(axis=0) ** 2 / variances
     if (failed := statistics > max(special.chdtri(1, FALSE_ALARMS / extra), 2 * _LEAST_GAIN * len(own))).any():
-        yield _MIXED.format(listed([specification.names[place] for place in np.compress(failed, squared)], 4))
+        yield _MIXED.format(_named(specification, np.compress(failed, squared)))
 
 
 def _persist(scores: Array) -> bool:

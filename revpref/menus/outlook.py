@@ -103,7 +103,16 @@ class LogitOutlook(Outlook):
 
     def sales_errors(self, rows: Array) -> Array:
         chances = np.exp(self._log_chances(self._plausible, rows))
-        return (chances - chances.mean(axis=0)) / np.sqrt(len(chances))
+        own = np.exp(self._log_chances(self.estimate.tastes()[None], rows))
+        return (chances - own) / np.sqrt(len(chances))
+
+    def ends(self, figure: Array, errors: Array, confidence: float) -> Array:
+        """The errors are equally likely truths, whose quantiles suit chances that are far from normal."""
+        lower, upper = _ends(errors * np.sqrt(len(errors)), confidence)
+        return figure + np.array([np.minimum(lower, 0), np.maximum(upper, 0)])
+
+    def sales_ends(self, sold: Array, errors: Array, confidence: float) -> Array:
+        return np.clip(self.ends(sold, errors, confidence), 0, 1)
 
     def effects(self, prices: Array, confidence: float) -> tuple[list[str], Array]:
         if not (steps := list(self._steps())):

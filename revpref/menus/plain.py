@@ -49,10 +49,15 @@ class Limits(NamedTuple):
         return information + np.diag(self.precision + 1e-14 * (1 + information.trace()))
 
     def covariances(self, information: Array, squares: Array, count: int) -> tuple[Array, Array]:
-        """Return the classical one, and White's from ``count`` scores. With few of them it leans on the first."""
+        """Return the classical one, and White's from ``count`` scores. With few of them it leans on the first.
+
+        Where the prior holds a coefficient, the scores are near 0 and would claim a precision that is not there.
+        """
         classical = np.linalg.inv(self.firmed(information))
+        if self.precision.any():
+            return classical, classical
         trust = count / (count + _FEW_SCORES * len(information))
-        middle = trust * squares + (1 - trust) * information + np.diag(self.precision)
+        middle = trust * squares + (1 - trust) * information
         return classical, classical @ middle @ classical
 
 

@@ -26,6 +26,8 @@ from revpref.tables.sales import Source
 _TASTES = 512
 """How many stand for a person's posterior, or for a population."""
 _POPULATIONS = 128
+_NO_SPREAD = 1e-100
+"""A coefficient that all share keeps a trace of spread, so that its covariance has a root."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +110,8 @@ class LogitTwin(MenuBuyer):
         if estimate.classical is not None:
             columns |= {"standard_error": estimate.classical, "robust_error": estimate.beliefs.deviations}
         if estimate.variety is not None:
-            columns["spread"] = np.linalg.norm(estimate.variety, axis=1)
+            spreads = np.linalg.norm(estimate.variety, axis=1)
+            columns["spread"] = np.where(spreads > _NO_SPREAD, spreads, 0.0)
         return pd.DataFrame(columns, pd.Index(estimate.specification.names, name="coefficient"))
 
     def given(self, covariates: Any) -> "LogitTwin":

@@ -48,6 +48,11 @@ def read_market(source: PathLike | pd.DataFrame, layout: Layout, further: Furthe
     table = read_table(source, lambda names: all(matching(names, pattern) for pattern in patterns), layout.encoding)
     if not len(table):
         raise table.complaint("there are no rows.")
+    if not matching(table.names, patterns[1]) and (column := table.find("chosen", "choice")) is not None:
+        raise table.complaint(
+            f'no column matches "{patterns[1]}". For one pick a round, give --choice {table.names[column]} (in Python, '
+            "choice=). For amounts, give --quantities."
+        )
     goods, columns = (
         ((), [table.require(name) for name in patterns]) if layout.good else _wide_columns(table, *patterns)
     )

@@ -21,6 +21,7 @@ from revpref.tables.sales import USUAL_KIND, Further, Group, Layout, Sales, Sour
 from revpref.tables.table import BLANK, Table, read_table
 
 _CHOICE_NAMES = ("chosen", "choice", "quantity")
+_WIDE_PRICES = ("p_*", "price_*", "price.*", "*_price")
 _NOTHING = ("", "none", "nothing", "0")
 """What a column that names the choice may hold where no option was picked, unless an option has that name."""
 _FOR_SALES = ("deflator", "sum_lines", "period", "gaps", "instruments", "sold_out")
@@ -76,7 +77,7 @@ class _Choices:
 def read_picks(source: PathLike | pd.DataFrame, layout: Layout, further: Further) -> Sales:
     if stray := next((key for key in _FOR_SALES if (vars(layout) | vars(further))[key]), None):
         raise InputError("is for sales, and has no meaning for choices of one option. Leave it out.", stray)
-    patterns = [layout.prices] if layout.prices else ["price", "p_*"]
+    patterns = [layout.prices] if layout.prices else ["price", *_WIDE_PRICES]
     table = read_table(source, lambda names: any(matching(names, pattern) for pattern in patterns), layout.encoding)
     if not len(table):
         raise table.complaint("there are no rows.")
@@ -158,7 +159,7 @@ def _come_again(choices: _Choices, rounds: Array, runs: Array, options: Array | 
         again = np.bincount(runs).min() > 1
     else:
         in_rounds, in_runs = (pd.Index(side * (options.max() + 1) + options) for side in (rounds, runs))
-        again = np.median(np.bincount(runs)) > 1 and not in_rounds.is_unique and in_runs.is_unique
+        again = np.bincount(runs).min() > 1 and not in_rounds.is_unique and in_runs.is_unique
     if again:
         row = np.argmax(runs != rounds)
         label = choices.table.labels(choices.round_column or 0)[row]
@@ -171,7 +172,8 @@ def _come_again(choices: _Choices, rounds: Array, runs: Array, options: Array | 
 
 def _lay_out_wide(choices: _Choices) -> list[int]:
     """Return the columns of prices."""
-    table, pattern = choices.table, choices.layout.prices or "p_*"
+    table = choices.table
+    pattern = choices.layout.prices or next((one for one in _WIDE_PRICES if matching(table.names, one)), "p_*")
     columns = matching(table.names, pattern)
     if not columns or not set(pattern) & set("*?["):
         raise table.complaint(
