@@ -118,9 +118,9 @@ def _misfits(fit: PlainFit) -> Iterator[str]:
 
     parts, information = [], np.zeros((count + extra, count + extra))
     for block in itertools.takewhile(lambda block: block.rows.start < _MOST_TESTED, fit.likelihood.blocks()):
-        moments = widened(block).moments(tastes, nests)
+        moments = widened(block).summed(tastes, nests)
         parts.append(moments.scores)
-        information += moments.information.sum(axis=0)
+        information += moments.information
     scores, added = np.concatenate(parts), np.arange(linear, linear + extra)
     fitted = np.delete(np.arange(count + extra), added)
     if _persist(scores[:, squared]):

@@ -60,6 +60,18 @@ class Block(NamedTuple):
         log_likelihood = -np.mean(top + np.log(totals), axis=(1, 2))
         return Moments(log_likelihood, -expected.mean(axis=1), squares - expected.mT @ expected / count)
 
+    def summed(self, tastes: Array, nests: Nests | None) -> Moments:
+        """For one taste, return each round's moments, but the information of all together, which is far quicker."""
+        if nests is not None:
+            moments = self._nested_moments(tastes, nests)
+            return moments._replace(information=moments.information.sum(axis=0))
+        # With the rounds last, sums over the few options run along whole rows.
+        logs = log_chances(np.ascontiguousarray(self.utilities(tastes).T)).overall[0].T
+        chances = np.exp(logs)
+        expected = (chances[:, None] @ self.columns)[:, 0]
+        roots = (self.columns * np.sqrt(chances)[:, :, None]).reshape(-1, expected.shape[1])
+        return Moments(self.of_picks(logs), -expected, roots.T @ roots - expected.T @ expected)
+
     def _nested_moments(self, tastes: Array, nests: Nests) -> Moments:
         """A dissimilarity acts as the coefficient of minus the log chance within its nest."""
         overall, within, _ = log_chances(self.utilities(tastes), nests)
@@ -110,21 +122,17 @@ class Likelihood:
             offered[:, : available.shape[1]] = available[rows]
             yield Block(rows, columns, offered, picked)
 
-    def by_block(self, coefficients: Array) -> Iterator[Moments]:
-        """Yield each round's moments, for one taste that all share."""
-        tastes = coefficients[:, None]
-        nests = self.specification.nests(tastes)
-        return (block.moments(tastes, nests) for block in self.blocks())
-
     def total(self, coefficients: Array) -> tuple[Moments, Array]:
         """Return the moments of all rounds together, and the sum of the squares of their scores."""
         count = len(coefficients)
         log_likelihood, scores = np.zeros(()), np.zeros(count)
         information, squares = np.zeros((2, count, count))
-        for moments in self.by_block(coefficients):
+        tastes = coefficients[:, None]
+        for block in self.blocks():
+            moments = block.summed(tastes, self.specification.nests(tastes))
             log_likelihood += moments.log_likelihood.sum()
             scores += moments.scores.sum(axis=0)
-            information += moments.information.sum(axis=0)
+            information += moments.information
             squares += moments.scores.T @ moments.scores
         return Moments(log_likelihood, scores, information), squares
 

@@ -1,5 +1,6 @@
 """Choices of one option a round: a table with a row per option, or with a column that names the choice."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -65,7 +66,9 @@ class _Choices:
         """Turn marks by choice and option into marks by row and column."""
         if self.lines is None:
             return marks[np.argsort(self.rows)]
-        return np.bincount(self.lines[marks & (self.lines >= 0)], minlength=len(self.table))[:, None] > 0
+        rows = np.zeros((len(self.table), 1), bool)
+        rows[self.lines[marks & (self.lines >= 0)]] = True
+        return rows
 
     def note(self, rows: Array, fault: Any) -> None:
         """Keep the ``fault`` of each person's first such row. It is a sentence, or gives one for a row's place."""
@@ -93,13 +96,13 @@ def read_picks(source: PathLike | pd.DataFrame, layout: Layout, further: Further
 
     prices, offered, decimal = _offers(choices, price_columns)
     picked = _picked(choices, offered)
-    extras = [
-        replace(read_extra(table, name, choices.headed, decimal, choices.problems, text=text), role=role)
-        for role, name in further.roles()
-        for text in [{"costs": False, "segments": True}.get(role)]
-    ]
-    choices.used += [column for extra in extras for column in extra.columns]
-    covariates = _covariates(choices, [extra for extra in extras if extra.role == "covariates"], offered)
+
+    def extra(role: str, name: str) -> Extra:
+        text = {"costs": False, "segments": True}.get(role)
+        read = read_extra(table, name, choices.headed, decimal, choices.problems, text=text)
+        choices.used += read.columns
+        return replace(read, role=role)
+
     seen = Observations(
         prices=prices,
         choices=picked & offered,
@@ -108,6 +111,9 @@ def read_picks(source: PathLike | pd.DataFrame, layout: Layout, further: Further
         goods=choices.goods,
         available=offered,
     )
+    del prices  # With millions of rows each copy counts, so the covariates are also read one at a time.
+    covariates = _covariates(choices, (extra("covariates", name) for name in further.covariates), offered)
+    extras = [extra(role, name) for role, name in further.roles() if role != "covariates"]
     groups = _groups(choices, names, unchecked(seen, covariates=covariates or None), extras)
     when = None if choices.round_column is None else table.names[choices.round_column]
     origin = Source(by=layout.by, good=layout.good, round=when, prices=layout.prices, cost=further.costs)
@@ -137,9 +143,10 @@ def _lay_out_long(choices: _Choices) -> tuple[list[int], bool]:
     limits.GOODS.check(len(choices.goods))
     _CELLS.check(len(firsts) * len(choices.goods))
     order = np.lexsort((ranks[codes[firsts]], choices.owners[firsts]))
-    lines = np.full((len(firsts), len(choices.goods)), -1)
-    lines[rounds[::-1], options[::-1]] = np.arange(len(table))[::-1]
-    again = np.flatnonzero(lines[rounds, options] != np.arange(len(table)))
+    rows = np.arange(len(table), dtype=np.int32)
+    lines = np.full((len(firsts), len(choices.goods)), -1, np.int32)
+    lines[rounds[::-1], options[::-1]] = rows[::-1]
+    again = np.flatnonzero(lines[rounds, options] != rows)
 
     def repeat(place: int) -> str:
         row = again[place]
@@ -290,11 +297,10 @@ def _named(choices: _Choices, column: int) -> Array:
     return picked[:, :-1]
 
 
-def _covariates(choices: _Choices, extras: list[Extra], offered: Array) -> Covariates:
+def _covariates(choices: _Choices, extras: Iterable[Extra], offered: Array) -> Covariates:
     """One that never differs between the options of a round is a trait of the person, or of the occasion."""
-    covariates, described = Covariates(), []
+    covariates, described, needed = Covariates(), [], choices.by_row(offered)
     for extra in extras:
-        needed = choices.by_row(offered)
         note_blanks(
             choices.table, extra, needed if extra.per_good else np.any(needed, axis=1)[:, None], choices.problems
         )

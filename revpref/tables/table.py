@@ -216,7 +216,7 @@ def read_table(source: PathLike | pd.DataFrame, is_header: Recognizer, encoding:
     stream = io.BytesIO(read_bytes(source))
     try:
         if suffix in (".parquet", ".pq"):
-            return _from_frame(pd.read_parquet(stream), str(source))
+            return _from_frame(_parquet(stream), str(source))
         sheets = _sheets(stream)
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
@@ -226,6 +226,15 @@ def read_table(source: PathLike | pd.DataFrame, is_header: Recognizer, encoding:
     if len(fitting) > 1:
         raise InputError(f"{source}: the sheets {', '.join(fitting)} all hold such data. Keep one to a file.")
     return _from_rows(str(source), sheets[(fitting or list(sheets))[0]], is_header)
+
+
+def _parquet(stream: io.BytesIO) -> pd.DataFrame:
+    """pandas's own reader would keep three times the table's size in memory."""
+    import pyarrow.parquet
+
+    frame = pyarrow.parquet.read_table(stream).to_pandas(split_blocks=True, self_destruct=True)
+    pyarrow.default_memory_pool().release_unused()
+    return frame
 
 
 def _sheets(stream: io.BytesIO) -> dict[str, list[tuple[int, Any]]]:
