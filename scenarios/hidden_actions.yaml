@@ -1,4 +1,4 @@
-# A client sees how a project turns out, but not how hard the contractor tried. Pay cannot be negative.
+# A client sees how projects turn out, but not how hard the contractor tried. Pay cannot be negative.
 format: 1
 title: How near does a client come to the best contract for hidden actions?
 seed: 5
@@ -14,21 +14,21 @@ agents:
         - [0.5, 0.4, 0.1]
         - [0.3, 0.3, 0.4]
         - [0.1, 0.3, 0.6]
+      scale: 0.05                  # logit noise in the choice of action; at 0 the best is always taken
 
-principals:                        # regret is measured from the best contract, which linear programs give exactly
+principals:                        # regret is measured from the best contract within these limits
   learning:
     type: optimizing
     agent: contractor
-    learner: planes
+    learner: surplus
     rewards: [0, 4, 10]
     low: 0
-    high: 5
-    explore: 10
-  guessing: {type: random, agent: contractor, rewards: [0, 4, 10], low: 0, high: 5}
+    high: 6
+  guessing: {type: random, agent: contractor, rewards: [0, 4, 10], low: 0, high: 6}
 
 learners:
-  planes: {type: fcf}
+  surplus: {type: surplus}
 
-rounds: 60
+rounds: 40
 replications: 3
-score: {after: [10, 60], test_size: 200}
+score: {after: [15, 40], test_size: 200}

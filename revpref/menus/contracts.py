@@ -12,9 +12,17 @@ from revpref.core.agents.derived import Composite
 from revpref.core.domains import Box
 from revpref.core.prices import Options, PriceBox
 from revpref.core.principals.payoffs import best_contract
+from revpref.numerics.regions import HullRegion
 from revpref.support.arrays import Array, show
-from revpref.support.errors import InputError
+from revpref.support.errors import InputError, warn
 from revpref.support.options import about, checked
+
+_NEAR = 0.02
+"""A choice counts as seen if it is this near to a mix of those that were, as a share of their spread."""
+_UNSEEN = (
+    "this contract counts on a choice, {}, that lies beyond all that the twin saw. The agent may not be able to make "
+    "it, so the payoff may be far too high. Try these payments, and learn again."
+)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -138,6 +146,8 @@ def contract(
         best = best_contract(agent, rewards, PriceBox(lower, upper), minimize_linear)
         payments = best.prices
     choice = model.respond(payments[None])[0]
+    if model.history and not HullRegion(np.unique(model.history.choices, axis=0)).contains(choice[None], _NEAR)[0]:
+        warn(_UNSEEN.format(show(choice)))
     return Contract(payments=payments, payoff=float((rewards - payments) @ choice), choice=choice, proven=best.proven)
 
 

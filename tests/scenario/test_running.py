@@ -188,7 +188,8 @@ def test_shipped_scenarios_run_and_learn(path, revpref):
         if f"{metric}_bound" in means:
             assert (means[metric] <= means[f"{metric}_bound"]).all()
     if "regret" in means:
-        share = 0.1 if path.stem in ("race", "sampled_contracts") else 0.01  # Their single choices are very noisy.
+        # Single choices are very noisy in the first two, and the last has its best contract at the edge of a cliff.
+        share = 0.1 if path.stem in ("race", "sampled_contracts", "hidden_actions") else 0.01
         assert means["regret"].iloc[-1] < share * means["regret"].iloc[:5].mean()
 
 
