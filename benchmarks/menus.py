@@ -198,9 +198,8 @@ def simulated(rng, tastes, rounds, options=4, noise=None):
     columns["chosen"] = utilities == utilities.max(axis=1, keepdims=True)
     places = np.arange(shape[0] * options, dtype=np.int32)
     labels = {"person": places // (rounds * options), "round": places // options, "option": places % options}
-    return Study(
-        pd.DataFrame(labels | {name: cells.ravel() for name, cells in columns.items()}, copy=False), attributes
-    )
+    cells = {name: table.ravel() for name, table in columns.items()}
+    return Study(pd.DataFrame(labels | cells, copy=False), attributes)
 
 
 def fit_a_million(who):
@@ -283,10 +282,8 @@ def coverage():
             personal += [covered(twins[str(person)], tastes[person]) for person in range(5 * pool)]
             cautioned.append(bool(twin.cautions))
         own = f", and {np.mean(personal):.1%} of people's own" if pool else ""
-        print(
-            f"{name}: {np.mean(inside):.1%} of {len(inside)} covered{own}; cautions in {np.mean(cautioned):.0%}",
-            flush=True,
-        )
+        share = f"{np.mean(inside):.1%} of {len(inside)}"
+        print(f"{name}: {share} covered{own}; cautions in {np.mean(cautioned):.0%}", flush=True)
 
 
 def contracts():

@@ -17,6 +17,11 @@ if TYPE_CHECKING:
     from revpref.studies.folder import Folder
     from revpref.studies.study import Study
 
+_NEXT = {
+    "stores": "learn stores.csv --by store --good item --covariates deal,holiday --costs cost --pool",
+    "commutes": "learn commutes.csv --by person --good mode --choice chosen --covariates minutes,rain --pool",
+}
+"""The command for each sample table whose layout needs flags."""
 _MOST_NOTES = 10
 _MOST_SCREENED = 20
 
@@ -45,9 +50,7 @@ def new(
             raise InputError(f"{path.name} already exists here. Rename it first, so that your edits are kept.")
     for path in files:
         Path(path.name).write_bytes(path.read_bytes())
-    command = f"{'run' if shipped[stem].suffix == '.yaml' else 'audit'} {shipped[stem].name}"
-    if stem == "stores":  # Its long layout needs flags.
-        command = "learn stores.csv --by store --good item --covariates deal,holiday --costs cost --pool"
+    command = _NEXT.get(stem, f"{'run' if shipped[stem].suffix == '.yaml' else 'audit'} {shipped[stem].name}")
     print(f"Wrote {' and '.join(path.name for path in files)}. Next: revpref {command}")
 
 
