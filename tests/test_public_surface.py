@@ -82,6 +82,16 @@ def traffic_tables():
     }
 
 
+def menu_tables():
+    rng = np.random.default_rng(0)
+    people = {str(k): rp.Buyer.from_menu([2, 2], scale=1).observe(rng.uniform(1, 3, (60, 2)), seed=k) for k in range(3)}
+    return {
+        "picks_holdout": rp.analysis.holdout(people["0"]),
+        "logit.coefficients": rp.learners.Logit().learn(people["0"]).coefficients,
+        "logit.population.coefficients": rp.analysis.learn(people, pool=True)["0"].population.coefficients,
+    }
+
+
 def column_lines():
     prices = np.vstack([np.linspace([1, 3], [3, 1], 8), [[1, 1], [3, 3]]])
     sales = pd.DataFrame(np.hstack([prices, 6 / prices]), columns=["p_a", "p_b", "q_a", "q_b"])
@@ -98,6 +108,7 @@ def column_lines():
         "tax": rp.analysis.tax(twin, -0.1),
         **consumer_tables(sales),
         **traffic_tables(),
+        **menu_tables(),
     }
     return (
         f"column {name} {position}: {column}" for name, table in tables.items() for position, column in enumerate(table)
