@@ -323,6 +323,19 @@ def placing_counters(world):
     assert row["link"] == "s->t#2" and row["flow"] == pytest.approx(world.truth(PRICES[:2]).mean(axis=0)[1], rel=0.15)
 
 
+@crossing("analysis.contract", **refusing("a contract is for contract agents", besides=["contract"]))
+def contracting(world):
+    """The margin on the first outcome, 12 - w, times its chance, 1/2 + w/16, is greatest at a pay of 2."""
+    best = analysis.contract(world.agent, [12, 0])
+    assert best.payments == pytest.approx([2, 0], abs=1e-4) and best.payoff == pytest.approx(6.25)
+
+
+@crossing("learners.Logit", PLAIN, buyer="for amounts or shares", **refusing("learns buyer agents", besides=["buyer"]))
+def picking(world):
+    """None of these agents picks one option. tests/menus has those that do."""
+    analysis.learn(world.seen, learner=learners.Logit())
+
+
 @crossing("pac.score")
 def scoring(world):
     score = pac.score(PLAIN[world.kind].agent, world.agent, PRICES)
@@ -499,7 +512,15 @@ def test_no_kind_and_no_function_is_left_out():
         "Simplex",
         "read_network",
     }
-    strategies = {"buyers", "consumers", "contract_agents", "routing_agents", "convex_functions", "prices"}
+    strategies = {
+        "buyers",
+        "consumers",
+        "contract_agents",
+        "routing_agents",
+        "menu_agents",
+        "convex_functions",
+        "prices",
+    }
     on_numbers = {"fit", "match", "sample_size"}
     public = {
         f"{module.__name__}.{name}".removeprefix("revpref.")

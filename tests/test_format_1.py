@@ -12,7 +12,7 @@ STORED = ROOT / "tests/format_1"
 ADDED = ROOT / "tests/format_1_from_1.1"
 ANSWERS = {
     folder / f"{name}.json": answer
-    for folder in (STORED, ADDED)
+    for folder in (STORED, ADDED, ROOT / "tests/format_1_from_1.2")
     for name, answer in json.loads((folder / "answers.json").read_text()).items()
 }
 

@@ -116,6 +116,7 @@ def exported(module, base):
 LEARNERS = [
     kind(pieces=ROUNDS) if kind is rp.learners.Piecewise else kind()
     for kind in exported(rp.learners, rp.learners.Learner)
+    if kind is not rp.learners.Logit  # A pick has no unit of quantity; tests/menus varies how picks are written.
 ]
 
 
@@ -221,8 +222,17 @@ def network_from_files(one):
         return analysis.read_network(f"{folder}/links.csv", f"{folder}/trips.csv")
 
 
+def contracted(one):
+    """The outcomes share one unit of money."""
+    chances = np.array([[0.7, 0.2, 0.1], [0.3, 0.4, 0.3], [0.1, 0.3, 0.6]])[:, one.order]
+    worker = rp.ContractAgent.from_menu(np.array([0, 0.3, 1]) * one.units[0], chances, goods=one.goods)
+    best = analysis.contract(worker, pd.Series([0, 4, 10], one.names) * one.units[0])
+    return by_road(one, best.payments, 0)
+
+
 RANGE = ["quantity_lower", "quantity_upper"]
 ANALYSES = {
+    "contract": lambda one, odd: contracted(one),
     "read_network": lambda one, odd: by_road(one, network_from_files(one).respond(np.zeros(3)), 0),
     "calibrate": lambda one, odd: by_road(one, calibrated(one).respond(np.zeros(3)), 0),
     "flows": lambda one, odd: by_road(

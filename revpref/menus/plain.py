@@ -89,6 +89,8 @@ def plain_fit(specification: Specification, seen: Observations) -> PlainFit:
         running |= (np.abs(coefficients) > _HUGE) & (classical.diagonal() > coefficients**2)
         if not (places := np.flatnonzero(running[: specification.linear] & ~held[: specification.linear])).size:
             break
+        # Where all picks are certain, any coefficient may drift. Those that made them certain are the large ones.
+        places = places[np.abs(coefficients[places]) > np.abs(coefficients[places]).max() / 2]
         held[places], limits.precision[places] = True, _PRIOR
         runaways += places.tolist()
     return PlainFit(likelihood, limits, coefficients, classical, robust, float(moments.log_likelihood), runaways)

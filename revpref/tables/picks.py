@@ -144,8 +144,9 @@ def _lay_out_long(choices: _Choices) -> tuple[list[int], bool]:
     _CELLS.check(len(firsts) * len(choices.goods))
     order = np.lexsort((ranks[codes[firsts]], choices.owners[firsts]))
     rows = np.arange(len(table), dtype=np.int32)
-    lines = np.full((len(firsts), len(choices.goods)), -1, np.int32)
-    lines[rounds[::-1], options[::-1]] = rows[::-1]
+    lines = np.full((len(firsts), len(choices.goods)), len(table), np.int32)
+    np.minimum.at(lines.ravel(), rounds * len(choices.goods) + options, rows)
+    lines[lines == len(table)] = -1
     again = np.flatnonzero(lines[rounds, options] != rows)
 
     def repeat(place: int) -> str:

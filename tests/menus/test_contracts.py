@@ -70,6 +70,7 @@ def test_no_contract_on_a_grid_beats_that_for_a_noisy_menu_or_a_population(scale
         assert contract(agent, rewards).payoff >= np.sum((rewards - grid) * agent.respond(grid), axis=1).max() - 1e-7
 
 
+@pytest.mark.filterwarnings("ignore:this contract counts on")
 def test_a_twin_that_saw_every_action_gets_nearly_the_best_contract():
     costs, chances, rewards = hidden_actions(0, outcomes=3)
     seen = rp.principals.Random(low=0, high=4).interact(rp.ContractAgent.from_menu(costs, chances), 300, seed=0)
@@ -99,3 +100,11 @@ def test_regret_does_not_depend_on_the_history():
 def test_bad_terms_are_refused(options, message):
     with pytest.raises(rp.RevprefError, match=message):
         contract(rp.ContractAgent.from_menu([0, 1], [[1, 0], [0.5, 0.5]]), **options)
+
+
+def test_a_contract_that_counts_on_an_unseen_action_comes_with_a_warning():
+    worker = rp.ContractAgent.from_menu([0, 0.6], [[0.8, 0.15, 0.05], [0.3, 0.3, 0.4]])
+    twin = rp.learners.FCF().learn(rp.principals.Random(low=0, high=5).interact(worker, 30, seed=0))
+    with pytest.warns(rp.RevprefWarning, match="beyond all that the twin saw"):
+        promised = rp.analysis.contract(twin, [0, 4, 10]).payoff
+    assert promised > rp.analysis.contract(worker, [0, 4, 10]).payoff

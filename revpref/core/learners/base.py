@@ -90,6 +90,8 @@ class BuiltInLearner(Configured, Learner):
             twin = self._learn(observations)
         twin.goods = observations.goods
         twin.diagnostics = {name: float(value) for name, value in twin.diagnostics.items()}
+        if KINDS[observations.kind].terms == "rewards":  # The best contract must know which choices were ever seen.
+            twin.observations = observations[-limits.GROUP_ROUNDS.most :]  # type: ignore[attr-defined]
         whole = observations.available is None and observations.counted is None
         if whole and not KINDS[observations.kind].ordinal and "instruments" not in self._masks:
             add_cautions(twin, perverse(observations))
