@@ -184,6 +184,10 @@ class Outlook:
         last = pd.DataFrame(np.where(on_sale(self.seen), self.seen.prices, np.nan)).ffill().to_numpy()[-1]
         return self.per_good("baseline", baseline, np.nan_to_num(last, nan=np.inf))
 
+    def before(self, baseline: Any, rows: Array) -> Array:
+        """Return the prices from which the change in surplus at ``rows`` is measured."""
+        return baseline_of(self.seen, baseline, rows, self.origin)
+
     def noted(self, table: pd.DataFrame) -> pd.DataFrame:
         table.attrs["notes"] = self.notes
         return table
@@ -196,7 +200,7 @@ class Outlook:
             raise InputError('is for consumers. Learn one with kind="consumer".', "budget")
         seen, prices = self.seen, sheet_of(prices) or prices
         rows = price_rows(prices, self.goods, available, self.origin)
-        before = baseline_of(seen, baseline, rows, self.origin)
+        before = self.before(baseline, rows)
         self.expect(covariates, prices, rows)
         table = bounds_table(self.bounds(slack), self.goods, rows, before)
 

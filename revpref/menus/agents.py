@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from revpref.core.agents.base import Model
 from revpref.core.agents.quasilinear import Buyer, ContractAgent, Outcomes, Sampled
@@ -13,8 +14,8 @@ from revpref.menus.menu import Menu
 from revpref.storage.codecs import Codec
 from revpref.support import limits
 from revpref.support.arrays import Array, numbers, row_dots, table, vector
-from revpref.support.errors import InputError
-from revpref.support.labels import in_order, labels_of
+from revpref.support.errors import InputError, listed
+from revpref.support.labels import folded, in_order, labels_of
 
 OPTIONS = limits.Limit("options in a menu", 100_000, "Leave out those that are never best.")
 _WHOLE = 1e-6
@@ -82,6 +83,21 @@ def _levels(name: str, given: Any) -> tuple[Array, Sequence[str] | None]:
     return levels, labels
 
 
+def _rows_in_order(given: Any, labels: Sequence[str] | None, name: str) -> Any:
+    """Where the levels and the rows of options are both labelled, match them by name."""
+    if labels is None:
+        return given
+    known = set(map(folded, labels))
+    if isinstance(given, Mapping) and set(map(folded, given)) == known:
+        rows = in_order("options", given, labels)
+        return pd.DataFrame(rows) if labels_of(*rows) or isinstance(rows[0], Mapping) else rows
+    if not hasattr(given, "columns") or (own := labels_of(given.T)) is None:
+        return given
+    if set(map(folded, own)) != known:
+        raise InputError(f"has the rows {listed(own)}, but {name} names {listed(labels)}. Name them alike.", "options")
+    return in_order("options", given.T, labels).T
+
+
 def _options(given: Any, count: int, name: str, goods: Sequence[str] | None) -> tuple[Array, Sequence[str] | None]:
     goods = labels_of(given) if goods is None and hasattr(given, "columns") else goods
     if np.ndim(rows := numbers("options", in_order("options", given, goods or ()))) != 2 or len(rows) != count:
@@ -99,8 +115,8 @@ def buyer(values: Any, options: Any, scale: float, outside: bool, goods: Sequenc
             raise InputError(f"has {len(levels)} entries; give one for each of the {len(goods)} goods", "values")
         bundles, goods = np.eye(len(levels)), goods or labels
     else:
-        levels = _levels("values", values)[0]
-        bundles, goods = _options(options, len(levels), "values", goods)
+        levels, labels = _levels("values", values)
+        bundles, goods = _options(_rows_in_order(options, labels, "values"), len(levels), "values", goods)
     units = np.isin(bundles, (0, 1)).all() and np.all(bundles.sum(axis=1) <= 1) and bundles.any(axis=0).all()
     if outside and bundles.any(axis=1).all():  # An empty bundle that is listed is the outside option already.
         bundles, levels = np.vstack([bundles, 0 * bundles[0]]), np.r_[levels, 0.0]
@@ -114,7 +130,8 @@ def buyer(values: Any, options: Any, scale: float, outside: bool, goods: Sequenc
 def contractor(
     costs: Any, options: Any, scale: float, goods: Sequence[str] | None, outcomes: Outcomes
 ) -> ContractAgent:
-    levels = _levels("costs", costs)[0]
+    levels, labels = _levels("costs", costs)
+    options = _rows_in_order(options, labels, "costs")
     chances, goods = _options(options, len(levels), "costs", None if goods is None else list(goods))
     totals = chances.sum(axis=1)
     if (wrong := (np.abs(totals - 1) > _WHOLE) | (chances.min(axis=1) < 0)).any():

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,12 @@ class PickLearning(Learning):
             twin.observations = group.observations
         twin.source = replace(self.sales.source, group=group.name, costs=group.costs)
         if (population := getattr(twin, "population", None)) is not None:
-            population.source = replace(self.sales.source, by=None, costs=group.costs)
+            population.source = replace(self.sales.source, by=None, costs=self._usual_costs)
+
+    @cached_property
+    def _usual_costs(self) -> Array | None:
+        stated = [group.costs for group in self.sales.groups if group.costs is not None]
+        return np.median(stated, axis=0) if stated else None
 
     def informs(self, group: Group, rounds: Array) -> bool:
         """To choose nothing is a choice too."""

@@ -24,6 +24,11 @@ CAVEAT = (
 )
 _CHANCES = "Quantities are the chances of one choice, and money is per choice."
 _SPREAD = "The intervals allow for the error of the mean taste, but not for that of its spread between people."
+_USUAL = "The current prices are taken to be the usual ones: each option's median. Give a baseline for others."
+_ONLY_PRICES = (
+    "surplus_change is what the change in prices and in the options on offer is worth under that case's covariates. "
+    "For the worth of an attribute, see effects."
+)
 _TRAITS = "A trait's worth is what it adds to each good over {}."
 _STEP = 1e-5
 _CLEAR = 2.0
@@ -56,9 +61,15 @@ class LogitOutlook(Outlook):
         self.values = conditions.completed(self.stated(conditions, covariates, prices, rows, quietly=quietly)[0])
 
     def current(self, baseline: Any) -> Array:
-        """A person may never have met an option that the others did."""
-        prices = super().current(baseline)
-        return np.where(np.isinf(prices), self.span.usual, prices)
+        """The last round's prices may be just one person's, so answers start from the usual ones."""
+        if baseline is None and _USUAL not in self.notes:
+            self.notes.append(_USUAL)
+        return self.per_good("baseline", baseline, self.span.usual)
+
+    def before(self, baseline: Any, rows: Array) -> Array:
+        if self.estimate.usual:
+            self.notes.append(_ONLY_PRICES)
+        return self.current(baseline)
 
     def buyer(self, case: int = 0, *, mean: bool = True) -> Agent:
         return under(self.twin, {name: table[[case % len(table)]] for name, table in self.values.items()})

@@ -1,6 +1,7 @@
 """Choices of one option a round: a table with a row per option, or with a column that names the choice."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,9 +13,10 @@ from revpref.core.domains import one_unit
 from revpref.core.observations import Observations, on_sale, unchecked, unchecked_slice
 from revpref.support import limits
 from revpref.support.arrays import Array
-from revpref.support.errors import InputError, counted, listed, suggest, warn
+from revpref.support.errors import InputError, counted, listed, nearest, suggest, warn
 from revpref.support.files import PathLike
 from revpref.support.labels import folded
+from revpref.tables.cells import number
 from revpref.tables.extras import Extra, columns_per_good, mark_in, note_blanks, read_extra, read_marks, read_on_offer
 from revpref.tables.market import goods_in, matching, owners_in
 from revpref.tables.rounds import named_for_time, order_of_labels
@@ -23,8 +25,12 @@ from revpref.tables.table import BLANK, Table, read_table
 
 _CHOICE_NAMES = ("chosen", "choice", "quantity")
 _WIDE_PRICES = ("p_*", "price_*", "price.*", "*_price")
-_NOTHING = ("", "none", "nothing", "0")
+_OPT_OUTS = ("none", "nothing", "neither", "no_choice", "opt_out", "opt-out", "optout")
+_NOTHING = ("", "0", "na", *_OPT_OUTS)
 """What a column that names the choice may hold where no option was picked, unless an option has that name."""
+_MISSING = ("NA", "NaN", "nan", "N/A", "n/a")
+_RARE = 0.05
+"""What happens in less than this share of the choices may be a slip."""
 _FOR_SALES = ("deflator", "sum_lines", "period", "gaps", "instruments", "sold_out")
 _OUTSIDE = "If choosing nothing was possible, give --outside (in Python, outside=True)."
 _CELLS = limits.Limit("choices x options", 50_000_000, "If the options' names mean nothing, give unnamed.")
@@ -48,6 +54,8 @@ class _Choices:
     lines: Array | None = None
     """For a table with a row per option, the row of each choice and option, or -1."""
     round_column: int | None = None
+    by_place: bool = False
+    """Whether the options are known only by their places in a round."""
 
     @property
     def headed(self) -> tuple[str, ...]:
@@ -84,13 +92,15 @@ def read_picks(source: PathLike | pd.DataFrame, layout: Layout, further: Further
     table = read_table(source, lambda names: any(matching(names, pattern) for pattern in patterns), layout.encoding)
     if not len(table):
         raise table.complaint("there are no rows.")
+    table, left = _without_opt_outs(_with_blanks(table, layout, further), layout)
+    layout = replace(layout, outside=layout.outside or bool(left))
     by = table.require(layout.by) if layout.by else None
     owners, names = (np.zeros(len(table), int), np.array([""], object)) if by is None else owners_in(table, by)
-    choices = _Choices(table, layout, owners, used=[by])
+    choices = _Choices(table, layout, owners, used=[by], reading=left)
     times = (column for column in named_for_time(table) if column not in map(table.find, further.covariates))
     choices.round_column = table.require(layout.round) if layout.round else next(times, None)
     long = layout.good or (layout.unnamed and table.find(layout.prices or "price") is not None)
-    price_columns, by_place = _lay_out_long(choices) if long else (_lay_out_wide(choices), False)
+    price_columns = _lay_out_long(choices) if long else _lay_out_wide(choices)
     if by is not None and len(choices.rows) == len(names) > 1:
         raise table.complaint(f'each "{layout.by}" makes just one choice. Give that column as --round, and no --by.')
 
@@ -115,14 +125,42 @@ def read_picks(source: PathLike | pd.DataFrame, layout: Layout, further: Further
     covariates = _covariates(choices, (extra("covariates", name) for name in further.covariates), offered)
     extras = [extra(role, name) for role, name in further.roles() if role != "covariates"]
     groups = _groups(choices, names, unchecked(seen, covariates=covariates or None), extras)
+    _warn_of_strange_columns(choices, [*further.covariates, *filter(None, [layout.available])])
+    _warn_of_misspelt_options(choices, offered)
     when = None if choices.round_column is None else table.names[choices.round_column]
-    origin = Source(by=layout.by, good=layout.good, round=when, prices=layout.prices, cost=further.costs)
-    origin = replace(origin, options="placed" if by_place else "named", available=layout.available)
+    origin = Source(by=layout.by, good=layout.good, round=when, prices=choices.layout.prices, cost=further.costs)
+    origin = replace(origin, options="placed" if choices.by_place else "named", available=layout.available)
     return Sales(groups, _account(choices, groups, seen), None, origin, USUAL_KIND)
 
 
-def _lay_out_long(choices: _Choices) -> tuple[list[int], bool]:
-    """Return the column of prices, and whether the options are known only by their places in a round."""
+def _with_blanks(table: Table, layout: Layout, further: Further) -> Table:
+    """R writes NA for the numbers of an option that was not there."""
+    names = {table.find(name) for name in (layout.by, layout.good, layout.round, further.segments) if name}
+
+    def blanked(cells: Array) -> Array:
+        if cells.dtype != object or not (missing := pd.Index(cells, object).isin(_MISSING)).any():
+            return cells
+        first = next((cell for cell in cells[~missing] if cell != ""), 0)
+        return np.where(missing, "", cells) if np.isfinite([number(first, mark) for mark in ".,"]).any() else cells
+
+    return replace(table, columns=[cells if k in names else blanked(cells) for k, cells in enumerate(table.columns)])
+
+
+def _without_opt_outs(table: Table, layout: Layout) -> tuple[Table, list[str]]:
+    """A survey may give choosing nothing a row of its own. Also return a sentence on those rows, if there are any."""
+    if not layout.good or not (layout.outside or layout.unnamed):
+        return table, []
+    codes, names = table.coded(table.require(layout.good))
+    opt_outs = np.isin([*map(folded, names)], _OPT_OUTS)
+    if not opt_outs.any() or opt_outs.all():
+        return table, []
+    kept = ~opt_outs[codes]
+    rest = replace(table, columns=[cells[kept] for cells in table.columns], lines=table.lines[kept])
+    return rest, [f'The option "{names[opt_outs][0]}" is read as choosing nothing.']
+
+
+def _lay_out_long(choices: _Choices) -> list[int]:
+    """Return the column of prices."""
     table, layout = choices.table, choices.layout
     price = table.require(layout.prices or "price")
     item = table.require(layout.good) if layout.good else None
@@ -135,8 +173,8 @@ def _lay_out_long(choices: _Choices) -> tuple[list[int], bool]:
     if runs[-1] > rounds.max() and _come_again(choices, rounds, runs, options):
         rounds = runs
         ranks = ranks if layout.by else np.zeros(len(labels))
-    by_place = options is None or (layout.unnamed and len(choices.goods) > np.bincount(rounds).max())
-    if by_place or options is None:
+    choices.by_place = options is None or (layout.unnamed and len(choices.goods) > np.bincount(rounds).max())
+    if choices.by_place or options is None:
         options = pd.Series(rounds).groupby(rounds).cumcount().to_numpy()
         choices.goods = tuple(str(place + 1) for place in range(options.max() + 1))
     firsts = np.unique(rounds, return_index=True)[1]
@@ -158,7 +196,7 @@ def _lay_out_long(choices: _Choices) -> tuple[list[int], bool]:
     choices.note(again, repeat)
     choices.rows, choices.lines, choices.labels = firsts[order], lines[order], labels[codes[firsts[order]]]
     choices.used.append(item)
-    return [price], by_place
+    return [price]
 
 
 def _come_again(choices: _Choices, rounds: Array, runs: Array, options: Array | None) -> bool:
@@ -189,6 +227,7 @@ def _lay_out_wide(choices: _Choices) -> list[int]:
             'a pattern, such as "price_*". For a file with a row per option, give --good and --round.'
         )
     limits.GOODS.check(len(columns))
+    choices.layout = replace(choices.layout, prices=pattern)
     choices.goods = tuple(name for name, _ in columns.values())
     if choices.round_column is None:
         labels, ranks = table.lines, np.zeros(len(table))
@@ -267,14 +306,26 @@ def _picked(choices: _Choices, offered: Array) -> Array:
     return picked
 
 
+def _key(text: str) -> str:
+    """A column of codes that has blanks is often saved as 1.0, 2.0 and so on."""
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", folded(text))
+
+
+def _option_names(choices: _Choices) -> tuple[Array | None, Sequence[str]]:
+    """Return the names by which a pick may be given. Where options go by place, also return each row's code."""
+    if choices.by_place and choices.layout.good:
+        return goods_in(choices.table, choices.table.require(choices.layout.good), {})
+    return None, choices.goods
+
+
 def _names_options(choices: _Choices, column: int) -> bool:
     """Say whether a column names the choice, or else marks it. Options that are numbered can look like marks."""
-    if choices.lines is None:
-        return len(choices.goods) > 1 or folded(choices.goods[0]) in map(folded, choices.table.coded(column)[1])
     codes, texts = choices.table.coded(column)
+    known = set(map(_key, _option_names(choices)[1]))
+    if choices.lines is None:
+        return len(choices.goods) > 1 or not known.isdisjoint(map(_key, texts))
     counts = np.bincount(codes) * (texts != "")
-    known = set(map(folded, choices.goods))
-    as_names = counts @ [folded(text) in known or folded(text) in _NOTHING for text in texts]
+    as_names = counts @ [_key(text) in known or _key(text) in _NOTHING for text in texts]
     as_marks = counts @ np.isfinite([*map(mark_in, texts)])
     if as_names != as_marks:
         return bool(as_names > as_marks)
@@ -282,18 +333,26 @@ def _names_options(choices: _Choices, column: int) -> bool:
 
 
 def _named(choices: _Choices, column: int) -> Array:
-    table, goods = choices.table, choices.goods
+    table, (items, names) = choices.table, _option_names(choices)
     codes, texts = table.coded(column)
-    known = dict.fromkeys(_NOTHING, len(goods)) | {folded(good): place for place, good in enumerate(goods)}
-    options = np.array([known.get(folded(text), -1) for text in texts])[codes]
+    known = dict.fromkeys(_NOTHING, len(names)) | {_key(name): place for place, name in enumerate(names)}
+    options = np.array([known.get(_key(text), -1) for text in texts])[codes]
     unknown = np.flatnonzero(options < 0)
 
     def fault(place: int) -> str:
         text = texts[codes[unknown[place]]]
-        return f'column "{table.names[column]}" holds "{text:.40}", which is no option. {suggest(text, goods)}'
+        remedy = suggest(text, names)
+        if _key(text).isdecimal() and not names[0].isdecimal():
+            remedy = f"Put the options' names in place of their codes: {listed(names)}."
+        return f'column "{table.names[column]}" holds "{text:.40}", which is no option. {remedy}'
 
     choices.note(unknown, fault)
-    picked = np.zeros((len(choices.rows), len(goods) + 1), bool)
+    if items is not None:
+        picked = choices.laid_out((options == items)[:, None], False)
+        meant = choices.laid_out(((options >= 0) & (options < len(names)))[:, None], False).any(axis=1)
+        choices.note(choices.rows[meant & ~picked.any(axis=1)], "the pick was not available: it has no row here.")
+        return picked
+    picked = np.zeros((len(choices.rows), len(names) + 1), bool)
     np.put_along_axis(picked, choices.laid_out(options[:, None], -1), True, axis=1)
     return picked[:, :-1]
 
@@ -307,13 +366,51 @@ def _covariates(choices: _Choices, extras: Iterable[Extra], offered: Array) -> C
         )
         cells = choices.laid_out(extra.values, "" if is_text(extra.values) else 0.0)
         common = cells[np.arange(len(cells)), offered.argmax(axis=1)]
-        is_attribute = bool(np.any((cells != common[:, None]) & offered))
-        name = extra.name.strip(".")
+        differs = np.any((cells != common[:, None]) & offered, axis=1)
+        is_attribute, name = bool(differs.any()), extra.name.strip(".")
+        if is_attribute and differs.mean() < _RARE and len(pd.unique(common[~differs])) > 1:
+            warn(
+                f'{choices.table.place(choices.rows[differs.argmax()])}: "{name}" differs between the options in only '
+                f"{counted(int(differs.sum()), 'choice')}, such as this one, which makes it an attribute. If it "
+                "describes the person or the occasion, correct those rows."
+            )
         covariates[name] = cells if is_attribute else common
         described.append(replace(extra, name=name, per_good=is_attribute).describe())
     if described:
         choices.reading.append(f"Covariates: {'; '.join(described)}.")
     return covariates
+
+
+def _warn_of_strange_columns(choices: _Choices, names: list[str]) -> None:
+    """An option may well lack a column, but not if one of that name is left over."""
+    table = choices.table
+    unused = [heading for column, heading in enumerate(table.names) if column not in choices.used]
+    for name in names:
+        if not choices.headed or table.find(name) is not None:
+            continue
+        lacking = np.compress(
+            [column is None for column in columns_per_good(table, name, choices.goods)], choices.goods
+        )
+        strangers = [heading for heading in unused if folded(name.strip("*_.")) in re.split(r"[_.]", folded(heading))]
+        if len(lacking) and strangers:
+            warn(
+                f'{table.source}: the column "{strangers[0]}" names no option and is left out, while {listed(lacking)} '
+                f'has no column for "{name}". If it is misspelt, rename it.'
+            )
+
+
+def _warn_of_misspelt_options(choices: _Choices, offered: Array) -> None:
+    if choices.lines is None or choices.by_place:
+        return
+    shares = offered.mean(axis=0)
+    common = [good for good, share in zip(choices.goods, shares) if share >= _RARE]
+    for rare in np.flatnonzero((shares > 0) & (shares < _RARE)):
+        name = choices.goods[rare]
+        other = None if any(map(str.isdigit, name)) else nearest(name, common)
+        if other and not np.any(offered[:, rare] & offered[:, choices.goods.index(other)]):
+            place = choices.table.place(choices.lines[offered[:, rare].argmax(), rare])
+            warn(f'{place}: "{name}" is rare, and never shares a round with "{other}". Is it misspelt?')
+            return
 
 
 def _groups(choices: _Choices, names: Array, seen: Observations, extras: list[Extra]) -> list[Group]:
@@ -323,8 +420,8 @@ def _groups(choices: _Choices, names: Array, seen: Observations, extras: list[Ex
     people = choices.owners[choices.rows]
     costs = [None] * len(names)
     if extra := by_role.get("costs"):
-        stated = choices.laid_out(np.where(extra.blank, np.nan, extra.values), np.nan)
-        costs = list(pd.DataFrame(stated).groupby(people).last().reindex(range(len(names))).to_numpy())
+        stated = pd.DataFrame(choices.laid_out(np.where(extra.blank, np.nan, extra.values), np.nan))
+        costs = list(stated.groupby(people).median().reindex(range(len(names))).fillna(stated.median()).to_numpy())
     ends, offered, groups = np.cumsum(np.bincount(people, minlength=len(names))), on_sale(seen), []
     for person, (name, own) in enumerate(zip(names, map(slice, np.r_[0, ends[:-1]].tolist(), ends.tolist()))):
         part = unchecked_slice(seen, own)

@@ -36,6 +36,7 @@ class Sheet:
         if self._table is None:
             known = [origin.good or "good", "good", *names, *(f"{name}_{good}" for name in names for good in goods)]
             known += [name for prefix in ("p", "cost") for own in price_spellings(goods, prefix) for name in own]
+            known += [own[-1] for own in price_spellings(goods, "p", origin.prices)]
             headings = set(map(folded, known))
             self._table = read_table(
                 self.source, lambda header: any(folded(name) in headings for name in header), self.encoding
@@ -71,10 +72,19 @@ class Plan:
             case = table.find("case")
             labels = np.zeros(len(table), str) if case is None else table.labels(case)
             labels = labels if self.rounds is None else self.rounds
+            labels = self._told_apart(labels) if origin.options else labels
             if item is None or origin.options == "placed":
                 self._lay_out((pd.Series(labels).groupby(labels).cumcount() + 1).astype(str).to_numpy(), labels)
             else:
                 self._lay_out(table.labels(item), labels)
+
+    def _told_apart(self, labels: Array) -> Array:
+        """Where several people's choices share the rounds' labels, each run of rows is a case of its own."""
+        runs = np.cumsum(np.r_[True, labels[1:] != labels[:-1]])
+        if runs[-1] == len(pd.unique(labels)) or np.bincount(runs)[1:].min() < 2:
+            return labels
+        self.rounds = self._years = None
+        return runs
 
     def _holds_moments(self, column: int) -> bool:
         readings = rankings(self.table.coded(column)[1])
@@ -120,7 +130,7 @@ class Plan:
         table, decimal = self.table, self.sheet.decimal
         blank = BLANK if prefix == "p" and self.origin.options else np.nan
         if self.lines is None:
-            rows, reading = prices_in(table, self.goods, decimal, prefix, defaults, blank)
+            rows, reading = prices_in(table, self.goods, decimal, prefix, defaults, blank, self.origin.prices)
         else:
             names = {"p": (self.origin.prices or "price", "price"), "cost": (self.origin.cost or "cost", "cost")}
             column = table.require(*names.get(prefix, (prefix,)))
@@ -135,7 +145,7 @@ class Plan:
         offered = np.ones((len(table), len(goods) or 1), bool)
         if not origin.options:
             return offered
-        headings = price_spellings(goods, "p") if goods else [[origin.prices or "price", "price"]]
+        headings = price_spellings(goods, "p", origin.prices) if goods else [[origin.prices or "price", "price"]]
         for place, own in enumerate(headings):
             if (column := table.find(*own)) is not None:
                 offered[:, place] = table.labels(column) != ""
@@ -176,9 +186,11 @@ class Plan:
         return common
 
 
-def price_spellings(goods: tuple[str, ...], prefix: str) -> list[list[str]]:
+def price_spellings(goods: tuple[str, ...], prefix: str, pattern: str | None = None) -> list[list[str]]:
+    """Return each good's headings. Prices may also follow the ``pattern`` of the table that a twin learned from."""
     words = PRICE if prefix in PRICE else (prefix,)
-    return [[*spellings(good, *words), good] for good in goods]
+    patterns = [pattern] if prefix in PRICE and pattern and "*" in pattern else []
+    return [[*spellings(good, *words), good, *(one.replace("*", good) for one in patterns)] for good in goods]
 
 
 def read_prices(
@@ -194,10 +206,16 @@ def read_prices(
 
 
 def prices_in(
-    table: Table, goods: tuple[str, ...], decimal: Decimal, prefix: str, defaults: Array, blank: float = np.nan
+    table: Table,
+    goods: tuple[str, ...],
+    decimal: Decimal,
+    prefix: str,
+    defaults: Array,
+    blank: float = np.nan,
+    pattern: str | None = None,
 ) -> tuple[Array, str]:
     """Return the rows, and a sentence on how they were read. A good with a default other than NaN needs no column."""
-    headings = price_spellings(goods, prefix)
+    headings = price_spellings(goods, prefix, pattern)
     given = [k for k, own in enumerate(headings) if np.isnan(defaults[k]) or table.find(*own) is not None]
     columns = [table.require(*headings[k]) for k in given or [0]]
     parsed = table.parse(columns, decimal, blank)

@@ -179,3 +179,12 @@ def test_a_twin_of_a_menu_is_scored_on_its_mean_choices(scale):
         assert right.miss_rate == 0 and missed.miss_rate > 0
     else:  # One option is taken at a whole range of prices, so no gradient is revealed.
         assert right.draws == 0 and np.isnan(right.miss_rate)
+
+
+def test_actions_are_matched_by_their_labels():
+    costs, rows = {"lazy": 0, "keen": 1}, {"keen": {"fail": 0.4, "ok": 0.6}, "lazy": {"ok": 0.2, "fail": 0.8}}
+    for options in (rows, pd.DataFrame(rows).T, {"keen": [0.4, 0.6], "lazy": [0.8, 0.2]}):
+        agent = rp.ContractAgent.from_menu(costs, options, goods=["fail", "ok"])
+        assert agent.respond([[0, 0], [0, 3]]).tolist() == [[0.8, 0.2], [0.4, 0.6]]
+    with pytest.raises(rp.RevprefError, match="Name them alike"):
+        rp.ContractAgent.from_menu({"idle": 0, "keen": 1}, pd.DataFrame(rows).T)

@@ -1,5 +1,7 @@
 """The mixed logit, against the tastes that made the data and against posteriors found by brute force."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -116,3 +118,18 @@ def test_a_stored_person_keeps_its_population_and_intervals():
     person = rp.load(ROOT / "tests/format_1_from_1.2/logit_person.json")
     row = analysis.effects(person.population).iloc[0]
     assert row.in_money_lower < -TASTE[1] / TASTE[0] < row.in_money_upper
+
+
+def test_no_one_person_sets_the_market_s_prices_or_costs():
+    table = picks(20, 10, SPREAD).assign(cost=lambda rows: np.where(rows.person == 19, 2.5, 1))
+    layout = LAYOUT | {"costs": "cost"}
+    with warnings.catch_warnings(action="ignore"):
+        twins = (
+            analysis.learn(table, **layout)[""],
+            analysis.learn(table, by="person", pool=True, **layout)["0"].population,
+        )
+    for twin in twins:
+        with warnings.catch_warnings(action="ignore"):
+            advice = analysis.price(twin, owns=["tea"])
+        assert advice.cost[0] == 1
+        assert advice.current_price.tolist() == pytest.approx(np.median(by_round(table, "price"), axis=0))

@@ -105,3 +105,49 @@ def test_one_person_s_fault_does_not_lose_the_others():
     table.loc[:2, "chosen"] = 1
     with pytest.warns(rp.RevprefWarning, match="person 0: .* more than one pick"):
         assert len(analysis.learn(table, by="person", pool=True, **LAYOUT)) == 19
+
+
+def test_unnamed_offers_may_be_picked_by_their_ids():
+    table = LONG.assign(brand=(LONG.brand.map(NUMBERED) + LONG.trip) % 5)
+    named = table.assign(chosen=table.trip.map(table[table.chosen == 1].set_index("trip").brand))
+    assert estimates(named, unnamed=True, **LAYOUT) == pytest.approx(estimates(LONG, unnamed=True, **LAYOUT))
+    named.loc[named.trip == 1, "chosen"] = 0
+    with pytest.raises(rp.RevprefError, match="the pick was not available"):
+        estimates(named, unnamed=True, **LAYOUT)
+
+
+def test_a_survey_may_give_the_opt_out_a_row():
+    table = picks(rounds=200, outside=True)
+    opt_outs = (1 - table.groupby("trip").chosen.sum()).reset_index().assign(brand="Opt out", deal=0)
+    found = estimates(pd.concat([table, opt_outs]).sort_values("trip", kind="stable"), unnamed=True, **LAYOUT)
+    assert found == pytest.approx(estimates(table, unnamed=True, outside=True, **LAYOUT))
+
+
+def test_files_as_r_and_pandas_write_them(here):
+    table = wide("{}.{}", LONG.assign(brand=LONG.brand.map(NUMBERED))).assign(pick=NAMED.map(NUMBERED) * 1.0)
+    table.to_csv("picks.csv", na_rep="NA")
+    assert estimates("picks.csv", choice="pick") == pytest.approx(estimates(LONG, **LAYOUT))
+
+
+@pytest.mark.parametrize(
+    ("table", "layout", "message"),
+    [
+        (LONG.assign(deal=LONG.trip + (LONG.index == 7)), LAYOUT, '"deal" differs between the options in only 1'),
+        (LONG.assign(brand=LONG.brand.mask(LONG.index == 7, "jam.")), LAYOUT, '"jam." is rare'),
+        (wide().rename(columns={"deal_jam": "deal_jelly"}).assign(pick=NAMED), {"choice": "pick"}, "names no option"),
+    ],
+)
+def test_a_likely_slip_gets_a_warning(table, layout, message):
+    with pytest.warns(rp.RevprefWarning) as said:
+        estimates(table, **layout)
+    assert message in str(said[0].message)
+
+
+@pytest.mark.parametrize("form", ["long", "wide"])
+def test_a_twin_forecasts_the_table_that_it_learned_from(form):
+    """A logit with constants has the observed shares as its mean chances."""
+    table, layout = wide("fare {1}", names=["price"]).assign(pick=NAMED), {"choice": "pick", "prices": "fare *"}
+    twin = analysis.learn(table if form == "wide" else LONG, **(layout if form == "wide" else LAYOUT))[""]
+    forecast = analysis.predict(twin, table if form == "wide" else LONG.assign(trip=LONG.trip % 10))
+    shares = NAMED.value_counts(normalize=True).sort_index()
+    assert forecast.groupby("good").quantity.mean().tolist() == pytest.approx(shares.tolist(), abs=1e-5)
