@@ -202,8 +202,8 @@ def simulated(rng, tastes, rounds, options=4, noise=None):
     return Study(pd.DataFrame(labels | cells, copy=False), attributes)
 
 
-def fit_a_million(who):
-    study = simulated(np.random.default_rng(0), np.array([[-1.5, 1, -0.5, 0.5, 0.2]]), 10**6, 10)
+def fit_many(who, count):
+    study = simulated(np.random.default_rng(0), np.array([[-1.5, 1, -0.5, 0.5, 0.2]]), count, 10)
     if who == "revpref":
         seconds, twins = timed(analysis.learn, study.table, **study.layout)
         price = twins[""].coefficients.estimate["price"]
@@ -218,9 +218,10 @@ def fit_a_million(who):
 
 
 def million():
-    print("A million choices among 10 options, with 14 coefficients:", flush=True)
-    for who in ("revpref", "xlogit"):
-        subprocess.run([sys.executable, "-c", f"import menus; menus.fit_a_million({who!r})"], cwd=sys.path[0])
+    """xlogit is given a tenth of the choices, so that the script runs on a small machine."""
+    for who, count in (("revpref", 10**6), ("revpref", 10**5), ("xlogit", 10**5)):
+        print(f"{count:,} choices among 10 options, with 14 coefficients, by", end=" ", flush=True)
+        subprocess.run([sys.executable, "-c", f"import menus; menus.fit_many({who!r}, {count})"], cwd=sys.path[0])
 
 
 def people():
