@@ -25,8 +25,8 @@ docs: .venv/installed-dev
 lowest: | $(BIN)/pip
 	$(BIN)/pip install --quiet uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
-	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable ".[dask]"
-	$(BIN)/uv pip install --quiet --python $(LOWEST) build clarabel hatchling jsonschema pytest pytest-xdist
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct --editable ".[dask,rl]"
+	$(BIN)/uv pip install --quiet --python $(LOWEST) build clarabel hatchling jsonschema pytest pytest-xdist scikit-learn
 	$(LOWEST)/bin/pytest -n auto
 
 $(BIN)/pip:

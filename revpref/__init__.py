@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from revpref.support.version import __version__
 
 if TYPE_CHECKING:
-    from revpref import analysis, functions, learners, optimize, pac, principals, testing
+    from revpref import analysis, envs, functions, learners, optimize, pac, principals, testing
     from revpref.consumers.agent import Consumer
     from revpref.core.agents.base import Agent
     from revpref.core.agents.derived import Drifting
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from revpref.core.fit import Fit, Matching, fit, match
     from revpref.core.observations import Observations
     from revpref.saving import load, save
+    from revpref.studies.playing import play
     from revpref.studies.results import Results
     from revpref.studies.running import run
     from revpref.support.errors import RevprefError, RevprefWarning, SolverError
@@ -25,8 +26,8 @@ if TYPE_CHECKING:
 __all__ = [
     "Agent", "Box", "Buyer", "Consumer", "ContractAgent", "Drifting", "Fit", "Flows", "Market", "Matching",
     "Observations", "Polytope", "Population", "Results", "RevprefError", "RevprefWarning", "RoutingAgent", "Simplex",
-    "SolverError", "__version__", "analysis", "fit", "functions", "learners", "load", "match", "optimize", "pac",
-    "principals", "run", "save", "testing",
+    "SolverError", "__version__", "analysis", "envs", "fit", "functions", "learners", "load", "match", "optimize",
+    "pac", "play", "principals", "run", "save", "testing",
 ]  # fmt: skip
 
 _HOMES = {
@@ -39,6 +40,7 @@ _HOMES = {
     "core.observations": ("Observations",),
     "core.fit": ("Fit", "fit", "Matching", "match"),
     "saving": ("load", "save"),
+    "studies.playing": ("play",),
     "studies.results": ("Results",),
     "studies.running": ("run",),
     "support.errors": ("RevprefError", "RevprefWarning", "SolverError"),

@@ -4,6 +4,7 @@ from revpref.consumers.afriat import Afriat
 from revpref.consumers.utility import Utility
 from revpref.core.learners.base import Learner
 from revpref.core.learners.planes import FCF, Piecewise
+from revpref.core.learners.regression import Regression
 from revpref.core.learners.regularized import Regularized
 from revpref.core.learners.separable import Separable
 from revpref.core.learners.smooth import Smooth
@@ -20,6 +21,7 @@ __all__ = [
     "Learner",
     "Logit",
     "Piecewise",
+    "Regression",
     "Regularized",
     "Separable",
     "Smooth",

@@ -6,8 +6,10 @@ from revpref.core.principals.blind import Fixed, Probe, Random
 from revpref.core.principals.informative import Informative
 from revpref.core.principals.optimizing import Optimizing
 from revpref.core.principals.regret import Regret
+from revpref.core.principals.reinforcement import UCB, QLearning
 
 __all__ = [
+    "UCB",
     "Bandit",
     "ExploreThenCommit",
     "Fixed",
@@ -15,6 +17,7 @@ __all__ = [
     "Optimizing",
     "Principal",
     "Probe",
+    "QLearning",
     "Random",
     "Regret",
     "TwoLevel",

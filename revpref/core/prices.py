@@ -59,6 +59,15 @@ class PriceBox(BoxRegion):
         return np.bincount(self.leaders, slope, self.dimension)
 
 
+def joined_box(parts: Sequence[tuple[Array, PriceBox]]) -> PriceBox:
+    """Return the limits of all prices, from each owner's goods and its own limits."""
+    goods = sum(len(own) for own, _ in parts)
+    lower, upper, leaders = np.zeros(goods), np.zeros(goods), np.arange(goods)
+    for own, box in parts:
+        lower[own], upper[own], leaders[own] = box.lower, box.upper, own[box.leaders]
+    return PriceBox(lower, upper, leaders)
+
+
 def price_box(low: Any, high: Any, only: Sequence[str | Sequence[str]] | None, goods: Sequence[str]) -> PriceBox:
     matcher = Matcher(goods)
     named = [[entry] if isinstance(entry, str) else entry for entry in (goods if only is None else only)]

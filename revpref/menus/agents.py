@@ -67,8 +67,17 @@ class _SampledOutcomes(MenuModel, Sampled):
 
 
 class MenuBuyer(Buyer):
+    outcomes: str | None = None
+    """It is "mean" if a round records the mean choice, and not one pick."""
+
     def _as_model(self) -> Model:
-        return Picks(self, self._kind)
+        return (MenuModel if self.outcomes == "mean" else Picks)(self, self._kind)
+
+
+def _stored_buyer(function: Menu, domain: Any, outcomes: str | None = None) -> MenuBuyer:
+    agent = MenuBuyer(function, domain)
+    agent.outcomes = outcomes
+    return agent
 
 
 class MenuContractor(ContractAgent):
@@ -106,7 +115,7 @@ def _options(given: Any, count: int, name: str, goods: Sequence[str] | None) -> 
     return table("options", rows), goods
 
 
-def buyer(values: Any, options: Any, scale: float, outside: bool, goods: Sequence[str] | None) -> Buyer:
+def buyer(values: Any, options: Any, scale: float, outside: bool, goods: Sequence[str] | None, outcomes: str) -> Buyer:
     goods = None if goods is None else list(goods)
     if options is None:
         levels, labels = _levels("values", in_order("values", values, goods) if goods else values)
@@ -124,7 +133,9 @@ def buyer(values: Any, options: Any, scale: float, outside: bool, goods: Sequenc
         domain = one_unit(bundles.shape[1], outside=not bundles.any(axis=1).all())
     else:
         domain = Box(bundles.min(axis=0), bundles.max(axis=0))
-    return MenuBuyer(Menu(bundles, levels, scale, "concave"), domain, goods=goods)
+    agent = MenuBuyer(Menu(bundles, levels, scale, "concave"), domain, goods=goods)
+    agent.outcomes = outcomes if outcomes == "mean" else None
+    return agent
 
 
 def contractor(
@@ -148,7 +159,7 @@ def contractor(
 
 CODECS = (
     Codec("Menu", Menu, "options levels scales shape"),
-    Codec("MenuBuyer", MenuBuyer, "function domain", lambda function, domain: MenuBuyer(function, domain)),
+    Codec("MenuBuyer", MenuBuyer, "function domain", _stored_buyer, optional="outcomes"),
     Codec(
         "MenuContractor",
         MenuContractor,

@@ -11,7 +11,7 @@ from revpref.core.agents.base import Agent, Noise, model_of
 from revpref.core.agents.derived import At, Drifting, Rate, Shift
 from revpref.core.agents.described import Context, GoodNames, Names
 from revpref.core.agents.mixtures import Population, shares
-from revpref.core.agents.quasilinear import Buyer, ContractAgent, Outcomes, Outside, Scale, outcome_names
+from revpref.core.agents.quasilinear import Buyer, ContractAgent, Outcomes, Outside, Picked, Scale, outcome_names
 from revpref.core.domains import Box, Domain, Simplex
 from revpref.studies.components import DOMAINS, FUNCTIONS, built, require, split_type
 from revpref.studies.inputs import Inputs
@@ -86,6 +86,7 @@ def buyer_menu(
     options: Annotated[Numbers | None, about("A row per bundle. By default, one unit of each good alone.")] = None,
     scale: Scale = 0.0,
     outside: Outside = True,
+    outcomes: Picked = "sampled",
 ) -> None:
     """The buyer picks one option in each round. A tie goes to the one that costs the most, and then to the first."""
 
@@ -304,6 +305,7 @@ def made_of(name: str, described: dict[str, Any]) -> set[str]:
             return set().union(*map(named, given))
         if isinstance(given, str):
             return {given} | named(described[given])
-        return named(given["of"]) if "of" in given and ":" not in str(given["type"]) else set()
+        built_in = isinstance(given["type"], str) and ":" not in given["type"]
+        return named(given["of"]) if built_in and "of" in given else set()
 
     return named(name)

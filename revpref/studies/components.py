@@ -1,13 +1,17 @@
 """Making a component from its ``type`` and other keys."""
 
+import copy
+import dataclasses
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from revpref import functions, learners, principals
+from revpref.core.agents.subclasses import is_built_in
 from revpref.core.domains import Box, Polytope, Simplex
 from revpref.studies.inputs import Inputs
 from revpref.support.errors import InputError, UnknownKey, nearest, suggest
-from revpref.support.options import instance_of, under, validated
+from revpref.support.options import Configured, instance_of, under, validated
 
 FUNCTIONS: dict[str, Any] = {
     "quadratic": functions.Quadratic,
@@ -31,6 +35,8 @@ PRINCIPALS: dict[str, Any] = {
     "bandit": principals.Bandit,
     "two_level": principals.TwoLevel,
     "explore_then_commit": principals.ExploreThenCommit,
+    "q_learning": principals.QLearning,
+    "ucb": principals.UCB,
 }
 LEARNERS: dict[str, Any] = {name.lower(): getattr(learners, name) for name in learners.__all__ if name != "Learner"}
 
@@ -44,8 +50,12 @@ def split_type(given: Any, known: Mapping[str, Any], inputs: Inputs) -> tuple[An
             if nearest(key, ["type"]):
                 raise UnknownKey.among(["type"], key)
         raise InputError(f'the key "type" is missing. {suggest("", known)}')
-    name = str(given["type"])
     options = {key: value for key, value in given.items() if key != "type"}
+    if not isinstance(thing := given["type"], str | int | float | list | Mapping | None):
+        if not is_built_in(maker := thing if isinstance(thing, type) else type(thing)):
+            inputs.without_file.add(maker.__name__)
+        return (thing if isinstance(thing, type) else _handing_over(thing)), options, True
+    name = str(thing)
     with under("type"):
         if ":" in name:
             return inputs.custom_class(name), inputs.with_files_noted(options), True
@@ -54,11 +64,36 @@ def split_type(given: Any, known: Mapping[str, Any], inputs: Inputs) -> tuple[An
     return known[plain], options, False
 
 
+def _handing_over(thing: Any) -> Callable[..., Any]:
+    """Return a maker of an object that exists already. Only a subclass of a built-in component takes further keys."""
+
+    def maker(**options: Any) -> Any:
+        if not options:
+            return thing
+        changed = copy.copy(thing)
+        vars(changed).update(options)
+        changed.__post_init__()
+        return changed
+
+    keys = [field.name for field in dataclasses.fields(thing)] if isinstance(thing, Configured) else []  # type: ignore[arg-type]
+    signature = inspect.Signature([inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY) for key in keys])
+    vars(maker)["__signature__"], maker.__name__ = signature, type(thing).__name__
+    return maker
+
+
 def built(maker: Callable[..., Any], options: dict[str, Any], custom: bool, *wiring: str) -> Any:
     """Make a component. ``wiring`` names the keys that the scenario itself reads, for suggestions."""
     if custom:
         return instance_of(maker, options)
     return maker(**validated(maker, options, also=wiring))
+
+
+def estimator_of(given: str | dict[str, Any], inputs: Inputs) -> Any:
+    keys = {"type": given} if isinstance(given, str) else given
+    if isinstance(name := keys.get("type", ""), str) and ":" not in name:
+        raise InputError('should name a class, as in {type: "sklearn.linear_model:Ridge", alpha: 1}')
+    maker, options, _ = split_type(keys, {}, inputs)
+    return instance_of(maker, options)
 
 
 def require(component: Any, kind: type, duty: str) -> Any:

@@ -1,31 +1,24 @@
 """A study's folder: its finished parts, and the tables, manifest and report that are made from them."""
 
 import json
-import platform
 import shutil
-from collections import Counter
 from collections.abc import Sequence
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from revpref.storage.codecs import FORMAT, DamagedError, fails_digest, read_json, with_digest
 from revpref.studies.inputs import Inputs
 from revpref.studies.opened import OPENED, Record
-from revpref.studies.parts import Failure, Part, PartStore, Task
+from revpref.studies.parts import Failure, Part, PartStore
+from revpref.studies.progress import Progress
 from revpref.studies.report import PLOTS, write_study_report
 from revpref.studies.result_files import COLUMNS, check_tables, read_manifest, read_rows, table_digests, write_manifest
 from revpref.studies.study import Study
+from revpref.studies.yaml_file import YamlFile
 from revpref.support.errors import InputError
 from revpref.support.files import replacing, write_text
 from revpref.tables.cells import csv_lines
 
-LIBRARIES = ("numpy", "scipy", "numba", "highspy", "piqp", "pyomo")
-_MOST_NOTES = 200
-_UNREPEATABLE = (
-    "the same rounds gave other results when they were played again, so the tables may mix two plays. Let your "
-    "classes draw only from the generator that they are given, and keep their memory in their own attributes."
-)
 SKETCHES = ".sketches.json"
 FIRST_RELEASE_RUNS = ".runs"
 OUR_FILES = (
@@ -35,17 +28,14 @@ OUR_FILES = (
 _REMEDY = "Choose another --out, or add --overwrite to discard them."
 
 
-def versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {name: metadata.version(name) for name in LIBRARIES}
-
-
-class Folder:
+class Folder(Progress):
     """Making one only reads. Earlier tables stay as they are, and can be opened, until ``join`` replaces them."""
 
+    as_text = True
+
     def __init__(self, path: Path, study: Study, store: PartStore) -> None:
-        self.path, self.study, self.store = path, study, store
-        self.failures: dict[int, Failure] = {}
-        self.unrepeatable: set[int] = set()
+        super().__init__(study, store)
+        self.path = path
         self.earlier = earlier = whole_manifest(path)
         self.complete = bool(earlier and earlier["status"] == "complete" and not change_since(earlier, study))
         if not self.complete:
@@ -56,81 +46,34 @@ class Folder:
             raise InputError(f"{path} holds earlier results, and {changed} has changed since. {_REMEDY}")
 
     def waiting(self) -> list[int]:
-        """Return the runs that lack a part."""
-        runs = () if self.complete else range(self.study.runs)
-        return [run for run in runs if any(name.key not in self.finished for name in self.study.parts(run))]
-
-    def task(self, run: int) -> Task:
-        parts = self.study.parts(run)
-        missing = {name.key for name in parts} - self.finished
-        rounds = [(name, self.store.get(name.key)) for name in parts if not name.learner and name.key not in missing]
-        return Task(run, parts, missing, {name.principal: part.seen for name, part in rounds if part and part.seen})
+        return [] if self.complete else super().waiting()
 
     def begin(self) -> None:
         if not (self.path / "manifest.json").exists():
-            write_manifest(self.path, self._manifest())
+            write_manifest(self.path, self.manifest(ended=False))
 
     def keep(self, run: int, outcome: Part | Failure) -> None:
-        if isinstance(outcome, Failure):
-            self.failures[run] = outcome
-            return
-        self.opened.add(outcome.opened)
-        if outcome.key not in self.finished:
-            self.store.put(outcome, self.study.described(run, outcome.key))
-            self.finished.add(outcome.key)
-        elif (first := self.store.get(outcome.key)) and first.observations != outcome.observations:
-            self.unrepeatable.add(run)
-
-    def _manifest(self) -> dict[str, Any]:
-        study = self.study
-        return {
-            "format": FORMAT,
-            "contents": "results",
-            "title": study.title,
-            "status": "running",
-            "runs": study.runs,
-            "vary": study.vary,
-            "failures": [
-                {"run": study.labels(run), "cause": failure.cause, "bad_input": failure.bad_input}
-                for run, failure in sorted(self.failures.items())
-            ],
-            "notes": {},
-            "identity": study.identity,
-            "versions": versions(),
-            "scenario": study.file.text,
-            "caveats": list(study.caveats),
-            "blind_principals": sorted(study.blind_principals),
-            "parts": len(self.finished),
-            "tables": {},
-        }
+        if isinstance(outcome, Part):
+            self.opened.add(outcome.opened)
+        super().keep(run, outcome)
 
     def join(self) -> dict[str, Any]:
         """Write the tables in the order of the runs, one part in memory at a time. Return the manifest."""
         study = self.study
         sketches: list[dict[str, Any]] = []
         if self.earlier and self.finished and len(self.failures) == study.runs:
-            return self._manifest() | {"status": "failed"}  # Empty tables must not replace the earlier ones.
-        notes = Counter(study.caveats) + Counter({_UNREPEATABLE: len(self.unrepeatable)})
+            return self.manifest(ended=True)  # Empty tables must not replace the earlier ones.
         with replacing(self.path / "observations.csv") as observations, replacing(self.path / "scores.csv") as scores:
             for table, stream in (("observations", observations), ("scores", scores)):
                 stream.write(csv_lines([], [[*study.vary, *COLUMNS[table]]]).encode())
-            for run in range(study.runs):
-                if run in self.failures:
-                    continue
+            for run, name, part in self.in_order():
                 labels = csv_lines([], [study.labels(run).values()]).removesuffix("\n")
-                run_notes: dict[str, None] = {}
-                for name in study.parts(run):
-                    if (part := self.store.get(name.key)) is None:
-                        raise InputError(f"{self.store.path} was damaged while the study was running. Run it again.")
-                    observations.write(part.observations.replace(name.placeholder, labels).encode())
-                    scores.write(part.scores.replace(name.placeholder, labels).encode())
-                    run_notes |= dict.fromkeys(part.notes)
-                    if run == 0 and part.sketch:
-                        _add_sketch(sketches, part.sketch)
-                notes.update(note for note in run_notes if note in notes or len(notes) < _MOST_NOTES)
+                observations.write(part.observations.replace(name.placeholder, labels).encode())
+                scores.write(part.scores.replace(name.placeholder, labels).encode())
+                if run == 0 and part.sketch:
+                    _add_sketch(sketches, part.sketch)
             (self.path / "report.html").unlink(missing_ok=True)
-        status = "failed" if self.failures else "complete"
-        manifest = self._manifest() | {"status": status, "notes": dict(notes), "tables": table_digests(self.path)}
+        manifest = self.manifest(ended=True) | {"tables": table_digests(self.path)}
         stored = {"format": FORMAT, "contents": "sketches", "tables": manifest["tables"], "sketches": sketches}
         write_text(self.path / SKETCHES, json.dumps(with_digest(stored)))
         write_manifest(self.path, manifest)
@@ -225,7 +168,8 @@ def refuse_loss(path: Path, study: Study, store: PartStore) -> None:
 def _extends(study: Study, manifest: dict[str, Any]) -> bool:
     """With the store gone, as in a copy, only the earlier scenario can say what the tables hold."""
     try:
-        earlier = Study(study.file.name, manifest["scenario"], Inputs(study.inputs.folder, study.inputs.working))
+        inputs = Inputs(study.inputs.folder, study.inputs.working)
+        earlier = Study(YamlFile(study.file.name, manifest["scenario"]), inputs)
         earlier.check()
     except (InputError, KeyError):
         return False

@@ -35,14 +35,15 @@ class PartName(NamedTuple):
 
 @dataclass
 class Part:
-    """Rows of the two tables, under their ``COLUMNS``, as CSV text."""
+    """Rows of the two tables, under their ``COLUMNS``: as CSV text for a folder, or else as ``Rows``."""
 
     key: str
-    observations: str = ""
-    scores: str = ""
+    observations: Any = ""
+    scores: Any = ""
+    learner: str = ""
     notes: list[str] = field(default_factory=list)
     sketch: dict[str, Any] | None = None
-    seen: dict[str, str] | None = None
+    seen: dict[str, Any] | None = None
     """The principal's observations, for learners that are added later; None if they must be played again."""
     opened: list[str] = field(default_factory=list)
     """What the user's classes have opened so far. The folder keeps that once for all parts."""
@@ -61,7 +62,8 @@ class Task:
     run: int
     parts: list[PartName]
     missing: set[str]
-    seen: dict[str, dict[str, str]]
+    seen: dict[str, dict[str, Any]]
+    as_text: bool
 
 
 class PartStore:

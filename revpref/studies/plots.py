@@ -1,5 +1,6 @@
 """A study's plots: scores against rounds, rivals' prices, stability, and twins beside the truth."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -32,6 +33,7 @@ _ROOM_FOR_BANDS = 3.0
 _FEW_POINTS = 20  # A line with fewer has markers.
 _WIDE_ROUNDS, _WIDE_MEANS = 4, 20  # Ratios of largest to least beyond which a report's axis is logarithmic.
 _REPORT_INCHES, _ROW_INCHES = 10.8, 2.9
+_TESTED_PRICE = "deviation_price_"
 _DASHES = ["-", "--", "-."]
 _MARKERS = "os^Dv<>p"
 _TITLES = {
@@ -91,7 +93,12 @@ class _Lines:
 
 
 def _thinned(table: pd.DataFrame) -> pd.DataFrame:
-    """Keep a vector file small: more points than this cannot be seen, on either kind of axis."""
+    """Keep a vector file small: more points than this cannot be seen, on either kind of axis.
+
+    Where runs differ in length, a round that few of them have says little of the rest.
+    """
+    if (common := table.count() >= len(table) / 2).any():
+        table = table.loc[:, common]
     if (count := table.shape[1]) <= 2 * _MOST_POINTS:
         return table
     spread = np.concatenate([np.geomspace(1, count, _MOST_POINTS), np.linspace(1, count, _MOST_POINTS)])
@@ -158,6 +165,11 @@ def metric_figure(
 ) -> Any:
     """Return the figure that ``Results.plot`` describes."""
     scores = _selected(scores, where)
+    if metric == "deviation":
+        with house_style():
+            if (figure := deviation(scores, vary, confidence)) is None:
+                raise InputError("these results have no deviation test. Add deviation: {by: <a rival>}.", "metric")
+        return figure
     scored = rows_of(scores, [metric], "metric")
     rows = scores[scores["metric"].isin([metric, f"{metric}_bound"])]
     settings = _settings(scored, vary)
@@ -229,6 +241,31 @@ def price_paths(observations: pd.DataFrame, marks: pd.DataFrame, vary: list[str]
             # The opening rounds' bands are far wider than the gaps that matter.
             axes.set(title=setting_text(key, vary), xlabel="rounds", ylabel="price", ylim=axes.get_ylim())
             axes.fill_between(mean.index, lower, upper, color=COLOURS[0], alpha=0.18, linewidth=0)
+    shared_legend(figure)
+    return figure
+
+
+def deviation(scores: pd.DataFrame, vary: list[str], confidence: float) -> Any:
+    """Plot the prices and payoffs of the deviation test, with a row per setting; None if there was no test."""
+    prices = [name for name in scores["metric"].unique() if name.startswith(_TESTED_PRICE)]
+    if not prices:
+        return None
+    settings = groups(scores[scores["metric"].isin([*prices, "deviation_payoff"])], vary)[:MOST_REPORT_ROWS]
+    figure, grid = drawing.panels(len(settings), 2, (_REPORT_INCHES / 2, _ROW_INCHES))
+    for (setting, rows), panels in zip(settings, grid):
+        for colour, (key, own) in zip(COLOURS, groups(rows, ["principal"])):
+            series = groups(own, ["metric"])
+            for dashes, (metric, one) in zip(itertools.cycle(_DASHES), series[:-1][:MOST_GOODS] + series[-1:]):
+                good = metric["metric"].removeprefix(_TESTED_PRICE)
+                is_price = good != metric["metric"]
+                label = f"{key['principal']:.40}" + (f": {good:.30}" if is_price and len(series) > 2 else "")
+                mean, lower, upper = mean_of(by_replication(one), confidence)
+                axes, style = panels[0 if is_price else 1], dashes if is_price else "-"
+                axes.plot(mean.index, mean, linestyle=style, marker=".", color=colour, label=label, gid="named")
+                axes.fill_between(mean.index, lower, upper, color=colour, alpha=0.18, linewidth=0)
+        for axes, what in zip(panels, ("price", "payoff")):
+            axes.set(title=setting_text(setting, vary), xlabel="round of the test", ylabel=what)
+            axes.locator_params(axis="x", integer=True)
     shared_legend(figure)
     return figure
 

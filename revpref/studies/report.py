@@ -40,6 +40,11 @@ PLOTS = {
         f"are means over replications, with a confidence band. At most {plots.MOST_REPORT_ROWS} settings and "
         f"{plots.MOST_GOODS} goods are drawn.",
     ),
+    "deviation": (
+        "After one undercut",
+        "When play had ended, one rival was forced to undercut in round 2 of these. If the others cut their prices "
+        f"too, and all then return, they punish it, as cartels do. {_BANDS}",
+    ),
     "learning_curves": (
         "Learning curves",
         f"Errors on fresh draws that no learner saw. {_BANDS} A dotted line is a theorem's bound.",
@@ -74,6 +79,7 @@ def _figures(scores: pd.DataFrame, vary: list[str], sketches: list[dict[str, Any
 
     return {
         "regret": plots.overview(scores, vary, ["regret", "cumulative_regret"], _CONFIDENCE),
+        "deviation": plots.deviation(scores, vary, _CONFIDENCE),
         "learning_curves": plots.overview(scores, vary, TWIN_ERRORS, _CONFIDENCE),
         "stability": plots.stability(scores, vary),
         "truth_and_twins": plots.truth_and_twins(sketched("truth_and_twins")),
@@ -97,21 +103,24 @@ def _plot_sections(folder: Path, figures: dict[str, Any], formats: Sequence[str]
 
 
 def _comparison(scores: pd.DataFrame, vary: list[str]) -> list[Section]:
-    rows = scores[scores["metric"].isin(["response_rmse", "cumulative_regret"])]
-    if rows["replication"].nunique() < 2:
+    compared = [
+        name for name in ("response_rmse", "cumulative_regret", "collusion") if (scores["metric"] == name).any()
+    ]
+    rows = scores[scores["metric"].isin([*compared, "settled"])]
+    if not compared or rows["replication"].nunique() < 2:
         return []
     if vary:  # The page shows only the first rows of a table.
         rows = rows[rows.groupby(vary, observed=True, sort=False).ngroup() < _MOST_COMPARED]
-    table = summarized(rows, vary, None, None, None, _CONFIDENCE).replace({"against": {"": pd.NA}})
+    table = summarized(rows, vary, compared, None, None, _CONFIDENCE).replace({"against": {"": pd.NA}})
     shown = table.drop(columns=["replications", "rate_lower", "rate_upper"]).dropna(axis=1, how="all")
     differences = ["against", "difference", "difference_lower", "difference_upper"]
     sections = [
         Section(heading="How sure are the means?", text=_MEANS, table=shown.drop(columns=differences, errors="ignore"))
     ]
     if "difference" in shown:
-        compared = shown.dropna(subset="difference").drop(columns=["mean", "lower", "upper", "rate"], errors="ignore")
-        compared = compared.rename(columns={"difference_lower": "lower", "difference_upper": "upper"})
-        sections.append(Section(heading="Are the differences real?", text=_DIFFERENCES, table=compared))
+        paired = shown.dropna(subset="difference").drop(columns=["mean", "lower", "upper", "rate"], errors="ignore")
+        paired = paired.rename(columns={"difference_lower": "lower", "difference_upper": "upper"})
+        sections.append(Section(heading="Are the differences real?", text=_DIFFERENCES, table=paired))
     return sections
 
 
@@ -209,6 +218,9 @@ def _on_rivals(rivals: pd.DataFrame, vary: list[str]) -> list[str]:
             f"On average{_where(setting, vary)}, {' and '.join(world['principal'])} ended {distance} the Nash "
             f"prices{index}."
         )
+        if "deviation_gain" in world and world["deviation_gain"].notna().all():
+            gains = (f"{name}'s by {gain:+.1%}" for name, gain in zip(world["principal"], world["deviation_gain"]))
+            sentences.append(f"One forced undercut changed the payoffs that followed: {' and '.join(gains)}.")
     if rivals["collusion"].notna().any():
         closing.append(
             "The index is 0 at the Nash payoffs and 1 at those of the joint-profit prices, which are the best local "

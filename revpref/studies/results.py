@@ -113,7 +113,8 @@ class Results:
         Parameters
         ----------
         metric : str
-            A value of ``scores["metric"]``, such as "response_rmse", "regret" or "cumulative_regret".
+            A value of ``scores["metric"]``, such as "response_rmse", "regret" or "cumulative_regret". With
+            "deviation", it draws the prices and payoffs of the deviation test.
         where : dict, optional
             Draw only rows whose columns have these values, such as ``{"learner": ["paper", "smooth"]}``.
         log : bool, optional

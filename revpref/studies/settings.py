@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
+import numpy as np
+
 from revpref.core.principals.payoffs import Rewards, StockInTotal, StockPerRound
 from revpref.pac.scoring import Confidence, Epsilon
 from revpref.pac.sizes import MissRate, Trials
+from revpref.support.arrays import Array
 from revpref.support.options import Numbers, Whole, about
 
 Components = dict[str, Any]
@@ -25,6 +28,12 @@ class Settings:
     rounds: Annotated[Whole, about("How many times each principal posts prices.", ge=1)]
     replications: Annotated[Whole, about("Independent repeats, each with new draws.", ge=1)] = 1
     score: Annotated[dict[str, Any] | None, about("When and how twins are compared with the truth.")] = None
+    settle: Annotated[
+        Count | None, about("Stop before the last round, once no principal's policy has changed for this many.")
+    ] = None
+    keep: Annotated[dict[str, Any] | None, about("Which rounds the tables hold; by default all.")] = None
+    deviation: Annotated[dict[str, Any] | None, about("After play, force one rival to undercut once.")] = None
+    strict_limits: Annotated[bool, about("Whether a price outside a principal's low and high is an error.")] = False
     pac: Annotated[Components | None, about("Checks of the theory, by learner.")] = None
     vary: Annotated[
         dict[str, Any] | None, about("Lists of values by dotted key; every combination is a run of its own.")
@@ -53,6 +62,32 @@ class Scoring:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Keeping:
+    """Which rounds the tables hold. Principals and learners still see them all."""
+
+    every: Annotated[Count | None, about("Keep each round whose number is a multiple of this.")] = None
+    last: Annotated[Whole, about("Also keep this many of the last rounds.", ge=1)] = 1
+
+    def of(self, rounds: int) -> Array:
+        """Return their numbers, in a run of so many."""
+        first_of_last = max(rounds - self.last, 0) + 1
+        spaced = np.arange(self.every or first_of_last, first_of_last, self.every or 1)
+        return np.r_[spaced, first_of_last : rounds + 1]
+
+    def count(self, rounds: int) -> int:
+        return min(self.last, rounds) + (max(rounds - self.last, 0) // self.every if self.every else 0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Undercut:
+    """The deviation test. Reinforcement learners keep to their policies in it, and other principals play on."""
+
+    by: Annotated[str, about("The rival who is forced to undercut.")]
+    price: Annotated[Numbers | None, about("Its price; by default the undercut that pays best in that round.")] = None
+    rounds: Annotated[Whole, about("How many rounds follow.", ge=1, le=10_000)] = 20
+
+
+@dataclass(frozen=True, kw_only=True)
 class Checks:
     """What to measure of one learner, beside its scores."""
 
@@ -76,6 +111,8 @@ def principal_wiring(
         about("The goods that it prices. Principals that own goods of one agent share its rounds."),
     ] = None,
     sees: Annotated[Literal["own", "all"], about("Whose sales a rival sees. It always sees every price.")] = "own",
+    low: Annotated[Numbers | None, about("For a principal with no limits of its own: those to score it by.")] = None,
+    high: Annotated[Numbers | None, about("See low.")] = None,
 ) -> None:
     """The keys that every principal has. Your own class receives one only if its constructor names it."""
 

@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
 
@@ -15,21 +15,24 @@ from revpref.core.agents.mixtures import Market
 from revpref.core.learners.base import check_fits, prior_is_agent
 from revpref.core.observations import Observations, part_of
 from revpref.core.prices import PriceBox, price_box
-from revpref.core.principals.base import design_for
+from revpref.core.principals.base import check_rivals, design_for
+from revpref.core.principals.grids import PriceGrid
+from revpref.core.principals.owners import check_owners, owned_goods
 from revpref.core.principals.payoffs import Objective
-from revpref.core.principals.rounds import Design
-from revpref.learners import Learner
+from revpref.core.principals.rounds import Design, outside_limits
+from revpref.learners import Learner, Regression
 from revpref.principals import ExploreThenCommit, Fixed, Informative, Optimizing, Principal
 from revpref.studies import theory_checks
 from revpref.studies.agents import Company, made_of, make_agent
-from revpref.studies.components import LEARNERS, PRINCIPALS, built, require, split_type
+from revpref.studies.components import LEARNERS, PRINCIPALS, built, estimator_of, require, split_type
+from revpref.studies.given import NotCopiedError, copied
 from revpref.studies.inputs import Inputs
 from revpref.studies.screening import custom_parts
-from revpref.studies.settings import Checks, Scoring, Settings, learner_wiring, principal_wiring
+from revpref.studies.settings import Checks, Keeping, Scoring, Settings, Undercut, learner_wiring, principal_wiring
 from revpref.support import limits
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, UnknownKey, nearest, suggest, warn
-from revpref.support.labels import Matcher
+from revpref.support.labels import per_good
 from revpref.support.options import options_model, takes, under, validated
 from revpref.tables.plans import read_prices
 
@@ -55,14 +58,19 @@ class Stage:
     watchers: dict[str, Learner]
     test_box: PriceBox | None
 
+    @property
+    def known(self) -> PriceGrid | PriceBox | None:
+        """What its rivals know of the prices that it may post."""
+        return self.design.grid or self.design.box or self.limits
+
 
 World = tuple[Stage, ...]
 """The principals that share one agent's rounds. Most have a world to themselves."""
 
 
-def taken_wiring(maker: Any, options: dict[str, Any], custom: bool) -> dict[str, Any]:
+def taken_wiring(maker: Any, options: dict[str, Any]) -> dict[str, Any]:
     """Return the keys that every principal has, and leave in ``options`` only those that its class takes."""
-    keys = [key for key in (*_PAYOFF_KEYS, "owns", "sees", *(("low", "high") if custom else ())) if key in options]
+    keys = [key for key in (*_PAYOFF_KEYS, "owns", "sees", "low", "high") if key in options]
     # A class that takes any keyword gets only the keys that it got in the first release.
     taken = {*inspect.signature(maker).parameters, *filter(partial(takes, maker), ("costs", "rewards", "low", "high"))}
     return {key: options[key] if key in taken else options.pop(key) for key in keys}
@@ -75,13 +83,8 @@ def ownership(wiring: dict[str, Any], agent: Agent) -> tuple[Array | None, bool]
         if "sees" in given:
             raise InputError("applies only to a principal that owns some of the goods. Add owns.", "sees")
         return None, True
-    names, goods = [owns] if isinstance(owns, str) else owns, goods_of(agent)
-    if KINDS[agent.kind].terms is None:
-        raise InputError(f"does not apply to a {agent.kind} agent. To price some links, use only.", "owns")
-    places = Matcher(goods).places("owns", names)
-    if not places or len(set(places)) < len(places):
-        raise InputError("name at least one good, and none twice", "owns")
-    return np.array(places), given.get("sees") == "all" or len(names) == len(goods)
+    own = owned_goods(owns, agent)
+    return own, given.get("sees") == "all" or len(own) == len(goods_of(agent))
 
 
 def aims(
@@ -100,7 +103,7 @@ def aims(
             warn(f"no regret is scored, because {error}")
     if terms and design.probed is not None:
         raise InputError("a probe posts no prices, so it has no payoff", next(iter(terms)))
-    if limits is None and wiring.keys() & {"low", "high"}:
+    if limits is None and design.probed is None and wiring.keys() & {"low", "high"}:
         try:
             limits = price_box(wiring.get("low"), wiring.get("high"), None, blank.goods or ())
         except InputError:
@@ -115,19 +118,17 @@ def worlds_of(stages: Iterable[Stage]) -> list[World]:
         worlds.setdefault(stage.name if stage.own is None else stage.faces, []).append(stage)
     for rivals in worlds.values():
         if rivals[0].own is not None:
-            _check_owners(rivals)
+            _check_world(rivals)
     return [*map(tuple, worlds.values())]
 
 
-def _check_owners(rivals: list[Stage]) -> None:
-    goods, owners = goods_of(rivals[0].agent), dict[str, str]()
-    for stage in rivals:
-        for good in (goods[place] for place in cast(Array, stage.own)):
-            if owners.setdefault(good, stage.name) != stage.name:
-                raise InputError(f'"{good}" is already owned by {owners[good]}.', "principals", stage.name, "owns")
-    if unowned := [good for good in goods if good not in owners]:
-        message = f'no principal owns "{unowned[0]}". Give it to one, or add a fixed principal that owns it.'
-        raise InputError(message, "principals", rivals[-1].name, "owns")
+def _check_world(rivals: list[Stage]) -> None:
+    owners = {stage.name: cast(Array, stage.own) for stage in rivals}
+    with under("principals"):
+        check_owners(owners, goods_of(rivals[0].agent))
+        for stage in rivals:
+            with under(stage.name):
+                check_rivals(stage.principal, stage.design, [(owners[one.name], one.known) for one in rivals])
 
 
 class Setup:
@@ -141,6 +142,9 @@ class Setup:
                 raise InputError(f"give rounds from 1 to {settings.rounds}, or raise rounds", "after")
             if (self.scoring.low is None) != (self.scoring.high is None):
                 raise InputError("give both low and high, or neither")
+        with under("keep"):
+            self.keeping = None if settings.keep is None else Keeping(**validated(Keeping, settings.keep))
+        self._in_use: dict[int, Any] = {}
         self._unused_agents = {name: self._agent(name) for name in settings.agents}
         self.watched = {name: self._learner(name)[1] for name in settings.learners or {}}
         self.checks: dict[str, Checks] = {}
@@ -150,6 +154,8 @@ class Setup:
                 self.checks[name] = Checks(**validated(Checks, given))
         self.stages = [self._stage(name) for name in settings.principals]
         self.worlds = worlds_of(self.stages)
+        with under("deviation"):
+            self.undercut = None if settings.deviation is None else self._undercut(settings.deviation)
 
     def stream(self, *names: str) -> np.random.Generator:
         """Return the random stream of a component, which no other component can disturb."""
@@ -158,7 +164,30 @@ class Setup:
 
     @property
     def cells(self) -> int:
-        return sum(self.settings.rounds * stage.agent.domain.dimension for stage in self.stages)
+        rounds = self.keeping.count(self.settings.rounds) if self.keeping else self.settings.rounds
+        return sum(rounds * stage.agent.domain.dimension for stage in self.stages)
+
+    def _undercut(self, keys: dict[str, Any]) -> Undercut:
+        undercut = Undercut(**validated(Undercut, keys))
+        with under("by"):
+            _look_up(undercut.by, self.settings.principals, "principal")
+            world = next(world for world in self.worlds if undercut.by in (stage.name for stage in world))
+            if len(world) == 1:
+                raise InputError(f"{undercut.by} has no rivals. Give each principal the goods that it owns.")
+            if lacking := [stage.name for stage in world if stage.objective is None or stage.limits is None]:
+                raise InputError(f"the test needs every rival's payoff. Give {lacking[0]} costs, low and high.")
+        if undercut.price is None:
+            return undercut
+        own = next(stage.own for stage in world if stage.name == undercut.by)
+        goods = part_of(model_of(world[0].agent).blank(), own).goods or ()
+        return replace(undercut, price=per_good("price", undercut.price, goods))
+
+    def _unshared(self, component: Any) -> Any:
+        """An object that was given in Python serves once, and then its copies do, so that no memory is shared."""
+        if id(component) in self._in_use:
+            return copied(component)
+        self._in_use[id(component)] = component
+        return component
 
     def rehearse(self) -> None:
         """Try the extreme prices wherever they could have no answer, so that this shows before work starts."""
@@ -182,10 +211,17 @@ class Setup:
             raise InputError("only buyers can be faced together")
         return agents[0] if len(agents) == 1 else Market(agents)
 
+    def spare(self, names: Sequence[str]) -> Agent | None:
+        """Return one more such agent to try out, unless it was given as an object that cannot be copied."""
+        try:
+            return self.faced(names)
+        except NotCopiedError:
+            return None
+
     def _agent(self, name: str) -> Agent:
         with under("agents", name):
             company = Company(self.inputs, self.stream("agents", name), self.settings.agents, self.stream, (name,))
-            return make_agent(self.settings.agents[name], company)
+            return self._unshared(make_agent(self.settings.agents[name], company))
 
     def _learner(self, name: str) -> tuple[Learner, list[str]]:
         with under("learners", name):
@@ -197,10 +233,13 @@ class Setup:
                     raise InputError("name a principal, or leave the key out to watch them all")
                 for principal in watched:
                     _look_up(principal, self.settings.principals, "principal")
-            if prior_is_agent(maker) and options.get("prior") is not None:
+            if prior_is_agent(maker) and not isinstance(options.get("prior"), Agent | None):
                 with under("prior"):
                     _look_up(prior := str(options["prior"]), self.settings.agents, "agent")
                 options["prior"] = self._agent(prior)
+            if maker is Regression and isinstance(options.get("estimator"), str | dict):
+                with under("estimator"):
+                    options["estimator"] = estimator_of(options["estimator"], self.inputs)
             learner = built(maker, options, custom, "watches")
             if not callable(getattr(learner, "learn", None)):
                 raise InputError(f"{maker.__name__} must define learn(self, observations).", "type")
@@ -223,17 +262,18 @@ class Setup:
             faces, adviser = self._faces(options), ""
             with under("agent"):
                 agent = self.faced(faces)
-            wiring = taken_wiring(maker, options, custom)
+            wiring = taken_wiring(maker, options)
             own, sees_all = ownership(wiring, agent)
             blank = part_of(model_of(agent).blank(), own)
-            if issubclass(maker, Optimizing | ExploreThenCommit | Informative) and "learner" in options:
+            advised = isinstance(maker, type) and issubclass(maker, Optimizing | ExploreThenCommit | Informative)
+            if advised and "learner" in options and not hasattr(options["learner"], "learn"):
                 with under("learner"):
                     _look_up(adviser := str(options["learner"]), self.watched, "learner")
-                options["learner"] = self._learner(adviser)[0]
+                options["learner"] = self._unshared(self._learner(adviser)[0])
             if maker is Fixed and isinstance(options.get("prices"), str):
                 with under("prices"):
                     options["prices"] = read_prices(self.inputs.file(options["prices"]), blank.goods or ())
-            principal = built(maker, options, custom, *options_model(principal_wiring).model_fields)
+            principal = self._unshared(built(maker, options, custom, *options_model(principal_wiring).model_fields))
             design = design_for(require(principal, Principal, "rp.principals.Principal"), blank)
             if own is not None and (design.probed or design.values):
                 raise InputError("rivals can neither probe nor record values", "owns")
@@ -247,10 +287,15 @@ class Setup:
             if watchers and test_box is None and not (design.box or design.probed or box):
                 raise InputError(f'the principal "{name}" implies no test prices. Add score: {{low: ..., high: ...}}.')
         box = box or (test_box and test_box.part(own))
+        if self.settings.strict_limits and box and design.listed is not None:
+            _refuse_outside(design.listed[: self.settings.rounds], box, "principals", name, "prices")
+        if self.settings.settle and (design.probed or type(principal).interact is not Principal.interact):
+            raise InputError(f"{name} plays all its rounds at once, so it cannot stop early.", "settle")
         return Stage(name, principal, faces, agent, own, sees_all, design, objective, box, adviser, watchers, test_box)
 
     def _watchers(self, name: str, principal: Principal, agent: Agent, has_rivals: bool) -> dict[str, Learner]:
-        watchers = {learner: self._learner(learner)[0] for learner, watched in self.watched.items() if name in watched}
+        watching = [learner for learner, watched in self.watched.items() if name in watched]
+        watchers = {learner: self._unshared(self._learner(learner)[0]) for learner in watching}
         for learner_name, learner in watchers.items():
             with under("learners", learner_name):
                 check_fits(learner, model_of(agent).blank())
@@ -263,6 +308,11 @@ class Setup:
                         self.checks[learner_name].certificate * agent.domain.dimension, "certificate"
                     )
         return watchers
+
+
+def _refuse_outside(listed: Array, box: PriceBox, *key: str) -> None:
+    if len(rows := np.flatnonzero(np.any((listed < box.lower) | (listed > box.upper), axis=1))):
+        raise InputError(f"{outside_limits(listed[rows[0]], box)} (in round {rows[0] + 1})", *key)
 
 
 def _look_up(name: str, known: Any, what: str) -> None:

@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 
 from revpref.core.agents.base import Agent, goods_of, model_of
-from revpref.core.observations import Observations
+from revpref.core.observations import Observations, by_round
 from revpref.pages.drawing import PICTURES
 from revpref.studies.parts import Failure, Part, PartName, Task
-from revpref.studies.played import Played, observation_rows, packed, unpacked
+from revpref.studies.played import Played, packed, unpacked
+from revpref.studies.rows import Rows
 from revpref.studies.setup import Setup, Stage, World
 from revpref.studies.study import Study
 from revpref.support.compiled import one_blas_thread
 from revpref.support.errors import InputError, Key, RevprefError, RevprefWarning, explain
-from revpref.tables.cells import csv_lines
 
 # Warning filters and BLAS limits belong to the process, and a Dask worker may have several threads.
-_ONE_RUN_AT_A_TIME = threading.Lock()
+_ONE_RUN_AT_A_TIME = threading.RLock()
 _POINTS = 60
 
 
@@ -65,22 +65,28 @@ class _Run:
             played = Played(setup, world, self.move_to)
             parts = [self._rounds(played, stage, names[stage.name][0]) for stage in world]
             for stage, part in zip(world, parts):
-                part.seen = packed(played.histories[stage.name]) if played.can_be_restored else None
+                if played.can_be_restored:
+                    seen = by_round(played.histories[stage.name])
+                    part.seen = packed(seen) if self.task.as_text else seen
             yield from parts
         for stage in world:
             if scorings := [name for name in names[stage.name][1:] if name.key in self.task.missing]:
                 yield from self._scorings(played, stage, scorings)
 
     def _rounds(self, played: Played, stage: Stage, name: PartName) -> Part:
-        start, seen = [name.placeholder, stage.name], played.histories[stage.name]
+        seen = played.histories[stage.name]
         drawn = played.setup.replication == 1
         return Part(
             key=name.key,
-            observations=csv_lines(start, observation_rows(stage, seen)),
-            scores=csv_lines([*start, stage.adviser], played.payoffs(stage)),
+            observations=self._written(played.observations(stage), name),
+            scores=self._written(played.payoffs(stage), name, stage.adviser),
+            learner=stage.adviser,
             sketch=_rounds_sketch(stage.name, played.agent, seen) if drawn else None,
             notes=self.taken_notes(),
         )
+
+    def _written(self, rows: Rows, name: PartName, *learner: str) -> Rows | str:
+        return rows.text([name.placeholder, name.principal, *learner]) if self.task.as_text else rows
 
     def _scorings(self, played: Played, stage: Stage, names: list[PartName]) -> Iterator[Part]:
         views, on_test_draws = played.views(stage), self.taken_notes()
@@ -92,7 +98,8 @@ class _Run:
             shown = played.histories[stage.name] if stage.own is None else known
             yield Part(
                 key=name.key,
-                scores=csv_lines([name.placeholder, stage.name, learner], rows),
+                scores=self._written(rows, name, learner),
+                learner=learner,
                 sketch=_twins_sketch(stage.name, test_set.agent, {learner: twin}, shown) if drawn else None,
                 notes=on_test_draws + self.taken_notes(),
             )

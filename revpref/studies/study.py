@@ -1,18 +1,19 @@
-"""A scenario file as a list of runs: each combination under ``vary``, times each replication.
+"""A scenario as a list of runs: each combination under ``vary``, times each replication.
 
 Each part of a run is known by a digest of all that it depends on, so that a study can resume and grow.
 """
 
-import copy
 import hashlib
 import itertools
 import json
 import math
+import os
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ import numpy as np
 
 from revpref.principals import Fixed, Random
 from revpref.studies.agents import made_of
+from revpref.studies.given import GivenScenario, copied, fingerprint, shown
 from revpref.studies.inputs import Inputs
 from revpref.studies.parts import PartName
 from revpref.studies.result_files import label
@@ -40,8 +42,8 @@ _NOT_SHARED = ("format", "title", "replications", "vary", "agents", "principals"
 
 
 class Study:
-    def __init__(self, name: str, text: str, inputs: Inputs) -> None:
-        self.file, self.inputs = YamlFile(name, text), inputs
+    def __init__(self, file: YamlFile | GivenScenario, inputs: Inputs) -> None:
+        self.file, self.inputs = file, inputs
         self.paths: dict[str, Key] = {}
         with self.located():
             data = self.file.data
@@ -49,6 +51,7 @@ class Study:
                 raise InputError("this file is for a later revpref, which reads more than format 1. Upgrade.", "format")
             self.settings = Settings(**validated(Settings, data))
             self.vary = self.settings.vary or {}
+            self.shown_vary = shown(self.vary)
             self.paths = {key: self._path(key) for key in self.vary}
             for (outer, start), (inner, path) in itertools.permutations(self.paths.items(), 2):
                 if path[: len(start)] == start:
@@ -66,8 +69,14 @@ class Study:
         self._parts: list[list[PartName]] = []
 
     @classmethod
-    def open(cls, path: PathLike) -> "Study":
-        study = cls(str(path), read_text(path, limits.SCENARIO_BYTES), Inputs(Path(path).parent, Path.cwd()))
+    def open(cls, scenario: PathLike | Mapping[str, Any]) -> "Study":
+        if isinstance(scenario, Mapping):
+            study = cls(GivenScenario(scenario), Inputs(Path(), Path.cwd()))
+        elif isinstance(scenario, str | os.PathLike):
+            file = YamlFile(str(scenario), read_text(scenario, limits.SCENARIO_BYTES))
+            study = cls(file, Inputs(Path(scenario).parent, Path.cwd()))
+        else:
+            raise InputError(f"should be the path of a YAML file, or a dict, not {scenario!r:.60}", "scenario")
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", RevprefWarning)
             study.check()
@@ -79,7 +88,7 @@ class Study:
         """Check all that can be checked without running, and work out the parts of each run."""
         with self.inputs.importable():
             self._check_combinations()
-        content = hashlib.sha256(json.dumps(self.file.data).encode()).hexdigest()
+        content = hashlib.sha256(json.dumps(self.file.data, default=fingerprint).encode()).hexdigest()
         self.identity = {"scenario": content, "revpref": __version__, "files": self.inputs.named_digests()}
 
     def _check_combinations(self) -> None:
@@ -125,17 +134,18 @@ class Study:
 
     def labels(self, run: int) -> dict[str, Any]:
         """Return the first columns of a run's rows."""
-        values = {key: label(self.vary[key][choice]) for key, choice in self.choices(run).items()}
+        values = {key: label(self.shown_vary[key][choice]) for key, choice in self.choices(run).items()}
         return values | {"replication": run % self.settings.replications + 1}
 
     def setup(self, run: int) -> Setup:
-        data = copy.deepcopy({key: value for key, value in self.file.data.items() if key != "vary"})
+        fresh = partial(copied, with_objects=self.runs > 1)
+        data = fresh({key: value for key, value in self.file.data.items() if key != "vary"})
         for key, choice in self.choices(run).items():
             *parents, last = self.paths[key]
             holder = data
             for part in parents:
                 holder = holder.setdefault(part, {}) if isinstance(holder, dict) else holder[part]
-            holder[last] = copy.deepcopy(self.vary[key][choice])
+            holder[last] = fresh(self.vary[key][choice])
         return Setup(data, self.inputs, run % self.settings.replications + 1)
 
     def place(self, key: Key, run: int | None = None) -> str:
@@ -150,11 +160,11 @@ class Study:
         try:
             yield
         except InputError as error:
-            shown = error.key[:-1] if isinstance(error, UnknownKey) else error.key
-            raise InputError(f"{self.place(error.key, run)}: {InputError(error.message, *shown)}") from None
+            named = error.key[:-1] if isinstance(error, UnknownKey) else error.key
+            raise InputError(f"{self.place(error.key, run)}: {InputError(error.message, *named)}") from None
 
     def _path(self, dotted: str) -> Key:
-        values = [json.dumps(value) for value in self.vary[dotted]] if isinstance(self.vary[dotted], list) else []
+        values = [*map(json.dumps, self.shown_vary[dotted])] if isinstance(self.vary[dotted], list) else []
         if not values or len(set(values)) < len(values):
             raise InputError("give a list of values, such as [3, 10], with none twice", "vary", dotted)
         path: list[str | int] = []
@@ -175,7 +185,7 @@ class Study:
 
 
 def digest_of(*ingredients: Any) -> str:
-    return hashlib.sha256(json.dumps(ingredients).encode()).hexdigest()
+    return hashlib.sha256(json.dumps(ingredients, default=fingerprint).encode()).hexdigest()
 
 
 def parts_of(setup: Setup) -> list[PartName]:

@@ -11,13 +11,13 @@ from revpref.support.arrays import Array
 from revpref.support.errors import InputError, suggest
 
 HEADLINE = ["gradient_rmse", "miss_rate", "miss_rate_upper", "response_rmse", "value_rmse"]
-_PAYOFFS = ["payoff", "best_payoff", "untolled_payoff", "regret", "cumulative_regret", "best_payoff_proven"]
+_PAYOFFS = ["payoff", "best_payoff", "untolled_payoff", "regret", "cumulative_regret", "settled", "best_payoff_proven"]
 _THEORY = [
     "miss_rate_bound", "certified_miss_rate", "theorem_size", "needed_size", "needed_size_lower", "needed_size_upper",
     "stability", "stability_bound", "excess_risk", "excess_risk_bound", "risk", "oracle_bound", "piece_error",
     "approximation_error", "optimization_error", "estimation_error",
 ]  # fmt: skip
-_RIVALRY = ["final_payoff", "nash_payoff", "joint_payoff", "nash_gap", "collusion", "nash_verified"]
+_RIVALRY = ["final_payoff", "nash_payoff", "joint_payoff", "nash_gap", "collusion", "deviation_gain", "nash_verified"]
 _SAME_BENCHMARK = 1e-3
 TWINS, LAST_ROUND = "Twins against the truth", "The principal's last round"
 RIVALS, RIVALS_PRICES = "Rivals' payoffs", "Rivals' prices"
@@ -40,10 +40,24 @@ def setting_text(values: Mapping[str, Any], vary: list[str], between: str = ", "
     return between.join(f"{short(key)} = {text:.60}" if key in vary else f"{text:.40}" for key, text in texts.items())
 
 
+def at_their_ends(scores: pd.DataFrame, vary: list[str]) -> pd.DataFrame:
+    """Runs that stop when they settle differ in length. Keep the last of each score, under the mean last round."""
+    series = [*vary, "principal", "learner", "metric"]
+    last = scores[scores["round"] == scores.groupby([*series, "replication"], observed=True)["round"].transform("max")]
+    return last.assign(round=last.groupby(series, observed=True)["round"].transform("mean").round().astype("int64"))
+
+
+def stops_early(scores: pd.DataFrame) -> bool:
+    return bool((scores["metric"] == "settled").any())
+
+
 def final_scores(scores: pd.DataFrame, vary: list[str], metrics: list[str]) -> pd.DataFrame:
     """Return the mean over replications at each learner's last scored round."""
     keys = [*vary, "principal", "learner"]
     chosen = scores[scores["metric"].isin(metrics)]
+    if stops_early(scores):
+        chosen = at_their_ends(chosen, vary)
+        chosen["round"] = chosen.groupby(keys, observed=True)["round"].transform("max")
     last = chosen[chosen["round"] == chosen.groupby(keys, observed=True)["round"].transform("max")]
     means = last.groupby([*keys, "round", "metric"], observed=True, sort=False)["value"].mean()
     means = means.unstack("metric", sort=False)
@@ -163,6 +177,8 @@ def summarized(
     if metrics is None:
         metrics = [name for name in (*TWIN_ERRORS, *PRINCIPALS_SCORES) if (scores["metric"] == name).any()]
     rows = rows_of(scores, [metrics] if isinstance(metrics, str) else metrics, "metrics")
+    if ended := at_round is None and stops_early(scores):
+        rows = at_their_ends(rows, vary)
     names = [name for name in (*rows["learner"].unique(), *rows["principal"].unique()) if name]
     if against is not None and against not in names:
         raise InputError(f'there is no learner or principal "{against}". {suggest(against, names)}', "against")
@@ -176,7 +192,8 @@ def summarized(
             if (last := at_round or table.columns[-1]) not in table:
                 continue
             name, baseline = _baseline(tables, principal, learner, against, setting["metric"] in PRINCIPALS_SCORES)
-            differences = table[last] - baseline.get(last, np.nan)
+            theirs = baseline.columns[-1] if ended and len(baseline) else last
+            differences = table[last] - baseline.get(theirs, np.nan)
             rate = rate_of(table, confidence)
             series = [*(setting[key] for key in vary), principal, learner, last, setting["metric"], table[last].count()]
             slope = rate.slope if rate else Mean(np.nan, np.nan, np.nan)

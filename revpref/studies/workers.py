@@ -1,9 +1,10 @@
-"""Doing runs here, on local processes or on a Dask cluster. Only text and bytes travel, and workers write nothing."""
+"""Doing runs here, on local processes or on a Dask cluster. Workers write nothing."""
 
 import hashlib
 import itertools
 import multiprocessing
 import os
+import pickle
 import pkgutil
 import signal
 import tempfile
@@ -16,10 +17,12 @@ from importlib import metadata
 from pathlib import Path, PurePath
 from typing import Any
 
+from revpref.studies.given import GivenScenario, pickled
 from revpref.studies.inputs import Inputs, file_changed
 from revpref.studies.parts import Failure, Part, Task
 from revpref.studies.simulation import simulate
 from revpref.studies.study import Study
+from revpref.studies.yaml_file import YamlFile
 from revpref.support.errors import InputError, RevprefError, warn
 from revpref.support.files import read_bytes
 from revpref.support.version import __version__
@@ -48,6 +51,8 @@ class Job:
     named: dict[str, str]
     arguments: dict[str, str]
     contents: dict[str, bytes] | None
+    given: bytes | None
+    """The pickled scenario, if it was given in Python."""
 
 
 def portable(path: PurePath) -> str:
@@ -69,6 +74,7 @@ def job_for(study: Study, *, shipped: bool) -> Job:
         named={name: spelt(path) for name, path in inputs.named.items()},
         arguments={name: spelt(path) for name, path in inputs.arguments.items()},
         contents={spelt(path): read_bytes(path) for path in inputs.digests} if shipped else None,
+        given=pickled(study.file) if isinstance(study.file, GivenScenario) else None,
     )
 
 
@@ -103,7 +109,7 @@ class _Unpacked:
             for name, place in unshared.items()
             if not _holds(inputs.working / name, job.digests[place])  # Such as an absolute path.
         }
-        self.study = Study(job.name, job.text, inputs)
+        self.study = Study(pickle.loads(job.given) if job.given else YamlFile(job.name, job.text), inputs)
 
 
 _unpacked: list[_Unpacked] = []

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+import math
+import pickle
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Annotated, Any, ClassVar
@@ -13,7 +15,7 @@ from revpref.core.agents.kind import Kind
 from revpref.core.agents.subclasses import adapt, checked_answer, overrides, own_method
 from revpref.core.domains import Domain, labels_in, region_of
 from revpref.core.functions.base import Custom, Function, convex_form, labels_on, with_shape
-from revpref.core.observations import Observations, checked_names, unchecked
+from revpref.core.observations import Observations, by_round, checked_names, unchecked
 from revpref.core.prices import Best, Options, PriceBox
 from revpref.numerics.convex import Convex
 from revpref.numerics.regions import BoxRegion, Polyhedron, Region
@@ -256,6 +258,27 @@ def agent_in_round(agent: Agent, round: int) -> Agent:
     return then
 
 
+def memory_of(agent: Agent) -> object:
+    """Return a value that is equal before and after some rounds only if they left the agent as it was."""
+    try:
+        return pickle.dumps(_attributes(agent))
+    except Exception:  # Pickling runs the user's code. What cannot be compared counts as changed.
+        return object()
+
+
+def _attributes(thing: Any) -> Any:
+    if isinstance(thing, list | tuple):
+        return [*map(_attributes, thing)]
+    if not isinstance(thing, Agent | Function):
+        return thing
+    # revpref's other objects, such as domains and solvers, change only by filling caches.
+    return {
+        name: _attributes(value)
+        for name, value in vars(thing).items()
+        if isinstance(value, Agent | Function) or not type(value).__module__.startswith("revpref.")
+    }
+
+
 def configure(
     agent: Agent,
     function: Any = None,
@@ -330,6 +353,19 @@ class Model:
 
     def in_round(self, round: int) -> Agent:
         return self.agent
+
+    def epochs(self, rounds: Array) -> Array:
+        """Return for each round the earliest in which the agent is known to be the same."""
+        return rounds if self.drifts else np.ones(len(rounds), int)
+
+    def respond_in(self, rounds: Array, prices: Array) -> Array:
+        """Return the mean choice at each row of prices, as the agent is in that row's round."""
+        if not self.drifts:
+            return self.respond(prices)
+        choices, order = np.empty(prices.shape), np.argsort(rounds, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(rounds[order])) + 1):
+            choices[rows] = model_of(agent_in_round(self.agent, int(rounds[rows[0]]))).respond(prices[rows])
+        return choices
 
     @property
     def members(self) -> tuple[Agent, ...]:
@@ -419,6 +455,17 @@ class Model:
     def observe(self, prices: Array, seed: Seed, values: bool) -> Observations:
         rng = np.random.default_rng(seed)
         return self.record(prices, self.random_choices(prices, rng), rng, values)
+
+    def rounds(self, prices: Array, rng: np.random.Generator, values: bool) -> dict[str, Array]:
+        """Return what is observed as plain arrays, by name. The loop of rounds asks this, perhaps a million times."""
+        if values or self.kind.ordinal or self.kind.terms is None:  # Budgets and counters have records of their own.
+            return by_round(self.observe(prices, rng, values))
+        choices = self.random_choices(prices, rng)
+        if self.agent.noise:
+            choices = with_noise(choices, self.agent.noise, self.region, rng)
+        if not math.isfinite(choices.sum()):
+            return by_round(self.observations(choices, prices=prices))
+        return {"prices": prices, "choices": choices}
 
     def random_choices(self, prices: Array, rng: np.random.Generator) -> Array:
         """Return a choice per row as it is made in a round, before any noise."""

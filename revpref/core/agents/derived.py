@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from revpref.core.agents.base import Agent, Model, agent_in_round, model_of
+from revpref.core.agents.subclasses import overrides
 from revpref.core.domains import Box
 from revpref.core.observations import Observations
 from revpref.core.prices import Options
@@ -104,11 +105,11 @@ class Drifting(Tilted):
             raise InputError("give both shift and at, or neither", "shift" if at is None else "at")
         super().__init__(agent, self._tilt_in(1))
 
-    def _tilt_in(self, round: int) -> Array:
+    def _tilt_in(self, round: int | Array) -> Array:
         return self.rate * (round - 1) + self.shift * (round >= (self.at or np.inf))
 
     def _as_model(self) -> Model:
-        return _Tilt(self, self.of, self._tilt, self._tilt_in)
+        return _Drift(self, self.of, self._tilt, self._tilt_in)
 
 
 class _Tilt(Model):
@@ -189,6 +190,22 @@ class _Tilt(Model):
 
     def subgradients(self, choice: Array) -> Array | None:
         return None if (corners := self.plain.subgradients(choice)) is None else corners + self.tilt
+
+
+class _Drift(_Tilt):
+    agent: Drifting
+
+    def epochs(self, rounds: Array) -> Array:
+        if self.agent.rate.any() or overrides(self.agent, "in_round"):
+            return rounds
+        at = self.agent.at or 1
+        return np.maximum(np.where(rounds >= at, at, 1), self.plain.epochs(rounds))
+
+    def respond_in(self, rounds: Array, prices: Array) -> Array:
+        if overrides(self.agent, "in_round"):
+            return super().respond_in(rounds, prices)
+        with during(_NET):
+            return self.plain.respond_in(rounds, prices - self.kind.revealed_gradients(self.tilt_in(rounds[:, None])))
 
 
 class Residual(Composite):

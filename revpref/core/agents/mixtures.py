@@ -92,6 +92,14 @@ class Mixture(SurplusModel):
     def in_round(self, round: int) -> Agent:
         return self._with_members([agent_in_round(member, round) for member in self.members])
 
+    def epochs(self, rounds: Array) -> Array:
+        return rounds if super().drifts else np.max([model_of(one).epochs(rounds) for one in self.members], axis=0)
+
+    def respond_in(self, rounds: Array, prices: Array) -> Array:
+        if super().drifts or not self.drifts:
+            return super().respond_in(rounds, prices)
+        return self.weighted([model_of(member).respond_in(rounds, prices) for member in self.members])
+
     def on_average(self) -> Agent:
         return self._with_members([model_of(member).on_average() for member in self.members])
 

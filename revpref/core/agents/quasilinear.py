@@ -18,8 +18,9 @@ from revpref.support.subjects import Offers
 Outcomes = Annotated[
     Literal["mean", "sampled"], about("What a round records: the chosen probabilities, or one outcome drawn from them.")
 ]
-
-
+Picked = Annotated[
+    Literal["sampled", "mean"], about("What a round records: one pick, or the mean choice, as in a large market.")
+]
 Scale = Annotated[
     Real, about("The scale of Gumbel noise on each option, for logit choices. At 0 the best is taken.", ge=0)
 ]
@@ -104,6 +105,8 @@ class Buyer(Agent):
         scale: Scale = 0.0,
         outside: Outside = True,
         goods: Sequence[str] | None = None,
+        *,
+        outcomes: Picked = "sampled",
     ) -> "Buyer":
         """Return a buyer who picks one of a few bundles in each round: the one whose value most exceeds its price.
 
@@ -122,6 +125,8 @@ class Buyer(Agent):
             Whether buying nothing, which is worth 0, is an option too.
         goods : sequence of str, optional
             The goods' names.
+        outcomes : {"sampled", "mean"}
+            What a round records: one pick, or the mean choice, as the shares of a large market would be.
 
         Returns
         -------
@@ -136,7 +141,7 @@ class Buyer(Agent):
         >>> shoes.respond([[4, 4], [4, 6]]).tolist()
         [[1.0, 1.0], [0.0, 0.0]]
         """
-        return _FROM_MENU[BUYER.name](values, options, float(scale), bool(outside), goods)
+        return _FROM_MENU[BUYER.name](values, options, float(scale), bool(outside), goods, outcomes)
 
 
 def outcome_names(products: Sequence[str]) -> list[str]:

@@ -10,8 +10,8 @@ from revpref.core.agents.base import Agent, model_of
 from revpref.core.observations import Observations, for_goods
 from revpref.core.prices import High, Low, Only, PriceBox, price_box
 from revpref.core.principals.payoffs import Costs, Objective, Rewards, StockInTotal, StockPerRound
-from revpref.core.principals.regret import Regret, regret_of
-from revpref.core.principals.rounds import GAME, Design, Game, Seat, play_together, probe
+from revpref.core.principals.regret import Posted, Regret, regret_of
+from revpref.core.principals.rounds import GAME, Design, Game, Limits, Seat, play_together, probe
 from revpref.support.arrays import Array, Seed
 from revpref.support.errors import InputError
 from revpref.support.options import Configured, Whole, about, checked
@@ -130,11 +130,14 @@ class Principal:
             raise InputError("give both low and high, or neither")
         if low is not None:
             box = price_box(low, high, None, blank.goods or ())
-        return regret_of(agent, prices, objective, box)
+        return regret_of(Posted(agent, prices), objective, box)
 
     def _as_design(self, blank: Observations) -> Design:
         """Resolve the options for the agent whose history, before any round, is ``blank``. Refuse a misfit."""
         return Design()
+
+    def _check_rivals(self, design: Design, limits: Limits) -> None:
+        """Refuse a market that it cannot play in, given what each owner of goods may post."""
 
     def _plans_ahead(self) -> bool:
         return type(self).post is Planner.post
@@ -142,6 +145,16 @@ class Principal:
 
 def design_for(principal: Principal, blank: Observations) -> Design:
     return principal._as_design(blank)  # noqa: SLF001
+
+
+def check_rivals(principal: Principal, design: Design, limits: Limits) -> None:
+    principal._check_rivals(design, limits)  # noqa: SLF001
+
+
+def need_loop(principal: Principal, game: Game) -> None:
+    if game.rounds is None:
+        name = type(principal).__name__
+        raise InputError(f"{name} keeps a state between rounds, so it can only play in interact or rp.play.")
 
 
 def design_of(principal: Principal, agent: Agent) -> Design:

@@ -9,11 +9,10 @@ import numpy as np
 from revpref.core.observations import Observations
 from revpref.core.prices import PriceBox
 from revpref.core.principals.advice import check_adviser, twin_for
-from revpref.core.principals.base import Seeker
+from revpref.core.principals.base import Seeker, need_loop
 from revpref.core.principals.payoffs import Objective, best_prices
 from revpref.core.principals.rounds import Design, Game
 from revpref.support.arrays import Array
-from revpref.support.errors import InputError
 from revpref.support.options import Real, Whole, about
 
 _MEMORY = 0.9
@@ -37,11 +36,6 @@ class _Ascent:
         self.square = _MEMORY * self.square + (1 - _MEMORY) * (ahead - behind) ** 2
         size = np.sqrt(self.square / (1 - _MEMORY**self.steps)) or 1.0
         return self.step / np.sqrt(self.steps) * (ahead - behind) / size * self.direction
-
-
-def _start(principal: Seeker, game: Game) -> None:
-    if game.rounds is None:
-        raise InputError(f"{type(principal).__name__} keeps a state between rounds, so it can only play in interact.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +64,7 @@ class Bandit(Seeker):
     radius: Annotated[Real, about("The first offset, as a share of the price limits.", gt=0, le=2)] = 0.2
 
     def _plan(self, game: Game, rng: np.random.Generator) -> Iterator[Array]:
-        _start(self, game)
+        need_loop(self, game)
         box, objective = self._aims(game.blank)
         ascent = _Ascent(self.step, self.radius, box.widths > 0, rng)
         centre = box.centre
@@ -115,7 +109,7 @@ class TwoLevel(Seeker):
     radius: Annotated[Real, about("The outer level's first offset, as a share of the target.", gt=0, le=2)] = 0.3
 
     def _plan(self, game: Game, rng: np.random.Generator) -> Iterator[Array]:
-        _start(self, game)
+        need_loop(self, game)
         box, objective = self._aims(game.blank)
         ascent = _Ascent(self.step, self.radius, box.widths > 0, rng)
         prices = box.centre
@@ -190,7 +184,7 @@ class ExploreThenCommit(Seeker):
         return super()._as_design(blank)
 
     def _plan(self, game: Game, rng: np.random.Generator) -> Iterator[Array]:
-        _start(self, game)
+        need_loop(self, game)
         box, objective = self._aims(game.blank)
         trials = np.arange(min(self.explore, game.left)) // self.repeats
         yield box.sample(trials[-1] + 1, rng)[trials]

@@ -1,22 +1,35 @@
 """The one loop of rounds, which alone holds the true agent, and the independent draws to score on."""
 
-from collections.abc import Iterator, Sequence
+import copy
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 
-from revpref.core.agents.base import Agent, agent_in_round, model_of
-from revpref.core.observations import Observations, by_round, part_of, seen_cells, unchecked
+from revpref.core.agents.base import Agent, agent_in_round, memory_of, model_of
+from revpref.core.agents.subclasses import overrides
+from revpref.core.observations import Observations, by_round, part_of
 from revpref.core.prices import PriceBox
+from revpref.core.principals.grids import PriceGrid
+from revpref.core.principals.ledger import Ledger, Window, with_own_sales
 from revpref.core.principals.payoffs import Objective
+from revpref.core.principals.q_tables import QMarket, QTable
 from revpref.numerics.regions import BoxRegion, Polyhedron
-from revpref.support.arrays import Array
+from revpref.support.arrays import Array, show
 from revpref.support.errors import InputError, during
 from revpref.support.labels import Goods, per_good
 
-_COPIED_ROUNDS = 256
+Limits = Sequence[tuple[Array, PriceGrid | PriceBox | None]]
+"""Each principal's goods, and what it is known to post there."""
+_COMPILED_STRETCH = 1 << 14
+_TRIAL_ROUNDS = 8
+_ROUNDING = 1e-6
+"""How far a price may leave its limits, as a share of their size. Many learners compute in single precision."""
 
 
 class Poster(Protocol):
@@ -35,6 +48,7 @@ class Design:
     """The limits of the prices, if they are known before playing."""
     listed: Array | None = None
     """The prices themselves, if they are."""
+    grid: PriceGrid | None = None
     objective: Objective | None = None
     values: bool = False
     probed: Polyhedron | None = None
@@ -54,6 +68,12 @@ class Game:
     """Who may post many rounds at once: a built-in principal whose ``post`` no subclass wraps."""
     plans: dict[int, tuple[Iterator[Array], int, Array]] = field(default_factory=dict)
     """Per principal: its plan, and the round and prices at which its latest batch starts."""
+    rivals: Limits = ()
+    frozen: bool = False
+    """Whether a reinforcement learner should stop learning and exploring, so that its policy can be tested."""
+    changed: int | None = None
+    """The last round in which its policy did. Without one, any change in its prices counts."""
+    table: QTable | None = None
 
     @property
     def done(self) -> int:
@@ -66,6 +86,17 @@ class Game:
     @property
     def blank(self) -> Observations:
         return part_of(self.history[:0], self.own)
+
+    @property
+    def goods(self) -> Array:
+        return np.arange(self.history.prices.shape[1]) if self.own is None else self.own
+
+    def limits_with(self, own: PriceGrid) -> Limits:
+        return [(self.goods, own), *self.rivals]
+
+    def note_change(self, principal: Poster, round: int) -> None:
+        if self.batched is principal:
+            self.changed = round
 
     def latest(self, count: int) -> tuple[Array, Array]:
         """Return the prices and choices of its own goods in the last rounds."""
@@ -87,121 +118,221 @@ class Seat:
     """The goods that it prices, if rivals price the others."""
     sees_all: bool = True
     name: str = ""
+    known: PriceGrid | PriceBox | None = None
+    """What its rivals know of the prices that it may post."""
+    enforced: PriceBox | None = None
+    """The limits outside which a price is an error."""
 
 
 def play_together(
     seats: Sequence[Seat], agent: Agent, rounds: int, noise: np.random.Generator, values: bool = False
 ) -> list[Observations]:
-    """Return what each principal saw. All post at once, so none knows a rival's prices of the same round."""
-    model = model_of(agent)
-    players = [_Player(seat, model.blank(), model.labels, rounds) for seat in seats]
-    drifts = model.drifts
-    done, outer = 0, GAME.set(None)
-    try:
-        while done < rounds:
-            batches = [player.post() for player in players]
-            prices = np.empty((min(rounds - done, *map(len, batches)), agent.domain.dimension))
-            for player, batch in zip(players, batches):
-                prices[:, player.columns] = batch[: len(prices)]
-            for rows in prices[:, None] if drifts else [prices]:
-                seen = _answered(agent, drifts, rows, noise, values, done + 1)
-                done += len(rows)
-                for player in players:
-                    player.see(seen)
-    finally:
-        GAME.reset(outer)
-    return [player.ledger.whole() for player in players]
+    """Return what each principal saw."""
+    with closing(Rounds(seats, agent, rounds, noise, values=values)) as play:
+        play.until(rounds)
+    return [seen_from(seat, play.ledger.whole()) for seat in seats]
+
+
+def seen_from(seat: Seat, seen: Observations) -> Observations:
+    return seen if seat.sees_all or seat.own is None else with_own_sales(seen, seat.own)
+
+
+class Rounds:
+    """All post at once, so none knows a rival's prices of the same round.
+
+    Play has settled once no policy has changed for ``settle`` rounds. ``spare`` rounds are kept free for ``prolong``.
+    """
+
+    def __init__(
+        self,
+        seats: Sequence[Seat],
+        agent: Agent,
+        rounds: int,
+        noise: np.random.Generator,
+        *,
+        values: bool = False,
+        settle: int | None = None,
+        spare: int = 0,
+    ) -> None:
+        self.agent, self.noise, self.values, self.settle = agent, noise, values, settle
+        self.model = model = model_of(agent)
+        self.ledger = Ledger(model.blank(), rounds + spare)
+        self.players = [_Player(seat, self.ledger, model.labels, rounds) for seat in seats]
+        for player in self.players:
+            player.game.rivals = [(other.game.goods, other.seat.known) for other in self.players if other is not player]
+        self._drifts, self._goods = model.drifts, len(model.labels)
+        self._observes_itself = overrides(agent, "observe")
+        self._repriced = 0
+        self._market: QMarket | None = None
+
+    @property
+    def changed(self) -> int:
+        """The last round in which any policy did."""
+        return max(self._repriced, *(player.game.changed or 0 for player in self.players))
+
+    @property
+    def settled(self) -> bool:
+        return self.settle is not None and self.ledger.done >= self.changed + self.settle
+
+    def until(self, last: int, force: Callable[[Array], None] | None = None) -> None:
+        """Play on to that round, or until play has settled. ``force`` may change the prices that were posted."""
+        ledger, first = self.ledger, self.players[0].game
+        outer = GAME.set(None)
+        try:
+            while ledger.done < last and not self.settled:
+                room = (last if self.settle is None else min(last, self.changed + self.settle)) - ledger.done
+                if first.table and self._can_be_compiled():
+                    self._play_compiled(min(room, _COMPILED_STRETCH))
+                else:
+                    self._play_batch(room, force)
+        finally:
+            GAME.reset(outer)
+
+    def prolong(self, rounds: int) -> None:
+        """Allow some more rounds, in which reinforcement learners keep to their policies."""
+        self.settle = None
+        for player in self.players:
+            player.game.rounds, player.game.frozen, player.game.table = self.ledger.done + rounds, True, None
+
+    def close(self) -> None:
+        """A plan and its game refer to each other, which would keep every round in memory for long after."""
+        for player in self.players:
+            player.game.plans.clear()
+
+    def _play_batch(self, room: int, force: Callable[[Array], None] | None) -> None:
+        batches = [player.post() for player in self.players]
+        count = min(room, *map(len, batches))
+        prices = np.empty((count, self._goods))
+        for player, batch in zip(self.players, batches):
+            prices[:, player.columns] = batch[:count]
+        if force:
+            force(prices[0])
+        if self.settle is not None:
+            self._note_new_prices(prices)
+        for rows in prices[:, None] if self._drifts else [prices]:
+            self.ledger.add(self._answered(rows, self.ledger.done + 1))
+
+    def _note_new_prices(self, prices: Array) -> None:
+        done = self.ledger.done
+        before = self.ledger.columns["prices"][done - 1] if done else np.full(self._goods, np.nan)
+        moved = prices != np.vstack([before, prices[:-1]])
+        for player in self.players:
+            if player.game.changed is None and len(rounds := np.flatnonzero(moved[:, player.columns].any(axis=1))):
+                self._repriced = max(self._repriced, done + 1 + int(rounds[-1]))
+
+    def _observed(self, prices: Array, round: int) -> dict[str, Array]:
+        if not (self._drifts or self._observes_itself):
+            return self.model.rounds(prices.copy(), self.noise, self.values)
+        then = agent_in_round(self.agent, round) if self._drifts else self.agent
+        options = {"values": True} if self.values else {}
+        return by_round(then.observe(prices, seed=self.noise, **options))
+
+    def _answered(self, prices: Array, first: int) -> dict[str, Array]:
+        """Observe a batch at once; on failure, find the first round that fails."""
+        try:
+            return self._observed(prices, first)
+        except Exception as error:
+            if len(prices) == 1:
+                error.add_note(f"in round {first}")
+                raise
+            for number, price in enumerate(prices, first):
+                self._answered(price[None], number)
+            raise
+
+    def _can_be_compiled(self) -> bool:
+        return all(player.game.table for player in self.players) and self._agent_is_steady
+
+    @cached_property
+    def _agent_is_steady(self) -> bool:
+        """Whether the agent's answer depends on nothing but the prices of the round, as far as a trial shows."""
+        if self._drifts or self._observes_itself or self.ledger.columns.keys() != {"prices", "choices"}:
+            return False
+        if memory_of(self.agent) != memory_of(self.agent):  # It cannot be pickled, and so perhaps not copied.
+            return False
+        spare, tried = copy.deepcopy(self.agent), self.ledger.whole().prices[:_TRIAL_ROUNDS]
+        memory = memory_of(spare)
+        spare.observe(tried, seed=0)
+        return memory_of(spare) == memory
+
+    def _play_compiled(self, count: int) -> None:
+        games = [player.game for player in self.players]
+        tables = [game.table for game in games if game.table]
+        if self._market is None:
+            seen = self.ledger.whole()
+            for table in tables:
+                table.learn(seen.prices, seen.choices)
+            self._market = QMarket(tables, self._choices_ahead, self.model.noisy, self.ledger.rounds - len(seen))
+        self.ledger.add(self._market.play(count))
+        for game, table in zip(games, tables):
+            game.changed = table.changed
+
+    def _choices_ahead(self, prices: Array) -> Array:
+        with during("at prices on the grid"):
+            return self._observed(prices, self.ledger.done + 1)["choices"]
 
 
 class _Player:
-    def __init__(self, seat: Seat, blank: Observations, labels: Goods, rounds: int) -> None:
+    def __init__(self, seat: Seat, ledger: Ledger, labels: Goods, rounds: int) -> None:
         principal, own = seat.principal, seat.own
-        self.seat = seat
-        self.labels = labels
-        self.columns = slice(None) if own is None else own
-        self.own_labels = labels if own is None else tuple(labels[good] for good in own)
-        self.ledger = Ledger(blank, rounds)
-        self.game = Game(blank, rounds, own, principal if principal._plans_ahead() else None)  # noqa: SLF001
-        self.see(blank)
+        self.seat, self.labels = seat, labels
+        self.window = Window(ledger, None if seat.sees_all else own)
+        self.game = Game(ledger.blank, rounds, own, principal if principal._plans_ahead() else None)  # noqa: SLF001
+        goods = self.game.goods
+        self.own_labels = tuple(labels[good] for good in goods)
+        self.columns = slice(goods[0], goods[-1] + 1) if np.all(np.diff(goods) == 1) else goods
+        box, largest = seat.enforced, [sys.float_info.max] * len(goods)
+        self._lowest = [-size for size in largest] if box is None else box.lower.tolist()
+        self._highest = largest if box is None else box.upper.tolist()
 
-    def post(self) -> Array:
+    def post(self) -> Any:
         """Return its own goods' prices for one round or more."""
         seat, game = self.seat, self.game
-        game.history = self.ledger.shown()
+        game.history = self.window.shown()
         GAME.set(game)
-        with during(f"{seat.name} in round {self.ledger.done + 1}".lstrip()):
+        try:
             posted = seat.principal.post(game.history, seat.rng)
-            if game.batched:
-                return posted
-            name = f"{type(seat.principal).__name__}.post"
-            if seat.own is not None and np.size(posted) == len(self.labels) > len(seat.own):
-                return per_good(name, posted, self.labels)[None, seat.own]
-            return per_good(name, posted, self.own_labels)[None]
-
-    def see(self, seen: Observations) -> None:
-        if not self.seat.sees_all:
-            counted = np.zeros(seen.prices.shape, bool)
-            counted[:, self.columns] = seen_cells(seen)[:, self.columns]
-            seen = unchecked(seen, choices=np.where(counted, seen.choices, np.nan), counted=counted, values=None)
-        self.ledger.add(seen)
-
-
-def _answered(
-    agent: Agent, drifts: bool, prices: Array, noise: np.random.Generator, values: bool, first: int
-) -> Observations:
-    """Observe a batch at once; on failure, find the first round that fails."""
-    try:
-        then = agent_in_round(agent, first) if drifts else agent
-        return then.observe(prices, seed=noise, values=values) if values else then.observe(prices, seed=noise)
-    except Exception as error:
-        if len(prices) == 1:
-            error.add_note(f"in round {first}")
+        except Exception as error:
+            error.add_note(self._moment)
             raise
-        for number, price in enumerate(prices, first):
-            _answered(agent, drifts, price[None], noise, values, number)
-        raise
+        if game.batched:
+            return posted
+        try:
+            return [self._plain_row(posted) or self._checked_row(posted)]
+        except InputError as error:
+            raise InputError(f"{error.message} ({self._moment})", *error.key) from None
+
+    @property
+    def _moment(self) -> str:
+        return f"{self.seat.name} in round {self.window.ledger.done + 1}".lstrip()
+
+    def _plain_row(self, posted: Any) -> list[float] | None:
+        """Take plain numbers within the limits as they are. A full check would cost more than the rest of a round."""
+        row = posted.tolist() if type(posted) is np.ndarray else posted
+        if isinstance(row, float | int):
+            row = [row] * len(self._lowest)
+        if type(row) is not list or len(row) != len(self._lowest):
+            return None
+        for lowest, price, highest in zip(self._lowest, row, self._highest):
+            if not (isinstance(price, float | int) and lowest <= price <= highest):
+                return None
+        return row[:]
+
+    def _checked_row(self, posted: Any) -> Array:
+        seat, name = self.seat, getattr(self.seat.principal, "posts_as", f"{type(self.seat.principal).__name__}.post")
+        if seat.own is not None and np.size(posted) == len(self.labels) > len(seat.own):
+            row = per_good(name, posted, self.labels)[seat.own]
+        else:
+            row = per_good(name, posted, self.own_labels)
+        if (box := seat.enforced) is None:
+            return row
+        inside = np.clip(row, box.lower, box.upper)
+        if np.any(np.abs(row - inside) > _ROUNDING * np.maximum(np.abs(box.lower), np.abs(box.upper))):
+            raise InputError(outside_limits(row, box), name)
+        return inside
 
 
-class _Rows(np.ndarray):
-    """A read-only table that hands out a single row as a copy, which a principal may well change and post."""
-
-    def __getitem__(self, key: Any) -> Any:
-        rows = self.view(np.ndarray)[key]
-        return rows.copy() if isinstance(key, int | np.integer) else rows
-
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        return array[()] if return_scalar else array.view(np.ndarray)
-
-
-class Ledger:
-    """A principal is shown copies at first. If it has not written to any by then, it gets read-only views."""
-
-    def __init__(self, blank: Observations, rounds: int) -> None:
-        self.blank, self.rounds, self.done = blank, rounds, 0
-        self.columns: dict[str, Array] = {}
-        self._views: dict[str, Array] = {}
-        self._copies: dict[str, Array] = {}
-        self._written_to = False
-
-    def add(self, seen: Observations) -> None:
-        for name, rows in by_round(seen).items():
-            if name not in self.columns:  # A mask starts as True, which is what its absence means.
-                self.columns[name] = column = np.ones((self.rounds, *rows.shape[1:]), rows.dtype)
-                self._views[name] = np.broadcast_to(column, column.shape)
-            self.columns[name][self.done : self.done + len(rows)] = rows
-        self.done += len(seen)
-
-    def shown(self) -> Observations:
-        self._written_to = self._written_to or any(
-            copy.tobytes() != self.columns[name][: len(copy)].tobytes() for name, copy in self._copies.items()
-        )
-        rounds = {name: view[: self.done] for name, view in self._views.items()}
-        copying = self._written_to or self.done <= _COPIED_ROUNDS
-        self._copies = {name: view.copy() for name, view in rounds.items()} if copying else {}
-        return unchecked(self.blank, **(self._copies or {name: view.view(_Rows) for name, view in rounds.items()}))
-
-    def whole(self) -> Observations:
-        return unchecked(self.blank, **self.columns)
+def outside_limits(prices: Array, box: PriceBox) -> str:
+    return f"{show(prices)} is outside the limits, from {show(box.lower)} to {show(box.upper)}."
 
 
 def uniform_draws(agent: Agent, box: BoxRegion, count: int, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -1,0 +1,158 @@
+"""Learning sellers. Parts: collusion, rivals, drift, steady."""
+
+import itertools
+import resource
+import sys
+import warnings
+from pathlib import Path
+
+import numba
+import numpy as np
+from common import timed
+
+import revpref as rp
+from revpref import functions
+from revpref.principals import Principal
+
+warnings.simplefilter("ignore", rp.RevprefWarning)
+SCENARIO = Path(__file__).parents[1] / "scenarios" / "collusion.yaml"
+NASH, JOINT = 1.4729, 1.9250
+
+
+def logit_profits(own, other):
+    appeal, rival = np.exp((2 - own) / 0.25), np.exp((2 - other) / 0.25)
+    return (own - 1) * appeal / (1 + appeal + rival)
+
+
+@numba.njit
+def plain_session(profits, seed):
+    """The paper's algorithm as one compiled loop. Return the rounds, and the mean profit on the limit cycle."""
+    np.random.seed(seed)  # noqa: NPY002
+    levels = len(profits)
+    values = np.empty((2, levels * levels, levels))
+    values[:] = profits.sum(axis=1) / levels / (1 - 0.95)
+    policy = np.full((2, levels * levels), np.argmax(values[0, 0]))
+    actions, state, rounds, unchanged = np.zeros(2, np.int64), 0, 0, 0
+    while unchanged < 100_000:
+        rounds += 1
+        exploring = np.exp(-4e-6 * rounds)
+        for seller in range(2):
+            explores = np.random.random() < exploring  # noqa: NPY002
+            actions[seller] = np.random.randint(levels) if explores else policy[seller, state]  # noqa: NPY002
+        reached = actions[0] * levels + actions[1]
+        unchanged += 1
+        for seller in range(2):
+            future = values[seller, reached, policy[seller, reached]]
+            target = profits[actions[seller], actions[1 - seller]] + 0.95 * future
+            values[seller, state, actions[seller]] += 0.15 * (target - values[seller, state, actions[seller]])
+            best = 0
+            for level in range(1, levels):  # It is quicker here than np.argmax.
+                if values[seller, state, level] > values[seller, state, best]:
+                    best = level
+            if best != policy[seller, state]:
+                policy[seller, state], unchanged = best, 0
+        state = reached
+    total = 0.0
+    for step in range(2000):
+        left, right = policy[0, state], policy[1, state]
+        total += (profits[left, right] + profits[right, left]) / 2 if step >= 1000 else 0.0
+        state = left * levels + right
+    return rounds, total / 1000
+
+
+def collusion():
+    """The shipped scenario, whole and on one core, beside a plain compiled loop."""
+    grid = np.linspace(NASH - (JOINT - NASH) / 10, JOINT + (JOINT - NASH) / 10, 15)
+    profits = logit_profits(grid[:, None], grid)
+    plain_session(profits, 0)
+    seller = rp.principals.QLearning(decay=1e-3)
+    rp.play(rp.Buyer(functions.Log([9])), seller, costs=1, low=1, high=5, rounds=1000)  # It compiles.
+    seconds, sessions = timed(lambda: np.array([plain_session(profits, seed) for seed in range(100)]))
+    nash, joint = logit_profits(NASH, NASH), logit_profits(JOINT, JOINT)
+    ours, results = timed(rp.run, SCENARIO)
+    ends = results.scores.query("metric == 'collusion' and principal == 'left'")
+    rates = []
+    for name, took, rounds, indices in (
+        ("plain loop", seconds, sessions[:, 0], (sessions[:, 1] - nash) / (joint - nash)),
+        ("scenario", ours, ends["round"], ends["value"]),
+    ):
+        rates.append(rounds.sum() / took)
+        print(
+            f"{name}: collusion {indices.mean():.3f}, deviation {indices.std():.3f}, after {rounds.mean():,.0f} rounds;"
+            f" {took:.1f} s, or {rates[-1] / 1e6:.1f} million rounds a second"
+        )
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+    print(f"{rates[1] / rates[0]:.2f} of the plain loop's speed, and a peak of {peak:.0f} MB")
+
+
+class Formula(rp.Buyer):
+    domain = rp.Box([0, 0], [1, 1])
+
+    def respond(self, prices):
+        appeal = np.exp((2 - prices) / 0.25)
+        return appeal / (1 + appeal.sum())
+
+
+class Wanderer(Principal):
+    """No price is ever posted twice, which is the dearest case to score."""
+
+    def post(self, history, rng):
+        return 1.2 + rng.random()
+
+
+class Follower(Principal):
+    """It goes a step below its rival's last price, and back up from the floor."""
+
+    def __init__(self, rival):
+        self.rival = rival
+
+    def post(self, history, rng):
+        last = history.prices[-1, self.rival] if len(history) else 2.0
+        return 2.0 if last < 1.4 else last - 0.05
+
+
+class History:
+    """The least that a bare loop must hand to ``post``."""
+
+    def __init__(self, rounds):
+        self.all, self.done = np.empty((rounds, 2)), 0
+
+    def __len__(self):
+        return self.done
+
+    @property
+    def prices(self):
+        return self.all[: self.done]
+
+
+def bare_loop(agent, left, right, rounds):
+    history, rng = History(rounds), np.random.default_rng(0)
+    for prices in history.all:
+        prices[0], prices[1] = left.post(history, rng), right.post(history, rng)
+        agent.respond(prices)
+        history.done += 1
+
+
+def rivals():
+    """Two rivals written in Python, with every round's payoff and regret, against a bare loop."""
+    agents = {
+        "menu": rp.Buyer.from_menu([2, 2], scale=0.25),
+        "quadratic": rp.Buyer(functions.Quadratic([[1, 0.5], [0.5, 1]], [4, 4], shape="concave")),
+        "user's formula": Formula(),
+    }
+    pairs = {"followers": (Follower(1), Follower(0)), "wanderers": (Wanderer(), Wanderer())}
+    terms = {"owns": {"left": ["1"], "right": ["2"]}, "costs": 1, "low": 1, "high": 3}
+    for (name, agent), (who, (left, right)) in itertools.product(agents.items(), pairs.items()):
+        ratios = []
+        for rounds in (100, 1000, 10_000, 100_000, 10**6)[: 5 if "million" in sys.argv else 4]:
+            bare = timed(bare_loop, agent, left, right, rounds)[0]
+            ours = timed(rp.play, agent, {"left": left, "right": right}, rounds=rounds, **terms)[0]
+            ratios.append(f"{ours / bare:.1f} at {rounds:,}")
+        print(f"{name}, {who}: {', '.join(ratios[1:])}; the bare loop takes {bare / rounds * 1e6:.0f} us", flush=True)
+
+
+if __name__ == "__main__":
+    for part in (collusion, rivals):
+        if part.__name__ in sys.argv or len(sys.argv) == 1:
+            print(f"{part.__name__}: {part.__doc__}", flush=True)
+            part()

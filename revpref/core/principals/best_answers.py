@@ -1,0 +1,240 @@
+"""A principal's best prices in many situations: against each of its rivals' prices, and in each round of a drift.
+
+Situations that are alike have like answers. So a few are searched in full, and each of the rest starts from its
+nearest solved neighbours, all at once. Some answers are checked by a full search. If one fails, so does the method,
+and every situation is searched by itself.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from revpref.core.agents.base import Agent, agent_in_round, model_of
+from revpref.core.agents.derived import Residual
+from revpref.core.prices import Best, PriceBox
+from revpref.core.principals.payoffs import best_nearby, best_prices
+from revpref.numerics.parabolas import climb_each
+from revpref.support.arrays import Array, in_blocks
+
+_FULL_SEARCHES = 16
+_JUMP = 0.05
+"""A change of this share in the best payoff from one situation to the next may hide a new optimum elsewhere."""
+_MOST_PRICES_AT_ONCE = 8
+_MOST_PROGRAMS = 200
+_SCANNED_LEVELS = 65
+_GROWTH, _BLOCK = 8, 1 << 16
+"""How fast the set of solved situations grows, and the most that are solved at once."""
+_FEW_COORDINATES, _MOST_NEIGHBOURS_IN_MANY = 3, 4096
+"""A search for neighbours among all situations is quick only where few numbers tell them apart."""
+_ALIKE, _APART = 3e-5, 0.01
+"""As shares of a range: answers that need no climb between them, and answers that may lie on different hills."""
+_FINE, _ROUGH, _AGREEMENT = 1e-15, 1e-10, 1e-6
+"""As shares of the payoffs' size: the gains at which a climb stops, and the shortfall that a check allows."""
+
+
+@dataclass(frozen=True)
+class Situations:
+    """Each has a row of all goods' prices, and a round in which the agent answered them."""
+
+    posted: Array
+    rounds: Array
+
+    def __len__(self) -> int:
+        return len(self.posted)
+
+    def __getitem__(self, rows: Array | slice) -> "Situations":
+        return Situations(self.posted[rows], self.rounds[rows])
+
+    @classmethod
+    def one(cls, prices: Array, round: int = 1) -> "Situations":
+        return cls(prices[None], np.array([round]))
+
+
+@dataclass(frozen=True)
+class Answers:
+    prices: Array
+    payoffs: Array
+    proven: bool = False
+
+
+class Standpoint:
+    """One principal's view of an agent: the goods that it prices, what they are worth to it, and its limits."""
+
+    def __init__(self, agent: Agent, own: Array | None, terms: Array, box: PriceBox, stock: Array) -> None:
+        self.agent, self.own, self.terms, self.box, self.stock = agent, own, terms, box, stock
+        self.model = model_of(agent)
+        self.columns = slice(None) if own is None else own
+        self.others = np.setdiff1d(np.arange(agent.domain.dimension), np.arange(agent.domain.dimension)[self.columns])
+        self._free = int(np.count_nonzero(box.widths))
+        self._rng = np.random.default_rng(0)
+        self._size = 0.0
+        """The largest payoff in size that a scan has met."""
+        self._checks = self._solved = 0
+        self._trusted = True
+
+    def faced(self, prices: Array, round: int) -> Agent:
+        then = agent_in_round(self.agent, int(round)) if self.model.drifts else self.agent
+        return then if self.own is None else Residual(then, self.own, prices)
+
+    def choices(self, situations: Situations) -> Array:
+        choices = in_blocks(self.model.respond_in, 16, situations.rounds, situations.posted)
+        return choices[:, self.columns]
+
+    def payoffs(self, situations: Situations, prices: Array | None = None) -> Array:
+        """Return the mean payoff of the posted prices, or of these in place of its own."""
+        if prices is None:
+            prices = situations.posted[:, self.columns]
+        else:
+            situations = Situations(situations.posted.copy(), situations.rounds)
+            situations.posted[:, self.columns] = prices
+        if self.own is None and not self.model.drifts:
+            return self.model.payoffs(self.terms, prices, self.stock)
+        if self.model.kind.terms is None:  # The payoff depends on the agent of the round, not only on its choice.
+            agents = map(self.faced, prices, situations.rounds)
+            return np.array([model_of(then).payoffs(self.terms, row[None])[0] for then, row in zip(agents, prices)])
+        return self.model.kind.payoffs(self.agent, self.terms, prices, np.minimum(self.choices(situations), self.stock))
+
+    def searched(self, prices: Array, round: int, *hints: Array) -> Best:
+        """Search all the limits in one situation."""
+        starts = np.vstack([prices[self.columns], *hints])
+        return best_prices(self.faced(prices, round), self.terms, self.box, self._rng, starts, self.stock)
+
+    def best(self, situations: Situations) -> Answers:
+        if self._trusted and self._suits_batches(len(situations)):
+            answers = self._together(situations)
+            if self._confirmed(situations, answers):
+                return answers
+            self._trusted = False
+        bests = list(self._in_turn(situations))
+        return Answers(
+            np.array([one.prices for one in bests]), np.array([one.payoff for one in bests]), bests[-1].proven
+        )
+
+    def _suits_batches(self, count: int) -> bool:
+        menus = [menu for menu in self.model.menus() if menu.sharp]
+        if self.model.kind.terms is None or (menus and not (menus[0].whole and count > _MOST_PROGRAMS)):
+            return False
+        if self._free == 1:
+            return True
+        # A stock or an exact menu makes ridges, along which no single price can climb.
+        ridged = bool(menus or np.isfinite(self.stock).any())
+        return 1 < self._free <= _MOST_PRICES_AT_ONCE and count > _FULL_SEARCHES and not ridged
+
+    def _in_turn(self, situations: Situations) -> Iterator[Best]:
+        """Follow the optimum, and search all the limits now and then, and whenever it may have jumped."""
+        searched = set(np.linspace(0, len(situations) - 1, _FULL_SEARCHES).astype(int))
+        posted, last = self.payoffs(situations, self.box.nearest(situations.posted[:, self.columns])), None
+        for row, (prices, round) in enumerate(zip(situations.posted, situations.rounds)):
+            if last is None:
+                yield (last := self.searched(prices, round))
+                continue
+            agent, size = self.faced(prices, round), abs(last.payoff)
+            best = best_nearby(agent, self.terms, self.box, last.prices, stock=self.stock, size=size)
+            steady = abs(best.payoff - last.payoff) < _JUMP * size and best.payoff >= posted[row]
+            if not best.proven and (row in searched or not steady):
+                best = self.searched(prices, round, best.prices)
+            yield (last := best)
+
+    def _confirmed(self, situations: Situations, answers: Answers) -> bool:
+        """Check one more answer each time that their number has grown tenfold."""
+        self._solved += len(situations)
+        due = min(1 + int(math.log10(self._solved)) - self._checks, len(situations))
+        self._checks += due
+        for row in self._rng.choice(len(situations), due, replace=False):
+            best = self.searched(situations.posted[row], situations.rounds[row], answers.prices[row])
+            if best.payoff > answers.payoffs[row] + _AGREEMENT * self._size:
+                return False
+        return bool(np.isfinite(answers.payoffs).all())
+
+    def _together(self, situations: Situations) -> Answers:
+        count = len(situations)
+        prices, payoffs, smooth = np.empty((count, self.box.dimension)), np.empty(count), np.zeros(count, bool)
+        order = self._rng.permutation(count)
+        solved = min(count, _FULL_SEARCHES)
+        prices[order[:solved]], payoffs[order[:solved]] = self._afresh(situations[order[:solved]])
+        if solved < count:
+            places = np.column_stack([situations.posted[:, self.others], situations.rounds])
+            places = places[:, np.ptp(places, axis=0) > 0]
+            places = places / np.ptp(places, axis=0)
+        while solved < count:
+            known = order[: solved if places.shape[1] <= _FEW_COORDINATES else min(solved, _MOST_NEIGHBOURS_IN_MANY)]
+            tree, end = KDTree(places[known], balanced_tree=False), min(solved * _GROWTH, count)
+            for start in range(solved, end, _BLOCK):
+                rows = order[start : min(start + _BLOCK, end)]
+                distances, nearest = tree.query(places[rows], k=min(2 * places.shape[1], _FULL_SEARCHES))
+                near = known[nearest]
+                beside = (distances[:, 0] < _ALIKE) & smooth[near].all(axis=1)
+                neighbours = Answers(prices[near], payoffs[near])
+                prices[rows], payoffs[rows], smooth[rows] = self._from_neighbours(situations[rows], neighbours, beside)
+            solved = end
+        return Answers(prices, payoffs)
+
+    def _from_neighbours(self, situations: Situations, near: Answers, beside: Array) -> tuple[Array, Array, Array]:
+        """Also mark the answers at which the payoff is smooth. ``beside`` marks situations all but equal to such."""
+        widths = np.where(self.box.widths > 0, self.box.widths, np.inf)
+        gaps = np.max(np.abs(near.prices - near.prices[:, :1]) / widths, axis=2)
+        prices = near.prices[:, 0].copy()
+        payoffs = self.payoffs(situations, prices)
+        for place in range(1, gaps.shape[1]):
+            if len(rows := np.flatnonzero(gaps[:, place] > _APART)):
+                others = self.payoffs(situations[rows], near.prices[rows, place])
+                better = rows[others > payoffs[rows]]
+                prices[better], payoffs[better] = near.prices[better, place], others[others > payoffs[rows]]
+        smooth = beside & (gaps.max(axis=1) < _ALIKE)
+        rows = np.flatnonzero(~smooth)
+        steps = np.minimum(gaps[rows].max(axis=1), _APART)
+        prices[rows], payoffs[rows], smooth[rows] = self._climbed(situations[rows], prices[rows], payoffs[rows], steps)
+        least = near.payoffs.min(axis=1)
+        expected = least - np.ptp(near.payoffs, axis=1) - _JUMP * np.abs(least) - _AGREEMENT * self._size
+        if len(lost := np.flatnonzero(~(payoffs >= expected))):
+            prices[lost], payoffs[lost] = self._afresh(situations[lost])
+            smooth[lost] = False
+        return prices, payoffs, smooth
+
+    def _afresh(self, situations: Situations) -> tuple[Array, Array]:
+        if self._free > 1:
+            bests = list(map(self.searched, situations.posted, situations.rounds))
+            self._size = max(self._size, *(abs(one.payoff) for one in bests))
+            return np.array([one.prices for one in bests]), np.array([one.payoff for one in bests])
+        found = in_blocks(self._scanned, 16 * _SCANNED_LEVELS, situations.posted, situations.rounds)
+        return found[:, :-1], found[:, -1]
+
+    def _scanned(self, posted: Array, rounds: Array) -> Array:
+        """Try one price across its range, and climb the two highest hills. Return the prices with their payoff last."""
+        box, count = self.box, len(posted)
+        levels = np.linspace(box.lower, box.upper, _SCANNED_LEVELS)
+        # Where only a small margin sells at all, no level need find it.
+        thin = box.nearest(self.terms - self.model.kind.price_sign * _AGREEMENT * box.widths)
+        levels = np.unique(np.vstack([levels, thin]), axis=0)
+        rows = np.repeat(np.arange(count), len(levels))
+        heights = self.payoffs(Situations(posted[rows], rounds[rows]), np.tile(levels, (count, 1))).reshape(count, -1)
+        self._size = max(self._size, np.abs(heights.max(axis=1)).max(), _AGREEMENT * np.abs(heights).max())
+        padded = np.pad(heights, ((0, 0), (1, 1)), constant_values=-np.inf)
+        peaks = np.where((heights > padded[:, :-2]) & (heights >= padded[:, 2:]), heights, -np.inf)
+        highest = np.argsort(-peaks, axis=1)[:, :2]
+        rows, ranks = np.nonzero(np.isfinite(np.take_along_axis(peaks, highest, axis=1)))
+        starts, steps = highest[rows, ranks], np.full(len(rows), 0.5 / _SCANNED_LEVELS)
+        hills = Situations(posted[rows], rounds[rows])
+        prices, payoffs, _ = self._climbed(hills, levels[starts], heights[rows, starts], steps, _FINE)
+        order = np.lexsort([np.nan_to_num(payoffs, nan=-np.inf), rows])
+        return np.column_stack([prices, payoffs])[order[np.cumsum(np.bincount(rows)) - 1]]
+
+    def _climbed(
+        self, situations: Situations, starts: Array, payoffs: Array, steps: Array, gain: float = _ROUGH
+    ) -> tuple[Array, Array, Array]:
+        box, free = self.box, np.flatnonzero(self.box.widths)
+
+        def prices_at(shares: Array) -> Array:
+            prices = np.tile(box.lower, (len(shares), 1))
+            prices[:, free] += shares * box.widths[free]
+            return box.nearest(prices)
+
+        def payoffs_at(rows: Array, shares: Array) -> Array:
+            return self.payoffs(situations[rows], prices_at(shares))
+
+        shares = (starts - box.lower)[:, free] / box.widths[free]
+        shares, payoffs, smooth = climb_each(payoffs_at, shares, payoffs, steps, self._size or 1.0, gain)
+        return prices_at(shares), payoffs, smooth
