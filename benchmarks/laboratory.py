@@ -1,5 +1,6 @@
 """Learning sellers. Parts: collusion, rivals, drift, steady."""
 
+import functools
 import itertools
 import resource
 import sys
@@ -12,7 +13,9 @@ from common import timed
 
 import revpref as rp
 from revpref import functions
-from revpref.principals import Principal
+from revpref.core.agents.base import model_of
+from revpref.learners import Surplus
+from revpref.principals import UCB, Optimizing, Principal
 
 warnings.simplefilter("ignore", rp.RevprefWarning)
 SCENARIO = Path(__file__).parents[1] / "scenarios" / "collusion.yaml"
@@ -151,8 +154,103 @@ def rivals():
         print(f"{name}, {who}: {', '.join(ratios[1:])}; the bare loop takes {bare / rounds * 1e6:.0f} us", flush=True)
 
 
+ROUNDS = 1000
+SEEDS, TUNING_SEEDS = range(10), range(100, 103)
+
+
+def town(rng, goods=1, scale=1.0):
+    return rp.Population(
+        [rp.Buyer(functions.Log(scale * w), rp.Box([0] * goods, 10)) for w in rng.uniform(4, 12, (5, goods))]
+    )
+
+
+def linear(rng, goods=1, noise=0.2):
+    value = functions.Quadratic(0.7 * np.eye(goods) + 0.3, rng.uniform(5.5, 6.5, goods), shape="concave")
+    return rp.Buyer(value, rp.Box([0] * goods, 20), noise=noise)
+
+
+class Changing(rp.Buyer):
+    """Demand of size exp(-price / patience), where both follow any path. No ``Drifting`` agent is like it."""
+
+    domain, noise = rp.Box([0], [100]), 0.2
+
+    def __init__(self, size, patience, round=1):
+        self.size, self.patience, self.round = size, patience, round
+
+    def respond(self, prices):
+        return 10 * self.size(self.round) * np.exp(-prices / self.patience(self.round))
+
+    def in_round(self, round):
+        return Changing(self.size, self.patience, round)
+
+
+def crowd(rng):
+    values = rng.uniform(2, 6, 5)
+    return rp.Population([rp.Buyer.from_menu([value], scale=0.5) for value in values])
+
+
+CHANGING = {
+    "population, rising": lambda rng: rp.Drifting(town(rng), rate=0.004),
+    "population, falling": lambda rng: rp.Drifting(town(rng, scale=2), rate=-0.003),
+    "population, shift": lambda rng: rp.Drifting(town(rng), shift=3, at=400),
+    "population of 2 goods, rising": lambda rng: rp.Drifting(town(rng, 2), rate=0.003),
+    "linear, rising": lambda rng: rp.Drifting(linear(rng), rate=0.006),
+    "linear, shift down": lambda rng: rp.Drifting(linear(rng), shift=-2.5, at=500),
+    "linear of 2 goods, shift": lambda rng: rp.Drifting(linear(rng, 2), shift=[3, -1], at=300),
+    "linear, no noise, shift": lambda rng: rp.Drifting(linear(rng, noise=0), shift=4, at=500),
+    "single picks, rising": lambda rng: rp.Drifting(crowd(rng), rate=0.003),
+    "single picks, shift": lambda rng: rp.Drifting(crowd(rng), shift=2.5, at=400),
+    "seasons": lambda rng: Changing(lambda t: 1, lambda t: 3 + 1.8 * np.sin(t / 80)),
+    "only the size grows": lambda rng: Changing(lambda t: 1 + t / 300, lambda t: 2),
+    "a shift in patience": lambda rng: Changing(lambda t: 1, lambda t: 1.2 if t < 400 else 4.5),
+}
+STEADY = {
+    "population": town,
+    "population of 2 goods": lambda rng: town(rng, 2),
+    "linear": linear,
+    "linear of 3 goods": lambda rng: linear(rng, 3),
+    "single picks": crowd,
+    "no noise": lambda rng: linear(rng, 2, noise=0),
+}
+TERMS = {"costs": 1, "low": 1, "high": 10}
+
+
+def regret(principal, world, seeds):
+    """Return the cumulative regret at each seed."""
+    agents = [world(np.random.default_rng(seed)) for seed in seeds]
+    runs = (principal.regret(agent, principal.interact(agent, ROUNDS, seed=seed)) for seed, agent in zip(seeds, agents))
+    return np.array([run.regrets.sum() for run in runs])
+
+
+def tuned_ucb(world):
+    """Each option in turn takes its best value on other seeds of this very world, twice over."""
+    grid = {"discount": (0.9, 0.97, 0.99, 0.997, 1), "bonus": (0.05, 0.1, 0.25, 0.5, 1), "levels": (3, 4, 5, 7, 10, 15)}
+    best = {"discount": 0.99, "bonus": 0.25, "levels": 7}
+
+    agents = [(seed, world(np.random.default_rng(seed))) for seed in TUNING_SEEDS]
+
+    @functools.cache
+    def lost(**options):
+        runs = [(agent, UCB(**options, **TERMS).interact(agent, ROUNDS, seed=seed).prices) for seed, agent in agents]
+        rounds = np.arange(ROUNDS) + 1
+        return -sum(np.sum((prices - 1) * model_of(agent).respond_in(rounds, prices)) for agent, prices in runs)
+
+    for key, values in [*grid.items()] * 2:
+        best = min((best | {key: value} for value in values), key=lambda options: lost(**options))
+    return best
+
+
+def drift():
+    """Cumulative regret over 1,000 rounds: optimizing at its defaults, against ucb tuned for each world."""
+    for name, world in CHANGING.items():
+        options = tuned_ucb(world)
+        ours = regret(Optimizing(learner=Surplus(), **TERMS), world, SEEDS)
+        theirs = regret(UCB(**options, **TERMS), world, SEEDS)
+        print(f"{name}: {ours.mean():.0f} against {theirs.mean():.0f}, or {ours.mean() / theirs.mean():.2f}; {options}")
+
+
 if __name__ == "__main__":
-    for part in (collusion, rivals):
+    for part in (collusion, rivals, drift):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             print(f"{part.__name__}: {part.__doc__}", flush=True)
             part()

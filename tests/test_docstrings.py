@@ -11,7 +11,7 @@ import pytest
 import revpref as rp
 from tests.support import ROOT
 
-MODULES = [rp, rp.functions, rp.learners, rp.principals, rp.pac, rp.analysis, rp.optimize, rp.testing]
+MODULES = [rp, rp.functions, rp.learners, rp.principals, rp.pac, rp.analysis, rp.optimize, rp.testing, rp.envs]
 
 
 def documented():

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
+from sklearn.linear_model import LinearRegression
 
 import revpref as rp
 from revpref import analysis, learners, pac, principals
@@ -430,6 +431,7 @@ for learner, tolerance, kinds in [
     (learners.Utility(), 0.01, ["consumer"]),
     (learners.Afriat(), 0.3, ["consumer"]),
     (learners.Latency(), 0.01, ["routing"]),
+    (learners.Regression(LinearRegression()), 1e-6, list(PLAIN)),
 ]:
     refusals = refusing(f"learns {' and '.join(kinds)} agents", besides=kinds)
     crossing(f"learners.{type(learner).__name__}", PLAIN, **refusals)(partial(learning_with, learner, tolerance))
@@ -466,12 +468,38 @@ for name, worlds, refusals, make in [
     ("Random", WORLDS, {}, lambda world, aims: principals.Random(low=1, high=3)),
     ("Fixed", PLAIN, {}, lambda world, aims: principals.Fixed(prices=PRICES)),
     ("Bandit", PLAIN, BLIND, lambda world, aims: principals.Bandit(**aims)),
+    ("QLearning", PLAIN, BLIND, lambda world, aims: principals.QLearning(levels=2, decay=0.2, **aims)),
+    ("UCB", PLAIN, BLIND, lambda world, aims: principals.UCB(levels=2, **aims)),
     ("TwoLevel", PLAIN, BLIND, lambda world, aims: principals.TwoLevel(**aims)),
     ("ExploreThenCommit", PLAIN, {}, lambda world, aims: principals.ExploreThenCommit(**aims, **advised(world))),
     ("Optimizing", PLAIN, {}, lambda world, aims: principals.Optimizing(**aims, **advised(world))),
     ("Informative", PLAIN, {}, lambda world, aims: principals.Informative(low=1, high=3, **advised(world))),
 ]:
     crossing(f"principals.{name}", worlds, **refusals)(partial(playing, make))
+
+
+@crossing("play", PLAIN)
+def playing_from_python(world):
+    results = rp.play(world.agent, principals.Fixed(prices=[NEW]), low=1, high=3, rounds=1, **TERMS[world.kind])
+    assert results.observations["quantity"].tolist() == pytest.approx(world.truth(NEW))
+    assert results.scores["value"][0] == pytest.approx(payoffs(world, NEW))
+
+
+@crossing("envs.single", PLAIN)
+def stepping(world):
+    env = rp.envs.single(world.agent, low=1, high=3, **TERMS[world.kind])
+    env.reset()
+    observation, reward, *_, info = env.step(NEW)
+    grid = np.stack(np.meshgrid(*[np.linspace(1, 3, 81)] * 2), axis=-1)
+    assert observation == pytest.approx([*NEW, *world.truth(NEW)]) and reward == pytest.approx(payoffs(world, NEW))
+    assert reward + info["regret"] == pytest.approx(payoffs(world, grid).max(), rel=1e-4)
+
+
+@crossing("envs.rivals", PLAIN, routing="does not apply to a routing agent")
+def stepping_as_rivals(world):
+    env = rp.envs.rivals(world.agent, owns={"x": "a", "y": "b"}, low=1, high=3, **TERMS[world.kind])
+    env.reset()
+    assert sum(env.step(dict(zip("xy", NEW)))[1].values()) == pytest.approx(payoffs(world, NEW))
 
 
 @crossing("principals.Probe", PLAIN, routing="cannot draw flows")
@@ -524,7 +552,7 @@ def test_no_kind_and_no_function_is_left_out():
     on_numbers = {"fit", "match", "sample_size"}
     public = {
         f"{module.__name__}.{name}".removeprefix("revpref.")
-        for module in (rp, analysis, learners, pac, principals, rp.testing)
+        for module in (rp, analysis, learners, pac, principals, rp.testing, rp.envs)
         for name in set(module.__all__) - results - bases - makers - strategies - on_numbers
         if callable(getattr(module, name))
     }

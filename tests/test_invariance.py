@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from sklearn.linear_model import LinearRegression
 
 import revpref as rp
 from revpref import analysis
@@ -113,8 +114,9 @@ def exported(module, base):
     return [thing for thing in things if issubclass(thing, base) and thing is not base]
 
 
+OPTIONS = {"Piecewise": {"pieces": ROUNDS}, "Regression": {"estimator": LinearRegression()}}
 LEARNERS = [
-    kind(pieces=ROUNDS) if kind is rp.learners.Piecewise else kind()
+    kind(**OPTIONS.get(kind.__name__, {}))
     for kind in exported(rp.learners, rp.learners.Learner)
     if kind is not rp.learners.Logit  # A pick has no unit of quantity; tests/menus varies how picks are written.
 ]

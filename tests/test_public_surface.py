@@ -13,7 +13,7 @@ from revpref.studies.result_files import COLUMNS
 from revpref.studies.schema import json_schema
 from tests.support import ROOT
 
-MODULES = [rp, rp.functions, rp.learners, rp.principals, rp.pac, rp.analysis, rp.optimize, rp.testing]
+MODULES = [rp, rp.functions, rp.learners, rp.principals, rp.pac, rp.analysis, rp.optimize, rp.testing, rp.envs]
 
 
 def parameters(name, function):

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import enum
 import hashlib
 import io
 import os
@@ -61,6 +62,9 @@ def _plain(given: Any, depth: int = 0) -> Any:
         return [_plain(value, depth + 1) for value in given]
     if isinstance(given, np.ndarray | np.generic) and given.size <= _LONGEST_LIST:
         return given.tolist()
+    for plain in (bool, int, float, str):  # Readers of YAML and TOML hand out subclasses of these.
+        if isinstance(given, plain) and not isinstance(given, enum.Enum):
+            return plain(given)
     return os.fspath(given) if isinstance(given, os.PathLike) else given
 
 

@@ -85,8 +85,8 @@ def _forgiving_cache(function: Callable[..., Any]) -> Any:
 class _Kernel:
     """Stands in for numba's dispatcher, so that numba is imported only when a kernel runs."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.py_func = function
+    def __init__(self, function: Callable[..., Any], **targetoptions: Any) -> None:
+        self.py_func, self.targetoptions = function, targetoptions  # Numba reads both, to inline a callee.
         functools.update_wrapper(self, function)
 
     @functools.cached_property
@@ -117,6 +117,11 @@ class _Kernel:
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first use. Kernels release the GIL: numba's own threading breaks under fork or threads."""
     return _Kernel(function)
+
+
+def inlined_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Also paste it into the kernels that call it. In an inner loop, counting references to arrays costs the most."""
+    return _Kernel(function, inline="always")
 
 
 def cores() -> int:

@@ -6,7 +6,8 @@ import pytest
 import revpref as rp
 from revpref import functions as f
 from revpref.core.prices import PriceBox
-from revpref.core.principals.regret import Rival, rivalry_scores
+from revpref.core.principals.best_answers import Standpoint
+from revpref.core.principals.rivalry import rivalry_scores
 from revpref.core.principals.rounds import Seat, play_together
 from revpref.learners import FCF, Surplus
 from revpref.principals import Bandit, ExploreThenCommit, Fixed, Informative, Optimizing, Principal, Random, TwoLevel
@@ -144,8 +145,8 @@ def test_two_learning_sellers_end_at_the_nash_prices(sees_all, rng):
 @pytest.mark.parametrize(("final", "collusion"), [(NASH, 0), (JOINT, 1)])
 def test_play_is_scored_between_nash_and_joint_profit(final, collusion):
     box = PriceBox(np.ones(1), np.full(1, 6.0))
-    rivals = [Rival(np.array([good]), box, np.ones(1), np.full(1, np.inf)) for good in (0, 1)]
-    left, right = rivalry_scores(rp.Buyer(LINEAR), rivals, final[None])
+    rivals = [Standpoint(rp.Buyer(LINEAR), np.array([good]), np.ones(1), box, np.full(1, np.inf)) for good in (0, 1)]
+    left, right = rivalry_scores(rivals, final[None])
     assert [left["nash_price_1"], right["nash_price_2"]] == pytest.approx(NASH, rel=1e-4)
     assert [left["joint_price_1"], right["joint_price_2"]] == pytest.approx(JOINT, rel=1e-4)
     assert (left["collusion"], left["nash_verified"]) == (pytest.approx(collusion, abs=1e-3), True)

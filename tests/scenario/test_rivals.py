@@ -47,7 +47,7 @@ def test_a_world_grows_by_learners_but_changes_with_any_rival(write, monkeypatch
     with pytest.raises(rp.RevprefError, match='the rounds of "left"'):
         rp.run(write("study.yaml", DUOPOLY.replace("[tea], costs: 1", "[tea], costs: 2")), "out")
     fresh = rp.run(write("study.yaml", DUOPOLY + "learners: {paper: {type: fcf}}"))
-    monkeypatch.setattr("revpref.studies.played.play_together", None)
+    monkeypatch.setattr("revpref.studies.played.Rounds", None)
     assert rp.run("study.yaml", "out").scores.equals(fresh.scores)
 
 

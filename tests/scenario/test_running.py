@@ -176,6 +176,9 @@ def test_shipped_scenarios_run_and_learn(path, revpref):
     if not path.stem.startswith("theorem"):  # A theorem's bound is about many replications, and the others are slow.
         Path(path.name).write_text(re.sub(r"(?m)^replications: \d+", "replications: 1", text))
     assert revpref("run", path.name, "--out", "out").exit_code == 0
+    if path.stem == "collusion":  # It has no learners.
+        assert Path("out/deviation.png").exists() and rp.load("out").summary("collusion")["mean"].min() > 0.5
+        return
     assert Path("out/learning_curves.png").read_bytes().startswith(b"\x89PNG")
     scores = rp.load("out").scores
     means = scores.query("learner != ''").groupby(["metric", "round"]).value.mean()

@@ -25,9 +25,9 @@ def check_adviser(learner: Any, blank: Observations) -> None:
     check_fits(learner, blank)
 
 
-def twin_for(learner: Any, game: Game, rows: Array | slice = slice(None)) -> Agent:
+def twin_for(learner: Any, game: Game, seen: Observations | None = None) -> Agent:
     """Learn from some rounds how the principal's own goods sell, if any rivals keep to their latest prices."""
-    seen = game.history[rows]
+    seen = game.history[:] if seen is None else seen
     if game.own is None:
         return working_twin(learner, seen)
     held = rival_prices(game.history)

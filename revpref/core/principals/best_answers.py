@@ -1,7 +1,8 @@
 """A principal's best prices in many situations: against each of its rivals' prices, and in each round of a drift.
 
 Situations that are alike have like answers. So a few are searched in full, and each of the rest starts from its
-nearest solved neighbours, all at once. Some answers are checked by a full search. If one fails, so does the method,
+nearest solved neighbour, all at once. That is sound where the payoff is one hill. Where it is not, a single price is
+scanned in every situation. Some answers are checked by a full search. If one fails, so does the method,
 and every situation is searched by itself.
 """
 
@@ -24,13 +25,14 @@ _JUMP = 0.05
 """A change of this share in the best payoff from one situation to the next may hide a new optimum elsewhere."""
 _MOST_PRICES_AT_ONCE = 8
 _MOST_PROGRAMS = 200
-_SCANNED_LEVELS = 65
+_HILLS = 3
+_SCANNED_LEVELS, _FIRST_SCANS = 65, 32
 _GROWTH, _BLOCK = 8, 1 << 16
 """How fast the set of solved situations grows, and the most that are solved at once."""
 _FEW_COORDINATES, _MOST_NEIGHBOURS_IN_MANY = 3, 4096
 """A search for neighbours among all situations is quick only where few numbers tell them apart."""
 _ALIKE, _APART = 3e-5, 0.01
-"""As shares of a range: answers that need no climb between them, and answers that may lie on different hills."""
+"""As shares of a range: answers that need no climb between them, and the longest first step of one."""
 _FINE, _ROUGH, _AGREEMENT = 1e-15, 1e-10, 1e-6
 """As shares of the payoffs' size: the gains at which a climb stops, and the shortfall that a check allows."""
 
@@ -103,15 +105,16 @@ class Standpoint:
         return best_prices(self.faced(prices, round), self.terms, self.box, self._rng, starts, self.stock)
 
     def best(self, situations: Situations) -> Answers:
+        if not self._free:
+            prices = np.tile(self.box.nearest(self.box.lower), (len(situations), 1))
+            return Answers(prices, self.payoffs(situations, prices))
         if self._trusted and self._suits_batches(len(situations)):
-            answers = self._together(situations)
-            if self._confirmed(situations, answers):
+            if (answers := self._together(situations)) and self._confirmed(situations, answers):
                 return answers
             self._trusted = False
         bests = list(self._in_turn(situations))
-        return Answers(
-            np.array([one.prices for one in bests]), np.array([one.payoff for one in bests]), bests[-1].proven
-        )
+        prices, payoffs = np.array([one.prices for one in bests]), np.array([one.payoff for one in bests])
+        return Answers(prices, payoffs, bests[-1].proven)
 
     def _suits_batches(self, count: int) -> bool:
         menus = [menu for menu in self.model.menus() if menu.sharp]
@@ -149,16 +152,20 @@ class Standpoint:
                 return False
         return bool(np.isfinite(answers.payoffs).all())
 
-    def _together(self, situations: Situations) -> Answers:
+    def _together(self, situations: Situations) -> Answers | None:
         count = len(situations)
         prices, payoffs, smooth = np.empty((count, self.box.dimension)), np.empty(count), np.zeros(count, bool)
         order = self._rng.permutation(count)
-        solved = min(count, _FULL_SEARCHES)
-        prices[order[:solved]], payoffs[order[:solved]] = self._afresh(situations[order[:solved]])
-        if solved < count:
-            places = np.column_stack([situations.posted[:, self.others], situations.rounds])
-            places = places[:, np.ptp(places, axis=0) > 0]
-            places = places / np.ptp(places, axis=0)
+        solved = min(count, _FULL_SEARCHES if self._free > 1 else _FIRST_SCANS)
+        first = order[:solved]
+        prices[first], payoffs[first] = self._afresh(situations[first])
+        if solved == count:
+            return Answers(prices, payoffs)
+        if self._is_rugged(situations[first], prices[first]):
+            return Answers(*self._afresh(situations)) if self._free == 1 else None
+        places = np.column_stack([situations.posted[:, self.others], situations.rounds])
+        places = places[:, np.ptp(places, axis=0) > 0]
+        places = places / np.ptp(places, axis=0)
         while solved < count:
             known = order[: solved if places.shape[1] <= _FEW_COORDINATES else min(solved, _MOST_NEIGHBOURS_IN_MANY)]
             tree, end = KDTree(places[known], balanced_tree=False), min(solved * _GROWTH, count)
@@ -172,17 +179,26 @@ class Standpoint:
             solved = end
         return Answers(prices, payoffs)
 
+    def _is_rugged(self, situations: Situations, tops: Array) -> bool:
+        """Whether a payoff jumps, or has a valley along some price. A neighbour may then stand on the wrong hill."""
+        if any(menu.sharp for menu in self.model.menus()):
+            return True
+        rows = np.repeat(np.arange(len(tops)), _SCANNED_LEVELS)
+        levels = np.tile(np.linspace(self.box.lower, self.box.upper, _SCANNED_LEVELS), (len(tops), 1))
+        for good in np.flatnonzero(self.box.widths):
+            tried = np.where(self.box.leaders == good, levels, tops[rows])
+            heights = self.payoffs(situations[rows], tried).reshape(len(tops), -1)
+            before, after = np.maximum.accumulate(heights, axis=1), np.maximum.accumulate(heights[:, ::-1], axis=1)
+            if np.any(np.minimum(before, after[:, ::-1]) - heights > _AGREEMENT * self._size):
+                return True
+        return False
+
     def _from_neighbours(self, situations: Situations, near: Answers, beside: Array) -> tuple[Array, Array, Array]:
         """Also mark the answers at which the payoff is smooth. ``beside`` marks situations all but equal to such."""
         widths = np.where(self.box.widths > 0, self.box.widths, np.inf)
         gaps = np.max(np.abs(near.prices - near.prices[:, :1]) / widths, axis=2)
         prices = near.prices[:, 0].copy()
         payoffs = self.payoffs(situations, prices)
-        for place in range(1, gaps.shape[1]):
-            if len(rows := np.flatnonzero(gaps[:, place] > _APART)):
-                others = self.payoffs(situations[rows], near.prices[rows, place])
-                better = rows[others > payoffs[rows]]
-                prices[better], payoffs[better] = near.prices[better, place], others[others > payoffs[rows]]
         smooth = beside & (gaps.max(axis=1) < _ALIKE)
         rows = np.flatnonzero(~smooth)
         steps = np.minimum(gaps[rows].max(axis=1), _APART)
@@ -203,7 +219,7 @@ class Standpoint:
         return found[:, :-1], found[:, -1]
 
     def _scanned(self, posted: Array, rounds: Array) -> Array:
-        """Try one price across its range, and climb the two highest hills. Return the prices with their payoff last."""
+        """Try one price across its range, and climb the highest hills. Return the prices with their payoff last."""
         box, count = self.box, len(posted)
         levels = np.linspace(box.lower, box.upper, _SCANNED_LEVELS)
         # Where only a small margin sells at all, no level need find it.
@@ -214,7 +230,7 @@ class Standpoint:
         self._size = max(self._size, np.abs(heights.max(axis=1)).max(), _AGREEMENT * np.abs(heights).max())
         padded = np.pad(heights, ((0, 0), (1, 1)), constant_values=-np.inf)
         peaks = np.where((heights > padded[:, :-2]) & (heights >= padded[:, 2:]), heights, -np.inf)
-        highest = np.argsort(-peaks, axis=1)[:, :2]
+        highest = np.argsort(-peaks, axis=1)[:, :_HILLS]
         rows, ranks = np.nonzero(np.isfinite(np.take_along_axis(peaks, highest, axis=1)))
         starts, steps = highest[rows, ranks], np.full(len(rows), 0.5 / _SCANNED_LEVELS)
         hills = Situations(posted[rows], rounds[rows])

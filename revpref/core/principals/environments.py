@@ -35,10 +35,18 @@ class _Side:
     posts_as = "action"
 
     def __init__(
-        self, agent: Agent, own: Array | None, terms: dict[str, Any], rounds: int, levels: int | None, sees_all: bool
+        self,
+        name: str,
+        agent: Agent,
+        own: Array | None,
+        terms: dict[str, Any],
+        rounds: int,
+        levels: int | None,
+        sees_all: bool,
     ) -> None:
         blank = part_of(model_of(agent).blank(), own)
-        self.own, self.action = own, None
+        self.name, self.own = name, own
+        self.action: Any = None
         self.box = box = price_box(terms.pop("low"), terms.pop("high"), None, blank.goods or ())
         self.objective = Objective.of(blank, **terms)
         self.standpoint = standpoint_for(agent, self.objective, box, own, rounds)
@@ -58,7 +66,9 @@ class _Side:
             return self.action
         number = np.ravel(np.array(self.action, object))
         if len(number) != 1 or not isinstance(number[0], int | np.integer) or not 0 <= number[0] < self.grid.size:
-            raise InputError(f"should be a whole number from 0 to {self.grid.size - 1}, not {self.action!r}", "action")
+            moment = f"{self.name} in round {len(history) + 1}".lstrip()
+            wanted = f"a whole number from 0 to {self.grid.size - 1}"
+            raise InputError(f"should be {wanted}, not {self.action!r} ({moment})", "action")
         return self.grid.prices(number.astype(int))[0]
 
     def outcome(self, now: Situations, choices: Array, regret: bool) -> tuple[float, dict[str, Any]]:
@@ -111,7 +121,7 @@ class Market:
         scored = copy.deepcopy(agent)  # Scores ask many questions, which an agent with a memory must not hear.
         for name, own in owners.items():
             own_terms = {key: share_of(key, given, name, owners, own, agent) for key, given in terms.items()}
-            self.sides[name] = _Side(scored, own, own_terms, rounds, levels, sees_all)
+            self.sides[name] = _Side(name, scored, own, own_terms, rounds, levels, sees_all)
         self._lowest, self._highest = np.zeros((2, len(goods_of(agent))))
         for side in self.sides.values():
             self._lowest[side.standpoint.columns] = side.box.lower

@@ -18,6 +18,7 @@ from revpref.core.observations import Observations
 from revpref.core.prices import PriceBox
 from revpref.core.principals.advice import Adviser, check_adviser, fading, strayed, twin_for
 from revpref.core.principals.base import Seeker
+from revpref.core.principals.drift import K, Memory
 from revpref.core.principals.payoffs import Objective, best_prices
 from revpref.core.principals.rounds import Design, Game
 from revpref.support.arrays import Array
@@ -102,27 +103,36 @@ class Optimizing(Seeker):
         if game.done < self.explore:
             yield box.sample(min(self.explore - game.done, game.left), rng)
         # Under noise or among rivals, one round's payoff says little, so no round is the best and none disappoints.
-        averaging = estimates_mean(self.learner) or game.own is not None or self.memory is not None
+        noisy = estimates_mean(self.learner) or game.own is not None or self.memory is not None
+        memory = Memory(game, self.explore, self.memory)
         while True:
-            done, remembered = game.done, min(game.done, self.memory or game.done)
-            count = min(int(np.ceil(remembered * _RELEARN_GROWTH)) - remembered, game.left)
+            done, seen = game.done, memory.recalled() if objective.visible else game.history
+            averaging = noisy or memory.changing
+            growth = K["growth"] if memory.changing else _RELEARN_GROWTH
+            count = min(int(np.ceil(len(seen) * growth)) - len(seen), game.left)
             try:
                 if not objective.visible:
                     prices = self._by_the_twin_alone(game, box, count, rng)
                 elif averaging:
-                    rows, boldness = slice(-remembered, None), self.jitter / _USUAL_JITTER
-                    prices = noisy_prices(self.learner, game, rows, box, objective, boldness, count, rng)
+                    boldness = self.jitter / _USUAL_JITTER * (K["bold"] if memory.changing else 1)
+                    prices = noisy_prices(
+                        self.learner, game, seen, box, objective, boldness, K["doubt"] * memory.changing, count, rng
+                    )
                 else:
                     prices = self._near_the_best(game, box, objective, count, rng)
             except LearningError as error:
-                if done + count == game.rounds:
+                if done + count == game.rounds and not memory.changing:
                     raise LearningError(f"the principal never got a twin: {error}") from None
                 prices = box.sample(count, rng)
             trial = max(2, count // 4)
-            yield prices[:trial]
+            yield from memory.watching(prices[:trial]) if objective.visible else [prices[:trial]]
             allowed = _LAST_DISAPPOINTMENT if done + count == game.rounds else _DISAPPOINTMENT
-            if len(prices) > trial and (averaging or not _disappointed(game, objective, done, allowed)):
-                yield prices[trial:]
+            if (
+                len(prices) > trial
+                and not memory.surprised
+                and (averaging or not _disappointed(game, objective, done, allowed))
+            ):
+                yield from memory.watching(prices[trial:]) if objective.visible else [prices[trial:]]
 
     def _by_the_twin_alone(self, game: Game, box: PriceBox, count: int, rng: np.random.Generator) -> Array:
         """No round shows its payoff, so the twin learns from all of them and is trusted everywhere."""
@@ -143,7 +153,7 @@ class Optimizing(Seeker):
         stock, width = objective.pace(game.left, choices), box.upper - box.lower
         away = (prices - prices[np.argmax(objective.earned(prices, choices, stock))]) / np.maximum(width, 1e-300)
         order = np.argsort(np.linalg.norm(away, axis=1))
-        twin = twin_for(self.learner, game, np.sort(order[: max(self.explore, game.done * 2 // 3)]))
+        twin = twin_for(self.learner, game, game.history[np.sort(order[: max(self.explore, game.done * 2 // 3)])])
         nearest = prices[order[: max(self.explore, game.done // 3)]]
         trusted = box.clipped(nearest.min(axis=0) - width / 10, nearest.max(axis=0) + width / 10)
         best = best_prices(twin, objective.terms, trusted, rng, prices[-count:], stock)
@@ -161,22 +171,24 @@ def _disappointed(game: Game, objective: Objective, since: int, allowed: float) 
 def noisy_prices(
     learner: Any,
     game: Game,
-    rows: slice,
+    seen: Observations,
     box: PriceBox,
     objective: Objective,
     boldness: float,
+    doubt: float,
     count: int,
     rng: np.random.Generator,
 ) -> Array:
     """Return prices for the next ``count`` rounds, in pairs on opposite sides of the best."""
-    twin = twin_for(learner, game, rows)
-    prices, choices = game.latest(game.done)
-    stock = objective.pace(game.left, choices)
-    prices, choices = prices[rows], choices[rows]
+    twin = twin_for(learner, game, seen)
+    stock = objective.pace(game.left, game.latest(game.done)[1])
+    own = slice(None) if game.own is None else game.own
+    prices, choices = seen.prices[:, own], seen.choices[:, own]
     trusted = box.clipped(prices.min(axis=0) - _SPAN * box.widths, prices.max(axis=0) + _SPAN * box.widths)
     best = best_prices(twin, objective.terms, trusted, rng, prices[-count:].mean(axis=0)[None], stock).prices
     recent = slice(len(prices) // 2, None)
     noise = np.std((choices[recent] - twin.respond(prices[recent])) @ (best - objective.terms))
+    noise = max(noise, doubt * abs(model_of(twin).payoffs(objective.terms, best[None])[0]))
     curvature = _curvature(twin, objective.terms, best, box)
     spending = boldness * _SPENDING * noise / np.sqrt(len(prices)) / box.dimension * fading(game, count)
     reach = np.minimum(np.sqrt(2 * spending / curvature), _WIDEST * box.widths)

@@ -7,7 +7,7 @@ import numpy as np
 
 from revpref.core.principals.grids import PriceGrid
 from revpref.support.arrays import Array
-from revpref.support.compiled import kernel
+from revpref.support.compiled import inlined_kernel, kernel
 
 _MOST_DRAWS_OF_A_STATE, _MOST_DRAWS = 4096, 2_000_000
 
@@ -53,7 +53,7 @@ class QTable:
             self.state = int(reached)
 
 
-@kernel
+@inlined_kernel
 def _updated(
     values: Array,
     policy: Array,
@@ -186,9 +186,9 @@ def _play(
             prices[now, good] = state_prices[reached, good]
             choices[now, good] = state_choices[reached, answer, good]
         for player in range(len(counts)):
-            rate, discount = rules[player, 0], rules[player, 1]
-            step = (state, actions[player], payoffs[reached, answer, player], reached)
-            if _updated(values, policy, starts[player], player * states, counts[player], rate, discount, *step):
+            rate, discount, payoff = rules[player, 0], rules[player, 1], payoffs[reached, answer, player]
+            row, place, count = starts[player], player * states, counts[player]
+            if _updated(values, policy, row, place, count, rate, discount, state, actions[player], payoff, reached):
                 changed[player] = now + 1
             rules[player, 3] *= rules[player, 2]
         state = reached

@@ -12,6 +12,8 @@ from revpref.support.arrays import Array, show
 from revpref.support.errors import warn
 
 _FEW_SITUATIONS = 10_000
+_FEW_VALUES = 1024
+"""A hash table starts this small, since one for millions of rounds would not fit the processor's cache."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -51,11 +53,11 @@ def distinct_rows(table: Array) -> tuple[Array, Array]:
 
     places, count = np.zeros(len(table), int), 1
     for column in table.T:
-        codes, values = factorize(column)
+        codes, values = factorize(column, size_hint=_FEW_VALUES)
         if count == 1:
             places, count = codes, len(values)
         elif len(values) > 1:
-            places, pairs = factorize(places * len(values) + codes)
+            places, pairs = factorize(places * len(values) + codes, size_hint=_FEW_VALUES)
             count = len(pairs)
         if count == len(table):
             break

@@ -196,6 +196,7 @@ class Rounds:
 
     def close(self) -> None:
         """A plan and its game refer to each other, which would keep every round in memory for long after."""
+        self._market = None
         for player in self.players:
             player.game.plans.clear()
 
@@ -261,6 +262,8 @@ class Rounds:
             seen = self.ledger.whole()
             for table in tables:
                 table.learn(seen.prices, seen.choices)
+            for player in self.players:  # They read only their own sales, so no others need be hidden from them.
+                player.window = Window(self.ledger, None)
             self._market = QMarket(tables, self._choices_ahead, self.model.noisy, self.ledger.rounds - len(seen))
         self.ledger.add(self._market.play(count))
         for game, table in zip(games, tables):
