@@ -1,4 +1,4 @@
-"""Learning sellers. Parts: collusion, rivals, drift, steady."""
+"""Learning sellers. Parts: collusion, rivals, drift, steady. With "million", rivals also play that many rounds."""
 
 import functools
 import itertools
@@ -6,7 +6,9 @@ import resource
 import sys
 import warnings
 from pathlib import Path
+from unittest import mock
 
+import loky
 import numba
 import numpy as np
 from common import timed
@@ -217,9 +219,13 @@ TERMS = {"costs": 1, "low": 1, "high": 10}
 
 def regret(principal, world, seeds):
     """Return the cumulative regret at each seed."""
-    agents = [world(np.random.default_rng(seed)) for seed in seeds]
-    runs = (principal.regret(agent, principal.interact(agent, ROUNDS, seed=seed)) for seed, agent in zip(seeds, agents))
-    return np.array([run.regrets.sum() for run in runs])
+    pool = loky.get_reusable_executor(env={"OPENBLAS_NUM_THREADS": "1"})
+    return np.array(list(pool.map(functools.partial(one_regret, principal, world), seeds)))
+
+
+def one_regret(principal, world, seed):
+    agent = world(np.random.default_rng(seed))
+    return principal.regret(agent, principal.interact(agent, ROUNDS, seed=seed)).regrets.sum()
 
 
 def tuned_ucb(world):
@@ -242,15 +248,31 @@ def tuned_ucb(world):
 
 def drift():
     """Cumulative regret over 1,000 rounds: optimizing at its defaults, against ucb tuned for each world."""
-    for name, world in CHANGING.items():
-        options = tuned_ucb(world)
-        ours = regret(Optimizing(learner=Surplus(), **TERMS), world, SEEDS)
-        theirs = regret(UCB(**options, **TERMS), world, SEEDS)
-        print(f"{name}: {ours.mean():.0f} against {theirs.mean():.0f}, or {ours.mean() / theirs.mean():.2f}; {options}")
+    tunings = list(loky.get_reusable_executor(env={"OPENBLAS_NUM_THREADS": "1"}).map(tuned_ucb, CHANGING.values()))
+    for (name, world), options in zip(CHANGING.items(), tunings):
+        ours = regret(Optimizing(learner=Surplus(), **TERMS), world, SEEDS).mean()
+        theirs = regret(UCB(**options, **TERMS), world, SEEDS).mean()
+        print(f"{name}: {ours:.0f} against {theirs:.0f}, or {ours / theirs:.2f}; {options}", flush=True)
+
+
+class Unwatchful(Optimizing):
+    """It never notices a change, which leaves the rule of release 1.1.0."""
+
+    def interact(self, agent, rounds, *, seed=None):
+        with mock.patch("revpref.core.principals.drift.FIRST_ALARM", 1e300):
+            return super().interact(agent, rounds, seed=seed)
+
+
+def steady():
+    """What watching for drift costs where there is none. The two runs of a seed differ only after a false alarm."""
+    for name, world in STEADY.items():
+        ours, blind = (regret(rule(learner=Surplus(), **TERMS), world, SEEDS) for rule in (Optimizing, Unwatchful))
+        alarms = np.sum(ours != blind)
+        print(f"{name}: {ours.mean():.1f} against {blind.mean():.1f}; false alarms in {alarms} runs", flush=True)
 
 
 if __name__ == "__main__":
-    for part in (collusion, rivals, drift):
+    for part in (collusion, rivals, drift, steady):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             print(f"{part.__name__}: {part.__doc__}", flush=True)
             part()

@@ -32,7 +32,7 @@ _GROWTH, _BLOCK = 8, 1 << 16
 _FEW_COORDINATES, _MOST_NEIGHBOURS_IN_MANY = 3, 4096
 """A search for neighbours among all situations is quick only where few numbers tell them apart."""
 _ALIKE, _APART = 3e-5, 0.01
-"""As shares of a range: answers that need no climb between them, and the longest first step of one."""
+"""As shares of a range: answers that need no climb between them, and answers that may lie on different hills."""
 _FINE, _ROUGH, _AGREEMENT = 1e-15, 1e-10, 1e-6
 """As shares of the payoffs' size: the gains at which a climb stops, and the shortfall that a check allows."""
 
@@ -171,7 +171,7 @@ class Standpoint:
             tree, end = KDTree(places[known], balanced_tree=False), min(solved * _GROWTH, count)
             for start in range(solved, end, _BLOCK):
                 rows = order[start : min(start + _BLOCK, end)]
-                distances, nearest = tree.query(places[rows], k=min(2 * places.shape[1], _FULL_SEARCHES))
+                distances, nearest = tree.query(places[rows], k=min(4 * places.shape[1], _FULL_SEARCHES))
                 near = known[nearest]
                 beside = (distances[:, 0] < _ALIKE) & smooth[near].all(axis=1)
                 neighbours = Answers(prices[near], payoffs[near])
@@ -199,13 +199,14 @@ class Standpoint:
         gaps = np.max(np.abs(near.prices - near.prices[:, :1]) / widths, axis=2)
         prices = near.prices[:, 0].copy()
         payoffs = self.payoffs(situations, prices)
-        smooth = beside & (gaps.max(axis=1) < _ALIKE)
-        rows = np.flatnonzero(~smooth)
-        steps = np.minimum(gaps[rows].max(axis=1), _APART)
+        smooth = beside & (gaps[:, 1] < _ALIKE)
+        doubtful = (gaps.max(axis=1) > _APART) & (self._free == 1)
+        rows = np.flatnonzero(~smooth & ~doubtful)
+        steps = np.minimum(gaps[rows, 1], _APART)
         prices[rows], payoffs[rows], smooth[rows] = self._climbed(situations[rows], prices[rows], payoffs[rows], steps)
         least = near.payoffs.min(axis=1)
         expected = least - np.ptp(near.payoffs, axis=1) - _JUMP * np.abs(least) - _AGREEMENT * self._size
-        if len(lost := np.flatnonzero(~(payoffs >= expected))):
+        if len(lost := np.flatnonzero(doubtful | ~(payoffs >= expected))):
             prices[lost], payoffs[lost] = self._afresh(situations[lost])
             smooth[lost] = False
         return prices, payoffs, smooth

@@ -1,4 +1,4 @@
-"""Noticing that an agent has changed, from a principal's own rounds.
+"""Noticing that an agent has changed, from a principal's own rounds, and what to remember of them then.
 
 Choices are regressed on prices. Then steps and ramps in time are added, the strongest first, while they are clear.
 """
@@ -9,16 +9,23 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import orth
 
+from revpref.core.domains import region_of
 from revpref.core.observations import Observations, domain_of
 from revpref.core.principals.rounds import Game
 from revpref.support.arrays import Array, spread
 
-FIRST_ALARM, LATER_ALARM = 4.5, 3.5
+FIRST_ALARM, LATER_ALARM = 4.2, 3.5
 """The t statistics that count as a change. An agent who has changed once is likely to again."""
 _LEAST_CHANGE = 0.03
 """A change below this share of the choices' size may be the regression's own misfit, and costs little."""
+_FAR = 0.4
+"""Rounds are forgotten once choices have moved by this share of their size since."""
+_FORGETTING = 0.4
+"""Old rounds that are forgotten for each new one, since a change may not show at the prices now posted."""
+_FEWEST_REMEMBERED = 40
 _MOST_CHANGES = 8
 _FEWEST_SINCE, _SPARE_ROUNDS = 3, 8
+_CHECKS_PER_MEMORY = 50
 _INDEPENDENT = 1e-7
 
 
@@ -28,18 +35,74 @@ class Drift:
     path: Array
     """By round and good, how far the mean choice at the same prices lay above that of the last round."""
     sizes: Array
-    """Each good's mean choice in recent rounds, or nearly."""
+    """The usual size of each good's choice in recent rounds."""
 
 
-def drift_in(prices: Array, choices: Array, own: Array, alarm: float) -> Drift:
-    """``choices`` are those of the ``own`` goods, and ``prices`` those of all."""
+class Memory:
+    """The rounds that still describe the agent. The first ``opening`` had random prices, and at ``most`` are kept."""
+
+    def __init__(self, game: Game, opening: int, most: int | None, *, adjusts: bool) -> None:
+        self.game, self.opening, self.most, self.adjusts = game, opening, most, adjusts
+        self.changing = False
+        """Whether any change has been seen."""
+        self.surprised = False
+        """Whether one was seen since the rounds were last recalled."""
+        self._first = self._recalled = self._changes = 0
+
+    def recalled(self) -> Observations:
+        """Return the rounds to learn from. If it ``adjusts``, their choices are moved to what they would be now."""
+        game = self.game
+        if self.changing:
+            self._forget(int(_FORGETTING * (game.done - self._recalled)))
+        self._first = max(self._first, game.done - (self.most or game.done))
+        self._recalled, self.surprised = game.done, False
+        drift = self._drift()
+        self._changes = drift.changes
+        if not drift.changes:
+            return game.history[self._first :]
+        self.changing = True
+        far = np.flatnonzero(np.any(np.abs(drift.path) > _FAR * drift.sizes, axis=1))
+        self._forget(far[-1] + 1 if len(far) else 0)
+        self._changes = self._drift().changes
+        seen = game.history[self._first :]
+        if not self.adjusts:
+            return seen
+        choices, domain = seen.choices.copy(), domain_of(seen)
+        choices[:, game.goods] -= drift.path[-len(seen) :]
+        whole = seen.counted is None
+        allowed = region_of(domain).nearest(choices) if whole else np.clip(choices, domain.lower, domain.upper)
+        return replace(seen, choices=allowed)
+
+    def watching(self, prices: Array) -> Iterator[Array]:
+        """Yield prices to post a few pairs at a time, and stop at a new change."""
+        step = 2 * max(2, (self.game.done - self._first) // (2 * _CHECKS_PER_MEMORY))
+        for start in range(0, len(prices), step):
+            yield prices[start : start + step]
+            if self._drift().changes > self._changes:
+                self.surprised = True
+                return
+
+    def _forget(self, rounds: int) -> None:
+        self._first = max(self._first, min(self._first + rounds, self.game.done - _FEWEST_REMEMBERED))
+
+    def _drift(self) -> Drift:
+        seen, own = self.game.history, self.game.goods
+        # The opening's prices lie too far apart for one parabola, so it is left out once there are other rounds.
+        first = max(self._first, self.opening if len(seen) >= 3 * self.opening else 0)
+        drift = drift_in(seen.prices[first:], np.nan_to_num(seen.choices[first:, own]), own, changing=self.changing)
+        return replace(drift, path=np.pad(drift.path, ((first - self._first, 0), (0, 0)), "edge"))
+
+
+def drift_in(prices: Array, choices: Array, own: Array, *, changing: bool) -> Drift:
+    """``choices`` are those of the ``own`` goods. An agent who is known to be ``changing`` always gets a trend."""
     moved = (prices - prices.mean(axis=0)) / spread(prices)
     sizes = np.abs(choices[len(choices) // 2 :]).mean(axis=0)
     sizes = np.where(sizes > 0, sizes, np.abs(choices).mean(axis=0))
-    basis = by_prices = orth(
-        np.column_stack([np.ones(len(moved)), moved, moved[:, own] ** 2, moved[:, own] ** 3]), _INDEPENDENT
-    )
+    basis = by_prices = orth(np.column_stack([np.ones(len(moved)), moved, moved[:, own] ** 2]), _INDEPENDENT)
     terms: list[Array] = []
+    if changing and len(choices) >= basis.shape[1] + _SPARE_ROUNDS:
+        terms.append(np.linspace(0, 1, len(choices)))
+        basis = orth(np.column_stack([basis, *terms]), _INDEPENDENT)
     while len(terms) < _MOST_CHANGES and len(choices) >= basis.shape[1] + _SPARE_ROUNDS:
         errors = choices - basis @ (basis.T @ choices)
         term = _strongest(basis, errors / spread(errors))
@@ -48,7 +111,8 @@ def drift_in(prices: Array, choices: Array, own: Array, alarm: float) -> Drift:
             break
         basis = np.column_stack([basis, new / length])
         effects = basis[:, -1] @ errors
-        clear = np.abs(effects) > alarm * _standard_errors(basis, errors - np.outer(basis[:, -1], effects))
+        doubts = _standard_errors(basis, errors - np.outer(basis[:, -1], effects))
+        clear = np.abs(effects) > (LATER_ALARM if changing else FIRST_ALARM) * doubts
         if not np.any(clear & (np.abs(effects) / length > _LEAST_CHANGE * sizes)):
             break
         terms.append(term)
@@ -80,55 +144,3 @@ def _standard_errors(basis: Array, errors: Array) -> Array:
     left_out = errors / np.maximum(1 - np.sum(basis**2, axis=1), _INDEPENDENT)[:, None]
     usual = np.sum(errors**2, axis=0) / (len(errors) - basis.shape[1])
     return np.sqrt(np.maximum(usual, basis[:, -1] ** 2 @ left_out**2))
-
-
-K = {"growth": 1.15, "bold": 1.0, "far": 0.3, "adjust": "add", "least": 30, "later": 3.5, "doubt": 0.2, "fade": 0.4}
-
-
-class Memory:
-    """The rounds that still describe the agent, with their choices moved to what they would be now."""
-
-    def __init__(self, game: Game, least: int, most: int | None) -> None:
-        self.game, self.least, self.most = game, least, most
-        self.first = 0
-        self.changing = self.surprised = False
-        self._changes = 0
-
-    def _drift(self) -> Drift:
-        seen, own = self.game.history, self.game.goods
-        alarm = K["later"] if self.changing else FIRST_ALARM
-        return drift_in(seen.prices[self.first :], seen.choices[self.first :, own], own, alarm)
-
-    def recalled(self) -> Observations:
-        game = self.game
-        self.first = max(self.first, game.done - (self.most or game.done))
-        if self.changing:
-            self.first = max(
-                self.first, min(self.first + int(K["fade"] * (game.done - self._recalled)), game.done - K["least"])
-            )
-        self._recalled = game.done
-        self.surprised = False
-        drift = self._drift()
-        self._changes = drift.changes
-        if not drift.changes:
-            return game.history[self.first :]
-        self.changing = True
-        far = np.flatnonzero(np.any(np.abs(drift.path) > K["far"] * drift.sizes, axis=1))
-        dropped = max(min(far[-1] + 1, len(drift.path) - K["least"]), 0) if len(far) else 0
-        self.first += dropped
-        seen = game.history[self.first :]
-        choices = seen.choices.copy()
-        if K["adjust"] == "add":
-            choices[:, game.goods] -= drift.path[dropped:]
-        self._changes = self._drift().changes
-        domain = domain_of(seen)
-        return replace(seen, choices=np.clip(choices, domain.lower, domain.upper))
-
-    def watching(self, prices: Array) -> Iterator[Array]:
-        """Post them a few at a time, and stop at a new change."""
-        step = 2 * max(2, (self.game.done - self.first) // 100)
-        for start in range(0, len(prices), step):
-            yield prices[start : start + step]
-            if self._drift().changes > self._changes:
-                self.surprised = True
-                return

@@ -8,24 +8,24 @@ round, where no knowledge can pay any more.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any, Protocol, runtime_checkable
+from typing import Annotated, Protocol, runtime_checkable
 
 import numpy as np
 
 from revpref.core.agents.base import Agent, model_of
-from revpref.core.learners.base import estimates_mean, working_twin
+from revpref.core.learners.base import estimates_mean, takes_picks, working_twin
 from revpref.core.observations import Observations
 from revpref.core.prices import PriceBox
 from revpref.core.principals.advice import Adviser, check_adviser, fading, strayed, twin_for
 from revpref.core.principals.base import Seeker
-from revpref.core.principals.drift import K, Memory
+from revpref.core.principals.drift import Memory
 from revpref.core.principals.payoffs import Objective, best_prices
 from revpref.core.principals.rounds import Design, Game
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, LearningError, warn
 from revpref.support.options import Real, Whole, about
 
-_RELEARN_GROWTH = 1.3
+_RELEARN_GROWTH, _GROWTH_UNDER_DRIFT = 1.3, 1.2
 _DISAPPOINTMENT, _LAST_DISAPPOINTMENT = 0.02, 0.002
 """The shortfall that makes it relearn at once. The last twin is held to more, since no later one would mend it."""
 _USUAL_JITTER = 0.05
@@ -33,6 +33,8 @@ _SPENDING = 0.6
 """For all goods together, since a rational twin learns about each from the others too."""
 _WIDEST, _SPAN = 0.3, 0.1
 """As shares of the price limits: the largest stray, and the span over which the twin is measured or extrapolated."""
+_LEAST_UNDER_DRIFT = 0.035
+"""The least stray from a moving best. Where demand is flat or exact, nothing else would show that it has moved."""
 
 
 @runtime_checkable
@@ -47,7 +49,8 @@ class Optimizing(Seeker):
     """Explores, relearns as rounds pass, and posts what is best for its twin.
 
     Facing a buyer it maximises profit, facing a contract agent expected reward less pay, and facing
-    traffic it minimises total travel time.
+    traffic it minimises total travel time. Except in traffic, it notices if the agent drifts or shifts, and
+    then forgets old rounds.
 
     Parameters
     ----------
@@ -69,7 +72,7 @@ class Optimizing(Seeker):
         How far later prices stray from the twin's best, as a share of their range. With ``Surplus``, rivals or
         a ``memory``, the noise decides how far, and this scales the cost of straying.
     memory : int, optional
-        Learn from only this many of the latest rounds, to follow drift.
+        Learn from at most this many of the latest rounds, whether or not it has noticed drift.
 
     Examples
     --------
@@ -86,7 +89,7 @@ class Optimizing(Seeker):
     ] = _USUAL_JITTER
     memory: Annotated[
         Annotated[Whole, about("", ge=8)] | None,
-        about("Learn from only this many of the latest rounds, to follow drift."),
+        about("Learn from at most this many of the latest rounds, whether or not it has noticed drift."),
     ] = None
 
     def _as_design(self, blank: Observations) -> Design:
@@ -102,22 +105,23 @@ class Optimizing(Seeker):
             warn(f"all {game.rounds} rounds go to exploring, so nothing is optimised. Add rounds, or lower explore.")
         if game.done < self.explore:
             yield box.sample(min(self.explore - game.done, game.left), rng)
+        adjusts = not (takes_picks(self.learner) or objective.kind.ordinal)  # Moved, they would be no pick or budget.
+        memory = Memory(game, self.explore, self.memory, adjusts=adjusts)
         # Under noise or among rivals, one round's payoff says little, so no round is the best and none disappoints.
         noisy = estimates_mean(self.learner) or game.own is not None or self.memory is not None
-        memory = Memory(game, self.explore, self.memory)
+        # Traffic counts have too many links for a regression on their tolls.
+        watching = memory.watching if objective.visible else lambda prices: iter([prices])
         while True:
-            done, seen = game.done, memory.recalled() if objective.visible else game.history
+            done, startled = game.done, memory.surprised
+            seen = memory.recalled() if objective.visible else game.history
             averaging = noisy or memory.changing
-            growth = K["growth"] if memory.changing else _RELEARN_GROWTH
+            growth = _GROWTH_UNDER_DRIFT if memory.changing else _RELEARN_GROWTH
             count = min(int(np.ceil(len(seen) * growth)) - len(seen), game.left)
             try:
                 if not objective.visible:
                     prices = self._by_the_twin_alone(game, box, count, rng)
                 elif averaging:
-                    boldness = self.jitter / _USUAL_JITTER * (K["bold"] if memory.changing else 1)
-                    prices = noisy_prices(
-                        self.learner, game, seen, box, objective, boldness, K["doubt"] * memory.changing, count, rng
-                    )
+                    prices = self._in_pairs(game, seen, count, rng, changing=memory.changing, startled=startled)
                 else:
                     prices = self._near_the_best(game, box, objective, count, rng)
             except LearningError as error:
@@ -125,14 +129,41 @@ class Optimizing(Seeker):
                     raise LearningError(f"the principal never got a twin: {error}") from None
                 prices = box.sample(count, rng)
             trial = max(2, count // 4)
-            yield from memory.watching(prices[:trial]) if objective.visible else [prices[:trial]]
+            yield from watching(prices[:trial])
             allowed = _LAST_DISAPPOINTMENT if done + count == game.rounds else _DISAPPOINTMENT
-            if (
-                len(prices) > trial
-                and not memory.surprised
-                and (averaging or not _disappointed(game, objective, done, allowed))
-            ):
-                yield from memory.watching(prices[trial:]) if objective.visible else [prices[trial:]]
+            if len(prices) <= trial or memory.surprised:
+                continue
+            if averaging or not _disappointed(game, objective, done, allowed):
+                yield from watching(prices[trial:])
+
+    def _in_pairs(
+        self, game: Game, seen: Observations, count: int, rng: np.random.Generator, *, changing: bool, startled: bool
+    ) -> Array:
+        """Return prices for the next ``count`` rounds, in pairs on opposite sides of the best.
+
+        The twin of a ``changing`` agent rests on few rounds. So it is trusted only near the latest prices, and is
+        followed only part of the way, unless a change has just ``startled`` the principal.
+        """
+        box, objective = self._aims(game.blank)
+        twin = twin_for(self.learner, game, seen)
+        stock = objective.pace(game.left, game.latest(game.done)[1])
+        own = slice(None) if game.own is None else game.own
+        prices, choices = seen.prices[:, own], seen.choices[:, own]
+        tried = prices[-2 * (count + 1) :] if changing else prices
+        trusted = box.clipped(tried.min(axis=0) - _SPAN * box.widths, tried.max(axis=0) + _SPAN * box.widths)
+        best = best_prices(twin, objective.terms, trusted, rng, prices[-count:].mean(axis=0)[None], stock).prices
+        if changing and not startled:
+            best = (best + prices[-2:].mean(axis=0)) / 2
+        recent = slice(len(prices) // 2, None)
+        noise = np.std((choices[recent] - twin.respond(prices[recent])) @ (best - objective.terms))
+        boldness, left = self.jitter / _USUAL_JITTER, fading(game, count)
+        spending = boldness * _SPENDING * noise / np.sqrt(len(prices)) / box.dimension * left
+        reach = np.sqrt(2 * spending / _curvature(twin, objective.terms, best, box))
+        if changing:
+            reach = np.maximum(reach, np.sqrt(boldness) * _LEAST_UNDER_DRIFT * box.widths * (left > 0))
+        reach = np.minimum(reach, _WIDEST * box.widths)
+        signs = rng.choice([-1.0, 1.0], ((count + 1) // 2, 1, box.dimension)) * [[1], [-1]]
+        return box.nearest(best + reach * signs.reshape(-1, box.dimension)[:count])
 
     def _by_the_twin_alone(self, game: Game, box: PriceBox, count: int, rng: np.random.Generator) -> Array:
         """No round shows its payoff, so the twin learns from all of them and is trusted everywhere."""
@@ -166,34 +197,6 @@ def _disappointed(game: Game, objective: Objective, since: int, allowed: float) 
         return False
     earned = objective.earned(*game.latest(game.done))
     return bool(earned[since:].max() < earned.max() - allowed * abs(earned.max()))
-
-
-def noisy_prices(
-    learner: Any,
-    game: Game,
-    seen: Observations,
-    box: PriceBox,
-    objective: Objective,
-    boldness: float,
-    doubt: float,
-    count: int,
-    rng: np.random.Generator,
-) -> Array:
-    """Return prices for the next ``count`` rounds, in pairs on opposite sides of the best."""
-    twin = twin_for(learner, game, seen)
-    stock = objective.pace(game.left, game.latest(game.done)[1])
-    own = slice(None) if game.own is None else game.own
-    prices, choices = seen.prices[:, own], seen.choices[:, own]
-    trusted = box.clipped(prices.min(axis=0) - _SPAN * box.widths, prices.max(axis=0) + _SPAN * box.widths)
-    best = best_prices(twin, objective.terms, trusted, rng, prices[-count:].mean(axis=0)[None], stock).prices
-    recent = slice(len(prices) // 2, None)
-    noise = np.std((choices[recent] - twin.respond(prices[recent])) @ (best - objective.terms))
-    noise = max(noise, doubt * abs(model_of(twin).payoffs(objective.terms, best[None])[0]))
-    curvature = _curvature(twin, objective.terms, best, box)
-    spending = boldness * _SPENDING * noise / np.sqrt(len(prices)) / box.dimension * fading(game, count)
-    reach = np.minimum(np.sqrt(2 * spending / curvature), _WIDEST * box.widths)
-    signs = rng.choice([-1.0, 1.0], ((count + 1) // 2, 1, box.dimension)) * [[1], [-1]]
-    return box.nearest(best + reach * signs.reshape(-1, box.dimension)[:count])
 
 
 def _curvature(twin: Agent, terms: Array, prices: Array, box: PriceBox) -> Array:
