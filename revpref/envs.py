@@ -115,7 +115,7 @@ def rivals(
     >>> observations, infos = env.reset(seed=0)
     >>> observations, rewards, terminated, truncated, infos = env.step({"left": [2.0], "right": [2.0]})
     >>> round(rewards["left"], 3), round(infos["left"]["regret"], 3)
-    (0.333, 0.135)
+    (0.333, 0.104)
     """
     if not isinstance(owns, Mapping) or not owns:
         raise InputError('should give the goods of each rival, as in {"left": ["a"], "right": ["b"]}', "owns")

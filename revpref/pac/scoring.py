@@ -145,7 +145,7 @@ class TestSet:
     def gradient_errors(self, twin: Agent) -> Array:
         """Return the distance to the true subdifferential, for each draw that is scored."""
         self._check(twin)
-        if not self.scored.any():
+        if not self.scored.any() or model_of(twin).only_responds:
             return np.zeros(0)
         gradients = gradients_of(twin, self.choices)
         if self.model.kind.ordinal and self.free_goods is not None:

@@ -33,7 +33,6 @@ def test_a_random_regressor_repeats():
     assert one.tolist() == other.tolist()
 
 
-@pytest.mark.filterwarnings("ignore:.*only responds:revpref.RevprefWarning")
 def test_a_scenario_names_a_regressor(write):
     scores = rp.run(write("study.yaml", STUDY % '"sklearn.linear_model:LinearRegression"')).scores
     assert scores.query("metric == 'response_rmse'")["value"].iloc[-1] < 1e-9

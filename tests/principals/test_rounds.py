@@ -7,7 +7,7 @@ import revpref as rp
 from revpref import functions as f
 from revpref.core.prices import PriceBox
 from revpref.core.principals.best_answers import Standpoint
-from revpref.core.principals.drift import drift_in
+from revpref.core.principals.drift import FIRST_ALARM, drift_in
 from revpref.core.principals.rivalry import rivalry_scores
 from revpref.core.principals.rounds import Seat, play_together
 from revpref.learners import FCF, Surplus
@@ -127,7 +127,7 @@ def test_a_short_memory_follows_a_shift():
     assert seller.interact(shopper, 130, seed=0).prices[-1] == pytest.approx([5], rel=0.05)
 
 
-@pytest.mark.parametrize("learner", [Surplus(), FCF()], ids=repr)
+@pytest.mark.parametrize("learner", [Surplus(), rp.learners.Smooth()], ids=repr)
 @pytest.mark.parametrize(("change", "best"), [({"shift": 3, "at": 50}, 5.5), ({"rate": -0.02}, 2.9)])
 def test_a_seller_notices_change_by_itself(change, best, learner):
     noise = 0.03 if isinstance(learner, Surplus) else 0
@@ -141,8 +141,10 @@ def test_changes_are_found_where_they_are_and_seldom_elsewhere(rng):
     for _ in range(100):
         prices = np.linspace(2, 3, 200)[:, None] + rng.choice([-0.3, 0.3], (200, 1))
         choices = 9 / prices * rng.lognormal(0, 0.3, prices.shape)
-        alarms += drift_in(prices, choices, np.array([0]), changing=False).changes
-    path = drift_in(prices, choices + 4 * (np.arange(200) >= 150)[:, None], np.array([0]), changing=False).path
+        alarms += drift_in(prices, choices, np.array([0]), FIRST_ALARM, trend=False).changes
+    path = drift_in(
+        prices, choices + 4 * (np.arange(200) >= 150)[:, None], np.array([0]), FIRST_ALARM, trend=False
+    ).path
     assert alarms <= 2 and path[:149] == pytest.approx(-4, abs=0.7) and not path[151:].any()
 
 

@@ -315,6 +315,9 @@ def configure(
 class Model:
     """A view that keeps no state, so that it always shows the agent's attributes as they are now."""
 
+    only_responds = False
+    """Whether it is meant to have no hidden function, so that scores need not point that out."""
+
     def __init__(self, agent: Agent, kind: Kind) -> None:
         self.agent, self.kind = agent, kind
 

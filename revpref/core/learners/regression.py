@@ -92,6 +92,7 @@ class RegressionTwin(Agent):
 
 class _Predictions(Model):
     agent: RegressionTwin
+    only_responds = True
 
     def given_function(self) -> Any:
         raise InputError(f"a twin from Regression only responds, and has no {self.kind.function_name} or gradient.")

@@ -14,7 +14,7 @@ from revpref.core.observations import Observations, domain_of
 from revpref.core.principals.rounds import Game
 from revpref.support.arrays import Array, spread
 
-FIRST_ALARM, LATER_ALARM = 4.2, 3.5
+FIRST_ALARM, LATER_ALARM = 4.0, 3.0
 """The t statistics that count as a change. An agent who has changed once is likely to again."""
 _LEAST_CHANGE = 0.03
 """A change below this share of the choices' size may be the regression's own misfit, and costs little."""
@@ -22,7 +22,9 @@ _FAR = 0.4
 """Rounds are forgotten once choices have moved by this share of their size since."""
 _FORGETTING = 0.4
 """Old rounds that are forgotten for each new one, since a change may not show at the prices now posted."""
-_FEWEST_REMEMBERED = 40
+_FEWEST_REMEMBERED, _FEWEST_TESTED = 40, 20
+_REVIEW = 3
+"""A first alarm is withdrawn if the evidence fades before the run is this many times as long."""
 _MOST_CHANGES = 8
 _FEWEST_SINCE, _SPARE_ROUNDS = 3, 8
 _CHECKS_PER_MEMORY = 50
@@ -43,15 +45,20 @@ class Memory:
 
     def __init__(self, game: Game, opening: int, most: int | None, *, adjusts: bool) -> None:
         self.game, self.opening, self.most, self.adjusts = game, opening, most, adjusts
-        self.changing = False
-        """Whether any change has been seen."""
+        self._alarmed: int | None = None
         self.surprised = False
         """Whether one was seen since the rounds were last recalled."""
         self._first = self._recalled = self._changes = 0
 
+    @property
+    def changing(self) -> bool:
+        return self._alarmed is not None
+
     def recalled(self) -> Observations:
         """Return the rounds to learn from. If it ``adjusts``, their choices are moved to what they would be now."""
         game = self.game
+        if self._alarmed and game.done < _REVIEW * self._alarmed and not self._drift_since(0, LATER_ALARM).changes:
+            self._alarmed, self._first = None, 0
         if self.changing:
             self._forget(int(_FORGETTING * (game.done - self._recalled)))
         self._first = max(self._first, game.done - (self.most or game.done))
@@ -60,7 +67,7 @@ class Memory:
         self._changes = drift.changes
         if not drift.changes:
             return game.history[self._first :]
-        self.changing = True
+        self._alarmed = self._alarmed or game.done
         far = np.flatnonzero(np.any(np.abs(drift.path) > _FAR * drift.sizes, axis=1))
         self._forget(far[-1] + 1 if len(far) else 0)
         self._changes = self._drift().changes
@@ -86,21 +93,26 @@ class Memory:
         self._first = max(self._first, min(self._first + rounds, self.game.done - _FEWEST_REMEMBERED))
 
     def _drift(self) -> Drift:
-        seen, own = self.game.history, self.game.goods
-        # The opening's prices lie too far apart for one parabola, so it is left out once there are other rounds.
-        first = max(self._first, self.opening if len(seen) >= 3 * self.opening else 0)
-        drift = drift_in(seen.prices[first:], np.nan_to_num(seen.choices[first:, own]), own, changing=self.changing)
-        return replace(drift, path=np.pad(drift.path, ((first - self._first, 0), (0, 0)), "edge"))
+        alarm = LATER_ALARM if self.changing else FIRST_ALARM
+        return self._drift_since(self._first, alarm, trend=self.changing)
+
+    def _drift_since(self, start: int, alarm: float, *, trend: bool = False) -> Drift:
+        """The opening's prices lie too far apart for one parabola, so they are left out."""
+        seen, own, first = self.game.history, self.game.goods, max(start, self.opening)
+        if len(seen) - first < _FEWEST_TESTED and not trend:
+            return Drift(0, np.zeros(0), np.zeros(0))
+        drift = drift_in(seen.prices[first:], np.nan_to_num(seen.choices[first:, own]), own, alarm, trend=trend)
+        return replace(drift, path=np.pad(drift.path, ((first - start, 0), (0, 0)), "edge"))
 
 
-def drift_in(prices: Array, choices: Array, own: Array, *, changing: bool) -> Drift:
-    """``choices`` are those of the ``own`` goods. An agent who is known to be ``changing`` always gets a trend."""
+def drift_in(prices: Array, choices: Array, own: Array, alarm: float, *, trend: bool) -> Drift:
+    """``choices`` are those of the ``own`` goods. A ``trend`` over all the rounds is fitted without a test."""
     moved = (prices - prices.mean(axis=0)) / spread(prices)
     sizes = np.abs(choices[len(choices) // 2 :]).mean(axis=0)
     sizes = np.where(sizes > 0, sizes, np.abs(choices).mean(axis=0))
     basis = by_prices = orth(np.column_stack([np.ones(len(moved)), moved, moved[:, own] ** 2]), _INDEPENDENT)
     terms: list[Array] = []
-    if changing and len(choices) >= basis.shape[1] + _SPARE_ROUNDS:
+    if trend and len(choices) >= basis.shape[1] + _SPARE_ROUNDS:
         terms.append(np.linspace(0, 1, len(choices)))
         basis = orth(np.column_stack([basis, *terms]), _INDEPENDENT)
     while len(terms) < _MOST_CHANGES and len(choices) >= basis.shape[1] + _SPARE_ROUNDS:
@@ -112,7 +124,8 @@ def drift_in(prices: Array, choices: Array, own: Array, *, changing: bool) -> Dr
         basis = np.column_stack([basis, new / length])
         effects = basis[:, -1] @ errors
         doubts = _standard_errors(basis, errors - np.outer(basis[:, -1], effects))
-        clear = np.abs(effects) > (LATER_ALARM if changing else FIRST_ALARM) * doubts
+        # A statistic that rests on few rounds has heavy tails. The sum is one over their effective number.
+        clear = np.abs(effects) > alarm * (1 + np.sqrt(np.sum(basis[:, -1] ** 4))) * doubts
         if not np.any(clear & (np.abs(effects) / length > _LEAST_CHANGE * sizes)):
             break
         terms.append(term)
