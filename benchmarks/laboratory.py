@@ -1,4 +1,4 @@
-"""Learning sellers. Parts: collusion, rivals, drift, steady. With "million", rivals also play that many rounds."""
+"""Learning sellers. Parts: collusion, rivals, answers, drift, steady. With "million", rivals play that long too."""
 
 import functools
 import itertools
@@ -16,6 +16,8 @@ from common import timed
 import revpref as rp
 from revpref import functions
 from revpref.core.agents.base import model_of
+from revpref.core.prices import PriceBox
+from revpref.core.principals.best_answers import Situations, Standpoint
 from revpref.learners import Surplus
 from revpref.principals import UCB, Optimizing, Principal
 
@@ -156,6 +158,16 @@ def rivals():
         print(f"{name}, {who}: {', '.join(ratios[1:])}; the bare loop takes {bare / rounds * 1e6:.0f} us", flush=True)
 
 
+def answers():
+    """Best answers to 1,000 distinct prices of a rival, in batches and by L-BFGS-B on each."""
+    situations = Situations(np.random.default_rng(0).uniform(1, 3, (1000, 2)), np.ones(1000, int))
+    view = (rp.Buyer.from_menu([2, 2], scale=0.25), np.array([0]), np.ones(1), PriceBox(np.ones(1), np.full(1, 3.0)))
+    ours, together = timed(lambda: Standpoint(*view, np.full(1, np.inf)).best(situations), repeats=3)
+    with mock.patch.object(Standpoint, "_suits_batches", return_value=False):
+        theirs, singly = timed(Standpoint(*view, np.full(1, np.inf)).best, situations)
+    print(f"{theirs / ours:.0f} times as fast; payoffs differ by {np.abs(together.payoffs - singly.payoffs).max():.0e}")
+
+
 ROUNDS = 1000
 SEEDS, TUNING_SEEDS = range(10), range(100, 103)
 
@@ -272,7 +284,7 @@ def steady():
 
 
 if __name__ == "__main__":
-    for part in (collusion, rivals, drift, steady):
+    for part in (collusion, rivals, answers, drift, steady):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             print(f"{part.__name__}: {part.__doc__}", flush=True)
             part()

@@ -188,3 +188,8 @@ def test_actions_are_matched_by_their_labels():
         assert agent.respond([[0, 0], [0, 3]]).tolist() == [[0.8, 0.2], [0.4, 0.6]]
     with pytest.raises(rp.RevprefError, match="Name them alike"):
         rp.ContractAgent.from_menu({"idle": 0, "keen": 1}, pd.DataFrame(rows).T)
+
+
+def test_a_large_market_records_its_shares_and_is_stored_so(here):
+    rp.save(rp.Buyer.from_menu([2, 2], scale=1, outcomes="mean"), "town.json")
+    assert rp.load("town.json").observe([2, 2]).choices[0] == pytest.approx([1 / 3, 1 / 3])

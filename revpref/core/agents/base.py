@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import copy
 import math
-import pickle
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Annotated, Any, ClassVar
 
+import cloudpickle
 import numpy as np
 
 from revpref.core.agents.kind import Kind
@@ -261,7 +261,7 @@ def agent_in_round(agent: Agent, round: int) -> Agent:
 def memory_of(agent: Agent) -> object:
     """Return a value that is equal before and after some rounds only if they left the agent as it was."""
     try:
-        return pickle.dumps(_attributes(agent))
+        return cloudpickle.dumps(_attributes(agent))
     except Exception:  # Pickling runs the user's code. What cannot be compared counts as changed.
         return object()
 

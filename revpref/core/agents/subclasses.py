@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,10 @@ def _for_batches(
             if count_goods and name == "respond" and np.ndim(budget):  # A consumer may have a budget for each row.
                 each = vector("budget", budget, len(rows)).tolist()
                 extras = [((own,), options) if len(arguments) > 1 else ((), options | {"budget": own}) for own in each]
-            answers = (for_one_vector(self, row.copy(), *more, **named) for row, (more, named) in zip(rows, extras))
+            answers = [for_one_vector(self, row, *more, **named) for row, (more, named) in zip(rows.copy(), extras)]
+            if all(type(answer) is np.ndarray and answer.shape == shape for answer in answers):
+                with suppress(TypeError, ValueError):
+                    return np.array(answers, float).reshape(-1, *shape)
             checked = [checked_answer(method.__qualname__, answer, shape, row) for row, answer in zip(rows, answers)]
             return np.array(checked).reshape(-1, *shape)
 

@@ -174,6 +174,8 @@ class Standpoint:
                 distances, nearest = tree.query(places[rows], k=min(4 * places.shape[1], _FULL_SEARCHES))
                 near = known[nearest]
                 beside = (distances[:, 0] < _ALIKE) & smooth[near].all(axis=1)
+                if self.model.drifts:  # The next round need not be like this one.
+                    beside[:] = False
                 neighbours = Answers(prices[near], payoffs[near])
                 prices[rows], payoffs[rows], smooth[rows] = self._from_neighbours(situations[rows], neighbours, beside)
             solved = end
