@@ -5,6 +5,7 @@ import dataclasses
 import enum
 import hashlib
 import io
+import json
 import os
 import uuid
 from collections.abc import Iterator, Mapping
@@ -92,6 +93,14 @@ def shown(data: Any) -> Any:
         return data
     text = type(data).__name__ if type(data).__repr__ is object.__repr__ else getattr(data, "__name__", repr(data))
     return f"<{' '.join(text.split()):.200}>"
+
+
+def shown_choices(values: Any) -> Any:
+    """Return the values under a key of ``vary`` as they are shown. Objects that would look alike are numbered."""
+    texts = shown(values)
+    if not isinstance(values, list) or not any(True for _ in objects_in(values)):
+        return texts
+    return [f"{place}: {json.dumps(text)}" if texts.count(text) > 1 else text for place, text in enumerate(texts, 1)]
 
 
 def objects_in(data: Any) -> Iterator[Any]:

@@ -89,6 +89,8 @@ class Played:
                 self._deviation = deviate(play, rival, tested.design.grid, undercut.price, undercut.rounds)
         if settings.settle and not self._settled:
             warn(_unsettled(self.agent))
+        if self._settled and model_of(self.agent).drifts:
+            warn("play stopped when it had settled, but the agent changes over time and might have unsettled it later.")
         return seen
 
     def _seat(self, stage: Stage, rng: np.random.Generator) -> Seat:

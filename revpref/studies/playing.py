@@ -6,11 +6,11 @@ from typing import Any
 
 from revpref.core.agents.base import Agent, goods_of
 from revpref.core.agents.subclasses import is_built_in
-from revpref.core.principals.owners import owned_goods, share_of
+from revpref.core.principals.owners import owned_goods, refuse_strangers, share_of
 from revpref.principals import Principal, Probe
 from revpref.studies.results import Results
 from revpref.studies.running import run
-from revpref.support.errors import InputError, suggest
+from revpref.support.errors import InputError
 from revpref.support.files import PathLike
 from revpref.support.options import Configured
 
@@ -82,14 +82,24 @@ def play(
     _check_names(named, owns)
     terms = {"costs": costs, "rewards": rewards, "stock_per_round": stock_per_round, "stock_in_total": stock_in_total}
     terms |= {"low": low, "high": high}
-    described = {}
-    for name, principal in named.items():
-        own = None if owns is None else owned_goods(owns[name], agent)
-        wiring = {key: share_of(key, terms[key], name, named, own, agent) for key in terms if _lacks(principal, key)}
+    if isinstance(sees, Mapping):
+        refuse_strangers("sees", sees, named)
+
+    def wired(name: str, given: Any) -> Any:
+        """Return a principal's keys. Under ``vary`` it may be given as keys already, which then prevail."""
+        stated = dict(given) if isinstance(given, Mapping) else {"type": given}
+        principal, own = stated.get("type"), None if owns is None else owned_goods(owns[name], agent)
+        lacking = [key for key in terms if key not in stated and _lacks(principal, key)]
+        wiring = {key: share_of(key, terms[key], name, named, own, agent) for key in lacking}
         wiring["owns"] = None if own is None else [goods_of(agent)[good] for good in own]
         wiring["sees"] = sees.get(name) if isinstance(sees, Mapping) else sees
         wiring["learner"] = _adviser(principal, keys.get("learners"))
-        described[name] = {"type": principal} | {key: given for key, given in wiring.items() if given is not None}
+        return stated | {key: value for key, value in wiring.items() if value is not None and key not in stated}
+
+    described = {name: wired(name, principal) for name, principal in named.items()}
+    if isinstance(vary := keys.get("vary"), Mapping):
+        whole = {name: vary[key] for name in named if isinstance(vary.get(key := f"principals.{name}"), list | tuple)}
+        keys["vary"] = dict(vary) | {f"principals.{name}": [wired(name, one) for one in whole[name]] for name in whole}
     scenario = {"agents": {"agent": agent}, "principals": described, "rounds": rounds, "strict_limits": True}
     scenario["seed"] = secrets.randbits(63) if seed is None else seed
     return run(scenario | keys, out, workers, overwrite=overwrite)
@@ -104,20 +114,19 @@ def _check_names(named: dict[str, Any], owns: Any) -> None:
         return
     if not isinstance(owns, Mapping):
         raise InputError('should give the goods of each principal, as in {"left": ["a"], "right": ["b"]}', "owns")
-    for name in owns.keys() - named.keys():
-        raise InputError(f'there is no principal "{name}". {suggest(name, named)}', "owns")
+    refuse_strangers("owns", owns, named)
     for name in named.keys() - owns.keys():
         raise InputError(f'"{name}" owns nothing. Name its goods.', "owns")
 
 
-def _lacks(principal: Principal, key: str) -> bool:
+def _lacks(principal: Any, key: str) -> bool:
     """A probe posts no prices. The attributes of a user's own class may mean anything, so they are not read."""
     if isinstance(principal, Probe):
         return False
     return not isinstance(principal, Configured) or getattr(principal, key, None) is None
 
 
-def _adviser(principal: Principal, learners: Any) -> str | None:
+def _adviser(principal: Any, learners: Any) -> str | None:
     """Return the name of the learner that a built-in principal consults, if it is one of those that are scored."""
     if not isinstance(learners, Mapping) or not is_built_in(type(principal)):
         return None

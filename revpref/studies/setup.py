@@ -178,9 +178,11 @@ class Setup:
                 raise InputError(f"the test needs every rival's payoff. Give {lacking[0]} costs, low and high.")
         if undercut.price is None:
             return undercut
-        own = next(stage.own for stage in world if stage.name == undercut.by)
-        goods = part_of(model_of(world[0].agent).blank(), own).goods or ()
-        return replace(undercut, price=per_good("price", undercut.price, goods))
+        rival = next(stage for stage in world if stage.name == undercut.by)
+        price = per_good("price", undercut.price, part_of(model_of(rival.agent).blank(), rival.own).goods or ())
+        if rival.limits and np.any((price < rival.limits.lower) | (price > rival.limits.upper)):
+            raise InputError(outside_limits(price, rival.limits), "price")
+        return replace(undercut, price=price)
 
     def _unshared(self, component: Any) -> Any:
         """An object that was given in Python serves once, and then its copies do, so that no memory is shared."""
@@ -291,6 +293,8 @@ class Setup:
             _refuse_outside(design.listed[: self.settings.rounds], box, "principals", name, "prices")
         if self.settings.settle and (design.probed or type(principal).interact is not Principal.interact):
             raise InputError(f"{name} plays all its rounds at once, so it cannot stop early.", "settle")
+        if self.settings.settle and objective and np.isfinite(objective.in_total).any():
+            raise InputError(f"{name} spreads a stock over all the rounds, so it cannot stop early.", "settle")
         return Stage(name, principal, faces, agent, own, sees_all, design, objective, box, adviser, watchers, test_box)
 
     def _watchers(self, name: str, principal: Principal, agent: Agent, has_rivals: bool) -> dict[str, Learner]:

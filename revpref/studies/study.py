@@ -21,7 +21,7 @@ import numpy as np
 
 from revpref.principals import Fixed, Random
 from revpref.studies.agents import made_of
-from revpref.studies.given import GivenScenario, copied, fingerprint, shown
+from revpref.studies.given import GivenScenario, copied, fingerprint, objects_in, shown_choices
 from revpref.studies.inputs import Inputs
 from revpref.studies.parts import PartName
 from revpref.studies.result_files import label
@@ -36,6 +36,7 @@ from revpref.support.options import validated
 from revpref.support.version import __version__
 
 _UNVARIED = ("format", "title", "vary", "replications")
+_WHOLE_OBJECT = "lies inside an object. Vary the whole object, by giving a list of them under its own key."
 _MOST_COMBINATIONS_REHEARSED = 2000
 # Every other top-level key counts for every part.
 _NOT_SHARED = ("format", "title", "replications", "vary", "agents", "principals", "learners", "score", "pac")
@@ -51,7 +52,7 @@ class Study:
                 raise InputError("this file is for a later revpref, which reads more than format 1. Upgrade.", "format")
             self.settings = Settings(**validated(Settings, data))
             self.vary = self.settings.vary or {}
-            self.shown_vary = shown(self.vary)
+            self.shown_vary = {key: shown_choices(values) for key, values in self.vary.items()}
             self.paths = {key: self._path(key) for key in self.vary}
             for (outer, start), (inner, path) in itertools.permutations(self.paths.items(), 2):
                 if path[: len(start)] == start:
@@ -179,6 +180,8 @@ class Study:
                 path.append(part)
                 holder = holder.get(part, {})
             else:
+                if next(objects_in(holder), None) is holder:
+                    raise InputError(_WHOLE_OBJECT, "vary", dotted)
                 known = holder if isinstance(holder, dict) else range(len(holder)) if isinstance(holder, list) else ()
                 raise InputError(f'there is no "{part}" to vary. {suggest(part, known)}', "vary", dotted)
         return tuple(path)

@@ -139,6 +139,9 @@ def takes(maker: Callable[..., Any], key: str) -> bool:
 def instance_of(custom: Any, options: dict[str, Any], *arguments: Any) -> Any:
     """Call a user's class with a scenario's keys."""
     if unknown := [key for key in options if not takes(custom, key)]:
+        if not isinstance(custom, type) and not inspect.signature(custom).parameters:
+            remedy = "Give its class as the type, or vary whole objects."
+            raise InputError(f"cannot be set on an object that exists already. {remedy}", unknown[0])
         raise UnknownKey.among(list(inspect.signature(custom).parameters)[len(arguments) :], unknown[0])
     try:
         return custom(*arguments, **options)

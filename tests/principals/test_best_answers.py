@@ -98,3 +98,12 @@ def test_with_many_distinct_prices_only_kept_rounds_are_searched():
     whole = rp.play(TOWN, sellers, **OWNS, rounds=12_000).scores
     whole = whole.query("round in (5000, 10_000, 12_000) and metric != 'cumulative_regret'")
     assert some["value"].tolist() == pytest.approx(whole["value"].tolist(), abs=1e-6, nan_ok=True)
+
+
+@pytest.mark.parametrize("high", [100, 1000])
+def test_two_hills_in_a_corner_of_wide_limits_are_told_apart(high):
+    town = rp.Population([rp.Buyer.from_menu([value], scale=0.1) for value in (3, 6)], [2, 1])
+    town, seller, grid = rp.Drifting(town, rate=-0.01), Random(low=1, high=high), np.linspace(1, 7, 3001)[:, None]
+    regret = seller.regret(town, seller.interact(town, 100, seed=0), costs=1)
+    truth = [np.max((grid - 1) * town.in_round(round).respond(grid)) for round in range(1, 101)]
+    assert regret.payoffs + regret.regrets == pytest.approx(truth, rel=1e-5)

@@ -96,3 +96,15 @@ def test_a_missing_library_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "gymnasium", None)
     with pytest.raises(ValueError, match=r'needs gymnasium.*"\.\[rl\]"'):
         rp.envs.single(SHOPPER, low=1, high=2)
+
+
+def test_an_agent_with_a_memory_gets_a_warning():
+    class Habit(rp.Buyer):
+        def random_choice(self, prices, rng):
+            self.last = prices
+            return self.respond(prices)
+
+    env = rp.envs.single(Habit(f.Log([9])), low=1, high=3)
+    env.reset()
+    with pytest.warns(rp.RevprefWarning, match="changes as it answers"):
+        env.step(2)

@@ -182,3 +182,20 @@ def test_a_grim_rival_is_seen_to_punish():
     profits = np.array([0.9, 0.8, 0.5, 0.5]) * TOWN.respond([[1.9, 1.9], [1.9, 1.8], [1.5, 1.5], [1.5, 1.5]])[:, 1]
     assert paths["deviation_gain"][1] == pytest.approx(profits[1:].mean() / profits[0] - 1)
     assert results.observations["round"].max() == 5
+
+
+def test_a_learner_that_still_explores_has_not_settled():
+    results = rp.play(SHOPPER, QLearning(levels=5, decay=1e-3), costs=1, low=1, high=5, rounds=10**5, settle=100)
+    assert results.observations["round"].max() == int(np.log(50) / 1e-3) + 100
+
+
+def test_a_memory_that_seldom_shows_is_noticed_too():
+    class Leaving(rp.Buyer):
+        gone = False
+
+        def random_choice(self, prices, rng):
+            self.gone = self.gone or rng.random() < 2e-3
+            return self.respond(prices) * (not self.gone)
+
+    bought = QLearning(levels=5, decay=1e-2, low=1, high=5).interact(Leaving(f.Log([9])), 4000, seed=0).choices > 0
+    assert bought[:20].all() and not bought[np.argmin(bought) :].any()

@@ -150,6 +150,12 @@ def test_a_subclass_of_a_built_in_principal_gets_the_limits():
         ({"left": Counting(), "right": Counting(0.4)}, {"owns": OWNS}, "right in round 3"),
         ({"left": Counting(), "rihgt": Counting()}, {"owns": OWNS}, 'no principal "right". Did you mean "rihgt"'),
         ({"left": Counting()}, {"owns": {"left": "a"}}, 'no principal owns "b"'),
+        ({"left": UCB(), "right": UCB()}, {"owns": OWNS, "costs": {"left": 1}}, '"right" has none'),
+        ({"left": UCB(), "right": UCB()}, {"owns": OWNS, "costs": {"left": 1, "rigth": 1}}, 'Did you mean "right"'),
+        ({"left": UCB(), "right": UCB()}, {"owns": OWNS, "sees": {"lfet": "all"}}, 'Did you mean "left"'),
+        ({"left": UCB(), "right": UCB()}, {"owns": OWNS, "deviation": {"by": "left", "price": 9}}, "outside"),
+        (UCB(), {"settle": 2, "stock_in_total": 9}, "cannot stop early"),
+        (Counting(), {"vary": {"agents.agent.noise": [0, 1]}}, "vary whole objects"),
         (Counting, {}, "should be an instance"),
         (Counting(), {"replicatons": 2}, 'Did you mean "replications"'),
         (Counting(), {"deviation": {"by": "principal"}}, "has no rivals"),
@@ -165,3 +171,10 @@ def test_slips_are_named(principals, options, complaint):
 def test_limits_need_not_be_strict():
     results = rp.play(SHOPPER, Counting(1), costs=1, low=1, high=3, rounds=3, strict_limits=False)
     assert results.observations["price"].max() == 5
+
+
+def test_varied_principals_get_the_terms_and_are_told_apart():
+    vary = {"principals.principal": [UCB(levels=2), {"type": "bandit"}, Counting(0.1), Counting(0.2)]}
+    scores = rp.play(rp.Buyer(f.Log([9])), UCB(), costs=1, low=1, high=5, rounds=3, vary=vary).scores
+    best = scores.query("metric == 'best_payoff'")
+    assert best["value"].tolist() == pytest.approx([4] * 4) and best["principals.principal"].nunique() == 4

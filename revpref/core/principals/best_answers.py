@@ -26,6 +26,8 @@ _JUMP = 0.05
 _MOST_PRICES_AT_ONCE = 8
 _MOST_PROGRAMS = 200
 _HILLS = 3
+_PAYING, _FEWEST_PAYING, _MOST_CLOSE_UPS = 0.05, 20, 4
+"""A level pays if it lies this share of the way from the median to the top. With fewer, a scan closes in."""
 _SCANNED_LEVELS, _FIRST_SCANS = 65, 32
 _GROWTH, _BLOCK = 8, 1 << 16
 """How fast the set of solved situations grows, and the most that are solved at once."""
@@ -74,6 +76,8 @@ class Standpoint:
         self._rng = np.random.default_rng(0)
         self._size = 0.0
         """The largest payoff in size that a scan has met."""
+        self._span = 1.0
+        """The share of the limits that scans have closed in on."""
         self._checks = self._solved = 0
         self._trusted = True
 
@@ -185,26 +189,49 @@ class Standpoint:
         """Whether a payoff jumps, or has a valley along some price. A neighbour may then stand on the wrong hill."""
         if any(menu.sharp for menu in self.model.menus()):
             return True
-        rows = np.repeat(np.arange(len(tops)), _SCANNED_LEVELS)
-        levels = np.tile(np.linspace(self.box.lower, self.box.upper, _SCANNED_LEVELS), (len(tops), 1))
         for good in np.flatnonzero(self.box.widths):
-            tried = np.where(self.box.leaders == good, levels, tops[rows])
-            heights = self.payoffs(situations[rows], tried).reshape(len(tops), -1)
+            heights = self._profile(situations, tops, int(good))[1]
             before, after = np.maximum.accumulate(heights, axis=1), np.maximum.accumulate(heights[:, ::-1], axis=1)
             if np.any(np.minimum(before, after[:, ::-1]) - heights > _AGREEMENT * self._size):
                 return True
         return False
 
+    def _profile(self, situations: Situations, tops: Array, good: int) -> tuple[Array, Array]:
+        """Return levels of one good's price, a row for each situation, and their payoffs with the rest at ``tops``.
+
+        Where all that pays lies in a small part of the limits, the levels close in on that part.
+        """
+        box, rows = self.box, np.arange(len(tops))
+        ends = np.tile([box.lower[good], box.upper[good]], (len(tops), 1))
+        # Where only a small margin sells at all, no level need find it.
+        thin = self.terms[good] - self.model.kind.price_sign * _AGREEMENT * box.widths[good]
+        levels, heights = np.empty((2, len(tops), _SCANNED_LEVELS + 1))
+        for _ in range(_MOST_CLOSE_UPS):
+            even = np.linspace(ends[rows, 0], ends[rows, 1], _SCANNED_LEVELS, axis=1)
+            levels[rows] = np.sort(np.column_stack([even, np.clip(thin, *ends[rows].T)]))
+            each = np.repeat(rows, _SCANNED_LEVELS + 1)
+            tried = np.where(box.leaders == good, levels[rows].reshape(-1, 1), tops[each])
+            heights[rows] = seen = self.payoffs(situations[each], tried).reshape(len(rows), -1)
+            top, usual = seen.max(axis=1, keepdims=True), np.median(seen, axis=1, keepdims=True)
+            paying = seen >= usual + _PAYING * (top - usual)
+            first = np.maximum(paying.argmax(axis=1) - 1, 0)
+            last = np.minimum(_SCANNED_LEVELS + 1 - paying[:, ::-1].argmax(axis=1), _SCANNED_LEVELS)
+            ends[rows] = np.column_stack([levels[rows, first], levels[rows, last]])
+            if not len(rows := rows[last - first < _FEWEST_PAYING]):
+                break
+        self._span = min(self._span, np.median(np.ptp(levels, axis=1)) / box.widths[good])
+        return levels, heights
+
     def _from_neighbours(self, situations: Situations, near: Answers, beside: Array) -> tuple[Array, Array, Array]:
         """Also mark the answers at which the payoff is smooth. ``beside`` marks situations all but equal to such."""
-        widths = np.where(self.box.widths > 0, self.box.widths, np.inf)
+        widths = np.where(self.box.widths > 0, self._span * self.box.widths, np.inf)
         gaps = np.max(np.abs(near.prices - near.prices[:, :1]) / widths, axis=2)
         prices = near.prices[:, 0].copy()
         payoffs = self.payoffs(situations, prices)
         smooth = beside & (gaps[:, 1] < _ALIKE)
         doubtful = (gaps.max(axis=1) > _APART) & (self._free == 1)
         rows = np.flatnonzero(~smooth & ~doubtful)
-        steps = np.minimum(gaps[rows, 1], _APART)
+        steps = self._span * np.minimum(gaps[rows, 1], _APART)
         prices[rows], payoffs[rows], smooth[rows] = self._climbed(situations[rows], prices[rows], payoffs[rows], steps)
         least = near.payoffs.min(axis=1)
         expected = least - np.ptp(near.payoffs, axis=1) - _JUMP * np.abs(least) - _AGREEMENT * self._size
@@ -223,21 +250,17 @@ class Standpoint:
 
     def _scanned(self, posted: Array, rounds: Array) -> Array:
         """Try one price across its range, and climb the highest hills. Return the prices with their payoff last."""
-        box, count = self.box, len(posted)
-        levels = np.linspace(box.lower, box.upper, _SCANNED_LEVELS)
-        # Where only a small margin sells at all, no level need find it.
-        thin = box.nearest(self.terms - self.model.kind.price_sign * _AGREEMENT * box.widths)
-        levels = np.unique(np.vstack([levels, thin]), axis=0)
-        rows = np.repeat(np.arange(count), len(levels))
-        heights = self.payoffs(Situations(posted[rows], rounds[rows]), np.tile(levels, (count, 1))).reshape(count, -1)
+        box, situations, good = self.box, Situations(posted, rounds), int(np.argmax(self.box.widths))
+        levels, heights = self._profile(situations, np.tile(box.lower, (len(posted), 1)), good)
         self._size = max(self._size, np.abs(heights.max(axis=1)).max(), _AGREEMENT * np.abs(heights).max())
         padded = np.pad(heights, ((0, 0), (1, 1)), constant_values=-np.inf)
         peaks = np.where((heights > padded[:, :-2]) & (heights >= padded[:, 2:]), heights, -np.inf)
         highest = np.argsort(-peaks, axis=1)[:, :_HILLS]
         rows, ranks = np.nonzero(np.isfinite(np.take_along_axis(peaks, highest, axis=1)))
-        starts, steps = highest[rows, ranks], np.full(len(rows), 0.5 / _SCANNED_LEVELS)
-        hills = Situations(posted[rows], rounds[rows])
-        prices, payoffs, _ = self._climbed(hills, levels[starts], heights[rows, starts], steps, _FINE)
+        places = highest[rows, ranks]
+        starts = np.where(box.leaders == good, levels[rows, places, None], box.lower)
+        steps = np.ptp(levels, axis=1)[rows] / box.widths[good] / (2 * _SCANNED_LEVELS)
+        prices, payoffs, _ = self._climbed(situations[rows], starts, heights[rows, places], steps, _FINE)
         order = np.lexsort([np.nan_to_num(payoffs, nan=-np.inf), rows])
         return np.column_stack([prices, payoffs])[order[np.cumsum(np.bincount(rows)) - 1]]
 

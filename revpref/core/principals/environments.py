@@ -10,18 +10,18 @@ import numpy as np
 import pettingzoo
 from gymnasium import spaces
 
-from revpref.core.agents.base import Agent, goods_of, model_of
+from revpref.core.agents.base import Agent, goods_of, memory_of, model_of
 from revpref.core.observations import Observations, part_of
 from revpref.core.prices import price_box
 from revpref.core.principals.best_answers import Situations
 from revpref.core.principals.grids import PriceGrid, refuse_large_table
-from revpref.core.principals.owners import check_owners, owned_goods, share_of
+from revpref.core.principals.owners import check_owners, owned_goods, refuse_strangers, share_of
 from revpref.core.principals.payoffs import Objective
 from revpref.core.principals.regret import fixed_best, standpoint_for
 from revpref.core.principals.rounds import Rounds, Seat
 from revpref.support import limits
 from revpref.support.arrays import Array
-from revpref.support.errors import InputError, suggest
+from revpref.support.errors import InputError, warn
 
 _MOST_REMEMBERED = 100_000
 _LARGEST = float(np.finfo(np.float32).max)
@@ -47,6 +47,9 @@ class _Side:
         blank = part_of(model_of(agent).blank(), own)
         self.name, self.own = name, own
         self.action: Any = None
+        for key in ("low", "high"):
+            if terms[key] is None:
+                raise InputError(f"{name or 'the principal'} has none. Give both low and high.", key)
         self.box = box = price_box(terms.pop("low"), terms.pop("high"), None, blank.goods or ())
         self.objective = Objective.of(blank, **terms)
         self.standpoint = standpoint_for(agent, self.objective, box, own, rounds)
@@ -127,6 +130,7 @@ class Market:
             self._lowest[side.standpoint.columns] = side.box.lower
             self._highest[side.standpoint.columns] = side.box.upper
         self._play: Rounds | None = None
+        self._memory: object = memory_of(copy.deepcopy(agent))
 
     def observation_space(self, name: str) -> spaces.Box:
         domain, seen = self.agent.domain, self.sides[name].seen
@@ -141,6 +145,12 @@ class Market:
         middle = (self._lowest + self._highest) / 2
         return {name: np.r_[middle, np.zeros(len(middle))[side.seen]] for name, side in self.sides.items()}
 
+    def _watch_memory(self, play: Rounds, round: int) -> None:
+        """Look ever more rarely, since a look costs more than a round."""
+        if self._memory is not None and round.bit_count() == 1 and memory_of(play.agent) != self._memory:
+            self._memory = None
+            warn("the agent changes as it answers. The payoff and regret in info assume it does not, and may mislead.")
+
     @property
     def over(self) -> bool:
         return self._play is None or self._play.ledger.done == self.rounds
@@ -149,13 +159,15 @@ class Market:
         if self._play is None or self.over:
             raise InputError("no episode is under way. Call reset first.")
         round = self._play.ledger.done + 1
-        for name in actions.keys() - self.sides.keys():
-            raise InputError(f'there is no rival "{name}" in round {round}. {suggest(name, self.sides)}')
+        if not isinstance(actions, Mapping):
+            raise InputError(f"should be a dict with an action for each rival, in round {round}", "actions")
+        refuse_strangers(f"actions in round {round}", actions, self.sides)
         for name, side in self.sides.items():
             if (action := actions.get(name)) is None:
                 raise InputError(f"{name or 'the principal'} has no action in round {round}.")
             side.action = action
         self._play.until(round)
+        self._watch_memory(self._play, round)
         prices, choices = (self._play.ledger.columns[column][round - 1] for column in ("prices", "choices"))
         now = Situations.one(prices, round)
         return {

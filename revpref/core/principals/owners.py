@@ -1,13 +1,13 @@
 """Which rival prices which goods."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from revpref.core.agents.base import Agent, goods_of, model_of
 from revpref.support.arrays import Array
-from revpref.support.errors import InputError
+from revpref.support.errors import InputError, suggest
 from revpref.support.labels import Goods, Matcher, per_good
 
 
@@ -36,7 +36,9 @@ def check_owners(owners: Mapping[str, Array], goods: Goods) -> None:
 
 def share_of(key: str, given: Any, owner: str, owners: Collection[str], own: Array | None, agent: Agent) -> Any:
     """Return one principal's part of an option that is one number, has an entry per good, or is given by owner."""
-    if isinstance(given, Mapping) and given and given.keys() <= set(owners):
+    if isinstance(given, Mapping) and _is_by_owner(key, given, owners, agent):
+        if owner not in given and key in ("costs", "rewards"):
+            raise InputError(f'"{owner}" has none. Give them for every principal.', key)
         given = given.get(owner)
         if not isinstance(given, Mapping):
             return given
@@ -46,3 +48,16 @@ def share_of(key: str, given: Any, owner: str, owners: Collection[str], own: Arr
         return given
     entries = per_good(key, given, model_of(agent).labels, infinite=True)
     return entries if own is None else entries[own]
+
+
+def _is_by_owner(key: str, given: Mapping[Any, Any], owners: Collection[str], agent: Agent) -> bool:
+    if given and given.keys() <= set(owners):
+        return True
+    if given.keys() & set(owners) and not given.keys() & set(goods_of(agent)):
+        refuse_strangers(key, given, owners)
+    return False
+
+
+def refuse_strangers(key: str, names: Iterable[str], owners: Collection[str]) -> None:
+    if strangers := [name for name in names if name not in owners]:
+        raise InputError(f'there is no principal "{strangers[0]}". {suggest(strangers[0], owners)}', key)

@@ -34,7 +34,7 @@ class QTable:
     done: int
     """The rounds that it has learned from."""
     changed: int
-    """The last round in which its policy did."""
+    """The last round in which its policy did, or a later one until which it explores too much to settle."""
 
     def action(self) -> int:
         draw, chance = self.rng.random(), self.exploration
@@ -49,7 +49,7 @@ class QTable:
             self.done += 1
             rule = (self.actions.size, self.rate, self.discount)
             if _updated(self.values, self.policy, 0, 0, *rule, self.state, action, payoff, reached):
-                self.changed = self.done
+                self.changed = max(self.changed, self.done)
             self.state = int(reached)
 
 
@@ -91,10 +91,14 @@ class QMarket:
 
     Such an agent's answers to the prices of a state can be drawn ahead, many at once. Each draw is used once, so
     the rounds are distributed as if it had been asked one round at a time. An exact agent is asked once a state.
+    If ``answer`` gives None, the agent has a memory after all, and the market is ``closed``.
     """
 
-    def __init__(self, tables: Sequence[QTable], answer: Callable[[Array], Array], noisy: bool, rounds: int) -> None:
+    def __init__(
+        self, tables: Sequence[QTable], answer: Callable[[Array], Array | None], noisy: bool, rounds: int
+    ) -> None:
         self.tables, self.answer, self.noisy = tables, answer, noisy
+        self.closed = False
         self.states = states = tables[0].states
         self.counts = np.array([table.actions.size for table in tables])
         self.starts = np.cumsum(np.r_[0, self.counts * states.size])
@@ -120,7 +124,9 @@ class QMarket:
         depth = self.choices.shape[1]
         self.prices[states] = self.states.prices(states)
         prices = np.repeat(self.prices[states], depth, axis=0)
-        choices = self.answer(prices)
+        if (choices := self.answer(prices)) is None:
+            self.closed = True
+            return
         self.choices[states] = choices.reshape(len(states), depth, -1)
         for place, table in enumerate(self.tables):
             payoffs = table.earned(prices[:, table.own], choices[:, table.own])
@@ -136,16 +142,16 @@ class QMarket:
         learners = (self.values, self.policy, self.starts, self.counts, self.moves, rules, changed)
         market = (self.prices, self.choices, self.payoffs, self.unused, int(self.noisy))
         done, state = 0, tables[0].state
-        while done < count:
+        while done < count and not self.closed:
             done, state, wanted = _play(*learners, *market, draws, prices, choices, done, state)
             if done < count:
                 self._ask(np.array([wanted]))
         for table, exploration, last in zip(tables, rules[:, 3], changed.tolist()):
             if last:
-                table.changed = table.done + last
-            table.done += count
+                table.changed = max(table.changed, table.done + last)
+            table.done += done
             table.state, table.exploration = state, exploration
-        return {"prices": prices, "choices": choices}
+        return {"prices": prices[:done], "choices": choices[:done]}
 
 
 @kernel

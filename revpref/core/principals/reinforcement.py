@@ -1,6 +1,7 @@
 """Reinforcement learners, which try prices on a grid and know nothing of the agent but their own payoffs."""
 
 import math
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -24,6 +25,8 @@ _OPENING_FALL = 0.02
 """A Q-learner's opening lasts until its chance of exploring has fallen by this much, so that it costs it nothing."""
 _MOST_OPENING_TRIES = 400
 _STILL_EXPLORING = 0.5
+_SETTLED_EXPLORING = 0.02
+"""While more of its prices than this are random, its play has not settled, whatever its best prices do."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,6 +113,7 @@ class QLearning(OnGrid):
         yield actions.prices(opening)
         earned = partial(objective.earned, stock=objective.pace(game.done + game.left))
         worths = np.bincount(opening, earned(*game.latest(len(opening)))) / math.ceil(tries) / (1 - self.discount)
+        calm = int(min(-math.log(_SETTLED_EXPLORING) / self.decay, sys.maxsize)) if self.decay else sys.maxsize
         table = QTable(
             actions=actions,
             states=states,
@@ -124,7 +128,7 @@ class QLearning(OnGrid):
             policy=np.full(states.size, np.argmax(worths)),
             state=int(states.numbers(game.history.prices[-1:])[0]),
             done=game.done,
-            changed=game.done,
+            changed=max(game.done, calm),
         )
         if game.batched is self:
             game.table = table

@@ -7,7 +7,7 @@ from contextlib import closing
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 
@@ -27,7 +27,6 @@ from revpref.support.labels import Goods, per_good
 Limits = Sequence[tuple[Array, PriceGrid | PriceBox | None]]
 """Each principal's goods, and what it is known to post there."""
 _COMPILED_STRETCH = 1 << 14
-_TRIAL_ROUNDS = 8
 _ROUNDING = 1e-6
 """How far a price may leave its limits, as a share of their size. Many learners compute in single precision."""
 
@@ -241,19 +240,18 @@ class Rounds:
             raise
 
     def _can_be_compiled(self) -> bool:
-        return all(player.game.table for player in self.players) and self._agent_is_steady
+        if not all(player.game.table for player in self.players) or (self._market and self._market.closed):
+            return False
+        return self._stand_in is not None
 
     @cached_property
-    def _agent_is_steady(self) -> bool:
-        """Whether the agent's answer depends on nothing but the prices of the round, as far as a trial shows."""
+    def _stand_in(self) -> Agent | None:
+        """A copy of the agent to ask ahead, unless it drifts, keeps records of its own or cannot be watched."""
         if self._drifts or self._observes_itself or self.ledger.columns.keys() != {"prices", "choices"}:
-            return False
-        if memory_of(self.agent) != memory_of(self.agent):  # It cannot be pickled, and so perhaps not copied.
-            return False
-        spare, tried = copy.deepcopy(self.agent), self.ledger.whole().prices[:_TRIAL_ROUNDS]
-        memory = memory_of(spare)
-        spare.observe(tried, seed=0)
-        return memory_of(spare) == memory
+            return None
+        if memory_of(self.agent) != memory_of(self.agent):  # It cannot be pickled.
+            return None
+        return copy.deepcopy(self.agent)
 
     def _play_compiled(self, count: int) -> None:
         games = [player.game for player in self.players]
@@ -269,9 +267,13 @@ class Rounds:
         for game, table in zip(games, tables):
             game.changed = table.changed
 
-    def _choices_ahead(self, prices: Array) -> Array:
+    def _choices_ahead(self, prices: Array) -> Array | None:
+        """Return None if answering changed the agent, since its answers then depend on their order."""
+        agent = cast(Agent, self._stand_in)
+        memory = memory_of(agent)
         with during("at prices on the grid"):
-            return self._observed(prices, self.ledger.done + 1)["choices"]
+            choices = model_of(agent).rounds(prices.copy(), self.noise, False)["choices"]
+        return choices if memory_of(agent) == memory else None
 
 
 class _Player:
