@@ -1,4 +1,4 @@
-"""Learning sellers. Parts: collusion, rivals, answers, drift, steady. With "million", rivals play that long too."""
+"""Learning sellers. Parts: collusion, rivals, million, answers, drift, steady."""
 
 import functools
 import itertools
@@ -140,22 +140,32 @@ def bare_loop(agent, left, right, rounds):
         history.done += 1
 
 
+AGENTS = {
+    "menu": rp.Buyer.from_menu([2, 2], scale=0.25),
+    "quadratic": rp.Buyer(functions.Quadratic([[1, 0.5], [0.5, 1]], [4, 4], shape="concave")),
+    "user's formula": Formula(),
+}
+PAIRS = {"followers": (Follower(1), Follower(0)), "wanderers": (Wanderer(), Wanderer())}
+
+
+def times_the_bare_loop(agent, pair, rounds):
+    bare = timed(bare_loop, agent, *pair, rounds)[0]
+    terms = {"owns": {"left": ["1"], "right": ["2"]}, "costs": 1, "low": 1, "high": 3}
+    return timed(rp.play, agent, dict(zip(terms["owns"], pair)), rounds=rounds, **terms)[0] / bare
+
+
 def rivals():
     """Two rivals written in Python, with every round's payoff and regret, against a bare loop."""
-    agents = {
-        "menu": rp.Buyer.from_menu([2, 2], scale=0.25),
-        "quadratic": rp.Buyer(functions.Quadratic([[1, 0.5], [0.5, 1]], [4, 4], shape="concave")),
-        "user's formula": Formula(),
-    }
-    pairs = {"followers": (Follower(1), Follower(0)), "wanderers": (Wanderer(), Wanderer())}
-    terms = {"owns": {"left": ["1"], "right": ["2"]}, "costs": 1, "low": 1, "high": 3}
-    for (name, agent), (who, (left, right)) in itertools.product(agents.items(), pairs.items()):
-        ratios = []
-        for rounds in (100, 1000, 10_000, 100_000, 10**6)[: 5 if "million" in sys.argv else 4]:
-            bare = timed(bare_loop, agent, left, right, rounds)[0]
-            ours = timed(rp.play, agent, {"left": left, "right": right}, rounds=rounds, **terms)[0]
-            ratios.append(f"{ours / bare:.1f} at {rounds:,}")
-        print(f"{name}, {who}: {', '.join(ratios[1:])}; the bare loop takes {bare / rounds * 1e6:.0f} us", flush=True)
+    for (name, agent), (who, pair) in itertools.product(AGENTS.items(), PAIRS.items()):
+        times_the_bare_loop(agent, pair, 100)  # It imports what the scores need.
+        ratios = (f"{times_the_bare_loop(agent, pair, rounds):.1f} at {rounds:,}" for rounds in (1000, 10**4, 10**5))
+        print(f"{name}, {who}:", ", ".join(ratios), flush=True)
+
+
+def million():
+    """The same for a million rounds of wanderers."""
+    for name in ("menu", "user's formula"):
+        print(f"{name}: {times_the_bare_loop(AGENTS[name], PAIRS['wanderers'], 10**6):.1f}", flush=True)
 
 
 def answers():
@@ -284,7 +294,7 @@ def steady():
 
 
 if __name__ == "__main__":
-    for part in (collusion, rivals, answers, drift, steady):
+    for part in (collusion, rivals, million, answers, drift, steady):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             print(f"{part.__name__}: {part.__doc__}", flush=True)
             part()

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.special import lambertw
 
 import revpref as rp
 from revpref import functions as f
@@ -107,3 +108,10 @@ def test_two_hills_in_a_corner_of_wide_limits_are_told_apart(high):
     regret = seller.regret(town, seller.interact(town, 100, seed=0), costs=1)
     truth = [np.max((grid - 1) * town.in_round(round).respond(grid)) for round in range(1, 101)]
     assert regret.payoffs + regret.regrets == pytest.approx(truth, rel=1e-5)
+
+
+def test_interpolated_answers_are_tops_too(rng, only_in_batches):
+    """A logit seller's best margin m solves m (1 - share) = scale, where its payoff is m less the scale."""
+    posted = rng.uniform(1, 6, (50_000, 2))
+    rest = 1 + np.exp((4 - posted[:, 1]) / 0.5)
+    assert best(TOWN, posted).payoffs == pytest.approx(0.5 * lambertw(np.exp(5) / rest).real, abs=1e-8)

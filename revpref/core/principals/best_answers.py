@@ -33,7 +33,9 @@ _GROWTH, _BLOCK = 8, 1 << 16
 """How fast the set of solved situations grows, and the most that are solved at once."""
 _FEW_COORDINATES, _MOST_NEIGHBOURS_IN_MANY = 3, 4096
 """A search for neighbours among all situations is quick only where few numbers tell them apart."""
-_ALIKE, _APART = 3e-5, 0.01
+_DENSE, _RIDGE, _MOST_LEVERAGE = 4e-3, 1e-9, 4.0
+"""Answers are interpolated only among neighbours within this share of the range, and not far beyond them."""
+_ALIKE, _APART = 1e-5, 0.01
 """As shares of a range: answers that need no climb between them, and answers that may lie on different hills."""
 _FINE, _ROUGH, _AGREEMENT = 1e-15, 1e-10, 1e-6
 """As shares of the payoffs' size: the gains at which a climb stops, and the shortfall that a check allows."""
@@ -101,7 +103,10 @@ class Standpoint:
         if self.model.kind.terms is None:  # The payoff depends on the agent of the round, not only on its choice.
             agents = map(self.faced, prices, situations.rounds)
             return np.array([model_of(then).payoffs(self.terms, row[None])[0] for then, row in zip(agents, prices)])
-        return self.model.kind.payoffs(self.agent, self.terms, prices, np.minimum(self.choices(situations), self.stock))
+        return self.earned(prices, self.choices(situations))
+
+    def earned(self, prices: Array, choices: Array) -> Array:
+        return self.model.kind.payoffs(self.agent, self.terms, prices, np.minimum(choices, self.stock))
 
     def searched(self, prices: Array, round: int, *hints: Array) -> Best:
         """Search all the limits in one situation."""
@@ -177,11 +182,13 @@ class Standpoint:
                 rows = order[start : min(start + _BLOCK, end)]
                 distances, nearest = tree.query(places[rows], k=min(4 * places.shape[1], _FULL_SEARCHES))
                 near = known[nearest]
-                beside = (distances[:, 0] < _ALIKE) & smooth[near].all(axis=1)
-                if self.model.drifts:  # The next round need not be like this one.
-                    beside[:] = False
-                neighbours = Answers(prices[near], payoffs[near])
-                prices[rows], payoffs[rows], smooth[rows] = self._from_neighbours(situations[rows], neighbours, beside)
+                starts, foreseen = prices[near[:, 0]], np.zeros(len(rows), bool)
+                if not self.model.drifts:  # One round need not be like the next.
+                    dense = np.flatnonzero((distances[:, -1] < _DENSE) & smooth[near].all(axis=1))
+                    offsets = (places[near[dense]] - places[rows[dense], None]) / distances[dense, -1:, None]
+                    starts[dense], foreseen[dense] = self._interpolated(offsets, prices[near[dense]])
+                found = self._from_neighbours(situations[rows], Answers(prices[near], payoffs[near]), starts, foreseen)
+                prices[rows], payoffs[rows], smooth[rows] = found
             solved = end
         return Answers(prices, payoffs)
 
@@ -222,13 +229,24 @@ class Standpoint:
         self._span = min(self._span, np.median(np.ptp(levels, axis=1)) / box.widths[good])
         return levels, heights
 
-    def _from_neighbours(self, situations: Situations, near: Answers, beside: Array) -> tuple[Array, Array, Array]:
-        """Also mark the answers at which the payoff is smooth. ``beside`` marks situations all but equal to such."""
+    def _interpolated(self, offsets: Array, answers: Array) -> tuple[Array, Array]:
+        """Fit a plane to the answers of each situation's neighbours. Mark where it fits so well as to need no climb."""
+        design = np.concatenate([np.ones((*offsets.shape[:2], 1)), offsets], axis=2)
+        inverse = np.linalg.inv(design.mT @ design + _RIDGE * np.eye(design.shape[2]))
+        moves = answers - answers[:, :1]
+        planes = inverse @ (design.mT @ moves)
+        allowed = _ALIKE * self._span * (self.box.upper - self.box.lower)
+        fits = np.all(np.abs(design @ planes - moves) <= allowed, axis=(1, 2))
+        fits &= inverse[:, 0, 0] < _MOST_LEVERAGE
+        return self.box.nearest(answers[:, 0] + np.where(fits[:, None], planes[:, 0], 0)), fits
+
+    def _from_neighbours(
+        self, situations: Situations, near: Answers, prices: Array, smooth: Array
+    ) -> tuple[Array, Array, Array]:
+        """Climb from ``prices``, unless they are known as a ``smooth`` top. Return the tops, and which are smooth."""
         widths = np.where(self.box.widths > 0, self._span * self.box.widths, np.inf)
         gaps = np.max(np.abs(near.prices - near.prices[:, :1]) / widths, axis=2)
-        prices = near.prices[:, 0].copy()
         payoffs = self.payoffs(situations, prices)
-        smooth = beside & (gaps[:, 1] < _ALIKE)
         doubtful = (gaps.max(axis=1) > _APART) & (self._free == 1)
         rows = np.flatnonzero(~smooth & ~doubtful)
         steps = self._span * np.minimum(gaps[rows, 1], _APART)

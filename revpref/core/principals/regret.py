@@ -1,6 +1,7 @@
 """What prices earned, beside the best that knowing the agent would have brought."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from revpref.core.agents.base import Agent, model_of
 from revpref.core.prices import Best, PriceBox
 from revpref.core.principals.best_answers import Answers, Situations, Standpoint
 from revpref.core.principals.payoffs import Objective, best_contract, best_prices
-from revpref.support.arrays import Array, show
+from revpref.support.arrays import Array, in_blocks, show
 from revpref.support.errors import warn
 
 _FEW_SITUATIONS = 10_000
@@ -79,6 +80,11 @@ class Posted:
             rows, self.places = distinct_rows(prices)
             self.situations = Situations(prices[rows], np.ones(len(rows), int))
 
+    @cached_property
+    def choices(self) -> Array:
+        """The mean choice of all goods in each situation, which rivals share."""
+        return in_blocks(model_of(self.agent).respond_in, 16, self.situations.rounds, self.situations.posted)
+
 
 def standpoint_for(agent: Agent, objective: Objective, box: PriceBox, own: Array | None, rounds: int) -> Standpoint:
     changing = own is not None or model_of(agent).drifts
@@ -104,7 +110,7 @@ def regret_of(
     contracting = objective.kind.terms == "rewards" and not changing
     box = box or (_limited_liability(prices) if contracting else surroundings(prices, objective))
     standpoint = standpoint_for(posted.agent, objective, box, own, posted.rounds)
-    paced = standpoint.payoffs(situations)
+    paced = standpoint.payoffs(situations) if own is None else standpoint.earned(prices, posted.choices[:, own])
     allowed = np.where(np.all(box.nearest(prices) == prices, axis=1), paced, -np.inf)
     if changing:
         best = _best_in_each(standpoint, situations, None if asked is None else np.r_[places[asked], places[-1]])
@@ -114,7 +120,7 @@ def regret_of(
         only = fixed_best(standpoint, prices[np.argsort(paced)[-3:]])
         most, best_last, proven = np.full(len(prices), max(only.payoff, allowed.max())), only.prices, only.proven
     if np.isfinite(objective.in_total).any():
-        earned = objective.earned(prices[places], objective.sales(standpoint.choices(situations)[places]))
+        earned = objective.earned(prices[places], objective.sales(posted.choices[:, standpoint.columns][places]))
         regrets = most[places] - earned
     else:
         earned, regrets = paced[places], (most - paced)[places]
