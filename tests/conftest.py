@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -7,12 +8,21 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 settings.register_profile(
-    "quick", max_examples=25, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "quick",
+    max_examples=25,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+    phases=[phase for phase in Phase if phase != Phase.explain],
 )
 settings.load_profile("quick")
+
+# With so many libraries loaded, collecting garbage at the usual rate takes a twentieth of the time.
+gc.set_threshold(50_000)
 
 # A job started in the background inherits an ignored Ctrl-C, and the tests of interruption would never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -170,11 +170,13 @@ def test_an_exception_in_a_users_agent_shows_their_frame_and_the_round(write, re
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "scenarios").glob("*.yaml")), ids=lambda path: path.stem)
-def test_shipped_scenarios_run_and_learn(path, revpref):
+def test_shipped_scenarios_run_and_learn(path, revpref, monkeypatch):
+    monkeypatch.setattr("revpref.studies.simulation._POINTS", 12)  # Each point of a picture may take a search.
     assert revpref("new", path.stem).exit_code == 0
-    text = Path(path.name).read_text()
+    text = re.sub(r"trials: \d+", "trials: 20", Path(path.name).read_text())
     if not path.stem.startswith("theorem"):  # A theorem's bound is about many replications, and the others are slow.
-        Path(path.name).write_text(re.sub(r"(?m)^replications: \d+", "replications: 1", text))
+        text = re.sub(r"(?m)^replications: \d+", "replications: 1", text)
+    Path(path.name).write_text(text)
     assert revpref("run", path.name, "--out", "out").exit_code == 0
     if path.stem == "collusion":  # It has no learners.
         assert Path("out/deviation.png").exists() and rp.load("out").summary("collusion")["mean"].min() > 0.5
