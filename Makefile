@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOWEST := .venv/lowest
 
-.PHONY: demo test lint pytest docs lowest
+.PHONY: demo test lint pytest slow docs lowest
 
 demo: .venv/installed
 	$(BIN)/revpref run scenarios/pricing.yaml --out results/pricing
@@ -17,6 +17,9 @@ lint: .venv/installed-dev
 
 pytest: .venv/installed-dev
 	$(BIN)/pytest -n auto --dist worksteal
+
+slow: .venv/installed-dev
+	$(BIN)/pytest -n auto -m slow
 
 docs: .venv/installed-dev
 	$(BIN)/mkdocs build --strict

@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
+from revpref.pages.figures import PaperFigure
+
 settings.register_profile(
     "quick",
     max_examples=25,
@@ -26,6 +28,20 @@ gc.set_threshold(50_000)
 
 # A job started in the background inherits an ignored Ctrl-C, and the tests of interruption would never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True)
+def rough_pictures(request, monkeypatch):
+    """Laying a figure out takes longer than drawing it, so only the tests of reports do it."""
+    if request.path.parent.name == "report":
+        return
+    save = PaperFigure.savefig
+
+    def save_roughly(figure, *arguments, **options):
+        figure.set_layout_engine(None)
+        save(figure, *arguments, **options | {"dpi": 40})
+
+    monkeypatch.setattr(PaperFigure, "savefig", save_roughly)
 
 
 @pytest.fixture

@@ -297,6 +297,7 @@ def test_rolling_origins_catch_up_with_a_change(rng):
     assert once["demand"] == pytest.approx(-0.5, abs=0.06) and rolling["demand"] > -0.35
 
 
+@pytest.mark.slow
 def test_pooled_juice(data):
     layout = {"by": "store", "good": "brand", "covariates": ["deal", "feat"]}
     found = analysis.holdout(data / "orange_juice_promotions.csv", pool=True, **layout).groupby("model")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from ruamel.yaml import YAML
 
 import revpref as rp
 from revpref.storage.folders import locked
@@ -169,9 +170,28 @@ def test_an_exception_in_a_users_agent_shows_their_frame_and_the_round(write, re
     assert "KeyError" in result.stderr and "in round 3" in result.stderr and "line 5, in respond" in result.stderr
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "scenarios").glob("*.yaml")), ids=lambda path: path.stem)
-def test_shipped_scenarios_run_and_learn(path, revpref, monkeypatch):
-    monkeypatch.setattr("revpref.studies.simulation._POINTS", 12)  # Each point of a picture may take a search.
+LONG = ["custom", "duopoly", "hidden_actions", "race", "sampled_contracts", "tolls"]
+SHIPPED = [
+    pytest.param(path, id=path.stem, marks=[pytest.mark.slow] if path.stem in LONG else [])
+    for path in sorted((ROOT / "scenarios").glob("*.yaml"))
+]
+
+
+@pytest.mark.parametrize("name", LONG)
+def test_long_scenarios_play_their_first_rounds(name, revpref, monkeypatch):
+    monkeypatch.setattr("revpref.studies.simulation._POINTS", 3)  # Each point of a picture may take a search.
+    assert revpref("new", name).exit_code == 0
+    scenario = YAML().load(Path(f"{name}.yaml")) | {"rounds": 18, "replications": 1}
+    scenario["score"] |= {"after": [18], "test_size": 5}
+    YAML().dump(scenario, Path(f"{name}.yaml"))
+    assert revpref("run", f"{name}.yaml", "--out", "out").exit_code == 0
+    scores = rp.load("out").scores
+    assert set(scores.principal) == set(scenario["principals"])
+    assert scores["round"].max() == 18 and Path("out/report.html").exists()
+
+
+@pytest.mark.parametrize("path", SHIPPED)
+def test_shipped_scenarios_run_and_learn(path, revpref):
     assert revpref("new", path.stem).exit_code == 0
     text = re.sub(r"trials: \d+", "trials: 20", Path(path.name).read_text())
     if not path.stem.startswith("theorem"):  # A theorem's bound is about many replications, and the others are slow.
