@@ -136,6 +136,14 @@ def test_a_seller_notices_change_by_itself(change, best, learner):
     assert prices[-10:].mean() == pytest.approx(best, rel=0.08)
 
 
+def test_a_curved_but_steady_demand_is_not_taken_for_drift():
+    rng = np.random.default_rng(7)
+    shopper = rp.Buyer(f.CES.random(5, seed=rng), rp.Box(np.zeros(5), 50))
+    seller = Optimizing(learner=rp.learners.Smooth(), costs=rng.uniform(0.5, 1.5, 5), low=1, high=6)
+    regret = seller.regret(shopper, seller.interact(shopper, 100, seed=7))
+    assert regret.regrets[-1] < 1e-3 * regret.best_payoff
+
+
 def test_changes_are_found_where_they_are_and_seldom_elsewhere(rng):
     alarms = 0
     for _ in range(100):

@@ -40,11 +40,15 @@ class Drift:
     """The usual size of each good's choice in recent rounds."""
 
 
+_NO_DRIFT = Drift(0, np.zeros(0), np.zeros(0))
+
+
 class Memory:
     """The rounds that still describe the agent. The first ``opening`` had random prices, and at ``most`` are kept."""
 
-    def __init__(self, game: Game, opening: int, most: int | None, *, adjusts: bool) -> None:
+    def __init__(self, game: Game, opening: int, most: int | None, price_sign: float, *, adjusts: bool) -> None:
         self.game, self.opening, self.most, self.adjusts = game, opening, most, adjusts
+        self.price_sign = price_sign
         self._alarmed: int | None = None
         self.surprised = False
         """Whether one was seen since the rounds were last recalled."""
@@ -93,14 +97,26 @@ class Memory:
         self._first = max(self._first, min(self._first + rounds, self.game.done - _FEWEST_REMEMBERED))
 
     def _drift(self) -> Drift:
-        alarm = LATER_ALARM if self.changing else FIRST_ALARM
-        return self._drift_since(self._first, alarm, trend=self.changing)
+        if self.changing:
+            return self._drift_since(self._first, LATER_ALARM, trend=True)
+        drift = self._drift_since(self._first, FIRST_ALARM)
+        return drift if drift.changes and self._breaks_law_of_demand() else _NO_DRIFT
+
+    def _breaks_law_of_demand(self) -> bool:
+        """Whether a recent round does, against any other. If none does, the regression has only seen its own misfit."""
+        prices, choices = self.game.latest(self.game.done)
+        for price, choice in zip(prices[-_FEWEST_TESTED:], choices[-_FEWEST_TESTED:]):
+            moves = choices - choice
+            lawful = self.price_sign * np.sum((prices - price) * moves, axis=1) > 0
+            if np.any(~lawful & moves.any(axis=1)):
+                return True
+        return False
 
     def _drift_since(self, start: int, alarm: float, *, trend: bool = False) -> Drift:
         """The opening's prices lie too far apart for one parabola, so they are left out."""
         seen, own, first = self.game.history, self.game.goods, max(start, self.opening)
         if len(seen) - first < _FEWEST_TESTED and not trend:
-            return Drift(0, np.zeros(0), np.zeros(0))
+            return _NO_DRIFT
         drift = drift_in(seen.prices[first:], np.nan_to_num(seen.choices[first:, own]), own, alarm, trend=trend)
         return replace(drift, path=np.pad(drift.path, ((first - start, 0), (0, 0)), "edge"))
 

@@ -106,7 +106,7 @@ class Optimizing(Seeker):
         if game.done < self.explore:
             yield box.sample(min(self.explore - game.done, game.left), rng)
         adjusts = not (takes_picks(self.learner) or objective.kind.ordinal)  # Moved, they would be no pick or budget.
-        memory = Memory(game, self.explore, self.memory, adjusts=adjusts)
+        memory = Memory(game, self.explore, self.memory, objective.kind.price_sign, adjusts=adjusts)
         # Under noise or among rivals, one round's payoff says little, so no round is the best and none disappoints.
         noisy = estimates_mean(self.learner) or game.own is not None or self.memory is not None
         # Traffic counts have too many links for a regression on their tolls.
