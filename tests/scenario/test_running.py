@@ -193,10 +193,9 @@ def test_long_scenarios_play_their_first_rounds(name, revpref, monkeypatch):
 @pytest.mark.parametrize("path", SHIPPED)
 def test_shipped_scenarios_run_and_learn(path, revpref):
     assert revpref("new", path.stem).exit_code == 0
-    text = re.sub(r"trials: \d+", "trials: 20", Path(path.name).read_text())
+    text = Path(path.name).read_text()
     if not path.stem.startswith("theorem"):  # A theorem's bound is about many replications, and the others are slow.
-        text = re.sub(r"(?m)^replications: \d+", "replications: 1", text)
-    Path(path.name).write_text(text)
+        Path(path.name).write_text(re.sub(r"(?m)^replications: \d+", "replications: 1", text))
     assert revpref("run", path.name, "--out", "out").exit_code == 0
     if path.stem == "collusion":  # It has no learners.
         assert Path("out/deviation.png").exists() and rp.load("out").summary("collusion")["mean"].min() > 0.5

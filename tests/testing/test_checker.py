@@ -95,8 +95,7 @@ def test_built_in_agents_raise_no_alarm(seed):
         agent = rp.Buyer(families[seed].random(3, seed=seed, shape="concave"), rp.Box([0] * 3, 3))
     else:
         agent = rp.ContractAgent(convex[seed - len(families)].random(4, seed=seed, shape="convex"))
-    kinked = isinstance(agent.function, rp.functions.DisappointmentAversion)  # Each of its answers takes a search.
-    assert testing.check_agent(agent, seed=seed, examples=2 if kinked else 8) is None
+    assert testing.check_agent(agent, seed=seed, examples=8) is None
 
 
 @settings(max_examples=60)
