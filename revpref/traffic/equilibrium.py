@@ -7,17 +7,16 @@ must then move together, so that their shifts cancel on the steep links.
 import sys
 import time
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import brentq
 
 from revpref.numerics.convex import Convex
-from revpref.numerics.programs import minimize_quadratic
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, SolverError
 from revpref.traffic import paths as steps
+from revpref.traffic.joint_shift import shift_jointly
 from revpref.traffic.latencies import Beckmann
 from revpref.traffic.network import Network
 from revpref.traffic.paths import Paths
@@ -34,10 +33,6 @@ _SWEEPS_PER_ITERATION, _SWEEPS_AFTER_JOINT_SHIFT = 10, 20
 _JOINT_SHIFT_WORK = _PATIENT_WORK // 5
 _OVERSHOOT = 0.3  # Of the slope at the start of a move, and of the opposite sign.
 _SECONDS_BETWEEN_LINES = 2.0
-_MOST_STRETCHES = 3000
-_MOST_PATHS = 30_000
-_ACCURACY = 1e-7
-_NO_FLOW = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,45 +160,3 @@ def _shift_exactly(
     settled, work = steps.equalize(paths, flows, cost.table, tolls, wanted, sweeps)
     course.swept_in_vain = not settled
     course.work += work
-
-
-def shift_jointly(paths: Paths, costs: Array, slopes: Array, excess: float) -> bool:
-    """Move flow among ``paths`` to the minimum of a quadratic model, and say whether that could be done."""
-    # Moving a trip from path mains[k] to path sides[k] adds row k of cycles to the link flows.
-    sides, mains, first, links, signs = steps.side_routes(paths, len(costs), 0.0)
-    cycles = sparse.csr_array((signs.astype(float), links.astype(np.int64), first), shape=(len(sides), len(costs)))
-    # Links that every detour treats alike form one stretch of road, with the sum of their slopes.
-    kept, stretch = _distinct_rows(cycles.T)
-    if len(kept) > _MOST_STRETCHES or not 0 < len(sides) <= _MOST_PATHS:
-        return False
-    pair = np.repeat(np.arange(len(paths.first_path) - 1), np.diff(paths.first_path))
-    amounts = np.bincount(pair, paths.flows)
-    trips = amounts[pair[sides]]
-    busiest, group = np.unique(mains, return_inverse=True)
-    # The variables are the shares of trips that each side route gains, then each stretch's scaled change of flow.
-    loading = sparse.diags_array(np.sqrt(np.bincount(stretch, slopes) / excess)) @ cycles.T.tocsr()[kept] * trips
-    taking = sparse.csr_array((np.ones(len(sides)), (group, np.arange(len(sides)))))
-    nothing = np.zeros(len(kept))
-    try:
-        shares = minimize_quadratic(
-            sparse.diags_array(np.r_[np.zeros(len(sides)), nothing + 1]),
-            np.r_[trips * (cycles @ costs) / excess, nothing],
-            sparse.block_array([[loading, -sparse.eye_array(len(kept))], [taking, None]]),
-            np.r_[nothing, np.full(len(busiest), -np.inf)],
-            np.r_[nothing, paths.flows[busiest] / amounts[pair[busiest]]],
-            np.r_[-paths.flows[sides] / trips, nothing - np.inf],
-            accuracy=_ACCURACY,
-        ).x[: len(sides)]
-    except SolverError:
-        return False
-    paths.flows[sides] += shares * trips
-    paths.flows[busiest] -= taking @ (shares * trips)
-    paths.flows[paths.flows < _NO_FLOW * amounts[pair]] = 0.0
-    paths.flows[:] *= (amounts / np.bincount(pair, paths.flows))[pair]
-    return True
-
-
-def _distinct_rows(signs: Any) -> tuple[Array, Array]:
-    """Group the rows of a matrix of signs that are equal or opposite. Return one row of each group, and the groups."""
-    keys = np.random.default_rng(0).integers(2**40, size=signs.shape[1]).astype(float)  # Their sums are exact.
-    return np.unique(np.abs(signs @ keys), return_index=True, return_inverse=True)[1:]
