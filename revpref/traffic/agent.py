@@ -189,7 +189,8 @@ class RoutingAgent(Agent):
         """
         network, demand = tntp.read_network(net), tntp.read_trips(trips)
         with network.blamed("links"), demand.blamed("demand"):
-            agent = cls(network.rows, demand.rows, zones=network.zones, **options)
+            triples = demand.rows if is_built_in(cls) else list(demand.rows)
+            agent = cls(network.rows, triples, zones=network.zones, **options)
         demand.warn_of_unused_factors(toll_weight=toll_weight, distance_weight=distance_weight)
         traffic_of(agent).add_fixed_costs(network.fixed_costs(toll_weight, distance_weight))
         return agent

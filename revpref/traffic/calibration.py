@@ -21,7 +21,7 @@ from revpref.traffic import gmns, network_files
 from revpref.traffic.agent import Gap, RoutingAgent, Weight, traffic_of
 from revpref.traffic.counts import read_counts, without_dead_counters
 from revpref.traffic.learner import Latency
-from revpref.traffic.network import Flows
+from revpref.traffic.network import Flows, network_of
 from revpref.traffic.network_files import routing_agent
 
 GOOD_GEH = 5.0
@@ -138,7 +138,7 @@ def network_and_reading(
     )
     places = network_files.read_nodes(Path(nodes), encoding) if nodes else network_files.Nodes()
 
-    def make(edges: list[Any], amounts: list[Any], barred: tuple[str, ...]) -> RoutingAgent:
+    def make(edges: list[Any], amounts: Any, barred: tuple[str, ...]) -> RoutingAgent:
         return RoutingAgent(edges, amounts, zones=barred, gap=gap)
 
     plan = routing_agent(make, links, demand, places, zones=zones, **weights)
@@ -146,11 +146,12 @@ def network_and_reading(
     centroids = {zone for zone in domain.zones if str(zone).startswith(network_files.CENTROID)}
     connectors = sum(not centroids.isdisjoint(link) for link in domain.links[len(links.rows) :])
     added = domain.dimension - len(links.rows) - connectors
-    total = sum(trip[2] for trip in domain.demand)
+    trips_by_pair = network_of(domain).roads.amounts
     back = f", of which {added:,} are the way back of a two-way link" if added else ""
     reading = [
         " ".join([f"Read {network}: {counted(domain.dimension, 'link')}{back}.", *links.notes]),
-        f"Read {trips}: {total:,.6g} trips between {counted(len(domain.demand), 'pair')} of different nodes.",
+        f"Read {trips}: {trips_by_pair.sum():,.6g} trips between {counted(len(trips_by_pair), 'pair')} of "
+        "different nodes.",
     ]
     if connectors:
         zones_joined = counted(len(centroids), "zone")

@@ -46,8 +46,9 @@ def edges_of(graph: Any) -> list[Edge]:
         # Where networkx keeps the defaults of a GraphML or GEXF file.
         graph, defaults = graph.edges(data=True), graph.graph.get("edge_default", {})
     try:
+        usual = _lower_keys(defaults)
         edges: list[Edge] = [
-            (edge[0], edge[1], _lower_keys(defaults) | _lower_keys(edge[2] if len(edge) > 2 else {})) for edge in graph
+            (edge[0], edge[1], usual | _lower_keys(edge[2] if len(edge) > 2 else {})) for edge in graph
         ]
     except (TypeError, ValueError, IndexError, KeyError):
         raise InputError("give a networkx DiGraph, or a list of (tail, head, attributes) links") from None
@@ -93,7 +94,7 @@ def _is_closed(attributes: Mapping[str, Any]) -> bool:
     time = attributes.get("latency", attributes.get("free_flow_time"))
     if isinstance(time, list | tuple | np.ndarray) and np.size(time):
         time = np.ravel(np.array(time, object))[0]
-    return str(time).strip().lower() in ("inf", "infinity")
+    return time == math.inf if isinstance(time, float) else str(time).strip().lower() in ("inf", "infinity")
 
 
 @dataclass(frozen=True)
@@ -157,7 +158,9 @@ def _polynomial_terms(given: dict[str, Any]) -> Terms:
 
 def _bpr_terms(given: dict[str, Any]) -> Terms:
     def number(key: str, default: float) -> float:
-        value = float(vector(key, given.get(key, default), 1, infinite=key == "capacity")[0])
+        value = given.get(key, default)
+        if not (isinstance(value, float) and math.isfinite(value)):  # A file's numbers need no more checks.
+            value = float(vector(key, value, 1, infinite=key == "capacity")[0])
         if value < 0:
             raise InputError(f"is {value:g}; give 0 or more", key)
         return value

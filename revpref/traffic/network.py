@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -15,9 +16,10 @@ from revpref.core.domains import Domain, region_of
 from revpref.numerics.regions import Region
 from revpref.support import limits
 from revpref.support.arrays import Array, vector
-from revpref.support.errors import InputError, suggest
+from revpref.support.errors import InputError
 from revpref.support.options import under
 from revpref.traffic.paths import Roads, pair_distances, tied_cycles
+from revpref.traffic.trips import Pairs, Trip, pairs_of
 
 TIE_TOLERANCE = 1e-6
 """Two paths are equally short when their costs differ by at most this share."""
@@ -29,12 +31,13 @@ class Network(Region):
     def __init__(
         self,
         links: Sequence[tuple[Hashable, Hashable]],
-        demand: Sequence[tuple[Hashable, Hashable, float]],
+        pairs: Pairs,
         zones: Sequence[Hashable],
         position: Mapping[Hashable, int],
         closed: Sequence[int],
     ) -> None:
         self.names = _names(links)
+        self.nodes = np.fromiter(position, object)
         self.places: dict[Hashable, tuple[float, ...]] = {}
         """Where nodes are drawn, if that is known."""
         self.ids: Sequence[str] = ()
@@ -42,8 +45,7 @@ class Network(Region):
         self.fixed_costs = np.zeros(len(links))
         """The part of each link's cost that steers choice but is no time, such as a weighted length."""
         tails, heads = (np.array([position[link[end]] for link in links]) for end in (0, 1))
-        starts, ends = (np.array([position[trip[end]] for trip in demand]) for end in (0, 1))
-        amounts = np.array([trip[2] for trip in demand])
+        starts, ends, amounts = pairs
         origins, first_pair = np.unique(starts, return_index=True)
         passable = np.ones(len(position), bool)
         passable[[position[zone] for zone in zones]] = False
@@ -59,12 +61,18 @@ class Network(Region):
         self.incidence = sparse.csr_array(entries, shape=(len(position), len(tails)))
         self.arrivals = np.bincount(ends, amounts, len(position)) - np.bincount(starts, amounts, len(position))
         if (cut_off := np.isinf(pair_distances(self.roads, np.ones(len(tails))))).any():
-            origin, destination, _ = demand[int(np.argmax(cut_off))]
+            origin, destination = (self.nodes[side[cut_off.argmax()]] for side in (starts, ends))
             raise InputError(
                 f"no {'open ' if closed else ''}path leads from {origin} to {destination}. "
                 "Add links (each is one-way) or drop the pair.",
                 "demand",
             )
+
+    @property
+    def pair_names(self) -> tuple[list[Hashable], list[Hashable]]:
+        """Each pair's origin, and each pair's destination."""
+        starts = np.repeat(self.roads.origins, np.diff(self.roads.first_pair))
+        return self.nodes[starts].tolist(), self.nodes[self.roads.destinations].tolist()
 
     def contains(self, x: Array, tolerance: float) -> Array:
         # Conservation at each node is necessary. Whether totals split by origin is not tested.
@@ -160,11 +168,17 @@ class Flows(Domain):
         nodes = list(dict.fromkeys(node for link in self.links for node in link))
         position = {node: k for k, node in enumerate(nodes)}
         self.zones = tuple(zone for zone in zones if zone in position)
-        self.demand = _trips(demand, position)
+        pairs = pairs_of(demand, position)
         self.closed = _closed(closed, len(self.links))
-        self._adopt(network := Network(self.links, self.demand, self.zones, position, self.closed or ()))
+        self._adopt(network := Network(self.links, pairs, self.zones, position, self.closed or ()))
         self._labels = network.names
         self.positions = positions
+
+    @cached_property
+    def demand(self) -> tuple[Trip, ...]:
+        """The trips between different nodes, as (origin, destination, trips)."""
+        network = network_of(self)
+        return tuple(zip(*network.pair_names, network.roads.amounts.tolist()))
 
     @property
     def positions(self) -> tuple[tuple[Hashable, float, float], ...] | None:
@@ -216,26 +230,3 @@ def _closed(given: Iterable[int] | None, count: int) -> tuple[int, ...] | None:
     ):
         raise InputError(f"give places in the list of links, from 0 to {count - 1}", "closed")
     return tuple(sorted(set(map(int, places)))) or None
-
-
-def _trips(demand: Any, position: dict[Hashable, int]) -> tuple[tuple[Hashable, Hashable, float], ...]:
-    trips: dict[tuple[Hashable, Hashable], float] = {}
-    try:
-        rows = [(*pair, amount) for pair, amount in demand.items()] if isinstance(demand, Mapping) else demand
-        rows = [(origin, destination, float(amount)) for origin, destination, amount in rows]
-    except (TypeError, ValueError):
-        raise InputError("give {(origin, destination): trips}, or a list of such triples", "demand") from None
-    for row, (origin, destination, amount) in enumerate(rows):
-        if not 0 <= amount < np.inf:
-            raise InputError(f"trips from {origin} to {destination} are {amount}; give 0 or more", "demand", row)
-        if amount == 0 or origin == destination:
-            continue
-        for node in (origin, destination):
-            if node not in position:
-                raise InputError(f"node {node!r} is on no link. {suggest(node, position)}", "demand", row)
-        if (origin, destination) in trips:
-            raise InputError(f"trips from {origin} to {destination} are given twice. Add them up.", "demand", row)
-        trips[origin, destination] = amount
-    if not trips:
-        raise InputError("there are no trips between different nodes", "demand")
-    return tuple((*pair, trips[pair]) for pair in sorted(trips, key=lambda pair: position[pair[0]]))

@@ -1,6 +1,7 @@
 """Links, trips and nodes in tables and GraphML, and the routing agent that any mix of formats makes."""
 
 import difflib
+import functools
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, replace
@@ -19,6 +20,7 @@ from revpref.traffic.agent import RoutingAgent, traffic_of
 from revpref.traffic.links import tells_direction
 from revpref.traffic.network import Flows, network_of
 from revpref.traffic.rows import Nodes, Rows, has, node_pairs, numbers_or_blanks, plain_id
+from revpref.traffic.trips import TripColumns
 
 TAIL = ("from", "tail", "source", "init_node", "from_node_id", "from_node", "a_node")
 HEAD = ("to", "head", "target", "term_node", "to_node_id", "to_node", "b_node")
@@ -150,7 +152,7 @@ def _graphml(path: Path) -> Rows:
 
 
 def routing_agent(
-    make: Callable[[list[Any], list[Any], tuple[str, ...]], RoutingAgent],
+    make: Callable[[list[Any], Any, tuple[str, ...]], RoutingAgent],
     links: Rows,
     demand: Rows,
     nodes: Nodes,
@@ -164,10 +166,12 @@ def routing_agent(
     for node in (str(node) for row in links.rows for node in row[:2]):
         spellings.setdefault(plain_id(node), node)
 
+    @functools.cache
     def named(node: Any) -> str:
         return spellings.get(plain_id(str(node)), str(node))
 
-    edges, trips = ([(named(a), named(b), rest) for a, b, rest in side.rows] for side in (links, demand))
+    edges = [(named(tail), named(head), attributes) for tail, head, attributes in links.rows]
+    trips: Any = TripColumns.of(demand.rows).renamed(named)
     positions = {named(node): place for node, place in nodes.positions.items()}
     replace(links, rows=edges).confirm_units(positions)
     known = set(spellings.values())
@@ -204,7 +208,7 @@ def routing_agent(
 
 
 def _between_nodes(
-    trips: list[Any], members: dict[str, list[str]], known: set[str], barred: set[str]
+    trips: TripColumns, members: dict[str, list[str]], known: set[str], barred: set[str]
 ) -> tuple[list[Any], dict[str, list[str]]]:
     """Return the trips between nodes. A zone of several nodes gets a centroid, which is returned with them."""
     joined: dict[str, list[str]] = {}

@@ -23,7 +23,8 @@ class Rows:
     """Links or trips, each with the line it came from."""
 
     path: PathLike
-    rows: list[Any] = field(default_factory=list)
+    rows: Any = field(default_factory=list)
+    """A list, or for trips perhaps their columns."""
     lines: list[int] = field(default_factory=list)
     zones: list[int] = field(default_factory=list)
     lengths: list[float] = field(default_factory=list)

@@ -99,10 +99,10 @@ def routing(
             nodes = network_files.Nodes({node: vector(node, place, 2) for node, place in (positions or places).items()})
     maker, own = custom or (RoutingAgent, {})
 
-    def make(edges: list[Any], amounts: list[Any], barred: tuple[str, ...]) -> RoutingAgent:
+    def make(edges: list[Any], amounts: Any, barred: tuple[str, ...]) -> RoutingAgent:
         chosen = {"zones": barred, "behaviour": behaviour, "gap": gap, "noise": noise}
         passed = {key: value for key, value in chosen.items() if value != _DEFAULTS[key]}
-        return instance_of(maker, own | passed, edges, amounts)
+        return instance_of(maker, own | passed, edges, list(amounts) if custom else amounts)
 
     try:
         weights = {"toll_weight": toll_weight, "distance_weight": distance_weight}

@@ -1,16 +1,21 @@
 """The TNTP format of the Transportation Networks for Research collection."""
 
+import functools
 import math
 import re
 
+import numpy as np
+
+from revpref.support.arrays import Array
 from revpref.support.errors import InputError, warn
 from revpref.support.files import PathLike, read_text
 from revpref.traffic.rows import Rows
+from revpref.traffic.trips import TripColumns
 
 _COLUMNS = ("init node", "term node", "capacity", "length", "free flow time", "B", "power")
 _USUAL_TOLL_COLUMN = 8  # After the speed limit.
 _TAG = re.compile(r"<([^>]*)>(.*)")
-_ORIGIN = re.compile(r"origin\b\s*(\S*)(.*)", re.IGNORECASE)
+_ORIGIN = re.compile(r"\n[^\S\n]*+origin\b[^\S\n]*+(\S*)", re.IGNORECASE)
 _TRIP = re.compile(r"(?<![^\s:;])([^\s:;]++)\s*+:\s*+([^\s:;]+)")
 _HEADER_WORDS = re.compile(
     r"init|term|tail|head|from|to|nodes?|cap(acity)?|len(gth)?|free|flow|time|fftt?|b|alpha|power|speed|limit|toll|link|type"
@@ -21,22 +26,27 @@ NODE_COLUMNS = (
     ("x", "x_coord", "xcoord", "lon", "longitude"),
     ("y", "y_coord", "ycoord", "lat", "latitude"),
 )
+_HOW_TO_WRITE = 'write "Origin 1", then "destination : trips;".'
 _FACTORS = {"TOLL FACTOR": "toll_weight", "DISTANCE FACTOR": "distance_weight"}
 
 
-def _sections(path: PathLike) -> tuple[dict[str, tuple[int, str]], list[tuple[int, str]]]:
-    """Return the line and first word of each tag in the metadata, and the numbered lines that follow it."""
+def _sections(path: PathLike) -> tuple[dict[str, tuple[int, str]], str]:
+    """Return the line and first word of each tag in the metadata, and the text with the metadata's lines emptied."""
+    text = read_text(path).replace("\r\n", "\n").replace("\r", "\n").replace("\x1a", " ") + "\n"
+    end_of_tags = text.index("\n", text.rfind("<") + 1)
+    lines = text[:end_of_tags].split("\n")
     tags: dict[str, tuple[int, str]] = {}
-    body: list[tuple[int, str]] = []
-    for line, text in enumerate(read_text(path).splitlines(), 1):
-        if tag := _TAG.match(text.strip()):
+    for index, line in enumerate(lines):
+        if tag := _TAG.match(line.strip()):
             name = " ".join(tag[1].upper().split())
-            tags[name] = line, (tag[2].split() or [""])[0]
-            if name == "END OF METADATA":
-                body.clear()  # Anything above was a title.
-        elif text.strip(" \t;\x1a"):
-            body.append((line, text))
-    return tags, body
+            tags[name] = index + 1, (tag[2].split() or [""])[0]
+            first = 0 if name == "END OF METADATA" else index  # Anything above that was a title.
+            lines[first : index + 1] = [""] * (index + 1 - first)
+    return tags, "\n".join(lines) + text[end_of_tags:]
+
+
+def _numbered(text: str, first: int = 1) -> list[tuple[int, str]]:
+    return [(number, line) for number, line in enumerate(text.split("\n"), first) if line.strip(" \t;")]
 
 
 def _factors(path: PathLike, tags: dict[str, tuple[int, str]]) -> dict[str, tuple[int, float]]:
@@ -74,6 +84,7 @@ def _is_header(text: str) -> bool:
     return len(text.strip("~ \t;").split("\t")) >= len(_COLUMNS) - 1 or known >= max(3, 0.6 * len(leading))
 
 
+@functools.lru_cache(maxsize=16)
 def _toll_column(header: str, width: int) -> int | None:
     """Find the toll among the columns after the standard seven. A header may omit an earlier name."""
     names = header.lower().strip("~ \t;")
@@ -86,12 +97,13 @@ def _toll_column(header: str, width: int) -> int | None:
 
 def read_network(path: PathLike) -> Rows:
     tags, body = _sections(path)
-    has_origins = any(_ORIGIN.match(text.strip()) for _, text in body[:50])
+    rows = _numbered(body)
+    has_origins = any(_ORIGIN.match("\n" + text) for _, text in rows[:50])
     if has_origins or ("TOTAL OD FLOW" in tags and "NUMBER OF LINKS" not in tags):
         raise InputError(f"{path}: this is a trips file, not a network. Give the network file first.")
     network = Rows(path, factors=_factors(path, tags))
     header, width = "", 0
-    for line, text in body:
+    for line, text in rows:
         text = text.strip().rstrip(";").rstrip()
         if text.startswith("~") or (not network.rows and not re.match(r"[\d.+]+\s+[\d.+]+\s", text)):
             if not network.rows and _is_header(text):
@@ -138,29 +150,60 @@ def read_network(path: PathLike) -> Rows:
     return network
 
 
+def _plain_trips(text: str) -> tuple[Array, Array] | None:
+    """Read all of an origin's trips at once, unless something in them needs a closer look."""
+    entries = text.replace("\n", " ").strip("; \t").split(";")
+    if not entries[0]:
+        return None
+    try:
+        destinations, amounts = np.loadtxt(entries, "i8,f8", comments=None, delimiter=":", ndmin=1, unpack=True)
+    except ValueError:
+        return None
+    return (destinations, amounts) if np.isfinite(amounts).all() else None
+
+
+def _checked_trips(path: PathLike, first_line: int, trips: str) -> tuple[Array, Array]:
+    destinations, amounts = [], []
+    for line, text in _numbered(trips, first_line):
+        if leftover := _TRIP.sub("", text).strip("; \t"):
+            raise InputError(f'{path}:{line}: found "{leftover:.30}"; {_HOW_TO_WRITE}')
+        for destination, amount in _TRIP.findall(text):
+            destinations.append(_whole(path, line, "a destination", destination))
+            amounts.append(_number(path, line, "a number of trips", amount))
+    return np.array(destinations, object), np.array(amounts)
+
+
+def _line_of_each_trip(first_line: int, trips: str) -> Array:
+    characters = np.frombuffer(trips.encode(), np.uint8)
+    return first_line + np.searchsorted(np.flatnonzero(characters == ord("\n")), np.flatnonzero(characters == ord(":")))
+
+
 def read_trips(path: PathLike) -> Rows:
     tags, body = _sections(path)
-    trips, origin = Rows(path, factors=_factors(path, tags)), None
-    for line, text in body:
-        text = text.split("~")[0].strip()
-        if start := _ORIGIN.match(text):
-            origin, text = _whole(path, line, "the origin", start[1].rstrip(":;")), start[2]
-        if origin is None and not _TRIP.match(text):
-            continue
-        if origin is None or (leftover := _TRIP.sub("", text).strip("; \t")):
-            fault = "trips before any Origin line" if origin is None else f'"{leftover:.30}"'
-            raise InputError(f'{path}:{line}: found {fault}; write "Origin 1", then "destination : trips;".')
-        for destination, amount in _TRIP.findall(text):
-            node = _whole(path, line, "a destination", destination)
-            trips.add(line, (origin, node, _number(path, line, "a number of trips", amount)))
-    if origin is None:
+    columns = TripColumns([], [], [])
+    trips = Rows(path, columns, factors=_factors(path, tags))
+    preamble, *parts = _ORIGIN.split("\n" + re.sub("~.*", "", body))
+    for line, text in _numbered(preamble, 0):
+        if _TRIP.match(text.strip()):
+            raise InputError(f"{path}:{line}: found trips before any Origin line; {_HOW_TO_WRITE}")
+    if not parts:
         if "NUMBER OF LINKS" in tags:
             raise InputError(f"{path}: this is a network file, not a trips file.")
         raise InputError(f'{path}: this is not a trips file: no line starts with "Origin".')
+    line = preamble.count("\n") + 1
+    for name, text in zip(parts[::2], parts[1::2]):
+        origin = _whole(path, line, "the origin", name.rstrip(":;"))
+        destinations, amounts = _plain_trips(text) or _checked_trips(path, line, text)
+        made = amounts != 0
+        columns.origins.extend([origin] * int(made.sum()))
+        columns.destinations.extend(destinations[made].tolist())
+        columns.amounts.extend(amounts[made].tolist())
+        trips.lines += _line_of_each_trip(line, text)[made].tolist()
+        line += text.count("\n") + 1
     if "TOTAL OD FLOW" in tags:
         line, text = tags["TOTAL OD FLOW"]
         stated = _number(path, line, "the total", text)
-        total = sum(amount for _, _, amount in trips.rows)
+        total = sum(columns.amounts)
         if abs(stated - total) > 0.01 * stated + 0.5:
             warn(f"{path}:{line}: the file promises {stated:g} trips but holds {total:g}. Was it cut short?")
     return trips
@@ -168,7 +211,7 @@ def read_trips(path: PathLike) -> Rows:
 
 def read_nodes(path: PathLike) -> dict[str, tuple[float, float]] | None:
     """Return the positions in a node file, whose header is optional; or None if its rows are not in that format."""
-    body = [(line, text.split("~")[0]) for line, text in _sections(path)[1]]
+    body = [(line, text.split("~")[0]) for line, text in _numbered(_sections(path)[1])]
     rows = [(line, text) for line, text in body if text.strip()]
     first = next((k for k, (_, text) in enumerate(rows) if _NODE_ROW.fullmatch(text)), None)
     if first is None:
