@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
@@ -17,6 +17,7 @@ from revpref.core.functions.base import Function
 from revpref.core.observations import Observations
 from revpref.core.prices import Best, PriceBox
 from revpref.numerics.convex import Convex
+from revpref.numerics.regions import Region
 from revpref.support.arrays import Array, row_dots
 from revpref.support.compiled import on_all_cores
 from revpref.support.errors import InputError, warn
@@ -24,10 +25,12 @@ from revpref.support.files import PathLike
 from revpref.support.labels import per_good
 from revpref.support.options import Real, about, check, checked
 from revpref.traffic import tntp
+from revpref.traffic.elastic import Elasticity, forgone_worth
 from revpref.traffic.equilibrium import Solved, solve
 from revpref.traffic.latencies import Beckmann, UserLatencies
 from revpref.traffic.links import closed_links, edges_of, latencies_of, link_mask, positions_of
 from revpref.traffic.network import Flows, Network, network_of
+from revpref.traffic.paths import Curves, pair_distances, pair_trips
 from revpref.traffic.tolls import best_tolls
 
 Behaviour = Annotated[
@@ -49,7 +52,8 @@ class _RoutingKind(Kind):
         """Counts do not show travel times."""
 
     def payoffs(self, agent: Any, terms: Array, prices: Array, choices: Array) -> Array:
-        return -agent.total_latency(choices)
+        model = model_of(agent)
+        return -(model.social_costs(prices, choices) if isinstance(model, Traffic) else agent.total_latency(choices))
 
     def twin(
         self,
@@ -58,8 +62,9 @@ class _RoutingKind(Kind):
         behaviour: Behaviour | None = None,
         gap: float | None = None,
         counted: Any = None,
+        elasticity: float | None = None,
     ) -> RoutingAgent:
-        twin = RoutingAgent(behaviour=behaviour, gap=gap)
+        twin = RoutingAgent(behaviour=behaviour, gap=gap, elasticity=elasticity)
         configure(twin, function, domain)
         if counted is not None:
             traffic_of(twin).set_counters(counted)
@@ -78,9 +83,12 @@ class Equilibrium:
     flows : ndarray
         A flow per link.
     gap : float
-        The share of total cost, tolls included, that switching to shortest paths would save.
+        The share of total cost, tolls included, that switching to shortest paths would save. With elastic trips it
+        also counts the cost of those that are too many or too few.
     iterations : int
         How many times shortest paths were added.
+    trips : ndarray
+        The trips that are made, per pair in ``domain.demand``.
 
     Examples
     --------
@@ -91,10 +99,11 @@ class Equilibrium:
     flows: Array
     gap: float
     iterations: int
+    trips: Array = field(default_factory=lambda: np.zeros(0), repr=False)
 
 
 class RoutingAgent(Agent):
-    """Routes a fixed demand so as to minimise cost(flows) + tolls.flows.
+    """Routes its trips so as to minimise cost(flows) + tolls.flows.
 
     A subclass may define ``latency(self, flows)``, or one convex ``cost(self, flows)``. Vectors follow
     ``domain.links``.
@@ -116,6 +125,9 @@ class RoutingAgent(Agent):
         The relative error of each recorded count.
     counted : iterable, optional
         The links that have counters, by name or as True and False per link. ``observe`` records no others.
+    elasticity : float, optional
+        From -5 to 0, the default. ``demand`` holds the trips without tolls, and tolls multiply each pair's by
+        (cost / untolled cost) ** elasticity. ``cost`` and ``gradient`` remain those of the links alone.
 
     Examples
     --------
@@ -129,6 +141,7 @@ class RoutingAgent(Agent):
     behaviour: Behaviour = "selfish"
     gap: float = 1e-10
     counted: Any = None
+    elasticity: float = 0.0
 
     def __init__(
         self,
@@ -140,8 +153,10 @@ class RoutingAgent(Agent):
         gap: Gap | None = None,
         noise: float | None = None,
         counted: Any = None,
+        elasticity: Elasticity | None = None,
     ) -> None:
         given = {"behaviour": behaviour or self.behaviour, "gap": self.gap if gap is None else gap}
+        given["elasticity"] = self.elasticity if elasticity is None else elasticity
         vars(self).update(check(_options, given))
         if graph is not None:
             edges = edges_of(graph)
@@ -237,7 +252,7 @@ class RoutingAgent(Agent):
         array([1.5, 1.5])
         """
         solved = traffic_of(self).equilibrium(per_good("tolls", tolls, self._as_model().labels))
-        return Equilibrium(solved.flows.copy(), solved.gap, solved.iterations)
+        return Equilibrium(solved.flows.copy(), solved.gap, solved.iterations, pair_trips(solved.paths))
 
     def total_latency(self, flows: Any) -> Any:
         """Return the total travel time: the sum over links of flow * latency, without tolls or fixed costs.
@@ -304,7 +319,7 @@ def traffic_of(agent: Agent) -> Traffic:
     return model
 
 
-def _options(behaviour: Behaviour, gap: Gap) -> None:
+def _options(behaviour: Behaviour, gap: Gap, elasticity: Elasticity) -> None:
     """Declares the options, which may also be a subclass's attributes."""
 
 
@@ -327,6 +342,10 @@ class Traffic(Model):
     @property
     def network(self) -> Network:
         return network_of(self.domain)
+
+    @property
+    def region(self) -> Region:
+        return self.network.with_any_trips() if self.agent.elasticity else self.network
 
     @property
     def has_function(self) -> bool:
@@ -385,15 +404,40 @@ class Traffic(Model):
             times = self.form().average_costs(flows)  # type: ignore[attr-defined]
         return np.where(self.network.open, times - self.network.fixed_costs, np.inf)
 
+    def _gap_for(self, cost: Convex) -> float:
+        return self.agent.gap if cost.has_gradient else max(self.agent.gap, _NUMERICAL_GAP)
+
+    def _untolled(self, cost: Convex) -> Solved:
+        """A user's cost may have changed since the last call, so its equilibrium is not kept."""
+        links = self.links
+        if links.untolled is not None and links.untolled[0] is cost:
+            return links.untolled[1]
+        solved = solve(self.network, cost, np.zeros(self.network.dimension), self._gap_for(cost))
+        if not cost.from_user:
+            links.untolled = cost, solved
+        return solved
+
+    @property
+    def curves(self) -> Curves | None:
+        """How the trips answer their costs, unless they are fixed."""
+        return self._untolled(self.form()).curves_at(self.agent.elasticity) if self.agent.elasticity else None
+
     def equilibrium(self, tolls: Array) -> Solved:
         """Start from the untolled equilibrium, so that no answer depends on which rounds came before."""
-        cost, links = self.form(), self.links
-        gap = self.agent.gap if cost.has_gradient else max(self.agent.gap, _NUMERICAL_GAP)
-        if cost.from_user:
-            return solve(self.network, cost, tolls, gap)
-        if links.untolled is None or links.untolled[0] is not cost:
-            links.untolled = cost, solve(self.network, cost, np.zeros(len(tolls)), gap)
-        return solve(self.network, cost, tolls, gap, links.untolled[1].paths)
+        cost, elasticity = self.form(), self.agent.elasticity
+        if cost.from_user and not elasticity:
+            return solve(self.network, cost, tolls, self._gap_for(cost))
+        untolled = self._untolled(cost)
+        return solve(self.network, cost, tolls, self._gap_for(cost), untolled.paths, untolled.curves_at(elasticity))
+
+    def social_costs(self, tolls: Array, flows: Array) -> Array:
+        """Return total travel time per row. Elastic trips add their fixed costs, and the worth of those not made."""
+        times = self.agent.total_latency(flows)
+        if (curves := self.curves) is None:
+            return times
+        link_costs = self.agent.gradient(flows) + tolls
+        forgone = [forgone_worth(curves, pair_distances(self.network.roads, costs)) for costs in link_costs]
+        return times + flows @ self.network.fixed_costs + forgone
 
     def solve(self, prices: Array) -> Array:
         def flows_at(tolls: Array) -> Array:
@@ -412,7 +456,9 @@ class Traffic(Model):
             return None
         if (negative := agent.function.coefficients[:, 0] + tilt < 0).any():
             raise InputError(f"the drift takes the free-flow time of {self.goods[negative.argmax()]} below 0.")
-        tilted = ROUTING.twin(agent.function.plus(tilt), agent.domain, agent.behaviour, agent.gap, agent.counted)
+        tilted = ROUTING.twin(
+            agent.function.plus(tilt), agent.domain, agent.behaviour, agent.gap, agent.counted, agent.elasticity
+        )
         tilted.noise = agent.noise
         return tilted
 

@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from revpref.checks.properties import NOT_OPTIMAL, Trial, Violation, rounds_shown
 from revpref.support.arrays import Array, show
 from revpref.traffic.agent import RoutingAgent, Traffic
+from revpref.traffic.elastic import wanted_trips
+from revpref.traffic.paths import pair_distances
 
 
 class RoutingTrial(Trial):
@@ -39,8 +41,12 @@ class RoutingTrial(Trial):
     def _check_optimality(self, samples: Array) -> None:
         if not isinstance(self.model, Traffic):
             return super()._check_optimality(samples)
+        roads, curves = self.model.network.roads, self.model.curves
         for row, flows in enumerate(self.choices):
-            gap = self.model.network.relative_gap(flows, self.agent.gradient(flows) + self.prices[row])
+            costs = self.agent.gradient(flows) + self.prices[row]
+            pair_costs = pair_distances(roads, costs)
+            trips = roads.amounts if curves is None else wanted_trips(curves, pair_costs)
+            gap = 1 - pair_costs @ trips / (flows @ costs) if flows @ costs else 0.0
             if abs(gap) > max(10 * self.tolerance, 2 * self.model.agent.gap):
                 evidence = f"{rounds_shown(self.seen, [row])} Shortest paths would save {gap:.3g} of the total cost."
                 raise Violation("Optimality", evidence, NOT_OPTIMAL)

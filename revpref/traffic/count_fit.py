@@ -10,23 +10,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy import linalg
 
 from revpref.core.observations import Observations, seen_cells
 from revpref.numerics.least_squares import Damping, TrialStep
 from revpref.support.arrays import Array
 from revpref.support.display import Status
-from revpref.traffic.equilibrium import Solved
+from revpref.traffic.error_sizes import likeliest_spread, resized
 from revpref.traffic.latencies import Beckmann
-from revpref.traffic.posterior import (
-    Prior,
-    Variants,
-    add_information,
-    count_units,
-    normal_draws,
-    relative,
-    weighted_rows,
-)
+from revpref.traffic.linear_model import Belief, Linear, Prior, linear_model, mean_model
+from revpref.traffic.variants import Outcome, Slopes, Variants, count_units
 
 _GROSS = 3.0  # In standard deviations. Beyond it, Huber's loss grows only linearly.
 LEAST_NOISE = 1e-4
@@ -68,6 +60,12 @@ class Counts:
         self.rounds = np.split(np.argsort(group.ravel(), kind="stable"), np.cumsum(np.bincount(group.ravel()))[:-1])
         self.cells = int(self.counted.sum())
         self.typical = float(self.counts.sum() / self.cells)
+        self.mean_counts = self.counts.sum(axis=0) / np.maximum(self.counted.sum(axis=0), 1)
+
+    def mean_of(self, flows: Array) -> Array:
+        """Average a row of flows per group over the rounds in which each link was counted."""
+        times_counted = np.array([self.counted[rounds].sum(axis=0) for rounds in self.rounds])
+        return np.sum(times_counted * flows, axis=0) / np.maximum(times_counted.sum(axis=0), 1)
 
     def weights(self, group: int, flows: Array, noise: float) -> Array:
         """Return each count's weight in the squared error, at a noise of 1, if ``flows`` are about right."""
@@ -80,34 +78,44 @@ class Counts:
     def errors(self, group: int, flows: Array) -> Array:
         return flows - self.counts[self.rounds[group]]
 
-    def relative_error(self, flows: list[Array]) -> float:
-        """Return the root mean square of the errors, each over its link's mean count."""
-        means = self.counts.sum(axis=0) / np.maximum(self.counted.sum(axis=0), 1)
+    def relative_error(self, flows: list[Array], sound: Array) -> float:
+        """Return the root mean square of the errors on the ``sound`` links, each over its link's mean count."""
         errors = [self.errors(group, flow) * self.counted[self.rounds[group]] for group, flow in enumerate(flows)]
-        shares = np.vstack(errors) / np.maximum(means, _QUIET_LINK * self.typical)
-        return float(np.sqrt(np.sum(shares**2) / self.cells))
+        shares = np.vstack(errors) / np.maximum(self.mean_counts, _QUIET_LINK * self.typical)
+        return float(np.sqrt(np.sum(shares[:, sound] ** 2) / self.counted[:, sound].sum()))
 
 
 @dataclass(frozen=True, eq=False)
 class _Linearised:
-    """The weighted squared error at a noise of 1, with half its gradient and Gauss-Newton curvature."""
+    """The counts' errors at a noise of 1, and how they move."""
 
+    linear: Linear
     error: float
+    """The weighted sum of squares."""
+    mean_errors: Array
     gradient: Array
-    information: Array
+    """Half that of the part of ``error`` that the links' mean errors leave, by the parameters of behaviour."""
     weights: list[Array]
 
 
 class CountFit:
-    """``prior.spreads`` of the constant terms are estimated along the way, unless the prior is pooled."""
+    """The prior's ``estimated`` sizes move along the way. So do the spreads of the constant terms, unless pooled."""
 
-    def __init__(self, variants: Variants, prior: Prior, counts: Counts, noise: float | None, status: Status) -> None:
+    def __init__(
+        self,
+        variants: Variants,
+        prior: Prior,
+        counts: Counts,
+        noise: float | None,
+        status: Status,
+        estimated: tuple[str, ...] = (),
+    ) -> None:
         self.variants, self.prior, self.counts, self.status = variants, prior, counts, status
-        self.stated_noise = noise
+        self.stated_noise, self.estimated = noise, estimated
         self.pace = _SMALL if variants.centre.dimension <= SMALL_LINKS else _LARGE
         self.parameters = np.zeros(variants.size)
         self.noise, self.fitted = 1.0, 0.0
-        self.solved: list[Solved] = []
+        self.outcomes: list[Outcome] = []
         self.steps = 0
 
     def run(self) -> None:
@@ -118,112 +126,137 @@ class CountFit:
         """Only polish latencies that fit exact counts nearly."""
         centre = self.variants.centre.coefficients
         factors = np.divide(start.coefficients, centre, out=np.ones(centre.shape), where=centre > 0)
-        self.parameters = np.log(factors).T.ravel()
+        self.parameters[self.variants.places.terms] = np.log(factors).T.ravel()
         self.noise = 2 * _LEAST_SMOOTHED_NOISE
         self._damped_steps()
 
+    def shown_elasticity(self, spread: float) -> tuple[float, float]:
+        """Return the elasticity that one more step would reach if it were set free, and its standard error."""
+        prior, place = replace(self.prior, elasticity_spread=spread), self.variants.places.elasticity
+        here = self._linearised(np.zeros(self.variants.size), with_elasticity=True)
+        belief = Belief(here.linear, prior, self.noise)
+        reached = self.variants.central_elasticity + self._step(belief, here)[place][0]
+        return float(reached), float(spread * np.sqrt(belief.variances()[place][0]))
+
     def _smoothed_steps(self) -> None:
-        groups, rng = len(self.counts.tolls), np.random.default_rng(0)
-        draws = groups * math.ceil(self.pace.least_draws / groups)
-        here = self._linearised(np.zeros((groups, self.variants.size)))
+        variants, groups, rng = self.variants, len(self.counts.tolls), np.random.default_rng(0)
+        copies = math.ceil(self.pace.least_draws / groups)
+        here = self._linearised(np.zeros(variants.size))
         self.noise = max(_FIRST_NOISE * np.sqrt(here.error / self.counts.cells), self.stated_noise or LEAST_NOISE)
-        information, settled = here.information, list[Array]()
+        linear, settled = here.linear, list[Array]()
         while len(settled) < self.pace.settling_steps and (settled or self.noise > _LEAST_SMOOTHED_NOISE):
-            factor = self.prior.factor(information, self.noise**-2)
-            step = np.clip(self._step(factor, here), -_LONGEST_SMOOTHED_STEP, _LONGEST_SMOOTHED_STEP)
+            belief = self._resized(Belief(linear, self.prior, self.noise), here)
+            step = np.clip(self._step(belief, here), -_LONGEST_SMOOTHED_STEP, _LONGEST_SMOOTHED_STEP)
             self.parameters = self.parameters + step
-            self._reweigh_times(factor)
-            offsets = _DRAW_SIZE * normal_draws(factor, draws, rng)
-            here = self._linearised(relative(offsets) if self.prior.pooled else offsets)
-            information += here.information
-            information /= 2
+            self._reweigh_times(belief)
+            draws = _DRAW_SIZE * belief.draws(groups * copies, rng)
+            offsets = variants.change(draws)
+            if not self.prior.pooled:
+                offsets[:, variants.places.terms] = draws[:, variants.places.terms]
+            here = _mean([self._linearised(offsets[copy::copies]) for copy in range(copies)])
+            linear = mean_model([linear, here.linear])
             # The draws' own scatter is in this error, and makes up for what the fit has absorbed.
             shown = self.stated_noise or np.sqrt(here.error / self.counts.cells)
             if settled or shown >= self.noise / self.pace.cooling:
                 settled.append(self.parameters)
             self.noise = max(shown, self.noise / self.pace.cooling)
+            self._show(here)
         if settled:
             self.parameters = np.mean(settled[len(settled) // 2 :], axis=0)
 
     def _damped_steps(self) -> None:
         damping = Damping(level=0.1, rise=8, tries=8)
-        centre = np.zeros((len(self.counts.tolls), self.variants.size))
         for _ in range(self.pace.damped_steps):
-            here, before = self._linearised(centre), self.noise
+            here, before = self._linearised(np.zeros(self.variants.size)), self.noise
+            self._show(here)
             freedom = self.counts.cells - self.fitted
-            shown = self.stated_noise or _likeliest_spread(here.error, freedom, _USUAL_NOISE)
+            shown = self.stated_noise or likeliest_spread(here.error, freedom, _USUAL_NOISE)
             self.noise = max(shown, before / 2, LEAST_NOISE)
+            belief = self._resized(Belief(here.linear, self.prior, self.noise), here)
             trial = damping.step(partial(self._attempt, here))
             if trial is not None:
-                self.parameters, self.solved = trial.point
-                self._reweigh_times(self.prior.factor(here.information, self.noise**-2))
+                self.parameters, self.outcomes = trial.point
+                self._reweigh_times(belief)
             else:
                 damping.level = 1.0
             small = trial is None or trial.gain < _SETTLED * max(self.fitted, 1)
             if small and self.noise > _STEADY_NOISE * before:
                 break
 
-    def _attempt(self, here: _Linearised, damping: float) -> TrialStep[tuple[Array, list[Solved]]]:
-        factor = self.prior.factor(here.information, self.noise**-2, damping)
-        step = self._step(factor, here)
-        moved = self.parameters + np.clip(relative(step), -_LONGEST_DAMPED_STEP, _LONGEST_DAMPED_STEP)
-        tolls, gap = self.counts.tolls, self._gap
-        solved = self.variants.all(lambda k: self.variants.solve(moved, tolls[k], gap, self.solved[k]), len(tolls))
-        error = sum(np.sum(here.weights[k] * self.counts.errors(k, one.flows) ** 2) for k, one in enumerate(solved))
+    def _attempt(self, here: _Linearised, damping: float) -> TrialStep[tuple[Array, list[Outcome]]]:
+        variants, tolls, gap = self.variants, self.counts.tolls, self._gap
+        step = self._step(Belief(here.linear, self.prior, self.noise, damping), here)
+        moved = self.parameters + np.clip(variants.change(step), -_LONGEST_DAMPED_STEP, _LONGEST_DAMPED_STEP)
+        outcomes = variants.all(lambda k: variants.solve(moved, tolls[k], gap, self.outcomes[k]), len(tolls))
+        error = sum(np.sum(here.weights[k] * self.counts.errors(k, one.flows) ** 2) for k, one in enumerate(outcomes))
         gain = self._loss(self.parameters, here.error) - self._loss(moved, error)
-        return TrialStep((moved, solved), gain)
+        return TrialStep((moved, outcomes), gain)
 
     def _loss(self, parameters: Array, error: float) -> float:
-        return float(error / self.noise**2 + parameters @ self.prior.pull(parameters)) / 2
+        scores = self.prior.scores(self.variants, parameters)
+        return float(error / self.noise**2 + scores @ self.prior.pull(scores)) / 2
 
-    def _step(self, factor: Array, here: _Linearised) -> Array:
-        gradient = here.gradient / self.noise**2 + self.prior.pull(self.parameters)
-        return -linalg.cho_solve((factor, False), gradient, check_finite=False)
+    def _step(self, belief: Belief, here: _Linearised) -> Array:
+        return belief.step(self.parameters, here.gradient, here.mean_errors)
 
     @property
     def _gap(self) -> float:
         return float(np.clip(1e-2 * self.noise**2, 1e-10, 1e-5))
 
-    def _linearised(self, offsets: Array) -> _Linearised:
-        """Linearise each group of rounds at its own offset from the parameters, or on average at several."""
-        variants, counts, groups = self.variants, self.counts, len(self.counts.tolls)
-        copies = len(offsets) // groups
-
-        def linearise(k: int) -> tuple[Solved, Array, float, Array, Array]:
-            group, parameters = k // copies, self.parameters + offsets[k]
-            start = self.solved[group] if self.solved else None
-            solved = variants.solve(parameters, counts.tolls[group], self._gap, start)
-            weights = counts.weights(group, solved.flows, self.noise)
-            errors = counts.errors(group, solved.flows)
-            spans, mix = variants.derivative(parameters, solved)
-            slope = np.sum(weights * errors, axis=0) @ spans @ mix
-            return solved, weights, np.sum(weights * errors**2), slope, weighted_rows(spans, mix, weights.sum(axis=0))
-
-        information, parts = np.zeros((variants.size, variants.size)), []
-        for batch in variants.each(linearise, len(offsets)):
-            add_information(information, (rows for *_, rows in batch))
-            parts += [part for *part, _ in batch]
-        information /= copies
-        solved, weights, errors, slopes = map(list, zip(*parts))
-        self.solved = solved[::copies]
+    def _show(self, here: _Linearised) -> None:
         self.steps += 1
-        error = sum(errors) / copies
-        self.status(f"Calibrating: step {self.steps}, counts off by {np.sqrt(error / counts.cells):.2%}")
-        return _Linearised(error, np.sum(slopes, axis=0) / copies, information, weights[::copies])
+        self.status(f"Calibrating: step {self.steps}, counts off by {np.sqrt(here.error / self.counts.cells):.2%}")
 
-    def _reweigh_times(self, factor: Array) -> None:
-        """Count the parameters that the data fix, and from those estimate the free-flow times' error (MacKay 1992)."""
-        inverse, links = linalg.lapack.dtrtri(factor)[0], self.variants.centre.dimension
-        fixed = 1 - np.einsum("jk,jk->j", inverse, inverse) / self.prior.deviations(len(factor)) ** 2
-        self.fitted = float(np.maximum(fixed, 0).sum())
+    def _linearised(self, offsets: Array, with_elasticity: bool = False) -> _Linearised:
+        """Linearise each group of rounds at an offset from the parameters: its own, or one for all."""
+        variants, counts, gap, groups = self.variants, self.counts, self._gap, len(self.counts.tolls)
+        points = np.broadcast_to(self.parameters + offsets, (groups, variants.size))
+        starts: list[Outcome | None] = [*self.outcomes] or [None] * groups
+        outcomes = variants.all(lambda k: variants.solve(points[k], counts.tolls[k], gap, starts[k]), groups)
+        weights = [counts.weights(k, one.flows, self.noise) for k, one in enumerate(outcomes)]
+        errors = [counts.errors(k, one.flows) for k, one in enumerate(outcomes)]
+        precisions = np.array([weight.sum(axis=0) for weight in weights])
+        pulls = np.array([np.sum(weight * error, axis=0) for weight, error in zip(weights, errors)])
+        mean_errors = pulls.sum(axis=0) / np.maximum(precisions.sum(axis=0), np.finfo(float).tiny)
+        gradients = np.zeros((groups, variants.places.behaviour.stop))
+
+        def slopes_at(k: int) -> tuple[Slopes, Array]:
+            slopes = variants.slopes(points[k], outcomes[k].solved)
+            if with_elasticity or self.prior.elasticity_spread:
+                slopes = variants.with_elasticity(slopes, points[k], counts.tolls[k], gap, outcomes[k])
+            gradients[k] = (pulls[k] - precisions[k] * mean_errors) @ slopes.spans @ slopes.mix
+            return slopes, outcomes[k].solved.flows
+
+        linear = linear_model(variants, precisions, slopes_at, self.prior.pooled)
+        self.outcomes = outcomes
+        error = sum(float(np.sum(weight * error**2)) for weight, error in zip(weights, errors))
+        return _Linearised(linear, error, mean_errors[linear.counted], gradients.sum(axis=0), weights)
+
+    def _resized(self, belief: Belief, here: _Linearised) -> Belief:
+        if self.estimated:
+            step = belief.first_step(self.parameters, here.gradient)
+            belief = resized(belief, here.mean_errors + belief.linear.moved(step), self.estimated)
+            self.prior = belief.prior
+        return belief
+
+    def _reweigh_times(self, belief: Belief) -> None:
+        """Count the parameters that the data fix, and from those estimate the free-flow times' error."""
+        links = self.variants.centre.dimension
+        fixed = 1 - belief.variances()
+        by_the_rest = len(belief.factor) - np.vdot(belief.precision, belief.first.covariance)
+        self.fitted = float(np.maximum(fixed, 0).sum() + by_the_rest)
         if not self.prior.pooled:
             spreads, times = self.prior.spreads.copy(), self.parameters[:links]
-            likeliest = _likeliest_spread(float(times @ times), fixed[:links].sum(), TIME_SPREAD)
+            likeliest = likeliest_spread(float(times @ times), fixed[:links].sum(), TIME_SPREAD)
             spreads[:, 0] = max(likeliest, spreads[0, 0] / 2, LEAST_NOISE)
             self.prior = replace(self.prior, spreads=spreads)
 
 
-def _likeliest_spread(squares: float, freedom: float, usual: float) -> float:
-    """Estimate a standard deviation under a half-normal prior, which leaves it at ``usual`` if there are no data."""
-    excess = freedom - 1
-    return float(usual * np.sqrt((np.sqrt(excess**2 + 4 * squares / usual**2) - excess) / 2))
+def _mean(copies: list[_Linearised]) -> _Linearised:
+    return _Linearised(
+        mean_model([copy.linear for copy in copies]),
+        float(np.mean([copy.error for copy in copies])),
+        np.mean([copy.mean_errors for copy in copies], axis=0),
+        np.mean([copy.gradient for copy in copies], axis=0),
+        copies[0].weights,
+    )

@@ -15,11 +15,12 @@ from scipy.optimize import brentq
 from revpref.numerics.convex import Convex
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, SolverError
+from revpref.traffic import elastic
 from revpref.traffic import paths as steps
 from revpref.traffic.joint_shift import shift_jointly
 from revpref.traffic.latencies import Beckmann
 from revpref.traffic.network import Network
-from revpref.traffic.paths import Paths
+from revpref.traffic.paths import FIXED_TRIPS, Curves, Paths
 
 _MOST_ITERATIONS = 1000
 _PATIENCE = 60
@@ -41,6 +42,14 @@ class Solved:
     gap: float
     iterations: int
     paths: Paths = field(repr=False)
+    pair_costs: Array = field(repr=False)
+    """What each pair's cheapest route costs, tolls included."""
+    curves: Curves | None = field(repr=False)
+    """How the trips answer their costs, unless they are fixed."""
+
+    def curves_at(self, elasticity: float) -> Curves | None:
+        """Return the demand curves of this elasticity that pass through an untolled equilibrium."""
+        return Curves(steps.pair_trips(self.paths), self.pair_costs, float(elasticity)) if elasticity else None
 
 
 @dataclass
@@ -84,8 +93,13 @@ class _Course:
         return in_vain or self.iteration > self.best_iteration + _PATIENCE
 
 
-def solve(domain: Network, cost: Convex, tolls: Array, gap: float, start: Paths | None = None) -> Solved:
-    """Alternate shortest paths, which also measure the gap, with shifts of flow among the known paths."""
+def solve(
+    domain: Network, cost: Convex, tolls: Array, gap: float, start: Paths | None = None, curves: Curves | None = None
+) -> Solved:
+    """Alternate shortest paths, which also measure the gap, with shifts of flow among the known paths.
+
+    With ``curves``, the gap also counts the cost of the trips by which each pair is off its curve.
+    """
     count = domain.dimension
     if start is None or not cost.from_user:
         free_flow = _link_costs(domain, cost, np.zeros(count), tolls)
@@ -94,24 +108,34 @@ def solve(domain: Network, cost: Convex, tolls: Array, gap: float, start: Paths 
     for iteration in range(_MOST_ITERATIONS):
         flows = steps.link_flows(paths, count)
         costs = _link_costs(domain, cost, flows, tolls)
-        paths, shortest = steps.with_shortest(domain.roads, paths, costs)
+        paths, pair_costs = steps.with_shortest(domain.roads, paths, costs)
         total = float(flows @ costs)
-        reached = max(1 - shortest / total, 0.0) if total > 0 else 0.0
+        reached = _excess(domain, paths, pair_costs, total, curves) / total if total > 0 else 0.0
         if reached <= gap:
-            return Solved(flows, reached, iteration, paths)
+            if curves is not None:
+                elastic.refuse_free_trips(domain, curves, pair_costs)
+            return Solved(flows, reached, iteration, paths, pair_costs, curves)
         course.note(iteration, reached, total, gap)
         if course.stalled:
             break
         wanted = total * max(_EXCESS_OF_REACHED * reached, _EXCESS_OF_WANTED * gap)
         if isinstance(cost, Beckmann):
-            _shift_exactly(cost, paths, flows, costs, tolls, wanted, course)
+            _shift_exactly(cost, paths, flows, costs, tolls, curves, wanted, course)
         else:
-            _shift_by_model(cost, paths, flows, costs, tolls, wanted)
+            _shift_by_model(cost, paths, flows, costs, tolls, curves, wanted)
     raise SolverError(
         f"the equilibrium stalled at a relative gap of {course.best:.2g}, short of {gap:.2g}. "
         f"Allow a larger gap, such as gap={10.0 ** np.ceil(np.log10(course.best)):g}"
         + (", or check that the cost is convex and smooth." if cost.from_user else ".")
     )
+
+
+def _excess(domain: Network, paths: Paths, pair_costs: Array, total: float, curves: Curves | None) -> float:
+    if curves is None:
+        return max(total - float(np.sum(domain.roads.amounts * pair_costs)), 0.0)
+    trips = steps.pair_trips(paths)
+    astray = np.abs(trips - elastic.wanted_trips(curves, pair_costs))
+    return max(total - float(np.sum(trips * pair_costs)), 0.0) + float(np.sum(astray * pair_costs))
 
 
 def _link_costs(domain: Network, cost: Convex, flows: Array, tolls: Array) -> Array:
@@ -133,16 +157,25 @@ def _link_costs(domain: Network, cost: Convex, flows: Array, tolls: Array) -> Ar
     return np.maximum(costs, 0)
 
 
-def _shift_by_model(cost: Convex, paths: Paths, flows: Array, costs: Array, tolls: Array, wanted: float) -> None:
+def _shift_by_model(
+    cost: Convex, paths: Paths, flows: Array, costs: Array, tolls: Array, curves: Curves | None, wanted: float
+) -> None:
     """Equalise under a quadratic model of a user's cost, then go as far that way as truly helps."""
     with np.errstate(all="ignore"):
         hessian = sparse.csr_array(cost.link_hessian(flows))
         before = paths.flows.copy()
         steps.equalize_quadratic(paths, costs, hessian.indptr, hessian.indices, hessian.data, wanted)
-        move = steps.link_flows(paths._replace(flows=paths.flows - before), len(flows))
+        if curves is not None:
+            steps.meet_demand(paths, flows.copy(), costs, hessian.diagonal(), curves)
+        moved = paths._replace(flows=paths.flows - before)
+        move = steps.link_flows(moved, len(flows))
 
         def slope(share: float) -> float:
-            return float((cost.convex_gradient(np.maximum(flows + share * move, 0)[None])[0] + tolls) @ move)
+            paid = float((cost.convex_gradient(np.maximum(flows + share * move, 0)[None])[0] + tolls) @ move)
+            if curves is None:
+                return paid
+            added = steps.pair_trips(moved)
+            return paid - float(elastic.last_trip_worth(curves, steps.pair_trips(paths) - (1 - share) * added) @ added)
 
         start = slope(0.0)
         if start < 0 and slope(1.0) > -_OVERSHOOT * start:
@@ -150,13 +183,20 @@ def _shift_by_model(cost: Convex, paths: Paths, flows: Array, costs: Array, toll
 
 
 def _shift_exactly(
-    cost: Beckmann, paths: Paths, flows: Array, costs: Array, tolls: Array, wanted: float, course: _Course
+    cost: Beckmann,
+    paths: Paths,
+    flows: Array,
+    costs: Array,
+    tolls: Array,
+    curves: Curves | None,
+    wanted: float,
+    course: _Course,
 ) -> None:
     sweeps = _SWEEPS_PER_ITERATION * (1 + course.iteration)
     if course.creeping and shift_jointly(paths, costs, cost.slopes(flows), course.total * course.reached):
         flows = steps.link_flows(paths, len(flows))
         sweeps = _SWEEPS_AFTER_JOINT_SHIFT
         course.work += _JOINT_SHIFT_WORK
-    settled, work = steps.equalize(paths, flows, cost.table, tolls, wanted, sweeps)
+    settled, work = steps.equalize(paths, flows, cost.table, tolls, curves or FIXED_TRIPS, wanted, sweeps)
     course.swept_in_vain = not settled
     course.work += work

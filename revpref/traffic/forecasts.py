@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -18,15 +18,18 @@ from revpref.support.options import Whole, about, checked
 from revpref.tables.table import Decimal
 from revpref.traffic.agent import RoutingAgent, traffic_of
 from revpref.traffic.counts import read_tolls
+from revpref.traffic.elastic import surplus_changes
 from revpref.traffic.links import link_mask
 from revpref.traffic.maps import RoadMap, draw_maps
 from revpref.traffic.network import Flows, network_of
-from revpref.traffic.posterior import count_units
+from revpref.traffic.paths import pair_trips
 from revpref.traffic.twin import LatencyTwin, propose
+from revpref.traffic.variants import Outcome, count_units
 
 Draws = Annotated[Whole, about("How many plausible models the intervals come from.", ge=20, le=10_000)]
 _IDENTIFIED = 0.5
 _UNITS = {"travel_time": "trips x time", "saving": "share of the untolled travel time", "revenue": "trips x toll"}
+_ELASTIC_UNITS = {"stay_home": "trips", "surplus": "trips x toll", "welfare": "trips x toll"}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,11 +44,17 @@ class Forecast:
         the uncertainty about the link's time; the other links are left open, and rest mainly on the prior.
     totals : DataFrame
         The ``estimate``, ``lower`` and ``upper`` bound of ``travel_time``, of its ``saving`` as a share of that
-        without tolls, and of toll ``revenue``. Its ``attrs["units"]`` has the unit of each.
+        without tolls, and of toll ``revenue``. With elastic trips it also has those who ``stay_home``, and the changes
+        in travellers' ``surplus`` and in ``welfare``, which is surplus plus revenue. ``attrs["units"]`` has the units.
     note : str
         Why no tolls were chosen, or how a file of tolls was read.
     domain : Flows
         The network.
+    trips : DataFrame or None
+        With elastic trips, per ``origin`` and ``destination``: the ``trips`` made, those who ``stay_home`` with
+        ``lower`` and ``upper`` bounds, a trip's ``untolled_cost`` and its ``cost``, and the change in ``surplus``.
+    cautions : tuple of str
+        The twin's.
 
     Examples
     --------
@@ -58,6 +67,8 @@ class Forecast:
     totals: pd.DataFrame
     note: str = ""
     domain: Flows = field(repr=False)
+    trips: pd.DataFrame | None = field(default=None, repr=False)
+    cautions: tuple[str, ...] = ()
 
     def plot(self) -> Any:
         """Map the flows and counters and, if there are tolls, those and the change that they make.
@@ -145,6 +156,8 @@ def tolls(
 ) -> Forecast:
     """Find the tolls that minimise total travel time. Choose none, and warn, if the data cannot show a gain.
 
+    With elastic trips they maximise welfare instead: travellers' surplus plus revenue.
+
     Parameters
     ----------
     twin : RoutingAgent or path
@@ -154,7 +167,7 @@ def tolls(
     only : list, optional
         The links to toll, by name. Those in an inner list share one toll, as a cordon's do.
     confidence : float
-        Tolls are chosen only if an interval of this probability puts their saving above 0.
+        Tolls are chosen only if an interval of this probability puts their gain above 0.
     draws, seed : int
         The intervals come from the equilibria of this many plausible models, drawn with this seed.
 
@@ -249,36 +262,88 @@ def routing_twin(given: Any) -> RoutingAgent:
 
 
 def _forecast(twin: RoutingAgent, tolls: Array, confidence: float, draws: int, rng: np.random.Generator) -> Forecast:
-    traffic, (flows, untolled) = traffic_of(twin), twin.respond([tolls, 0 * tolls])
-
-    def totals(flows: Array, time: Any, time_before: Any) -> Array:
-        return np.array([time, 1 - time / np.maximum(time_before, 1e-300), flows @ tolls]).T
-
-    def interval(estimate: Array, drawn: Array | None) -> dict[str, Any]:
-        if drawn is None:
-            return {"lower": np.nan, "upper": np.nan}
-        lower, upper = np.quantile(drawn, [(1 - confidence) / 2, (1 + confidence) / 2], axis=0)
-        return {"lower": np.minimum(lower, estimate), "upper": np.maximum(upper, estimate)}
-
-    drawn_flows = drawn_totals = None
+    traffic = traffic_of(twin)
+    flows, untolled = twin.respond([tolls, 0 * tolls])
+    after, before = _state(twin, tolls, flows), _state(twin, 0 * tolls, untolled)
+    figures = _figures(tolls, after, before)
+    drawn: dict[str, Array] = {}
     counted = np.zeros(len(tolls), bool) if twin.counted is None else link_mask("counted", twin.counted, traffic.goods)
     identified = np.ones(len(tolls), bool)
     if isinstance(twin, LatencyTwin):
-        models, shipper = twin.posterior.draws(draws, rng), twin.behaviour == "shipper"
-        drawn_flows, times = twin.posterior.outcomes(models, tolls, shipper)
-        before = twin.posterior.outcomes(models, 0 * tolls, shipper)[1] if tolls.any() else times
-        drawn_totals = totals(drawn_flows, times, before)
+        models = twin.posterior.draws(draws, rng)
+        drawn_after = _drawn_states(twin, models, tolls)
+        drawn = _figures(tolls, drawn_after, _drawn_states(twin, models, 0 * tolls) if tolls.any() else drawn_after)
         counted = twin.evidence.counted
         identified = twin.posterior.doubt_left(flows) <= _IDENTIFIED
-    estimates = totals(flows, twin.total_latency(flows), twin.total_latency(untolled))
-    links = {"link": traffic.goods, "toll": tolls, "flow": flows} | interval(flows, drawn_flows)
+
+    def interval(name: str) -> dict[str, Any]:
+        if not drawn:
+            return {"lower": np.nan, "upper": np.nan}
+        lower, upper = np.quantile(drawn[name], [(1 - confidence) / 2, (1 + confidence) / 2], axis=0)
+        return {"lower": np.minimum(lower, figures[name]), "upper": np.maximum(upper, figures[name])}
+
+    links = {"link": traffic.goods, "toll": tolls, "flow": flows} | interval("flows")
     time = twin.travel_times(flows) if traffic.has_link_times else np.nan
-    sums = pd.DataFrame({"estimate": estimates} | interval(estimates, drawn_totals), list(_UNITS))
-    sums.attrs["units"] = dict(_UNITS)
+    links |= {"change": flows - untolled, "time": time, "counted": counted, "identified": identified}
+    units = _UNITS | (_ELASTIC_UNITS if twin.elasticity else {})
+    totals = pd.DataFrame([{"estimate": figures[name]} | interval(name) for name in units], list(units), dtype=float)
+    totals.attrs["units"] = units
     return Forecast(
-        links=pd.DataFrame(
-            links | {"change": flows - untolled, "time": time, "counted": counted, "identified": identified}
-        ),
-        totals=sums,
+        links=pd.DataFrame(links),
+        totals=totals,
         domain=cast(Flows, twin.domain),
+        trips=_trips(twin, tolls, interval("stay_home_by_pair")) if twin.elasticity else None,
+        cautions=tuple(twin.cautions),
     )
+
+
+class _State(NamedTuple):
+    """The traffic at one toll vector: by one model, or with a row per drawn one."""
+
+    flows: Array
+    travel_time: Any
+    social_cost: Any
+    trips: Array
+    """Per pair, if they are elastic."""
+
+
+def _state(twin: RoutingAgent, tolls: Array, flows: Array) -> _State:
+    social_cost = traffic_of(twin).social_costs(tolls[None], flows[None])[0]
+    trips = twin.equilibrium(tolls).trips if twin.elasticity else np.zeros(0)
+    return _State(flows, twin.total_latency(flows), social_cost, trips)
+
+
+def _drawn_states(twin: LatencyTwin, models: Array, tolls: Array) -> _State:
+    variants, shipper = twin.posterior.variants, twin.behaviour == "shipper"
+
+    def state(model: Array, outcome: Outcome) -> _State:
+        trips = pair_trips(outcome.solved.paths) if twin.elasticity else np.zeros(0)
+        time = variants.travel_time(model, outcome.flows, shipper)
+        return _State(outcome.flows, time, variants.social_cost(model, outcome, shipper), trips)
+
+    return _State(*map(np.array, zip(*twin.posterior.measured(models, tolls, state))))
+
+
+def _figures(tolls: Array, after: _State, before: _State) -> dict[str, Array]:
+    revenue, welfare = after.flows @ tolls, before.social_cost - after.social_cost
+    return {
+        "flows": after.flows,
+        "travel_time": after.travel_time,
+        "saving": 1 - after.travel_time / np.maximum(before.travel_time, 1e-300),
+        "revenue": revenue,
+        "stay_home_by_pair": before.trips - after.trips,
+        "stay_home": np.sum(before.trips - after.trips, axis=-1),
+        "surplus": welfare - revenue,
+        "welfare": welfare,
+    }
+
+
+def _trips(twin: RoutingAgent, tolls: Array, interval: dict[str, Any]) -> pd.DataFrame:
+    traffic = traffic_of(twin)
+    solved = traffic.equilibrium(tolls)
+    assert solved.curves is not None
+    origins, destinations = traffic.network.pair_names
+    trips = pair_trips(solved.paths)
+    made = {"origin": origins, "destination": destinations, "trips": trips, "stay_home": solved.curves.trips - trips}
+    costs = {"untolled_cost": solved.curves.costs, "cost": solved.pair_costs}
+    return pd.DataFrame(made | interval | costs | {"surplus": surplus_changes(solved.curves, solved.pair_costs)})

@@ -1,7 +1,7 @@
 """Learning link latencies from tolls and traffic counts: with a plan or without, and from exact or noisy counts."""
 
-from dataclasses import dataclass
-from typing import Annotated, Any, cast
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal, cast
 
 import numpy as np
 
@@ -12,21 +12,35 @@ from revpref.core.learners.cautions import add_cautions
 from revpref.core.observations import Observations
 from revpref.support import limits
 from revpref.support.arrays import Array, vector
+from revpref.support.compiled import one_blas_thread
 from revpref.support.display import Status
 from revpref.support.errors import InputError, LearningError, warn
 from revpref.support.options import Numbers, Real, about
-from revpref.traffic import priors
+from revpref.traffic import fit_cautions, priors
 from revpref.traffic.agent import ROUTING, Behaviour, RoutingAgent
 from revpref.traffic.count_fit import LEAST_NOISE, SMALL_LINKS, TIME_SPREAD, CountFit, Counts
+from revpref.traffic.elastic import Elasticity
+from revpref.traffic.error_sizes import USUAL_SIZES
 from revpref.traffic.exact_fit import exact_fit, least_gap
 from revpref.traffic.latencies import Beckmann
+from revpref.traffic.linear_model import Prior
 from revpref.traffic.network import Flows, flows_with, network_of, part_of_flows
-from revpref.traffic.posterior import Evidence, Prior, Variants
+from revpref.traffic.posterior import SPREADS, Evidence
+from revpref.traffic.trips import TripColumns
 from revpref.traffic.twin import LatencyTwin
+from revpref.traffic.variants import Variants
 
 Spread = Annotated[Real, about("With a prior: the relative error expected of its capacities.", gt=0, le=1)]
 DemandSpread = Annotated[
-    Real, about("The relative error expected of each origin's trips. At 0 they are taken as exact.", ge=0, le=1)
+    Real, about("The relative error expected of each origin's trips, beside that of each pair's.", ge=0, le=1)
+]
+TripsSpread = Annotated[
+    Real | None,
+    about("The relative error of each pair's trips. By default it is estimated; at 0 they are exact.", ge=0, le=2),
+]
+LearnedElasticity = Annotated[
+    Elasticity | Literal["learn"] | None,
+    about("How trips fall with cost. By default the plan's, or else learned if tolled counts clearly show one."),
 ]
 CountNoise = Annotated[
     Real | None, about("The relative error of a count, if it is known; by default it is estimated.", gt=0, le=1)
@@ -35,13 +49,14 @@ _EXACT_IMBALANCE = 1e-3
 _POOR_GAP, _CLEAR_GAIN = 2e-4, 0.7
 _PLAN_RATE, _VAGUE_RATE = 0.1, 0.01
 _MOST_MIXED_TERMS = 6000
-_POOR_FIT = 0.25
-_SURPRISING_SPREADS = 2.0
+_EXACT_RESIDUAL = 0.01
+_USUAL_ELASTICITY, _ELASTICITY_SPREAD = -0.3, 0.3
+_CLEAR_SCORE, _LEAST_ELASTICITY = 3.0, 0.03
 
 
 @dataclass(frozen=True, kw_only=True)
 class Latency(BuiltInLearner):
-    """Learns each link's latency from tolls and counts, knowing the network and its trips.
+    """Learns each link's latency from tolls and counts, knowing the network and roughly its trips.
 
     Counts may be noisy, and need not cover every link. The twin knows its own uncertainty: see
     ``rp.analysis.flows``.
@@ -57,9 +72,15 @@ class Latency(BuiltInLearner):
     spread : float
         The relative error expected of the prior's capacities: the standard deviation of their logarithms.
     demand_spread : float
-        The same for the trips from each origin. At 0 they are taken as exact.
+        The same for an error that all the trips from one origin share.
     noise : float, optional
         The relative error of a count. By default it is estimated.
+    trips_spread : float, optional
+        The relative error of each pair's trips, beside a growth in all of them. By default it is estimated. At 0
+        there is neither.
+    elasticity : float or "learn", optional
+        As in ``rp.RoutingAgent``. By default it is the prior's. If that is 0, it is learned where tolled counts
+        clearly show that trips fall.
 
     Examples
     --------
@@ -78,6 +99,8 @@ class Latency(BuiltInLearner):
     spread: Spread = 0.25
     demand_spread: DemandSpread = 0.0
     noise: CountNoise = None
+    trips_spread: TripsSpread = None
+    elasticity: LearnedElasticity = None
 
     _masks = ("counted",)
     _prior_is_agent = True
@@ -87,7 +110,7 @@ class Latency(BuiltInLearner):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if vector("powers", self.powers).min() < 0 or self._powers.max() > 20:
+        if vector("powers", self.powers).min() < 0 or _powers_of(self).max() > 20:
             raise InputError("must lie between 0 and 20", "powers")
         if self.prior is not None:
             if not (isinstance(self.prior, RoutingAgent) and isinstance(getattr(self.prior, "domain", None), Flows)):
@@ -95,14 +118,10 @@ class Latency(BuiltInLearner):
             if self.behaviour == "shipper" and self.prior.behaviour != "shipper":
                 raise InputError("the plan is of a selfish crowd. Make it a shipper too.", "prior")
 
-    @property
-    def _powers(self) -> Array:
-        return np.union1d([0.0, 1.0], self.powers)
-
     def _check_fits(self, kind: str, goods: int) -> None:
         super()._check_fits(kind, goods)
         if self.prior is None:
-            limits.LATENCY_WEIGHTS.check(goods * len(self._powers))
+            limits.LATENCY_WEIGHTS.check(goods * len(_powers_of(self)))
         limits.CALIBRATED_FACTORS.check(2 * goods)
         if self.prior is not None and (planned := self.prior.domain.dimension) != goods:
             raise InputError(f"the plan is for another network: it has {planned:,} links, not {goods:,}.", "prior")
@@ -115,91 +134,127 @@ class Latency(BuiltInLearner):
             raise InputError("a count is below 0. Mark a missing one in counted.", "choices")
         if not np.nansum(seen.choices) > 0:
             raise LearningError("every count is 0, so there is nothing to learn from.")
-        if self.prior is not None:
-            return from_plan(seen, self.prior, self.spread, self.demand_spread, self.noise)
-        self._need_rounds(seen, 2)
-        if not np.ptp(seen.prices, axis=0).any():
-            raise LearningError(
-                "the tolls never change, so nothing fixes the scale of the latencies. Vary them, or give a prior."
-            )
-        return from_nothing(seen, self._powers, self.behaviour, self.demand_spread, self.noise)
+        if self.prior is None:
+            self._need_rounds(seen, 2)
+            if not np.ptp(seen.prices, axis=0).any():
+                raise LearningError(
+                    "the tolls never change, so nothing fixes the scale of the latencies. Vary them, or give a prior."
+                )
+        else:
+            priors.link_order(self.prior.domain, seen.domain)
+            if not priors.same_trips(seen.domain, self.prior.domain):
+                warn("the plan's trips differ from those in the observations' domain, which are the ones used.")
+        if self.elasticity == "learn" and not seen.prices.any():
+            raise LearningError("no round has a toll, so the counts cannot show the elasticity. State it.")
+        with Status() as status, one_blas_thread():
+            if not _are_exact(self, seen):
+                return _from_counts(self, seen, status)
+            twins = [_from_exact_counts(self, seen, status)]
+            # Counts also balance where trips are wrong by as much in both directions.
+            if twins[0].diagnostics["relative_residual"] > _EXACT_RESIDUAL:
+                twins.append(_from_counts(self, seen, status))
+        return min(twins, key=lambda twin: twin.diagnostics["relative_residual"])
 
 
-def from_plan(
-    seen: Observations, plan: RoutingAgent, spread: float, demand_spread: float, noise: float | None
-) -> LatencyTwin:
-    domain, planned = cast("Flows", seen.domain), cast("Flows", plan.domain)
-    centre = priors.planned_latencies(plan, priors.link_order(planned, domain))
-    limits.CALIBRATED_FACTORS.check(
-        centre.coefficients.size + (demand_spread > 0) * len(network_of(domain).roads.origins)
-    )
-    if not priors.same_trips(domain, planned):
-        warn("the plan's trips differ from those in the observations' domain, which are the ones used.")
-    # An error in capacity enters each term raised to its power.
-    prior = Prior(
-        np.where(np.arange(centre.powers.shape[1]), np.maximum(centre.powers, 0.5) * spread, TIME_SPREAD), demand_spread
-    )
-    far = None
-    with Status() as status:
-        fit = CountFit(Variants(network_of(domain), centre, demand_spread > 0), prior, Counts(seen), noise, status)
-        if domain.dimension > SMALL_LINKS and _are_exact(seen, demand_spread, noise):
-            delays = _PLAN_RATE * prior.spreads * centre.coefficients * (centre.powers > 0)
-            fit.finish(
-                _first_fit(seen, (centre, delays), (centre, _PLAN_RATE * prior.spreads * centre.coefficients), status)
-            )
+def _from_exact_counts(learner: Latency, seen: Observations, status: Status) -> LatencyTwin:
+    """Take the trips as right, and fit the latencies as closely as they can be."""
+    domain, counts = cast("Flows", seen.domain), Counts(seen)
+    network, is_large = network_of(domain), domain.dimension > SMALL_LINKS
+    if learner.prior is not None:
+        centre, prior = _before_counts(learner, seen)
+        fit = CountFit(Variants(network, centre), prior, counts, learner.noise, status)
+        if is_large:
+            rates = _PLAN_RATE * prior.spreads * centre.coefficients
+            fit.finish(_first_fit(seen, (centre, rates * (centre.powers > 0)), (centre, rates), status))
         else:
             fit.run()
-            far = _far_from_plan(fit)
-    twin = _calibrated_twin(seen, fit, plan.behaviour, plan.gap, planned)
-    add_cautions(twin, far)
-    return twin
-
-
-def _far_from_plan(fit: CountFit) -> str | None:
-    moved = np.sum((fit.parameters / fit.prior.deviations(len(fit.parameters))) ** 2)
-    if moved <= _SURPRISING_SPREADS**2 * max(fit.fitted, 3):
-        return None
-    return (
-        "the counts move the plan much further than its spread allows, so the intervals are too narrow. "
-        "Check the trips and the counts' units, or raise spread or demand_spread."
-    )
-
-
-def from_nothing(
-    seen: Observations, powers: Array, behaviour: Behaviour, demand_spread: float, noise: float | None
-) -> LatencyTwin:
-    domain, counts = cast("Flows", seen.domain), Counts(seen)
-    network = network_of(domain)
-    # Memory grows with the square of the terms, so a very large network keeps only the constant and the steepest.
-    mixed = powers if domain.dimension * len(powers) <= _MOST_MIXED_TERMS else powers[[0, -1]]
-    limits.CALIBRATED_FACTORS.check(domain.dimension * len(mixed) + (demand_spread > 0) * len(network.roads.origins))
-    with Status() as status:
-        if not _are_exact(seen, demand_spread, noise):
-            centre = priors.vague_latencies(seen, mixed, 0.3, 0.3, 0.03)
-            prior = Prior(np.where(centre.powers, 1.0, 0.5), demand_spread, pooled=True)
-            fit = CountFit(Variants(network, centre, demand_spread > 0), prior, counts, noise, status)
-            fit.run()
-            return _calibrated_twin(seen, fit, behaviour)
-        if domain.dimension > SMALL_LINKS:
-            centre = _first_fit(seen, _vague_start(seen, powers[[0, -1]]), _vague_start(seen, mixed), status)
-            fit = CountFit(Variants(network, centre), _loose(centre), counts, None, status)
-            fit.finish(centre)
-            return _calibrated_twin(seen, fit, behaviour)
-        latencies, residual = exact_fit(seen, network, powers, status)
-    noise = max(residual, LEAST_NOISE)
+        return _calibrated_twin(learner, seen, fit)
+    powers = _powers_of(learner)
+    if is_large:
+        starts = _vague_start(seen, powers[[0, -1]]), _vague_start(seen, _mixed_powers(learner, domain))
+        centre = _first_fit(seen, *starts, status)
+        fit = CountFit(Variants(network, centre), _loose(centre), counts, None, status)
+        fit.finish(centre)
+        return _calibrated_twin(learner, seen, fit)
+    latencies, residual = exact_fit(seen, network, powers, status)
     flows = [counts.counts[rounds[0]] for rounds in counts.rounds]
-    twin = LatencyTwin(latencies, domain, behaviour, None, _evidence(counts, flows, noise, _loose(latencies)))
+    evidence = _evidence(counts, flows, max(residual, LEAST_NOISE), _loose(latencies))
+    twin = LatencyTwin(latencies, domain, learner.behaviour, None, evidence)
     twin.diagnostics = {"relative_residual": residual}
     return twin
+
+
+def _from_counts(learner: Latency, seen: Observations, status: Status) -> LatencyTwin:
+    """Estimate the errors in the trips too. Trips keep their elasticity unless tolled counts clearly show another."""
+    network, counts = network_of(cast("Flows", seen.domain)), Counts(seen)
+    centre, prior = _before_counts(learner, seen)
+    sizes = USUAL_SIZES if learner.trips_spread != 0 else {"misfit_spread": USUAL_SIZES["misfit_spread"]}
+    stated_size = {"trips_spread": learner.trips_spread} if learner.trips_spread else {}
+    estimated = tuple(name for name in sizes if name not in stated_size)
+
+    def fitted(elasticity: float, spread: float) -> CountFit:
+        start = replace(prior, elasticity_spread=spread, **cast("dict[str, Any]", sizes | stated_size))
+        fit = CountFit(Variants(network, centre, elasticity), start, counts, learner.noise, status, estimated)
+        fit.run()
+        return fit
+
+    if learner.elasticity == "learn":
+        return _calibrated_twin(learner, seen, fitted(_USUAL_ELASTICITY, _ELASTICITY_SPREAD))
+    stated = _stated_elasticity(learner)
+    fit = fitted(stated or 0.0, 0.0)
+    if not counts.tolls.any() or not _clearly_differs(*fit.shown_elasticity(_ELASTICITY_SPREAD), stated or 0.0):
+        return _calibrated_twin(learner, seen, fit)
+    freed = fitted(stated or _USUAL_ELASTICITY, _ELASTICITY_SPREAD)
+    shown, error = freed.shown_elasticity(_ELASTICITY_SPREAD)
+    differs = _clearly_differs(shown, error, stated or 0.0)
+    twin = _calibrated_twin(learner, seen, freed if differs and stated is None else fit)
+    if differs and stated is not None:
+        add_cautions(twin, fit_cautions.other_elasticity(stated, shown))
+    return twin
+
+
+def _stated_elasticity(learner: Latency) -> float | None:
+    if learner.elasticity is None:
+        return (learner.prior and learner.prior.elasticity) or None
+    return _USUAL_ELASTICITY if learner.elasticity == "learn" else learner.elasticity
+
+
+def _clearly_differs(shown: float, error: float, held: float) -> bool:
+    return abs(min(shown, 0) - held) > max(_CLEAR_SCORE * error, _LEAST_ELASTICITY)
+
+
+def _powers_of(learner: Latency) -> Array:
+    return np.union1d([0.0, 1.0], learner.powers)
+
+
+def _mixed_powers(learner: Latency, domain: Flows) -> Array:
+    """Memory grows with the square of the terms, so a very large network keeps only the constant and the steepest."""
+    powers = _powers_of(learner)
+    return powers if domain.dimension * len(powers) <= _MOST_MIXED_TERMS else powers[[0, -1]]
+
+
+def _before_counts(learner: Latency, seen: Observations) -> tuple[Beckmann, Prior]:
+    domain = cast("Flows", seen.domain)
+    if learner.prior is None:
+        centre = priors.vague_latencies(seen, _mixed_powers(learner, domain), 0.3, 0.3, 0.03)
+        spreads = np.where(centre.powers, 1.0, 0.5)
+    else:
+        centre = priors.planned_latencies(learner.prior, priors.link_order(learner.prior.domain, domain))
+        # An error in capacity enters each term raised to its power.
+        is_delay = np.arange(centre.powers.shape[1]) > 0
+        spreads = np.where(is_delay, np.maximum(centre.powers, 0.5) * learner.spread, TIME_SPREAD)
+    limits.CALIBRATED_FACTORS.check(centre.coefficients.size)
+    return centre, Prior(spreads, learner.demand_spread, pooled=learner.prior is None)
 
 
 def _loose(fitted: Beckmann) -> Prior:
     return Prior(np.where(fitted.powers, 0.5, 0.25), pooled=True)
 
 
-def _are_exact(seen: Observations, demand_spread: float, noise: float | None) -> bool:
+def _are_exact(learner: Latency, seen: Observations) -> bool:
     """Counts on every link that balance at every node have next to no error."""
-    if seen.counted is not None or demand_spread or (noise or 0) > _EXACT_IMBALANCE:
+    other_trips = learner.demand_spread or learner.trips_spread or _stated_elasticity(learner)
+    if seen.counted is not None or other_trips or (learner.noise or 0) > _EXACT_IMBALANCE:
         return False
     network = network_of(cast("Flows", seen.domain))
     imbalance = seen.choices @ network.incidence.T - network.arrivals
@@ -224,8 +279,9 @@ def _first_fit(
 
 def _evidence(counts: Counts, flows: list[Array], noise: float, prior: Prior) -> Evidence:
     precisions = [counts.weights(group, own, noise).sum(axis=0) / noise**2 for group, own in enumerate(flows)]
+    spreads = {name: getattr(prior, name) for name in SPREADS}
     return Evidence(
-        tolls=counts.tolls, precisions=np.array(precisions), rounds=len(counts.counts), noise=noise, **vars(prior)
+        tolls=counts.tolls, precisions=np.array(precisions), rounds=len(counts.counts), noise=noise, **spreads
     )
 
 
@@ -238,27 +294,43 @@ def _from_the_plan(planned: Flows, domain: Flows) -> dict[str, Any]:
     return {"positions": planned.positions, "ids": ids, "fixed_costs": fixed_costs}
 
 
-def _calibrated_twin(
-    seen: Observations, fit: CountFit, behaviour: Behaviour, gap: float | None = None, planned: Flows | None = None
-) -> LatencyTwin:
-    domain, variants, counts = cast("Flows", seen.domain), fit.variants, fit.counts
-    details = {name: part_of_flows(domain, name) for name in ("positions", "ids", "fixed_costs")}
-    inherited = {} if planned is None else _from_the_plan(planned, domain)
-    if (inherited := {name: own for name, own in inherited.items() if own and not details[name]}) or variants.by_origin:
-        scaled = (
-            variants.network.with_demand(variants.demand_factors(fit.parameters))
-            if variants.by_origin
-            else variants.network
-        )
-        demand = [(*trip[:2], amount) for trip, amount in zip(domain.demand, scaled.roads.amounts.tolist())]
-        domain = flows_with(domain.links, demand, zones=domain.zones, closed=domain.closed, **details | inherited)
-    flows = [solved.flows for solved in fit.solved]
+def _calibrated_twin(learner: Latency, seen: Observations, fit: CountFit) -> LatencyTwin:
+    variants, counts, prior, plan = fit.variants, fit.counts, fit.prior, learner.prior
+    planned_trips = variants.network.roads.amounts
+    trips = planned_trips * variants.trip_factors(fit.parameters)
+    domain = _twin_domain(cast("Flows", seen.domain), plan and plan.domain, trips)
+    sound = ~np.isin(np.arange(domain.dimension), prior.faulty)
+    evidence = _evidence(counts, [one.flows for one in fit.outcomes], fit.noise, prior)
+    misfits = fit.parameters[variants.places.misfits] * sound if prior.misfit_spread else None
+    evidence = replace(evidence, precisions=evidence.precisions * sound, misfits=misfits)
     latencies = variants.latencies(fit.parameters, counts.tolls.min(axis=0))
-    twin = LatencyTwin(latencies, domain, behaviour, gap, _evidence(counts, flows, fit.noise, fit.prior))
-    residual = counts.relative_error(flows)
-    twin.diagnostics = {"relative_residual": residual, "count_noise": fit.noise}
-    if residual > _POOR_FIT:
-        add_cautions(
-            twin, f"the twin misses the counts by {residual:.0%}. Check that trips and counts cover the same hours."
-        )
+    behaviour, gap = (learner.behaviour, None) if plan is None else (plan.behaviour, plan.gap)
+    twin = LatencyTwin(latencies, domain, behaviour, gap, evidence, variants.elasticity(fit.parameters))
+    residual = counts.relative_error([one.solved.flows for one in fit.outcomes], sound)
+    growth = float(trips.sum() / planned_trips.sum())
+    diagnostics = {"relative_residual": residual, "count_noise": fit.noise}
+    if fit.estimated:
+        diagnostics |= {"trips_growth": growth - 1, "trips_spread": prior.trips_spread, "misfit": prior.misfit_spread}
+    if prior.elasticity_spread:
+        diagnostics["elasticity_error"] = fit.shown_elasticity(prior.elasticity_spread)[1]
+    twin.diagnostics = diagnostics
+    add_cautions(
+        twin,
+        fit_cautions.missed_counts(residual) or fit_cautions.large_misfit(fit),
+        fit_cautions.other_trips(fit, growth),
+        fit_cautions.faulty_counters(fit),
+        fit_cautions.far_from_plan(fit),
+    )
     return twin
+
+
+def _twin_domain(domain: Flows, planned: Flows | None, trips: Array) -> Flows:
+    """Return the observed network with these trips, and with whatever more the plan's files said of it."""
+    network = network_of(domain)
+    details = {name: part_of_flows(domain, name) for name in ("positions", "ids", "fixed_costs")}
+    in_plan = {} if planned is None else _from_the_plan(planned, domain)
+    inherited = {name: detail for name, detail in in_plan.items() if detail and not details[name]}
+    if not inherited and np.array_equal(trips, network.roads.amounts):
+        return domain
+    demand = TripColumns(*network.pair_names, trips.tolist())
+    return flows_with(domain.links, demand, zones=domain.zones, closed=domain.closed, **details | inherited)

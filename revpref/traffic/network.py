@@ -60,6 +60,8 @@ class Network(Region):
         entries = np.repeat([1.0, -1.0], len(tails)), (np.r_[heads, tails], np.tile(np.arange(len(tails)), 2))
         self.incidence = sparse.csr_array(entries, shape=(len(position), len(tails)))
         self.arrivals = np.bincount(ends, amounts, len(position)) - np.bincount(starts, amounts, len(position))
+        self.balanced = np.ones(len(position), bool)
+        """The nodes whose arrivals are known."""
         if (cut_off := np.isinf(pair_distances(self.roads, np.ones(len(tails))))).any():
             origin, destination = (self.nodes[side[cut_off.argmax()]] for side in (starts, ends))
             raise InputError(
@@ -76,24 +78,24 @@ class Network(Region):
 
     def contains(self, x: Array, tolerance: float) -> Array:
         # Conservation at each node is necessary. Whether totals split by origin is not tested.
-        imbalance = np.abs(x @ self.incidence.T - self.arrivals).max(axis=1)
-        return self._within_bounds(x, tolerance) & (imbalance <= tolerance * self.upper.max())
+        imbalance = np.abs(x @ self.incidence.T - self.arrivals)[:, self.balanced].max(axis=1, initial=0)
+        return self._within_bounds(x, tolerance) & (imbalance <= tolerance * self.roads.amounts.sum())
 
     def nearest(self, x: Array) -> Array:
         return x  # Counting errors do not conserve flow.
 
     def with_demand(self, factors: Array) -> Network:
-        """Return the same roads with each origin's trips scaled, for solving only."""
+        """Return the same roads with each pair's trips scaled, for solving only."""
         scaled = copy.copy(self)
-        scaled.roads = self.roads._replace(
-            amounts=self.roads.amounts * np.repeat(factors, np.diff(self.roads.first_pair))
-        )
+        scaled.roads = self.roads._replace(amounts=self.roads.amounts * factors)
         return scaled
 
-    def relative_gap(self, flows: Array, costs: Array) -> float:
-        """Return the share of total cost that travellers would save on shortest paths."""
-        total = flows @ costs
-        return float(1 - pair_distances(self.roads, costs) @ self.roads.amounts / total) if total else 0.0
+    def with_any_trips(self) -> Network:
+        """Return the flows that the same pairs could make, with any number of trips each."""
+        loose = copy.copy(self)
+        loose.upper = np.where(self.open, np.inf, 0.0)
+        loose.balanced = ~np.isin(np.arange(len(self.nodes)), np.r_[self.roads.origins, self.roads.destinations])
+        return loose
 
     def free_directions(self, x: Array) -> Array:
         """Return orthonormal columns spanning every circulation on the used links."""

@@ -213,7 +213,7 @@ def _between_nodes(
     """Return the trips between nodes. A zone of several nodes gets a centroid, which is returned with them."""
     joined: dict[str, list[str]] = {}
 
-    def node(zone: str, row: int) -> str:
+    def node(zone: Any, row: int) -> str:
         if (zone := plain_id(zone)) not in members:
             raise InputError(f'zone "{zone}" is no node\'s zone_id.', "demand", row)
         inside = [node for node in members[zone] if node in known] or members[zone][:1]

@@ -12,6 +12,7 @@ _NEGLIGIBLE_WASTE = 0.1  # Of two paths' equal share in the excess that is allow
 _OVERSHOOT = 0.7  # Of the difference in cost before a shift, and of the opposite sign.
 _MOST_ATTEMPTS = 30
 _MOST_QUADRATIC_SWEEPS = 500
+_LONGEST_TRIP_STEP = 1.0  # In the logarithm of a pair's trips.
 
 
 class Roads(NamedTuple):
@@ -35,6 +36,17 @@ class Paths(NamedTuple):
     first_link: Array
     links: Array
     flows: Array
+
+
+class Curves(NamedTuple):
+    """Each pair makes ``trips * (cost / costs) ** elasticity`` trips. One whose ``costs`` entry is 0 keeps its own."""
+
+    trips: Array
+    costs: Array
+    elasticity: float
+
+
+FIXED_TRIPS = Curves(np.zeros(0), np.zeros(0), 0.0)
 
 
 @kernel
@@ -156,15 +168,20 @@ def link_flows(paths: Paths, count: int) -> Array:
     return flows
 
 
+def pair_trips(paths: Paths) -> Array:
+    return np.add.reduceat(paths.flows, paths.first_path[:-1])
+
+
 @kernel
-def with_shortest(roads: Roads, paths: Paths, costs: Array) -> tuple[Paths, float]:
-    """Drop unused paths and add better ones. Also return what everyone on a shortest path would pay."""
+def with_shortest(roads: Roads, paths: Paths, costs: Array) -> tuple[Paths, Array]:
+    """Drop unused paths and add better ones. Also return the cost of each pair's shortest path."""
     nodes, pairs = len(roads.passable), len(roads.amounts)
     first_path = np.zeros(pairs + 1, np.int64)
     first_link = np.zeros(len(paths.flows) + pairs + 1, np.int64)
     links = np.empty(len(paths.links) + 4 * pairs + nodes, np.uint32)
     flows = np.zeros(len(paths.flows) + pairs)
-    count, size, shortest_total = 0, 0, 0.0
+    pair_costs = np.empty(pairs)
+    count, size = 0, 0
     for k in range(len(roads.origins)):
         distance, entry = shortest_tree(roads, costs, roads.origins[k])
         for pair in range(roads.first_pair[k], roads.first_pair[k + 1]):
@@ -184,7 +201,7 @@ def with_shortest(roads: Roads, paths: Paths, costs: Array) -> tuple[Paths, floa
                     count += 1
                     first_link[count] = size
             node = roads.destinations[pair]
-            shortest_total += roads.amounts[pair] * distance[node]
+            pair_costs[pair] = distance[node]
             if distance[node] < cheapest * _CLEARLY_SHORTER:
                 while entry[node] >= 0:
                     links[size] = entry[node]
@@ -194,7 +211,7 @@ def with_shortest(roads: Roads, paths: Paths, costs: Array) -> tuple[Paths, floa
                 count += 1
                 first_link[count] = size
             first_path[pair + 1] = count
-    return Paths(first_path, first_link[: count + 1], links[:size], flows[:count]), shortest_total
+    return Paths(first_path, first_link[: count + 1], links[:size], flows[:count]), pair_costs
 
 
 @kernel
@@ -256,8 +273,42 @@ def _reprice(link: int, flows: Array, terms: Array, tolls: Array, costs: Array, 
 
 
 @kernel
+def meet_demand(paths: Paths, flows: Array, costs: Array, slopes: Array, curves: Curves) -> float:
+    """Take a Newton step in each pair's trips towards its curve, with link costs that follow their slopes.
+
+    Return the cost of the trips that were too many or too few.
+    """
+    first_path, first_link, links, path_flows = paths
+    excess = 0.0
+    for pair in range(len(curves.trips)):
+        if curves.costs[pair] == 0:
+            continue
+        trips, paid, steepness = 0.0, 0.0, 0.0
+        for path in range(first_path[pair], first_path[pair + 1]):
+            cost, slope = 0.0, 0.0
+            for position in range(first_link[path], first_link[path + 1]):
+                cost += costs[links[position]]
+                slope += slopes[links[position]]
+            trips += path_flows[path]
+            paid += path_flows[path] * cost
+            steepness += path_flows[path] * slope
+        cost = max(paid / trips, 1e-9 * curves.costs[pair])
+        shortfall = np.log(curves.trips[pair] / trips) + curves.elasticity * np.log(cost / curves.costs[pair])
+        excess += cost * trips * abs(shortfall)
+        step = shortfall / (1 - curves.elasticity * steepness / cost)
+        growth = np.expm1(min(max(step, -_LONGEST_TRIP_STEP), _LONGEST_TRIP_STEP))
+        for path in range(first_path[pair], first_path[pair + 1]):
+            added = growth * path_flows[path]
+            path_flows[path] += added
+            for position in range(first_link[path], first_link[path + 1]):
+                flows[links[position]] += added
+                costs[links[position]] += added * slopes[links[position]]
+    return excess
+
+
+@kernel
 def equalize(
-    paths: Paths, flows: Array, terms: Array, tolls: Array, excess_wanted: float, sweeps: int
+    paths: Paths, flows: Array, terms: Array, tolls: Array, curves: Curves, excess_wanted: float, sweeps: int
 ) -> tuple[bool, int]:
     """Newton-shift flow between each two paths of a pair, until what dearer paths waste is small.
 
@@ -267,7 +318,14 @@ def equalize(
     for link in range(len(flows)):
         _reprice(link, flows, terms, tolls, costs, slopes)
     ends, first, links, signs = detours(paths, len(flows))
+    trip_excess = np.inf if curves.elasticity else 0.0
+    excess = 0.0
     for sweep in range(sweeps):
+        # This visits every path whole, so it waits while routes are the greater fault.
+        if trip_excess > excess or (curves.elasticity and excess <= excess_wanted):
+            trip_excess = meet_demand(paths, flows, costs, slopes, curves)
+            for link in range(len(flows)):
+                _reprice(link, flows, terms, tolls, costs, slopes)
         excess = 0.0
         for couple in range(len(ends)):
             one, other = ends[couple, 0], ends[couple, 1]
@@ -295,7 +353,7 @@ def equalize(
                 for position in range(first[couple], first[couple + 1]):
                     flows[links[position]] -= signs[position] * shift
                     _reprice(links[position], flows, terms, tolls, costs, slopes)
-        if excess <= excess_wanted:
+        if max(excess, trip_excess) <= excess_wanted:
             return True, (sweep + 1) * first[-1]
     return False, sweeps * first[-1]
 

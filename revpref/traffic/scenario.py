@@ -18,6 +18,7 @@ from revpref.support.errors import InputError, UnknownKey
 from revpref.support.options import Real, Whole, about, instance_of, takes, under, validated
 from revpref.traffic import gmns, network_files
 from revpref.traffic.agent import ROUTING, Behaviour, Gap, RoutingAgent, Weight, traffic_of
+from revpref.traffic.elastic import Elasticity
 from revpref.traffic.latencies import Beckmann
 from revpref.traffic.links import LATENCY_KEYS
 from revpref.traffic.maps import sketched_maps
@@ -25,7 +26,7 @@ from revpref.traffic.network import Flows, network_of
 from revpref.traffic.network_files import routing_agent
 from revpref.traffic.rows import Rows
 
-_DEFAULTS = {"zones": (), "behaviour": "selfish", "gap": 1e-10, "noise": 0.0}
+_DEFAULTS = {"zones": (), "behaviour": "selfish", "gap": 1e-10, "noise": 0.0, "elasticity": 0.0}
 
 
 def grid(
@@ -71,9 +72,10 @@ def routing(
     length_unit: gmns.LengthUnit = None,
     speed_unit: gmns.SpeedUnit = None,
     capacity_per: gmns.CapacityPer = None,
+    elasticity: Elasticity = 0.0,
     custom: tuple[type, dict[str, Any]] | None = None,
 ) -> RoutingAgent:
-    """Routes a fixed demand through a network, answering a toll on each link."""
+    """Routes its trips through a network, answering a toll on each link."""
     places: dict[str, Any] = {}
     with under("network"):
         if isinstance(network, str):
@@ -100,7 +102,7 @@ def routing(
     maker, own = custom or (RoutingAgent, {})
 
     def make(edges: list[Any], amounts: Any, barred: tuple[str, ...]) -> RoutingAgent:
-        chosen = {"zones": barred, "behaviour": behaviour, "gap": gap, "noise": noise}
+        chosen = {"zones": barred, "behaviour": behaviour, "gap": gap, "noise": noise, "elasticity": elasticity}
         passed = {key: value for key, value in chosen.items() if value != _DEFAULTS[key]}
         return instance_of(maker, own | passed, edges, list(amounts) if custom else amounts)
 
@@ -122,7 +124,7 @@ def subclass(context: Context, maker: type, options: dict[str, Any]) -> RoutingA
     own = {key: value for key, value in options.items() if key not in routing.__annotations__}
     shared = validated(routing, {key: value for key, value in options.items() if key not in own})
     # A subclass may have defaults of its own, so a key counts even where it gives the built-in one.
-    given = {key: shared[key] for key in ("behaviour", "gap", "noise") if key in shared}
+    given = {key: shared[key] for key in ("behaviour", "gap", "noise", "elasticity") if key in shared}
     taken = {key: value for key, value in given.items() if takes(maker, key)}
     agent = routing(context, **shared, custom=(maker, own | taken))
     if ignored := [key for key in given.keys() - taken.keys() if getattr(agent, key) != given[key]]:

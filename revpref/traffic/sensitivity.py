@@ -11,7 +11,8 @@ from scipy import linalg, sparse
 
 from revpref.support.arrays import Array
 from revpref.support.compiled import kernel
-from revpref.traffic.paths import Paths, Roads, side_routes
+from revpref.traffic.equilibrium import Solved
+from revpref.traffic.paths import Paths, Roads, pair_trips, side_routes
 
 IN_USE = 1e-9
 """The share of its pair's trips from which a route counts as used."""
@@ -100,8 +101,30 @@ def response_root(roads: Roads, paths: Paths, slopes: Any, least_share: float = 
     return root
 
 
-def origin_flows(roads: Roads, paths: Paths) -> Array:
-    """Return the link flows of each origin's trips, a column each."""
-    first = paths.first_link[paths.first_path[roads.first_pair]]
+def pair_loads(paths: Paths, link_count: int) -> Any:
+    """Return the link flows of each pair's trips, as a sparse row each."""
     amounts = np.repeat(paths.flows, np.diff(paths.first_link))
-    return sparse.csr_array((amounts, paths.links, first), shape=(len(roads.origins), len(roads.tails))).toarray().T
+    first = paths.first_link[paths.first_path]
+    return sparse.csr_array((amounts, paths.links.astype(np.int64), first), shape=(len(first) - 1, link_count))
+
+
+def elastic_root(roads: Roads, solved: Solved, hessian: Any) -> Array:
+    """Return the same root, with more columns for the trips that are lost if they are elastic."""
+    root, curves = response_root(roads, solved.paths, hessian), solved.curves
+    if curves is None:
+        return root
+    # On roads that never congest, a change in link costs would move the flows by -lost lost' times it.
+    paid = solved.pair_costs * pair_trips(solved.paths)
+    rates = np.divide(-curves.elasticity, paid, out=np.zeros(len(paid)), where=curves.costs > 0)
+    loads = pair_loads(solved.paths, len(root))
+    lost = _square_root((loads.T @ (sparse.diags_array(rates) @ loads)).toarray())
+    # Others then take the room that was freed: first by changing routes, and then by making more trips.
+    rerouted = lost - root @ (root.T @ (hessian @ lost))
+    relief = np.linalg.cholesky(np.eye(lost.shape[1]) + rerouted.T @ (hessian @ rerouted))
+    return np.hstack([root, linalg.solve_triangular(relief, rerouted.T, lower=True).T])
+
+
+def _square_root(matrix: Array) -> Array:
+    """Return few columns R with R R' a semidefinite matrix."""
+    factor, order, rank, _ = linalg.lapack.dpstrf(matrix, lower=True)
+    return np.tril(factor)[np.argsort(order), :rank]

@@ -1,7 +1,7 @@
 """A routing twin that knows how sure it is, and its tolls, which are adopted only if they surely gain."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,9 @@ from revpref.support.errors import InputError, warn
 from revpref.traffic.agent import ROUTING, Behaviour, RoutingAgent, Traffic, traffic_of
 from revpref.traffic.latencies import Beckmann
 from revpref.traffic.network import Flows, flows_with, network_of, part_of_flows
-from revpref.traffic.posterior import GAP, Evidence, Posterior, Variants, count_units, total_time
-from revpref.traffic.tolls import time_saved_per_toll
+from revpref.traffic.posterior import GAP, Evidence, Posterior, stored_evidence
+from revpref.traffic.tolls import saving_per_toll
+from revpref.traffic.variants import Variants, count_units
 
 _AVERAGED_MODELS = 12
 _AVERAGED_CELLS = 2500  # Links times models: the search solves each model a hundred times.
@@ -34,9 +35,15 @@ class LatencyTwin(RoutingAgent):
     function: Beckmann
 
     def __init__(
-        self, function: Beckmann, domain: Flows, behaviour: Behaviour, gap: float | None, evidence: Evidence
+        self,
+        function: Beckmann,
+        domain: Flows,
+        behaviour: Behaviour,
+        gap: float | None,
+        evidence: Evidence,
+        elasticity: float | None = None,
     ) -> None:
-        super().__init__(behaviour=behaviour, gap=gap)
+        super().__init__(behaviour=behaviour, gap=gap, elasticity=elasticity)
         configure(self, function, domain)
         if evidence.spreads.shape != function.coefficients.shape:
             raise InputError("is about other latencies", "evidence")
@@ -44,8 +51,7 @@ class LatencyTwin(RoutingAgent):
 
     @cached_property
     def posterior(self) -> Posterior:
-        variants = Variants(network_of(self.domain), self.function, self.evidence.demand_spread > 0)
-        return Posterior(variants, self.evidence)
+        return Posterior(Variants(network_of(self.domain), self.function, self.elasticity), self.evidence)
 
     def _as_model(self) -> Model:
         return _Learned(self, self._kind, self._links)
@@ -57,7 +63,7 @@ class LatencyTwin(RoutingAgent):
 
 @dataclass(frozen=True, eq=False)
 class Proposal:
-    """Gains are shares of the total travel time at the ``fallback``: no tolls, or the nearest that the limits allow."""
+    """Gains are shares of the social cost at the ``fallback``: no tolls, or the nearest that the limits allow."""
 
     tolls: Array
     fallback: Array
@@ -65,6 +71,7 @@ class Proposal:
     """By the twin."""
     least_gain: float
     """The lower end of its interval."""
+    is_elastic: bool
 
     @property
     def is_shown(self) -> bool:
@@ -81,9 +88,11 @@ class Proposal:
     @property
     def doubt(self) -> str:
         if self.gain <= _ROUNDING:
-            return "none was found within the limits that shortens the twin's total travel time"
+            aim = "raises the twin's welfare" if self.is_elastic else "shortens the twin's total travel time"
+            return f"none was found within the limits that {aim}"
+        gain = "raise welfare by {:.2%} of the cost of travel" if self.is_elastic else "save {:.2%} of travel time"
         return (
-            f"the best tolls would save {self.gain:.2%} of travel time by the twin, but the counts also allow a loss "
+            f"the best tolls would {gain.format(self.gain)} by the twin, but the counts also allow a loss "
             f"of {-min(self.least_gain, 0):.2%}. More rounds or more counters would settle it"
         )
 
@@ -101,15 +110,18 @@ def propose(
     Without ``rng`` the tolls are the twin's own best, which are much quicker to find and will do for a trial.
     """
     posterior = twin.posterior
-    shipper = twin.behaviour == "shipper"
+    social_cost = partial(posterior.variants.social_cost, shipper=twin.behaviour == "shipper")
     fallback = box.nearest(np.zeros(box.dimension))
-    before = posterior.outcomes(judges, fallback, shipper)[1]
-    untolled = twin.total_latency(twin.respond(fallback))
+
+    def by_the_twin(tolls: Array) -> float:
+        return float(traffic_of(twin).social_costs(tolls[None], twin.respond(tolls[None]))[0])
+
+    before, untolled = posterior.measured(judges, fallback, social_cost), by_the_twin(fallback)
 
     def judged(tolls: Array) -> Proposal:
-        gains = 1 - posterior.outcomes(judges, tolls, shipper)[1] / before
-        gain = 1 - twin.total_latency(twin.respond(tolls)) / untolled
-        return Proposal(tolls, fallback, float(gain), float(np.quantile(gains, (1 - confidence) / 2)))
+        gains = 1 - np.divide(posterior.measured(judges, tolls, social_cost), before)
+        least_gain = float(np.quantile(gains, (1 - confidence) / 2))
+        return Proposal(tolls, fallback, 1 - by_the_twin(tolls) / untolled, least_gain, bool(twin.elasticity))
 
     first = judged(traffic_of(twin).best_prices(box, hints).prices)
     if rng is None or first.is_settled or first.gain <= _ROUNDING:
@@ -122,17 +134,17 @@ def _best_on_average(twin: LatencyTwin, box: PriceBox, start: Array, size: float
     """The twin's own best tolls exploit its errors. Those for many drawn models at once cannot."""
     variants, shipper = twin.posterior.variants, twin.behaviour == "shipper"
     draws = twin.posterior.draws(max(4, min(_AVERAGED_MODELS, _AVERAGED_CELLS // box.dimension)), rng)
+    draws[:, variants.places.misfits] = 0  # The slopes know nothing of it.
     latest = [twin.posterior.central(start)] * len(draws)
 
     def with_slope(tolls: Array) -> tuple[float, Array]:
         def one(k: int) -> tuple[float, Array]:
             latest[k] = variants.solve(draws[k], tolls, GAP, latest[k])
-            own = variants.latencies(draws[k])
-            time = total_time(variants.network, own, latest[k].flows, shipper)
-            return time, time_saved_per_toll(variants.network, own, latest[k], shipper)
+            slope = saving_per_toll(variants.network, variants.latencies(draws[k]), latest[k].solved, tolls, shipper)
+            return variants.social_cost(draws[k], latest[k], shipper), slope
 
-        times, slopes = zip(*variants.all(one, len(draws)))
-        return -float(np.mean(times)), np.mean(slopes, axis=0)
+        costs, slopes = zip(*variants.all(one, len(draws)))
+        return -float(np.mean(costs)), np.mean(slopes, axis=0)
 
     return climb(with_slope, start, box, size).prices
 
@@ -171,7 +183,7 @@ def most_telling(twin: LatencyTwin, box: PriceBox, near: Array, rng: np.random.G
     models = posterior.draws(_MODELS, rng)
 
     def disagreement(tolls: Array) -> float:
-        flows = posterior.outcomes(models, tolls)[0][:, counted]
+        flows = np.array(posterior.measured(models, tolls, lambda _, outcome: outcome.solved.flows[counted]))
         errors = twin.evidence.noise * count_units(flows.mean(axis=0), flows.mean() + np.finfo(float).tiny)
         return float(np.sum(np.log1p(np.linalg.svd((flows - flows.mean(axis=0)) / errors, compute_uv=False) ** 2)))
 
@@ -190,12 +202,22 @@ def _flows(links: Any, demand: Any, **options: Any) -> Flows:
     return flows_with(_tuples(links), _tuples(demand), **{key: _tuples(value) for key, value in options.items()})
 
 
+def _part(agent: RoutingAgent, key: str) -> Any:
+    return (agent.elasticity or None) if key == "elasticity" else getattr(agent, key)
+
+
 CODECS = (
     Codec("Beckmann", Beckmann, "coefficients powers capacities"),
     Codec(
         "Flows", Flows, "links demand zones", _flows, optional="closed positions ids fixed_costs", part=part_of_flows
     ),
-    Codec("RoutingAgent", RoutingAgent, "function domain behaviour gap", ROUTING.twin, optional="counted"),
-    Codec("LatencyTwin", LatencyTwin, "function domain behaviour gap evidence"),
-    Codec("Evidence", Evidence, "tolls precisions rounds noise spreads demand_spread pooled"),
+    Codec("RoutingAgent", RoutingAgent, "function domain behaviour gap", ROUTING.twin, "counted elasticity", _part),
+    Codec("LatencyTwin", LatencyTwin, "function domain behaviour gap evidence", optional="elasticity", part=_part),
+    Codec(
+        "Evidence",
+        Evidence,
+        "tolls precisions rounds noise spreads demand_spread pooled",
+        stored_evidence,
+        optional="growth_spread trips_spread misfit_spread elasticity_spread misfits",
+    ),
 )

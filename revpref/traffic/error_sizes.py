@@ -1,0 +1,70 @@
+"""How wrong the plan's trips are, how much misfit is left, and which counters disagree with the rest.
+
+Each size is raised or lowered towards its greatest marginal likelihood, by MacKay's (1992) rule.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from revpref.core.learners.cautions import clear_score
+from revpref.support.arrays import Array
+from revpref.traffic.linear_model import Belief
+
+USUAL_SIZES = {"growth_spread": 0.1, "trips_spread": 0.2, "misfit_spread": 0.03}
+"""Where the counts say nothing, the sizes stay at these."""
+_MOST_UPDATES, _SETTLED = 8, 0.03
+_LEAST_SIZE = 1e-5
+_FEWEST_COUNTERS, _MOST_FAULTY_SHARE = 6, 0.1
+_LEAST_FAULT = 0.15  # Of the link's flow.
+
+
+def likeliest_spread(squares: float, freedom: float, usual: float) -> float:
+    """Estimate a standard deviation under a half-normal prior, which leaves it at ``usual`` if there are no data."""
+    excess = freedom - 1
+    return float(usual * np.sqrt((np.sqrt(excess**2 + 4 * squares / usual**2) - excess) / 2))
+
+
+def resized(belief: Belief, surprises: Array, estimated: tuple[str, ...]) -> Belief:
+    """Return the belief with new ``estimated`` sizes. ``surprises`` are the errors of the prior's mean counts."""
+    for _ in range(_MOST_UPDATES):
+        prior, shares = belief.prior, _shares(belief, surprises)
+        sizes: Any = {name: max(likeliest_spread(*shares[name], USUAL_SIZES[name]), _LEAST_SIZE) for name in estimated}
+        faulty = _faulty(belief, surprises)
+        if faulty == prior.faulty and all(abs(sizes[name] / getattr(prior, name) - 1) < _SETTLED for name in sizes):
+            break
+        belief = belief.with_prior(replace(prior, faulty=faulty, **sizes))
+    return belief
+
+
+def _shares(belief: Belief, surprises: Array) -> dict[str, tuple[float, float]]:
+    """Return, for each sort of error, the sum of its estimates' squares, and how many of them the counts fix."""
+    prior, linear, precision = belief.prior, belief.linear, belief.precision
+    weights = precision @ surprises
+    sound = linear.by_misfit**2 * ~np.isin(linear.counted, prior.faulty)
+    forms = {"misfit_spread": (weights**2 @ sound, precision.diagonal() @ sound)}
+    if prior.growth_spread:
+        growth, _, pairs = linear.trip_covariances
+        forms["growth_spread"] = weights @ growth @ weights, np.vdot(precision, growth)
+        forms["trips_spread"] = weights @ pairs @ weights, np.vdot(precision, pairs)
+    return {
+        name: (getattr(prior, name) ** 4 * max(squares, 0), getattr(prior, name) ** 2 * trace)
+        for name, (squares, trace) in forms.items()
+    }
+
+
+def _faulty(belief: Belief, surprises: Array) -> tuple[int, ...]:
+    """Compare each counter with what the others predict. One at a time is added, since it puts its neighbours off."""
+    prior, linear, diagonal = belief.prior, belief.linear, belief.precision.diagonal()
+    if len(diagonal) < _FEWEST_COUNTERS:
+        return ()
+    misses = belief.precision @ surprises / diagonal
+    variances = 1 / diagonal - belief.misfit_variances + (prior.misfit_spread * linear.by_misfit) ** 2
+    scores = np.abs(misses) / np.sqrt(np.maximum(variances, 1e-12 / diagonal))
+    far = (scores > clear_score(len(diagonal))) & (np.abs(misses) > _LEAST_FAULT * linear.by_misfit)
+    known = np.isin(linear.counted, prior.faulty)
+    kept = far & known
+    if (far & ~known).any() and kept.sum() < _MOST_FAULTY_SHARE * len(diagonal):
+        kept[np.argmax(scores * (far & ~known))] = True
+    return tuple(linear.counted[kept].tolist())
