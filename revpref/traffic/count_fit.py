@@ -15,7 +15,7 @@ from revpref.core.observations import Observations, seen_cells
 from revpref.numerics.least_squares import Damping, TrialStep
 from revpref.support.arrays import Array
 from revpref.support.display import Status
-from revpref.traffic.error_sizes import likeliest_spread, resized
+from revpref.traffic.error_sizes import likeliest_spread, resized, shifting_share
 from revpref.traffic.latencies import Beckmann
 from revpref.traffic.linear_model import Belief, Linear, Prior, linear_model, mean_model
 from revpref.traffic.variants import Outcome, Slopes, Variants, count_units
@@ -32,7 +32,7 @@ _SETTLED = 0.01  # A gain in log probability, per parameter that the data fix.
 _STEADY_NOISE = 0.9  # Times the noise a step before.
 _LONGEST_SMOOTHED_STEP, _LONGEST_DAMPED_STEP = 1, 3  # In any one parameter.
 _QUIET_LINK = 0.05  # Of a typical count.
-SMALL_LINKS = 300
+SMALL_LINKS, _MEDIUM_LINKS = 300, 1200
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ class _Pace:
 
 # A large network has finer steps in its flows, and dearer equilibria.
 _SMALL = _Pace(cooling=1.3, settling_steps=24, least_draws=12, damped_steps=40)
+_MEDIUM = _Pace(cooling=1.4, settling_steps=8, least_draws=4, damped_steps=15)
 _LARGE = _Pace(cooling=1.8, settling_steps=2, least_draws=2, damped_steps=6)
 
 
@@ -67,11 +68,17 @@ class Counts:
         times_counted = np.array([self.counted[rounds].sum(axis=0) for rounds in self.rounds])
         return np.sum(times_counted * flows, axis=0) / np.maximum(times_counted.sum(axis=0), 1)
 
-    def weights(self, group: int, flows: Array, noise: float) -> Array:
-        """Return each count's weight in the squared error, at a noise of 1, if ``flows`` are about right."""
-        counts = self.counts[self.rounds[group]]
-        # A unit that followed the counts themselves would favour low ones. They matter only where far above the flow.
-        units = count_units(np.maximum(flows, counts / 2), self.typical)
+    def units(self, group: int, flows: Array) -> Array:
+        """A unit that followed the counts themselves would favour low ones. They matter only far above the flow."""
+        return count_units(np.maximum(flows, self.counts[self.rounds[group]] / 2), self.typical)
+
+    def weights(self, group: int, flows: Array, noise: float, misfits: Array | float = 0.0) -> Array:
+        """Return each count's weight in the squared error, at a noise of 1, if ``flows`` are about right.
+
+        ``misfits`` are the sizes of errors that the group's rounds share, also at a noise of 1.
+        """
+        counts, times_counted = self.counts[self.rounds[group]], self.counted[self.rounds[group]].sum(axis=0)
+        units = np.hypot(self.units(group, flows), np.sqrt(times_counted) * misfits)
         surprise = np.abs(flows - counts) / (units * _GROSS * noise)
         return self.counted[self.rounds[group]] / (units**2 * np.maximum(surprise, 1))
 
@@ -112,9 +119,12 @@ class CountFit:
     ) -> None:
         self.variants, self.prior, self.counts, self.status = variants, prior, counts, status
         self.stated_noise, self.estimated = noise, estimated
-        self.pace = _SMALL if variants.centre.dimension <= SMALL_LINKS else _LARGE
+        links = variants.centre.dimension
+        self.pace = _SMALL if links <= SMALL_LINKS else _MEDIUM if links <= _MEDIUM_LINKS else _LARGE
         self.parameters = np.zeros(variants.size)
         self.noise, self.fitted = 1.0, 0.0
+        self.shifting_share = 0.0
+        """The misfit that changes with the tolls, over the noise."""
         self.outcomes: list[Outcome] = []
         self.steps = 0
 
@@ -130,6 +140,16 @@ class CountFit:
         self.noise = 2 * _LEAST_SMOOTHED_NOISE
         self._damped_steps()
 
+    @property
+    def residual(self) -> float:
+        """The relative error of the equilibria, with no misfit, on the counters that are no outliers."""
+        kept = ~np.isin(np.arange(self.variants.centre.dimension), self.prior.outliers)
+        return self.counts.relative_error([one.solved.flows for one in self.outcomes], kept)
+
+    def weights(self, outcomes: list[Outcome]) -> list[Array]:
+        misfits = [self.shifting_share * self.variants.misfit_units(one.solved.flows) for one in outcomes]
+        return [self.counts.weights(k, one.flows, self.noise, misfits[k]) for k, one in enumerate(outcomes)]
+
     def shown_elasticity(self, spread: float) -> tuple[float, float]:
         """Return the elasticity that one more step would reach if it were set free, and its standard error."""
         prior, place = replace(self.prior, elasticity_spread=spread), self.variants.places.elasticity
@@ -138,6 +158,21 @@ class CountFit:
         reached = self.variants.central_elasticity + self._step(belief, here)[place][0]
         return float(reached), float(spread * np.sqrt(belief.variances()[place][0]))
 
+    def plausible_counts(self, draws: int) -> Array:
+        """Return each link's mean count without noise, a row per plausible model. The outliers' misfit is left out."""
+        variants, tolls, rng = self.variants, self.counts.tolls, np.random.default_rng(0)
+        belief = Belief(self._linearised(np.zeros(variants.size)).linear, self.prior, self.noise)
+        points = self.parameters + variants.change(belief.draws(draws, rng))
+        outliers = variants.places.misfits.start + np.array(self.prior.outliers, int)
+        points[:, outliers] = self.prior.misfit_spread * rng.normal(size=(draws, len(outliers)))
+        flows = np.array([one.solved.flows for one in self.outcomes])
+
+        def stray(k: int) -> Array:
+            group = k % len(tolls)
+            return variants.solve(points[k], tolls[group], self._gap, self.outcomes[group]).flows - flows[group]
+
+        return self.counts.mean_of(flows) + variants.all(stray, draws)
+
     def _smoothed_steps(self) -> None:
         variants, groups, rng = self.variants, len(self.counts.tolls), np.random.default_rng(0)
         copies = math.ceil(self.pace.least_draws / groups)
@@ -145,7 +180,8 @@ class CountFit:
         self.noise = max(_FIRST_NOISE * np.sqrt(here.error / self.counts.cells), self.stated_noise or LEAST_NOISE)
         linear, settled = here.linear, list[Array]()
         while len(settled) < self.pace.settling_steps and (settled or self.noise > _LEAST_SMOOTHED_NOISE):
-            belief = self._resized(Belief(linear, self.prior, self.noise), here)
+            # No count is set aside yet, since it may be of a route that the model has still to open.
+            belief = self._resized(Belief(linear, self.prior, self.noise), here, with_outliers=False)
             step = np.clip(self._step(belief, here), -_LONGEST_SMOOTHED_STEP, _LONGEST_SMOOTHED_STEP)
             self.parameters = self.parameters + step
             self._reweigh_times(belief)
@@ -155,6 +191,7 @@ class CountFit:
                 offsets[:, variants.places.terms] = draws[:, variants.places.terms]
             here = _mean([self._linearised(offsets[copy::copies]) for copy in range(copies)])
             linear = mean_model([linear, here.linear])
+            self._reweigh_links()
             # The draws' own scatter is in this error, and makes up for what the fit has absorbed.
             shown = self.stated_noise or np.sqrt(here.error / self.counts.cells)
             if settled or shown >= self.noise / self.pace.cooling:
@@ -167,12 +204,13 @@ class CountFit:
     def _damped_steps(self) -> None:
         damping = Damping(level=0.1, rise=8, tries=8)
         for _ in range(self.pace.damped_steps):
+            self._reweigh_links()
             here, before = self._linearised(np.zeros(self.variants.size)), self.noise
             self._show(here)
             freedom = self.counts.cells - self.fitted
             shown = self.stated_noise or likeliest_spread(here.error, freedom, _USUAL_NOISE)
             self.noise = max(shown, before / 2, LEAST_NOISE)
-            belief = self._resized(Belief(here.linear, self.prior, self.noise), here)
+            belief = self._resized(Belief(here.linear, self.prior, self.noise), here, with_outliers=True)
             trial = damping.step(partial(self._attempt, here))
             if trial is not None:
                 self.parameters, self.outcomes = trial.point
@@ -213,7 +251,7 @@ class CountFit:
         points = np.broadcast_to(self.parameters + offsets, (groups, variants.size))
         starts: list[Outcome | None] = [*self.outcomes] or [None] * groups
         outcomes = variants.all(lambda k: variants.solve(points[k], counts.tolls[k], gap, starts[k]), groups)
-        weights = [counts.weights(k, one.flows, self.noise) for k, one in enumerate(outcomes)]
+        weights = self.weights(outcomes)
         errors = [counts.errors(k, one.flows) for k, one in enumerate(outcomes)]
         precisions = np.array([weight.sum(axis=0) for weight in weights])
         pulls = np.array([np.sum(weight * error, axis=0) for weight, error in zip(weights, errors)])
@@ -232,12 +270,28 @@ class CountFit:
         error = sum(float(np.sum(weight * error**2)) for weight, error in zip(weights, errors))
         return _Linearised(linear, error, mean_errors[linear.counted], gradients.sum(axis=0), weights)
 
-    def _resized(self, belief: Belief, here: _Linearised) -> Belief:
+    def _resized(self, belief: Belief, here: _Linearised, with_outliers: bool) -> Belief:
         if self.estimated:
             step = belief.first_step(self.parameters, here.gradient)
-            belief = resized(belief, here.mean_errors + belief.linear.moved(step), self.estimated)
+            belief = resized(belief, here.mean_errors + belief.linear.moved(step), self.estimated, with_outliers)
             self.prior = belief.prior
         return belief
+
+    def _reweigh_links(self) -> None:
+        """Estimate how much of the errors at each set of tolls is misfit, and not noise."""
+        counts = self.counts
+        if not self.estimated or len(self.outcomes) < 2:
+            return
+        errors, count_units, misfit_units = [], [], []
+        for group, outcome in enumerate(self.outcomes):
+            counted = counts.counted[counts.rounds[group]]
+            links, times = counted.any(axis=0), np.maximum(counted.sum(axis=0), 1)
+            errors.append((np.sum(counts.errors(group, outcome.flows) * counted, axis=0) / times)[links])
+            count_units.append(
+                (np.sqrt(np.sum(counts.units(group, outcome.flows) ** 2 * counted, axis=0)) / times)[links]
+            )
+            misfit_units.append(self.variants.misfit_units(outcome.solved.flows)[links])
+        self.shifting_share = shifting_share(*map(np.concatenate, (errors, count_units, misfit_units)), self.noise)
 
     def _reweigh_times(self, belief: Belief) -> None:
         """Count the parameters that the data fix, and from those estimate the free-flow times' error."""

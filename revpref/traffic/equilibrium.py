@@ -26,9 +26,9 @@ _MOST_ITERATIONS = 1000
 _PATIENCE = 60
 _PATIENT_WORK = 1_000_000_000
 _PROGRESS = 0.9  # A gap or a total cost below this share of the best so far renews the patience.
-_PLAIN_ITERATIONS = 15
+_PLAIN_ITERATIONS, _IDLE_ITERATIONS = 8, 4
 _SLOW_FALL = 0.4
-_NEARLY_SOLVED = 1e-5
+_NEARLY_SOLVED = 1e-4
 _EXCESS_OF_REACHED, _EXCESS_OF_WANTED = 0.02, 0.2  # Shifts stop at the larger of these shares of the two gaps.
 _SWEEPS_PER_ITERATION, _SWEEPS_AFTER_JOINT_SHIFT = 10, 20
 _JOINT_SHIFT_WORK = _PATIENT_WORK // 5
@@ -79,6 +79,8 @@ class _Course:
             self.gap_when_halved, self.work_when_halved = reached, self.work
         slow = self.swept_in_vain and _SLOW_FALL * self.reached < reached < _NEARLY_SOLVED
         self.creeping |= slow and iteration >= _PLAIN_ITERATIONS
+        # Pairs that undo each other's shifts can each look balanced when a sweep reaches them.
+        self.creeping |= reached < _NEARLY_SOLVED and iteration > self.best_iteration + _IDLE_ITERATIONS
         self.iteration, self.reached, self.total = iteration, reached, total
         if iteration == 1:  # The first one may have been spent compiling.
             self.due = time.thread_time() + _SECONDS_BETWEEN_LINES

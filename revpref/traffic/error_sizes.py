@@ -7,17 +7,18 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import optimize
 
 from revpref.core.learners.cautions import clear_score
 from revpref.support.arrays import Array
 from revpref.traffic.linear_model import Belief
 
-USUAL_SIZES = {"growth_spread": 0.1, "trips_spread": 0.2, "misfit_spread": 0.03}
+USUAL_SIZES = {"growth_spread": 0.1, "trips_spread": 0.2, "misfit_spread": 0.02}
 """Where the counts say nothing, the sizes stay at these."""
 _MOST_UPDATES, _SETTLED = 8, 0.03
 _LEAST_SIZE = 1e-5
-_FEWEST_COUNTERS, _MOST_FAULTY_SHARE = 6, 0.1
-_LEAST_FAULT = 0.15  # Of the link's flow.
+_TAIL = 5  # Student's degrees of freedom.
+_FEWEST_COUNTERS, _MOST_OUTLIER_SHARE = 6, 0.1
 
 
 def likeliest_spread(squares: float, freedom: float, usual: float) -> float:
@@ -26,23 +27,46 @@ def likeliest_spread(squares: float, freedom: float, usual: float) -> float:
     return float(usual * np.sqrt((np.sqrt(excess**2 + 4 * squares / usual**2) - excess) / 2))
 
 
-def resized(belief: Belief, surprises: Array, estimated: tuple[str, ...]) -> Belief:
+def resized(belief: Belief, surprises: Array, estimated: tuple[str, ...], with_outliers: bool) -> Belief:
     """Return the belief with new ``estimated`` sizes. ``surprises`` are the errors of the prior's mean counts."""
     for _ in range(_MOST_UPDATES):
         prior, shares = belief.prior, _shares(belief, surprises)
-        sizes: Any = {name: max(likeliest_spread(*shares[name], USUAL_SIZES[name]), _LEAST_SIZE) for name in estimated}
-        faulty = _faulty(belief, surprises)
-        if faulty == prior.faulty and all(abs(sizes[name] / getattr(prior, name) - 1) < _SETTLED for name in sizes):
+        sizes: Any = {name: _next_size(*shares[name], getattr(prior, name), USUAL_SIZES[name]) for name in estimated}
+        outliers = _outliers(belief, surprises) if with_outliers else ()
+        if outliers == prior.outliers and all(abs(sizes[name] / getattr(prior, name) - 1) < _SETTLED for name in sizes):
             break
-        belief = belief.with_prior(replace(prior, faulty=faulty, **sizes))
+        belief = belief.with_prior(replace(prior, outliers=outliers, **sizes))
     return belief
+
+
+def _next_size(squares: float, freedom: float, size: float, usual: float) -> float:
+    """The prior is half-Cauchy, which near the present size acts as a half-normal one of this scale."""
+    return max(likeliest_spread(squares, freedom, np.hypot(size, usual) / np.sqrt(2)), _LEAST_SIZE)
+
+
+def shifting_share(errors: Array, count_units: Array, misfit_units: Array, noise: float) -> float:
+    """Return the misfit that changes with the tolls, over the noise. ``errors`` are of mean counts at each set.
+
+    Noise grows with a link's flow far more than misfit does, which tells the two apart.
+    """
+
+    def surprise(logs: Array) -> float:
+        variances = (np.exp(logs[0]) * count_units) ** 2 + (np.exp(logs[1]) * misfit_units) ** 2
+        return float(
+            np.sum(np.log(variances) + (_TAIL + 1) * np.log1p(errors**2 / variances / _TAIL)) / 2
+            + np.exp(2 * (logs[1] - logs[0]))
+        )
+
+    start = np.log([noise, noise / 3])
+    logs = optimize.minimize(surprise, start, method="Nelder-Mead", bounds=np.c_[start - 5, start + 3], tol=0.02).x
+    return float(np.exp(logs[1] - logs[0]))
 
 
 def _shares(belief: Belief, surprises: Array) -> dict[str, tuple[float, float]]:
     """Return, for each sort of error, the sum of its estimates' squares, and how many of them the counts fix."""
     prior, linear, precision = belief.prior, belief.linear, belief.precision
     weights = precision @ surprises
-    sound = linear.by_misfit**2 * ~np.isin(linear.counted, prior.faulty)
+    sound = linear.by_misfit**2 * ~np.isin(linear.counted, prior.outliers)
     forms = {"misfit_spread": (weights**2 @ sound, precision.diagonal() @ sound)}
     if prior.growth_spread:
         growth, _, pairs = linear.trip_covariances
@@ -54,7 +78,7 @@ def _shares(belief: Belief, surprises: Array) -> dict[str, tuple[float, float]]:
     }
 
 
-def _faulty(belief: Belief, surprises: Array) -> tuple[int, ...]:
+def _outliers(belief: Belief, surprises: Array) -> tuple[int, ...]:
     """Compare each counter with what the others predict. One at a time is added, since it puts its neighbours off."""
     prior, linear, diagonal = belief.prior, belief.linear, belief.precision.diagonal()
     if len(diagonal) < _FEWEST_COUNTERS:
@@ -62,9 +86,9 @@ def _faulty(belief: Belief, surprises: Array) -> tuple[int, ...]:
     misses = belief.precision @ surprises / diagonal
     variances = 1 / diagonal - belief.misfit_variances + (prior.misfit_spread * linear.by_misfit) ** 2
     scores = np.abs(misses) / np.sqrt(np.maximum(variances, 1e-12 / diagonal))
-    far = (scores > clear_score(len(diagonal))) & (np.abs(misses) > _LEAST_FAULT * linear.by_misfit)
-    known = np.isin(linear.counted, prior.faulty)
+    far = scores > clear_score(len(diagonal))
+    known = np.isin(linear.counted, prior.outliers)
     kept = far & known
-    if (far & ~known).any() and kept.sum() < _MOST_FAULTY_SHARE * len(diagonal):
+    if (far & ~known).any() and kept.sum() < _MOST_OUTLIER_SHARE * len(diagonal):
         kept[np.argmax(scores * (far & ~known))] = True
     return tuple(linear.counted[kept].tolist())

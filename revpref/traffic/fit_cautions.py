@@ -10,24 +10,26 @@ _POOR_FIT = 0.25
 _SURPRISING_SPREADS = 2.0
 _SURPRISING_GROWTH = 1.5
 _SURPRISING_TRIPS_SPREAD = 1.0
-_LARGE_MISFIT = 0.1
+_LARGE_MISFIT, _MANY_OUTLIERS = 0.07, 0.07
 _CLEAR_T, _CLEAR_LOSS = 2.0, 1.2
 _FEWEST_HELD_OUT = 5
+_PLAUSIBLE_MODELS = 40
+_LEAST_FAULT = 0.1
 
 
-def missed_counts(residual: float) -> str | None:
-    if residual <= _POOR_FIT:
-        return None
-    return f"the twin misses the counts by {residual:.0%}. Check that trips and counts cover the same hours."
-
-
-def large_misfit(fit: CountFit) -> str | None:
-    if fit.prior.misfit_spread <= _LARGE_MISFIT:
+def unexplained(fit: CountFit) -> str | None:
+    outliers, counters = len(fit.prior.outliers), int(fit.counts.counted.any(axis=0).sum())
+    if fit.residual > _POOR_FIT:
+        evidence = f"the twin misses the counts by {fit.residual:.0%}"
+    elif (misfit := np.hypot(fit.prior.misfit_spread, fit.shifting_share * fit.noise)) > _LARGE_MISFIT:
+        evidence = f"no equilibrium explains the counts, which leave {misfit:.0%} of a usual flow over"
+    elif outliers > max(_MANY_OUTLIERS * counters, 3):
+        evidence = f"no equilibrium was found that explains {outliers} of the {counters} counters"
+    else:
         return None
     return (
-        f"no equilibrium explains the counts: about {fit.prior.misfit_spread:.0%} of each flow is left over. The "
-        "intervals of flows allow for that, but the effects of tolls may be wrong. Drivers may not take the cheapest "
-        "routes, or the network or the trips may be wrong."
+        f"{evidence}, so the effects of tolls may be wrong. Check the network, and that trips and counts cover the "
+        "same hours. If those are right, drivers may not take the cheapest routes."
     )
 
 
@@ -52,15 +54,26 @@ def other_trips(fit: CountFit, growth: float) -> str | None:
     return None
 
 
+def _faulty_links(fit: CountFit) -> Array:
+    """Return the outliers that no plausible model comes near. The others may be routes that the fit did not open."""
+    outliers = np.array(fit.prior.outliers, int)
+    if not len(outliers):
+        return outliers
+    plausible, counts = fit.plausible_counts(_PLAUSIBLE_MODELS)[:, outliers], fit.counts.mean_counts[outliers]
+    nearest = counts.clip(plausible.min(axis=0), plausible.max(axis=0))
+    errors = fit.noise * counts / np.sqrt(fit.counts.counted[:, outliers].sum(axis=0))
+    least = np.maximum(
+        _CLEAR_T * np.hypot(errors, plausible.std(axis=0)), _LEAST_FAULT * np.hypot(counts, fit.counts.typical)
+    )
+    return outliers[np.abs(counts - nearest) > least]
+
+
 def faulty_counters(fit: CountFit) -> str | None:
-    if not fit.prior.faulty:
+    if not len(faulty := _faulty_links(fit)):
         return None
     names, counts = fit.variants.network.names or (), fit.counts
-    flows = np.array([one.solved.flows for one in fit.outcomes])
-    readings = [
-        f"{names[link]} ({counts.mean_counts[link]:,.4g} against {counts.mean_of(flows)[link]:,.4g})"
-        for link in fit.prior.faulty
-    ]
+    flows = counts.mean_of(np.array([one.solved.flows for one in fit.outcomes]))
+    readings = [f"{names[link]} ({counts.mean_counts[link]:.4g} against {flows[link]:.4g})" for link in faulty]
     return (
         f"the counts on {listed(readings)} disagree with what the other counters imply, and are left out. "
         "Check those counters, and the network and trips near them."

@@ -318,7 +318,7 @@ def _drawn_states(twin: LatencyTwin, models: Array, tolls: Array) -> _State:
 
     def state(model: Array, outcome: Outcome) -> _State:
         trips = pair_trips(outcome.solved.paths) if twin.elasticity else np.zeros(0)
-        time = variants.travel_time(model, outcome.flows, shipper)
+        time = variants.travel_time(model, outcome, shipper)
         return _State(outcome.flows, time, variants.social_cost(model, outcome, shipper), trips)
 
     return _State(*map(np.array, zip(*twin.posterior.measured(models, tolls, state))))

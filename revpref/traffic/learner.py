@@ -25,7 +25,7 @@ from revpref.traffic.exact_fit import exact_fit, least_gap
 from revpref.traffic.latencies import Beckmann
 from revpref.traffic.linear_model import Prior
 from revpref.traffic.network import Flows, flows_with, network_of, part_of_flows
-from revpref.traffic.posterior import SPREADS, Evidence
+from revpref.traffic.posterior import PRIOR_FIELDS, Evidence
 from revpref.traffic.trips import TripColumns
 from revpref.traffic.twin import LatencyTwin
 from revpref.traffic.variants import Variants
@@ -50,6 +50,8 @@ _POOR_GAP, _CLEAR_GAIN = 2e-4, 0.7
 _PLAN_RATE, _VAGUE_RATE = 0.1, 0.01
 _MOST_MIXED_TERMS = 6000
 _EXACT_RESIDUAL = 0.01
+_SHARED_SPREAD = 0.5
+"""Of the spread: an error in all capacities at once. Delay is convex in them, so even unbiased errors add one."""
 _USUAL_ELASTICITY, _ELASTICITY_SPREAD = -0.3, 0.3
 _CLEAR_SCORE, _LEAST_ELASTICITY = 3.0, 0.03
 
@@ -177,8 +179,9 @@ def _from_exact_counts(learner: Latency, seen: Observations, status: Status) -> 
         fit.finish(centre)
         return _calibrated_twin(learner, seen, fit)
     latencies, residual = exact_fit(seen, network, powers, status)
-    flows = [counts.counts[rounds[0]] for rounds in counts.rounds]
-    evidence = _evidence(counts, flows, max(residual, LEAST_NOISE), _loose(latencies))
+    noise = max(residual, LEAST_NOISE)
+    weights = [counts.weights(group, counts.counts[rounds[0]], noise) for group, rounds in enumerate(counts.rounds)]
+    evidence = _evidence(counts, weights, noise, _loose(latencies))
     twin = LatencyTwin(latencies, domain, learner.behaviour, None, evidence)
     twin.diagnostics = {"relative_residual": residual}
     return twin
@@ -206,7 +209,8 @@ def _from_counts(learner: Latency, seen: Observations, status: Status) -> Latenc
         return _calibrated_twin(learner, seen, fit)
     freed = fitted(stated or _USUAL_ELASTICITY, _ELASTICITY_SPREAD)
     shown, error = freed.shown_elasticity(_ELASTICITY_SPREAD)
-    differs = _clearly_differs(shown, error, stated or 0.0)
+    # In a model that fails anyway, the elasticity would only soak up other faults.
+    differs = _clearly_differs(shown, error, stated or 0.0) and not fit_cautions.unexplained(freed)
     twin = _calibrated_twin(learner, seen, freed if differs and stated is None else fit)
     if differs and stated is not None:
         add_cautions(twin, fit_cautions.other_elasticity(stated, shown))
@@ -244,7 +248,8 @@ def _before_counts(learner: Latency, seen: Observations) -> tuple[Beckmann, Prio
         is_delay = np.arange(centre.powers.shape[1]) > 0
         spreads = np.where(is_delay, np.maximum(centre.powers, 0.5) * learner.spread, TIME_SPREAD)
     limits.CALIBRATED_FACTORS.check(centre.coefficients.size)
-    return centre, Prior(spreads, learner.demand_spread, pooled=learner.prior is None)
+    shared = 0.0 if learner.prior is None else _SHARED_SPREAD * learner.spread
+    return centre, Prior(spreads, learner.demand_spread, pooled=learner.prior is None, capacity_spread=shared)
 
 
 def _loose(fitted: Beckmann) -> Prior:
@@ -277,9 +282,9 @@ def _first_fit(
     return refitted if new_gap < _CLEAR_GAIN * gap else fitted
 
 
-def _evidence(counts: Counts, flows: list[Array], noise: float, prior: Prior) -> Evidence:
-    precisions = [counts.weights(group, own, noise).sum(axis=0) / noise**2 for group, own in enumerate(flows)]
-    spreads = {name: getattr(prior, name) for name in SPREADS}
+def _evidence(counts: Counts, weights: list[Array], noise: float, prior: Prior) -> Evidence:
+    precisions = [weight.sum(axis=0) / noise**2 for weight in weights]
+    spreads = {name: getattr(prior, name) for name in PRIOR_FIELDS}
     return Evidence(
         tolls=counts.tolls, precisions=np.array(precisions), rounds=len(counts.counts), noise=noise, **spreads
     )
@@ -299,24 +304,23 @@ def _calibrated_twin(learner: Latency, seen: Observations, fit: CountFit) -> Lat
     planned_trips = variants.network.roads.amounts
     trips = planned_trips * variants.trip_factors(fit.parameters)
     domain = _twin_domain(cast("Flows", seen.domain), plan and plan.domain, trips)
-    sound = ~np.isin(np.arange(domain.dimension), prior.faulty)
-    evidence = _evidence(counts, [one.flows for one in fit.outcomes], fit.noise, prior)
-    misfits = fit.parameters[variants.places.misfits] * sound if prior.misfit_spread else None
-    evidence = replace(evidence, precisions=evidence.precisions * sound, misfits=misfits)
+    evidence = _evidence(counts, fit.weights(fit.outcomes), fit.noise, prior)
+    if fit.estimated:
+        misfits = fit.parameters[variants.places.misfits].copy()
+        evidence = replace(evidence, misfits=misfits, shifting_misfit=fit.shifting_share * fit.noise)
     latencies = variants.latencies(fit.parameters, counts.tolls.min(axis=0))
     behaviour, gap = (learner.behaviour, None) if plan is None else (plan.behaviour, plan.gap)
     twin = LatencyTwin(latencies, domain, behaviour, gap, evidence, variants.elasticity(fit.parameters))
-    residual = counts.relative_error([one.solved.flows for one in fit.outcomes], sound)
     growth = float(trips.sum() / planned_trips.sum())
-    diagnostics = {"relative_residual": residual, "count_noise": fit.noise}
+    diagnostics = {"relative_residual": fit.residual, "count_noise": fit.noise}
     if fit.estimated:
-        diagnostics |= {"trips_growth": growth - 1, "trips_spread": prior.trips_spread, "misfit": prior.misfit_spread}
+        diagnostics |= {"trips_growth": growth - 1, "trips_spread": prior.trips_spread, "misfit": evidence.misfit}
     if prior.elasticity_spread:
         diagnostics["elasticity_error"] = fit.shown_elasticity(prior.elasticity_spread)[1]
     twin.diagnostics = diagnostics
     add_cautions(
         twin,
-        fit_cautions.missed_counts(residual) or fit_cautions.large_misfit(fit),
+        fit_cautions.unexplained(fit),
         fit_cautions.other_trips(fit, growth),
         fit_cautions.faulty_counters(fit),
         fit_cautions.far_from_plan(fit),

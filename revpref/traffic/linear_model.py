@@ -6,7 +6,7 @@ counters, however many pairs there are, and it gives the marginal likelihood of 
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,7 +17,7 @@ from revpref.support.arrays import Array
 from revpref.traffic.variants import Slopes, Variants
 
 _ROUNDING = 1e-12
-_FAULTY_SPREAD = 3.0
+_OUTLIER_SPREAD = 3.0
 _WIDEST_TRIP_DRAW = 0.9
 
 
@@ -33,17 +33,19 @@ class Prior:
     growth_spread: float = 0.0
     trips_spread: float = 0.0
     misfit_spread: float = 0.0
+    capacity_spread: float = 0.0
     elasticity_spread: float = 0.0
-    faulty: tuple[int, ...] = field(default=())
-    """The links whose counters may be off by any factor."""
+    outliers: tuple[int, ...] = ()
+    """The links whose misfit may be of any size, so that their counts say nothing of the rest."""
 
     def deviations(self, variants: Variants) -> Array:
-        sizes = self.elasticity_spread, self.growth_spread, self.demand_spread, self.trips_spread, self.misfit_spread
-        deviations = np.empty(variants.size)
+        of_trips = self.growth_spread, self.demand_spread, self.trips_spread
+        sizes = self.capacity_spread, self.elasticity_spread, *of_trips, self.misfit_spread
+        deviations = np.zeros(variants.size)
         deviations[variants.places.terms] = self.spreads.T.ravel()
         for place, size in zip(variants.places[1:], sizes):
             deviations[place] = size
-        deviations[variants.places.misfits][list(self.faulty)] = _FAULTY_SPREAD
+        deviations[variants.places.misfits][list(self.outliers)] = _OUTLIER_SPREAD
         return deviations
 
     def scores(self, variants: Variants, parameters: Array) -> Array:

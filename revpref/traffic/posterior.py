@@ -15,7 +15,7 @@ from revpref.traffic.linear_model import Belief, Prior, linear_model
 from revpref.traffic.variants import Outcome, Result, Slopes, Variants
 
 GAP = 1e-7
-SPREADS = tuple(field.name for field in fields(Prior) if field.name != "faulty")
+PRIOR_FIELDS = tuple(field.name for field in fields(Prior))
 _LEAST_SHARE = 0.05
 """Of a pair's trips. A fit may stop where an unused route starts to draw traffic, which does not fix its cost."""
 
@@ -36,20 +36,30 @@ class Evidence:
     growth_spread: float = 0.0
     trips_spread: float = 0.0
     misfit_spread: float = 0.0
+    capacity_spread: float = 0.0
     elasticity_spread: float = 0.0
+    outliers: tuple[int, ...] = ()
     misfits: Array | None = None
     """The estimate of each link's misfit."""
+    shifting_misfit: float = 0.0
+    """The size of the misfit that changes with the tolls, and so is unknown at new ones."""
 
     @property
     def counted(self) -> Array:
         """Which links had a counter in some round."""
         return np.asarray(self.precisions.any(axis=0))
 
+    @property
+    def misfit(self) -> float:
+        """The whole size of the misfit, as a share of a usual flow."""
+        return float(np.hypot(self.misfit_spread, self.shifting_misfit))
+
     def __post_init__(self) -> None:
         for name in ("tolls", "precisions", "spreads"):
             object.__setattr__(self, name, table(name, getattr(self, name)))
         if not self.tolls.shape == self.precisions.shape == (len(self.tolls), len(self.spreads)):
             raise InputError("tolls, precisions and spreads must be of the same links")
+        object.__setattr__(self, "outliers", tuple(self.outliers))
         if self.misfits is not None:
             object.__setattr__(self, "misfits", vector("misfits", self.misfits, len(self.spreads)))
 
@@ -87,14 +97,19 @@ class Posterior:
                 slopes = variants.with_elasticity(slopes, centre, evidence.tolls[row], GAP, seen[row])
             return slopes, seen[row].flows
 
-        prior = Prior(**{name: getattr(evidence, name) for name in SPREADS})
+        prior = Prior(**{name: getattr(evidence, name) for name in PRIOR_FIELDS})
         with one_blas_thread():
             return Belief(linear_model(variants, evidence.precisions, slopes_at, prior.pooled), prior, 1.0)
 
     def draws(self, count: int, rng: np.random.Generator) -> Array:
+        evidence, places = self.evidence, self.variants.places
         draws = self.variants.change(self.belief.draws(count, rng))
-        if self.evidence.misfits is not None:
-            draws[:, self.variants.places.misfits] += self.evidence.misfits
+        if evidence.misfits is not None:
+            misfits = draws[:, places.misfits]
+            misfits += evidence.misfits + evidence.shifting_misfit * rng.normal(size=misfits.shape)
+            # At an outlier, either the counter is wrong or the model is.
+            misfits[:, list(evidence.outliers)] *= rng.random((count, len(evidence.outliers))) < 0.5
+            draws[:, places.shared_misfit] = rng.normal(0, evidence.misfit, (count, 1))
         return draws
 
     def measured(self, draws: Array, tolls: Array, measure: Callable[[Array, Outcome], Result]) -> list[Result]:
@@ -115,8 +130,10 @@ class Posterior:
 
     def doubt_left(self, flows: Array) -> Array:
         """Return the standard deviation of each link's latency at these flows, as a share of what it was before."""
-        sizes = self.variants.centre.terms(flows) * self.evidence.spreads
-        sums = sparse.hstack([*map(sparse.diags_array, sizes.T), sparse.csr_array((len(flows), 1))], "csr")
+        centre, evidence = self.variants.centre, self.evidence
+        sizes = centre.terms(flows) * evidence.spreads
+        shared = np.c_[-centre.slopes(flows) * flows * evidence.capacity_spread, np.zeros(len(flows))]
+        sums = sparse.hstack([*map(sparse.diags_array, sizes.T), sparse.csr_array(shared)], "csr")
         after = np.sqrt(self.belief.variances(lambda rows: sums @ rows))
-        before = np.linalg.norm(sizes, axis=1)
+        before = np.linalg.norm(np.c_[sizes, shared], axis=1)
         return np.divide(after, before, out=np.zeros(len(flows)), where=before > 0)

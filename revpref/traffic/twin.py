@@ -218,6 +218,7 @@ CODECS = (
         Evidence,
         "tolls precisions rounds noise spreads demand_spread pooled",
         stored_evidence,
-        optional="growth_spread trips_spread misfit_spread elasticity_spread misfits",
+        optional="growth_spread trips_spread misfit_spread capacity_spread elasticity_spread outliers misfits"
+        " shifting_misfit",
     ),
 )

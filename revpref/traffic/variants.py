@@ -34,11 +34,15 @@ class Places(NamedTuple):
 
     terms: slice
     """Every link's first term, then every link's second, and so on."""
+    capacity: slice
+    """An error that all capacities share."""
     elasticity: slice
     growth: slice
     origins: slice
     pairs: slice
     misfits: slice
+    shared_misfit: slice
+    """Counts cannot show that misfits are independent, so total travel time also allows for one that all share."""
 
     @property
     def behaviour(self) -> slice:
@@ -96,12 +100,12 @@ class Variants:
     @cached_property
     def places(self) -> Places:
         roads = self.network.roads
-        sizes = self.centre.coefficients.size, 1, 1, len(roads.origins), len(roads.amounts), self.centre.dimension
+        sizes = self.centre.coefficients.size, 1, 1, 1, len(roads.origins), len(roads.amounts), self.centre.dimension, 1
         return Places(*(slice(end - size, end) for size, end in zip(sizes, np.cumsum(sizes).tolist())))
 
     @property
     def size(self) -> int:
-        return self.places.misfits.stop
+        return self.places[-1].stop
 
     @cached_property
     def pairs_of_factor(self) -> Any:
@@ -121,7 +125,7 @@ class Variants:
         """Return a variant's latencies. None is below a subsidy among ``tolls``, or routes would circle."""
         centre = self.centre
         factors = np.exp(parameters[self.places.terms]).reshape(-1, centre.dimension).T
-        coefficients = centre.coefficients * factors
+        coefficients = centre.coefficients * factors * np.exp(-centre.powers * parameters[self.places.capacity])
         coefficients[:, 0] = np.maximum(coefficients[:, 0], -tolls)
         return Beckmann(coefficients, centre.powers, centre.capacities)
 
@@ -132,7 +136,8 @@ class Variants:
         return np.exp(parameters[self.places.trips] @ self.pairs_of_factor)
 
     def misfit_units(self, flows: Array) -> Array:
-        return misfit_units(flows) * self.network.open
+        """Drivers stray onto quiet links nearly as much as onto busy ones."""
+        return np.hypot(flows, flows.mean()) / np.sqrt(2) * self.network.open
 
     def solve(self, parameters: Array, tolls: Array, gap: float, start: Outcome | None = None) -> Outcome:
         network = self.network.with_demand(self.trip_factors(parameters))
@@ -148,13 +153,17 @@ class Variants:
         misfits = parameters[self.places.misfits] * self.misfit_units(solved.flows)
         return Outcome(solved, untolled, np.maximum(solved.flows + misfits, 0))
 
-    def travel_time(self, parameters: Array, flows: Array, shipper: bool) -> float:
-        latencies = self.latencies(parameters)
+    def travel_time(self, parameters: Array, outcome: Outcome, shipper: bool) -> float:
+        return self._time(parameters, outcome, shipper, np.exp(parameters[self.places.shared_misfit][0]))
+
+    def _time(self, parameters: Array, outcome: Outcome, shipper: bool, scale: float) -> float:
+        """A link's own misfit adds no delay. Delay is convex, so errors of mean 0 would add some on average."""
+        latencies, flows = self.latencies(parameters), scale * outcome.solved.flows
         costs = latencies.average_costs(flows) if shipper else latencies.convex_gradient(flows)
-        return float(flows @ (costs - self.network.fixed_costs))
+        return float(scale * outcome.flows @ (costs - self.network.fixed_costs))
 
     def social_cost(self, parameters: Array, outcome: Outcome, shipper: bool) -> float:
-        time, solved = self.travel_time(parameters, outcome.flows, shipper), outcome.solved
+        time, solved = self._time(parameters, outcome, shipper, 1.0), outcome.solved
         if not self.central_elasticity:
             return time
         forgone = 0.0 if solved.curves is None else forgone_worth(solved.curves, solved.pair_costs)
@@ -166,7 +175,7 @@ class Variants:
         steepness = latencies.slopes(solved.flows)
         root = response_root(self.network.roads, solved.paths, steepness, least_share)
         by_term = (root.T[:, None, :] * -latencies.terms(solved.flows).T).reshape(-1, self.centre.coefficients.size)
-        mix = np.pad(by_term, ((0, 0), (0, 1)))
+        mix = np.c_[by_term, root.T @ (steepness * solved.flows), np.zeros(len(by_term))]
         return Slopes(root, mix, -root.T * steepness, pair_loads(solved.paths, len(root)))
 
     def with_elasticity(self, slopes: Slopes, parameters: Array, tolls: Array, gap: float, outcome: Outcome) -> Slopes:
@@ -188,10 +197,6 @@ class Variants:
 
     def all(self, work: Callable[[int], Result], count: int) -> list[Result]:
         return [result for batch in self.each(work, count) for result in batch]
-
-
-def misfit_units(flows: Array) -> Array:
-    return count_units(flows, flows.mean())
 
 
 def _carrying(network: Network, paths: Paths) -> Paths:
