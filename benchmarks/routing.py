@@ -3,6 +3,8 @@
 import logging
 import os
 import resource
+import subprocess
+import sys
 import warnings
 
 import numpy as np
@@ -24,6 +26,27 @@ OPTIMA = {
 
 def from_cold(agent, gap, tolls=0.0):
     return solve(network_of(agent.domain), agent.function, tolls + np.zeros(agent.domain.dimension), gap)
+
+
+def reading():
+    """Time Chicago Sketch's files here, and in the version whose folder REVPREF_RELEASE names."""
+    code = (
+        "import sys, timeit, revpref as rp\n"
+        "for read in (rp.RoutingAgent.from_tntp, rp.analysis.read_network):\n"
+        "    print(min(timeit.repeat(lambda: read(*sys.argv[1:]), 'import gc; gc.enable()', number=1, repeat=9)))"
+    )
+    command = [
+        sys.executable,
+        "-P",
+        "-c",
+        code,
+        *(data(f"tntp/ChicagoSketch_{part}.tntp") for part in ("net", "trips")),
+    ]
+    ours = np.array(subprocess.check_output(command).split(), float)
+    print(f"Reading Chicago Sketch by from_tntp and by read_network: {ours.round(2)} s")
+    if release := os.environ.get("REVPREF_RELEASE"):
+        theirs = np.array(subprocess.check_output(command, env=os.environ | {"PYTHONPATH": release}).split(), float)
+        print(f"The other version takes {(theirs / ours).round(1)} times as long")
 
 
 def peer(name):
@@ -73,8 +96,12 @@ if __name__ == "__main__":
             f"  at small tolls: warm {timed(agent.equilibrium, tolls)[0]:.3f} s, cold "
             f"{timed(from_cold, agent, 1e-10, tolls)[0]:.3f} s"
         )
-    congested = rp.RoutingAgent.from_tntp(*(data(f"congested/Terrassa-Asym_{part}.tntp") for part in ("net", "trips")))
-    print(*(f"Terrassa to {gap:g}: {timed(from_cold, congested, gap)[0]:.1f} s" for gap in (1e-6, 1e-10)), sep="\n")
+    for name in ("Terrassa", "Hessen"):
+        congested = rp.RoutingAgent.from_tntp(
+            *(data(f"congested/{name}-Asym_{part}.tntp") for part in ("net", "trips"))
+        )
+        print(*(f"{name} to {gap:g}: {timed(from_cold, congested, gap)[0]:.1f} s" for gap in (1e-6, 1e-10)), sep="\n")
+    reading()
     warnings.simplefilter("ignore")
     logging.disable()
     for name in list(OPTIMA)[:3]:

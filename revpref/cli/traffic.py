@@ -11,7 +11,7 @@ from revpref.cli.terminal import say, show_table
 from revpref.support.errors import InputError
 
 Twin = Annotated[Path, typer.Argument(help="The twin.json that revpref calibrate wrote, or its folder.")]
-_FORECAST_FILES = ["flows.csv", "totals.csv", "map.png", "report.html"]
+_FORECAST_FILES = ["flows.csv", "totals.csv", "map.png", "report.html", "stay_home.csv"]
 _SHOWN_LINKS = 10
 
 
@@ -43,7 +43,13 @@ def calibrate(
     ] = False,
     gap: Annotated[float, typer.Option(help="The relative gap that forecasts must reach.")] = 1e-10,
     spread: Annotated[float, typer.Option(help="The relative error expected of the plan's capacities.")] = 0.25,
-    demand_spread: Annotated[float, typer.Option(help="The same for each origin's trips; 0 keeps them.")] = 0.0,
+    demand_spread: Annotated[float, typer.Option(help="The same for all the trips from one origin.")] = 0.0,
+    trips_spread: Annotated[
+        float | None, typer.Option(help="The same for each pair's trips; estimated by default, and 0 keeps them.")
+    ] = None,
+    elasticity: Annotated[
+        str | None, typer.Option(help="How trips fall with cost, such as -0.3; or 'learn', from tolled counts.")
+    ] = None,
     noise: Annotated[float | None, typer.Option(help="A count's relative error; by default it is estimated.")] = None,
     holdout: Annotated[float, typer.Option(help="The share of counters to score on.")] = 0.2,
     count: Annotated[int, typer.Option(min=1, help="How many new counters to suggest.")] = 5,
@@ -55,29 +61,32 @@ def calibrate(
     from revpref.traffic import gmns, report
     from revpref.traffic.calibration import network_and_reading
 
-    names = ["twin.json", "fit.csv", "counters.csv", "next_counters.csv", *_FORECAST_FILES]
+    names = ["twin.json", "fit.csv", "counters.csv", "next_counters.csv", "adjusted_trips.csv", *_FORECAST_FILES]
     folder = output.folder(f"{counts.stem}-calibrate", names, network, trips, counts, nodes)
     check(analysis.flows, asdict(drawing))
     weights = {"toll_weight": toll_weight, "distance_weight": distance_weight}
     stated: dict[str, Any] = {"length_unit": length_unit, "speed_unit": speed_unit, "capacity_per": capacity_per}
     check(analysis.read_network, weights | stated | {"gap": gap})
+    options: dict[str, Any] = {"spread": spread, "demand_spread": demand_spread, "noise": noise, "sum_lines": sum_lines}
+    options |= {"trips_spread": trips_spread, "elasticity": _elasticity(elasticity)}
+    check(analysis.calibrate, options)
     units, barred = gmns.Units(**stated), names_in(zones) or ()
     plan, reading = network_and_reading(network, trips, nodes, barred, weights, units, gap, spelling.encoding)
     say(*reading)
-    options: dict[str, Any] = {"spread": spread, "demand_spread": demand_spread, "noise": noise, "sum_lines": sum_lines}
     fitted = analysis.calibrate(plan, counts, holdout=holdout, seed=drawing.seed, **options, **asdict(spelling))
     say(*fitted.reading)
     forecast = analysis.flows(fitted.twin, **asdict(drawing))
     advice = analysis.counters(fitted.twin, count=count, draws=drawing.draws, seed=drawing.seed)
     picture = report.map_picture(forecast)
-    notes = [*reading, *fitted.reading, *_cautions(fitted.twin)]
+    notes = [*reading, *fitted.reading]
     page = report.fit_page(fitted, forecast, picture, advice, notes, drawing.confidence)
     tables = {"fit.csv": fitted.fit, "counters.csv": fitted.counters, "next_counters.csv": advice}
+    tables["adjusted_trips.csv"] = fitted.trips
     folder.write({"twin.json": to_json(fitted.twin), **tables, **_files(forecast, picture, page)})
     show_table(fitted.fit)
     if len(advice):
         show_table(advice, "Where to count next")
-    say(report.fit_verdict(fitted), report.forecast_verdict(forecast, drawing.confidence))
+    say(report.fit_verdict(fitted), report.trips_verdict(fitted), report.forecast_verdict(forecast, drawing.confidence))
     say(f"The twin is {folder.path / 'twin.json'}. Open {folder.path / 'report.html'}")
 
 
@@ -95,7 +104,7 @@ def flows(
     folder = _forecast_folder(output, f"{tolls.stem if tolls else 'untolled'}-flows", tolls)
     model, reading = _twin(twin)
     forecast = analysis.flows(model, tolls or 0.0, **asdict(drawing), **asdict(spelling))
-    notes = [reading, *_cautions(model), forecast.note]
+    notes = [reading, forecast.note]
     _report("What would the traffic be at these tolls?", forecast, notes, drawing.confidence, folder)
 
 
@@ -112,7 +121,7 @@ def tolls(
         ),
     ] = None,
 ) -> None:
-    """Find the tolls that minimise total travel time, if the data can show a gain."""
+    """Find the tolls that minimise total travel time, or maximise welfare, if the data can show a gain."""
     from revpref import analysis
 
     folder = _forecast_folder(output, "best-tolls")
@@ -120,8 +129,8 @@ def tolls(
     limits: dict[str, Any] = {"low": numbers_in("--low", low), "high": numbers_in("--high", high)}
     groups = [names_in(group) or [] for group in only] if only else None
     forecast = analysis.tolls(model, **limits, only=groups, **asdict(drawing))
-    notes = [reading, *_cautions(model)]
-    _report("Which tolls would save the most travel time?", forecast, notes, drawing.confidence, folder, forecast.note)
+    aim = "raise welfare most" if model.elasticity else "save the most travel time"
+    _report(f"Which tolls would {aim}?", forecast, [reading], drawing.confidence, folder, forecast.note)
 
 
 def _forecast_folder(output: Output, usual: str, source: Path | None = None) -> Any:
@@ -137,16 +146,20 @@ def _twin(path: Path) -> tuple[Any, str]:
     return twin, f"Read {path}: a twin of {twin.domain.dimension:,} links."
 
 
-def _cautions(twin: Any) -> list[str]:
-    from revpref.answers.groups import CAUTION
-
-    return [CAUTION + caution for caution in twin.cautions]
+def _elasticity(text: str | None) -> float | str | None:
+    if text is None or text.strip().lower() == "learn":
+        return text and "learn"
+    try:
+        return float(text)
+    except ValueError:
+        raise InputError(f'--elasticity is "{text}". Give a number such as -0.3, or learn.') from None
 
 
 def _files(forecast: Any, picture: bytes, page: str) -> dict[str, Any]:
     from revpref.traffic.report import totals_table
 
-    return dict(zip(_FORECAST_FILES, [forecast.links, totals_table(forecast), picture, page]))
+    files = zip(_FORECAST_FILES, [forecast.links, totals_table(forecast), picture, page, forecast.trips])
+    return {name: content for name, content in files if content is not None}
 
 
 def _report(question: str, forecast: Any, reading: list[str], confidence: float, folder: Any, doubt: str = "") -> None:
@@ -158,5 +171,8 @@ def _report(question: str, forecast: Any, reading: list[str], confidence: float,
     folder.write(_files(forecast, picture, page))
     links = forecast.links.sort_values(["toll", "change", "flow"], key=abs, ascending=False, kind="stable")
     title = "The highest tolls and largest changes" if links["toll"].any() else "The busiest links"
-    say(*reading, (links.head(_SHOWN_LINKS), title), verdict)
+    say(*reading, (links.head(_SHOWN_LINKS), title))
+    if forecast.trips is not None and links["toll"].any():
+        show_table(report.by_origin(forecast.trips).head(_SHOWN_LINKS), "Who stays home, by origin")
+    say(verdict)
     say(f"Every link is in {folder.path / 'flows.csv'}. Open {folder.path / 'report.html'}")

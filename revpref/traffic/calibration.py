@@ -11,16 +11,19 @@ import pandas as pd
 from revpref.answers.data import Data, lone_group
 from revpref.answers.learning import Learning
 from revpref.core.learners.base import working_twin
+from revpref.core.learners.cautions import add_cautions
 from revpref.core.observations import Observations, seen_cells
 from revpref.support.arrays import Array, Seed
-from revpref.support.errors import InputError, counted
+from revpref.support.errors import InputError, counted, warn
 from revpref.support.files import PathLike
 from revpref.support.options import Real, about, checked
 from revpref.tables.table import Decimal
 from revpref.traffic import gmns, network_files
 from revpref.traffic.agent import Gap, RoutingAgent, Weight, traffic_of
 from revpref.traffic.counts import read_counts, without_dead_counters
-from revpref.traffic.learner import Latency
+from revpref.traffic.elastic import Elasticity
+from revpref.traffic.fit_cautions import worse_than_plan
+from revpref.traffic.learner import Latency, LearnedElasticity, TripsSpread
 from revpref.traffic.network import Flows, network_of
 from revpref.traffic.network_files import routing_agent
 
@@ -49,6 +52,8 @@ class Calibration:
         ``twin``, and the twin's mean ``geh`` and ``relative_error``.
     reading : tuple of str
         How the counts were understood.
+    trips : DataFrame
+        Per ``origin`` and ``destination``: the twin's untolled ``trips``, and those in the ``plan``.
 
     Examples
     --------
@@ -61,6 +66,7 @@ class Calibration:
     fit: pd.DataFrame
     counters: pd.DataFrame = field(repr=False)
     reading: tuple[str, ...] = field(repr=False)
+    trips: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
 
 
 @checked
@@ -77,6 +83,7 @@ def read_network(
     length_unit: gmns.LengthUnit = None,
     speed_unit: gmns.SpeedUnit = None,
     capacity_per: gmns.CapacityPer = None,
+    elasticity: Elasticity = 0.0,
 ) -> RoutingAgent:
     """Read a planner's model from files. All node names become text.
 
@@ -101,6 +108,8 @@ def read_network(
         The units of GMNS links, in place of those in their ``config.csv``.
     capacity_per : {"lane", "link"}, optional
         What their ``capacity`` is for. By default it is a lane, or in a file from osm2gmns the link.
+    elasticity : float
+        How the trips fall with their cost, as in ``rp.RoutingAgent``.
 
     Returns
     -------
@@ -115,7 +124,9 @@ def read_network(
     """
     weights = {"toll_weight": toll_weight, "distance_weight": distance_weight}
     units = gmns.Units(length_unit, speed_unit, capacity_per)
-    return network_and_reading(Path(network), Path(trips), nodes, zones, weights, units, gap, encoding)[0]
+    plan = network_and_reading(Path(network), Path(trips), nodes, zones, weights, units, gap, encoding)[0]
+    plan.elasticity = elasticity
+    return plan
 
 
 def network_and_reading(
@@ -174,6 +185,8 @@ def calibrate(
     decimal: Decimal = None,
     encoding: str | None = None,
     sum_lines: bool = False,
+    trips_spread: TripsSpread = None,
+    elasticity: LearnedElasticity = None,
 ) -> Calibration:
     """Calibrate a planner's model to traffic counts, and score it on counters that it did not see.
 
@@ -187,13 +200,19 @@ def calibrate(
     holdout : float
         The share of the counters, drawn at random, to score on. The twin is then calibrated again, to all of them.
     spread, demand_spread, noise : float
-        As in ``rp.learners.Latency``: the relative errors of the plan's capacities, of its trips and of a count.
+        As in ``rp.learners.Latency``: the relative errors of a capacity, of an origin's trips and of a count.
     seed : int
         Seeds the choice of counters to hold out.
     decimal, encoding : str, optional
         The file's decimal mark if it leaves that open, and its encoding if that is not UTF-8.
     sum_lines : bool
         Add up the lines of one link in one round, such as those of its lanes or its classes of vehicle.
+    trips_spread : float, optional
+        The relative error of each pair's trips, beside a growth in all of them. By default it is estimated. At 0 the
+        trips are exact.
+    elasticity : float or "learn", optional
+        How the trips fall with their cost. By default it is the plan's. If that is 0, it is learned where tolled
+        counts clearly show that trips fall.
 
     Returns
     -------
@@ -206,7 +225,14 @@ def calibrate(
     >>> rp.analysis.calibrate(plan, counts).twin.respond([0, 0]).round(1)
     array([1.8, 1.2])
     """
-    learner = Latency(prior=plan, spread=spread, demand_spread=demand_spread, noise=noise)
+    learner = Latency(
+        prior=plan,
+        spread=spread,
+        demand_spread=demand_spread,
+        noise=noise,
+        trips_spread=trips_spread,
+        elasticity=elasticity,
+    )
     if plan is None:
         raise InputError("give the planner's model, such as rp.analysis.read_network returns", "plan")
     assert isinstance(plan.domain, Flows)
@@ -247,7 +273,18 @@ def calibrate(
         sentences.append(
             "The counts look like those of more than an hour. GEH is for hourly flows, so judge by the errors."
         )
-    return Calibration(twin=twin, fit=pd.DataFrame(fit), counters=counters, reading=tuple(sentences))
+    misses = {model: means(abs(flows - seen.choices))[out[links]] for model, flows in modelled.items()}
+    if caution := worse_than_plan(misses["twin"], misses["plan"]):
+        add_cautions(twin, caution)
+        warn(caution)
+    trips = _adjusted_trips(cast("Flows", seen.domain), cast("Flows", twin.domain))
+    return Calibration(twin=twin, fit=pd.DataFrame(fit), counters=counters, reading=tuple(sentences), trips=trips)
+
+
+def _adjusted_trips(planned: Flows, adjusted: Flows) -> pd.DataFrame:
+    origins, destinations = network_of(planned).pair_names
+    amounts = {"trips": network_of(adjusted).roads.amounts, "plan": network_of(planned).roads.amounts}
+    return pd.DataFrame({"origin": origins, "destination": destinations} | amounts)
 
 
 def geh(modelled: Array, counts: Array) -> Array:

@@ -13,7 +13,7 @@ from revpref.core.learners.cautions import clear_score
 from revpref.support.arrays import Array
 from revpref.traffic.linear_model import Belief
 
-USUAL_SIZES = {"growth_spread": 0.1, "trips_spread": 0.2, "misfit_spread": 0.02}
+USUAL_SIZES = {"growth_spread": 0.1, "trips_spread": 0.2, "misfit_spread": 0.015}
 """Where the counts say nothing, the sizes stay at these."""
 _MOST_UPDATES, _SETTLED = 8, 0.03
 _LEAST_SIZE = 1e-5

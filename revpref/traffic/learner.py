@@ -241,7 +241,7 @@ def _before_counts(learner: Latency, seen: Observations) -> tuple[Beckmann, Prio
     domain = cast("Flows", seen.domain)
     if learner.prior is None:
         centre = priors.vague_latencies(seen, _mixed_powers(learner, domain), 0.3, 0.3, 0.03)
-        spreads = np.where(centre.powers, 1.0, 0.5)
+        spreads = _loose(centre).spreads
     else:
         centre = priors.planned_latencies(learner.prior, priors.link_order(learner.prior.domain, domain))
         # An error in capacity enters each term raised to its power.
@@ -253,7 +253,7 @@ def _before_counts(learner: Latency, seen: Observations) -> tuple[Beckmann, Prio
 
 
 def _loose(fitted: Beckmann) -> Prior:
-    return Prior(np.where(fitted.powers, 0.5, 0.25), pooled=True)
+    return Prior(np.where(fitted.powers, 1.0, 0.5), pooled=True)
 
 
 def _are_exact(learner: Latency, seen: Observations) -> bool:

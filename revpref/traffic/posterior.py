@@ -16,8 +16,9 @@ from revpref.traffic.variants import Outcome, Result, Slopes, Variants
 
 GAP = 1e-7
 PRIOR_FIELDS = tuple(field.name for field in fields(Prior))
-_LEAST_SHARE = 0.05
-"""Of a pair's trips. A fit may stop where an unused route starts to draw traffic, which does not fix its cost."""
+_LEAST_SHARE, _LEAST_SHARE_AMONG_TOLLS = 0.05, 0.3
+"""Of a pair's trips. A fit may stop where an unused route starts to draw traffic, which does not fix its cost. With
+several sets of tolls it has many such places to stop at, so only well-used routes count. Simulation set both."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -90,9 +91,10 @@ class Posterior:
     def belief(self) -> Belief:
         variants, evidence, seen = self.variants, self.evidence, self.seen
         centre = np.zeros(variants.size)
+        least_share = _LEAST_SHARE if len(seen) == 1 else _LEAST_SHARE_AMONG_TOLLS
 
         def slopes_at(row: int) -> tuple[Slopes, Array]:
-            slopes = variants.slopes(centre, seen[row].solved, _LEAST_SHARE)
+            slopes = variants.slopes(centre, seen[row].solved, least_share)
             if evidence.elasticity_spread:
                 slopes = variants.with_elasticity(slopes, centre, evidence.tolls[row], GAP, seen[row])
             return slopes, seen[row].flows

@@ -21,8 +21,20 @@ def fit_verdict(calibration: Calibration) -> str:
         f"and by the plan for {plan['geh_below_5']:.0%}; that test is for hourly flows only."
     )
     if twin["relative_error"] > plan["relative_error"]:
-        verdict += " Calibration did not help there: check the trips, or try --demand-spread."
+        verdict += " Calibration did not help there: check the counts and the trips."
     return verdict
+
+
+def trips_verdict(calibration: Calibration) -> str:
+    twin, trips = calibration.twin, calibration.trips
+    verdict = "The twin has the plan's trips."
+    if not trips["trips"].equals(trips["plan"]):
+        verdict = f"The twin has {trips['trips'].sum() / trips['plan'].sum():.1%} of the plan's trips."
+    if spread := twin.diagnostics.get("trips_spread"):
+        verdict += f" Beside that, a pair's trips are taken to be off by about {spread:.0%}."
+    if error := twin.diagnostics.get("elasticity_error"):
+        return f"{verdict} The counts give them an elasticity of {twin.elasticity:.2f} (standard error {error:.2g})."
+    return f"{verdict} Their elasticity is {twin.elasticity:g}, as stated." if twin.elasticity else verdict
 
 
 def forecast_verdict(forecast: Forecast, confidence: float) -> str:
@@ -33,14 +45,35 @@ def forecast_verdict(forecast: Forecast, confidence: float) -> str:
 
     form = ",.0f" if forecast.totals.loc["travel_time", "estimate"] >= 1000 else ".4g"
     saving = f" The saving over no tolls is {figure('saving', '.2%')}." if forecast.links["toll"].any() else ""
+    if forecast.trips is not None and saving:
+        saving += (
+            f" But {figure('stay_home', form)} trips are not made. Travellers' surplus changes by "
+            f"{figure('surplus', form)}, and with the revenue, welfare changes by {figure('welfare', form)}."
+        )
+    failed = " The twin failed a check, so read its cautions before you rely on this." if forecast.cautions else ""
     left = int(((forecast.links["flow"] > 0) & ~forecast.links["identified"]).sum())
     unknown = f" The data leave the times of {left:,} of the {len(forecast.links):,} links open." if left else ""
-    return f"Total travel time is {figure('travel_time', form)}.{saving}{unknown}"
+    return f"Total travel time is {figure('travel_time', form)}.{saving}{unknown}{failed}"
 
 
 def totals_table(forecast: Forecast) -> pd.DataFrame:
     table = forecast.totals.reset_index(names="total")
     return table.assign(unit=table["total"].map(forecast.totals.attrs["units"]))
+
+
+def by_origin(trips: pd.DataFrame) -> pd.DataFrame:
+    """Return who stays home, the origins that lose the largest share first."""
+    sums = trips.groupby("origin", sort=False)[["trips", "stay_home", "surplus"]].sum().reset_index()
+    sums.insert(3, "share_at_home", sums["stay_home"] / (sums["trips"] + sums["stay_home"]))
+    return sums.sort_values("share_at_home", ascending=False, kind="stable")
+
+
+def _cautions(forecast: Forecast) -> list[Section]:
+    return [Section(heading="Cautions", items=list(forecast.cautions))] if forecast.cautions else []
+
+
+def _most_adjusted(trips: pd.DataFrame) -> pd.DataFrame:
+    return trips.loc[(trips["trips"] - trips["plan"]).abs().sort_values(ascending=False, kind="stable").index]
 
 
 def least_certain(forecast: Forecast) -> pd.DataFrame:
@@ -59,7 +92,13 @@ def fit_page(
     geh = "GEH is sqrt(2 (flow - count)^2 / (flow + count)). For hourly counts, the usual aim is 85% of them below 5."
     removed = "Each helps most given those before it. Removed is the share of the variance of all flows."
     sections = [
+        *_cautions(forecast),
         Section(heading="The fit", text=geh, picture=_counts_picture(calibration.counters), table=calibration.fit),
+        Section(
+            heading="Trips, the largest change first",
+            text=f"{trips_verdict(calibration)} Counts fix sums over many pairs, so one pair's figure is rough.",
+            table=_most_adjusted(calibration.trips),
+        ),
         Section(
             heading="Traffic without tolls", text=f"{forecast_verdict(forecast, confidence)} {_MAP}", picture=picture
         ),
@@ -76,8 +115,10 @@ def fit_page(
 def forecast_page(question: str, forecast: Forecast, picture: bytes, reading: list[str], verdict: str) -> str:
     links = forecast.links.sort_values("change", key=abs, ascending=False, kind="stable")
     sections = [
+        *_cautions(forecast),
         Section(heading="Map", text=_MAP, picture=picture),
         Section(heading="Totals", table=totals_table(forecast)),
+        *([] if forecast.trips is None else [Section(heading="Who stays home", table=by_origin(forecast.trips))]),
         Section(heading="Links, the largest change first", table=links),
         Section(heading="How the files were read", items=reading),
     ]
