@@ -108,37 +108,38 @@ def elastic():
             )
 
 
-def welfare_of(truth, tolls):
-    return rp.analysis.flows(truth, tolls).totals.loc["welfare", "estimate"]
+def welfare_twin(model, truth, stated, seed, usual):
+    """With a stated elasticity there are three untolled days. To learn one there are ten, with ever higher tolls."""
+    links, rng = model.domain.dimension, np.random.default_rng([seed, 28])
+    plan = rebuilt(model, capacities=rng.lognormal(0, 0.25, links))
+    tolls = np.zeros((3, links)) if stated else np.linspace(0, 2 * usual, 10)[:, None] * rng.random((10, links))
+    return rp.learners.Latency(prior=plan, elasticity=stated).learn(counted_days(truth, plan, tolls, rng))
 
 
 def welfare():
-    """The truth has 15% more trips than the plan, and an elasticity of -0.3 that is stated or left to be learned."""
+    """The truth has 15% more trips than the plan, and an elasticity of -0.3."""
     for name in NETWORKS:
         model, usual = city(name), usual_toll(name)
-        truth, links = rebuilt(model, trips=1.15, elasticity=-0.3), model.domain.dimension
-        attainable = rp.analysis.tolls(truth, high=5 * usual).totals.loc["welfare", "estimate"]
-        untolled = truth.total_latency(truth.equilibrium().flows)
-        for label, stated, days in (("stated, 3 days", -0.3, 3), ("learned, 10 days", None, 10)):
-            gains, learned = [], []
-            for seed in SEEDS:
-                rng = np.random.default_rng([seed, 28])
-                plan = rebuilt(model, capacities=rng.lognormal(0, 0.25, links))
-                tolls = (
-                    np.zeros((days, links))
-                    if stated
-                    else np.linspace(0, 2 * usual, days)[:, None] * rng.random((days, links))
+        truth = rebuilt(model, trips=1.15, elasticity=-0.3)
+        untolled = rp.analysis.flows(truth)
+        delays = untolled.links["flow"] * (
+            untolled.links["time"] - truth.travel_times(0 * untolled.links["flow"].values)
+        )
+        worst, time = untolled.links["link"][delays.nlargest(10).index].tolist(), untolled.totals["estimate"].iloc[0]
+        for stated in (-0.3, None):
+            twins = [welfare_twin(model, truth, stated, seed, usual) for seed in SEEDS]
+            learned = [twin.elasticity for twin in twins]
+            print(f"{name}, elasticity {'stated' if stated else 'learned'}: {min(learned):.2f} to {max(learned):.2f}")
+            for label, only in (("all links", None), ("the ten most delayed", worst)):
+                chosen = [rp.analysis.tolls(one, high=5 * usual, only=only).links["toll"] for one in (truth, *twins)]
+                best, *gains = (
+                    rp.analysis.flows(truth, tolls.values).totals["estimate"]["welfare"] for tolls in chosen
                 )
-                twin = rp.learners.Latency(prior=plan, elasticity=stated).learn(counted_days(truth, plan, tolls, rng))
-                gains.append(welfare_of(truth, rp.analysis.tolls(twin, high=5 * usual).links["toll"].to_numpy()))
-                learned.append(twin.elasticity)
-            shares = np.array(gains) / attainable
-            print(
-                f"{name}, {label}: {shares.mean():.0%} ({shares.min():.0%} to {shares.max():.0%}) of the attainable "
-                f"{attainable / untolled:.1%}; least gain {min(gains) / untolled:.2%}; "
-                f"elasticity {min(learned):.2f} to {max(learned):.2f}",
-                flush=True,
-            )
+                print(
+                    f"  {label}: {np.mean(gains) / best:.0%} of the attainable {best / time:.1%}, and at least "
+                    f"{min(gains) / best:.0%}",
+                    flush=True,
+                )
 
 
 def unplanned():

@@ -8,6 +8,7 @@ which smooths the steps over (natural-gradient variational inference). Damped st
 import math
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,14 @@ from revpref.core.observations import Observations, seen_cells
 from revpref.numerics.least_squares import Damping, TrialStep
 from revpref.support.arrays import Array
 from revpref.support.display import Status
-from revpref.traffic.error_sizes import likeliest_spread, resized, shifting_share
+from revpref.traffic.error_sizes import (
+    USUAL_SIZES,
+    likeliest_spread,
+    needed_size,
+    possible_size,
+    resized,
+    shifting_share,
+)
 from revpref.traffic.latencies import Beckmann
 from revpref.traffic.linear_model import Belief, Linear, Prior, linear_model, mean_model
 from revpref.traffic.variants import Outcome, Slopes, Variants, count_units
@@ -45,7 +53,7 @@ class _Pace:
 
 # A large network has finer steps in its flows, and dearer equilibria.
 _SMALL = _Pace(cooling=1.3, settling_steps=24, least_draws=12, damped_steps=40)
-_MEDIUM = _Pace(cooling=1.4, settling_steps=8, least_draws=4, damped_steps=15)
+_MEDIUM = _Pace(cooling=1.3, settling_steps=16, least_draws=4, damped_steps=15)
 _LARGE = _Pace(cooling=1.8, settling_steps=2, least_draws=2, damped_steps=6)
 
 
@@ -131,6 +139,9 @@ class CountFit:
     def run(self) -> None:
         self._smoothed_steps()
         self._damped_steps()
+        # No count is set aside sooner, since it may be of a route that the model has still to open.
+        if self.estimated:
+            self._damped_steps(with_outliers=True)
 
     def finish(self, start: Beckmann) -> None:
         """Only polish latencies that fit exact counts nearly."""
@@ -155,8 +166,20 @@ class CountFit:
         prior, place = replace(self.prior, elasticity_spread=spread), self.variants.places.elasticity
         here = self._linearised(np.zeros(self.variants.size), with_elasticity=True)
         belief = Belief(here.linear, prior, self.noise)
-        reached = self.variants.central_elasticity + self._step(belief, here)[place][0]
+        reached = self.variants.central_elasticity + (self.parameters + self._step(belief, here))[place][0]
         return float(reached), float(spread * np.sqrt(belief.variances()[place][0]))
+
+    def doubts(self) -> Prior:
+        """Return the prior with errors as large as the counts allow, where the fit had them as small."""
+        if not self.estimated:
+            return self.prior
+        here = self._linearised(np.zeros(self.variants.size))
+        sizes: Any = {name: max(getattr(self.prior, name), USUAL_SIZES[name]) for name in self.estimated}
+        belief = Belief(here.linear, replace(self.prior, **sizes), self.noise)
+        return resized(belief, self._surprises(belief, here), self.estimated, possible_size, False).prior
+
+    def _surprises(self, belief: Belief, here: _Linearised) -> Array:
+        return here.mean_errors + belief.linear.moved(belief.first_step(self.parameters, here.gradient))
 
     def plausible_counts(self, draws: int) -> Array:
         """Return each link's mean count without noise, a row per plausible model. The outliers' misfit is left out."""
@@ -180,7 +203,6 @@ class CountFit:
         self.noise = max(_FIRST_NOISE * np.sqrt(here.error / self.counts.cells), self.stated_noise or LEAST_NOISE)
         linear, settled = here.linear, list[Array]()
         while len(settled) < self.pace.settling_steps and (settled or self.noise > _LEAST_SMOOTHED_NOISE):
-            # No count is set aside yet, since it may be of a route that the model has still to open.
             belief = self._resized(Belief(linear, self.prior, self.noise), here, with_outliers=False)
             step = np.clip(self._step(belief, here), -_LONGEST_SMOOTHED_STEP, _LONGEST_SMOOTHED_STEP)
             self.parameters = self.parameters + step
@@ -201,7 +223,7 @@ class CountFit:
         if settled:
             self.parameters = np.mean(settled[len(settled) // 2 :], axis=0)
 
-    def _damped_steps(self) -> None:
+    def _damped_steps(self, with_outliers: bool = False) -> None:
         damping = Damping(level=0.1, rise=8, tries=8)
         for _ in range(self.pace.damped_steps):
             self._reweigh_links()
@@ -210,7 +232,7 @@ class CountFit:
             freedom = self.counts.cells - self.fitted
             shown = self.stated_noise or likeliest_spread(here.error, freedom, _USUAL_NOISE)
             self.noise = max(shown, before / 2, LEAST_NOISE)
-            belief = self._resized(Belief(here.linear, self.prior, self.noise), here, with_outliers=True)
+            belief = self._resized(Belief(here.linear, self.prior, self.noise), here, with_outliers)
             trial = damping.step(partial(self._attempt, here))
             if trial is not None:
                 self.parameters, self.outcomes = trial.point
@@ -272,8 +294,7 @@ class CountFit:
 
     def _resized(self, belief: Belief, here: _Linearised, with_outliers: bool) -> Belief:
         if self.estimated:
-            step = belief.first_step(self.parameters, here.gradient)
-            belief = resized(belief, here.mean_errors + belief.linear.moved(step), self.estimated, with_outliers)
+            belief = resized(belief, self._surprises(belief, here), self.estimated, needed_size, with_outliers)
             self.prior = belief.prior
         return belief
 
@@ -291,7 +312,7 @@ class CountFit:
                 (np.sqrt(np.sum(counts.units(group, outcome.flows) ** 2 * counted, axis=0)) / times)[links]
             )
             misfit_units.append(self.variants.misfit_units(outcome.solved.flows)[links])
-        self.shifting_share = shifting_share(*map(np.concatenate, (errors, count_units, misfit_units)), self.noise)
+        self.shifting_share = shifting_share(self.noise, *map(np.concatenate, (errors, count_units, misfit_units)))
 
     def _reweigh_times(self, belief: Belief) -> None:
         """Count the parameters that the data fix, and from those estimate the free-flow times' error."""

@@ -3,21 +3,23 @@
 Each size is raised or lowered towards its greatest marginal likelihood, by MacKay's (1992) rule.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import optimize
 
-from revpref.core.learners.cautions import clear_score
 from revpref.support.arrays import Array
 from revpref.traffic.linear_model import Belief
 
 USUAL_SIZES = {"growth_spread": 0.1, "trips_spread": 0.2, "misfit_spread": 0.015}
 """Where the counts say nothing, the sizes stay at these."""
 _MOST_UPDATES, _SETTLED = 8, 0.03
-_LEAST_SIZE = 1e-5
+_LEAST_SHARE = 0.005  # Of the usual size.
+Rule = Callable[[float, float, float, float], float]
 _TAIL = 5  # Student's degrees of freedom.
+_OUTLYING_SCORE = 3.3
 _FEWEST_COUNTERS, _MOST_OUTLIER_SHARE = 6, 0.1
 
 
@@ -27,24 +29,32 @@ def likeliest_spread(squares: float, freedom: float, usual: float) -> float:
     return float(usual * np.sqrt((np.sqrt(excess**2 + 4 * squares / usual**2) - excess) / 2))
 
 
-def resized(belief: Belief, surprises: Array, estimated: tuple[str, ...], with_outliers: bool) -> Belief:
+def resized(belief: Belief, surprises: Array, estimated: tuple[str, ...], rule: Rule, with_outliers: bool) -> Belief:
     """Return the belief with new ``estimated`` sizes. ``surprises`` are the errors of the prior's mean counts."""
     for _ in range(_MOST_UPDATES):
         prior, shares = belief.prior, _shares(belief, surprises)
-        sizes: Any = {name: _next_size(*shares[name], getattr(prior, name), USUAL_SIZES[name]) for name in estimated}
-        outliers = _outliers(belief, surprises) if with_outliers else ()
+        sizes: Any = {name: rule(*shares[name], getattr(prior, name), USUAL_SIZES[name]) for name in estimated}
+        outliers = _outliers(belief, surprises) if with_outliers else prior.outliers
         if outliers == prior.outliers and all(abs(sizes[name] / getattr(prior, name) - 1) < _SETTLED for name in sizes):
             break
         belief = belief.with_prior(replace(prior, outliers=outliers, **sizes))
     return belief
 
 
-def _next_size(squares: float, freedom: float, size: float, usual: float) -> float:
-    """The prior is half-Cauchy, which near the present size acts as a half-normal one of this scale."""
-    return max(likeliest_spread(squares, freedom, np.hypot(size, usual) / np.sqrt(2)), _LEAST_SIZE)
+def needed_size(squares: float, freedom: float, size: float, usual: float) -> float:
+    """The likeliest size, which is next to 0 unless the counts call for such errors. The twin is fitted with it."""
+    return max(np.sqrt(squares / max(freedom, 1e-300)), _LEAST_SHARE * usual)
 
 
-def shifting_share(errors: Array, count_units: Array, misfit_units: Array, noise: float) -> float:
+def possible_size(squares: float, freedom: float, size: float, usual: float) -> float:
+    """A size that is small only if the counts rule more out. Intervals are drawn with it.
+
+    Its prior is half-Cauchy, which near the present size acts as a half-normal one of the scale below.
+    """
+    return max(likeliest_spread(squares, freedom, np.hypot(size, usual) / np.sqrt(2)), _LEAST_SHARE * usual)
+
+
+def shifting_share(noise: float, errors: Array, count_units: Array, misfit_units: Array) -> float:
     """Return the misfit that changes with the tolls, over the noise. ``errors`` are of mean counts at each set.
 
     Noise grows with a link's flow far more than misfit does, which tells the two apart.
@@ -86,7 +96,7 @@ def _outliers(belief: Belief, surprises: Array) -> tuple[int, ...]:
     misses = belief.precision @ surprises / diagonal
     variances = 1 / diagonal - belief.misfit_variances + (prior.misfit_spread * linear.by_misfit) ** 2
     scores = np.abs(misses) / np.sqrt(np.maximum(variances, 1e-12 / diagonal))
-    far = scores > clear_score(len(diagonal))
+    far = scores > _OUTLYING_SCORE
     known = np.isin(linear.counted, prior.outliers)
     kept = far & known
     if (far & ~known).any() and kept.sum() < _MOST_OUTLIER_SHARE * len(diagonal):

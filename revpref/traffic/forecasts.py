@@ -227,7 +227,7 @@ def counters(
     --------
     >>> links = [(a, b, {"latency": [1, 1]}) for a, b in ("ab", "ab", "bc", "bc")]
     >>> plan = rp.RoutingAgent(links, {("a", "c"): 4}, counted=["a->b"])
-    >>> twin = rp.learners.Latency(prior=plan, noise=0.01).learn(plan.observe([[0, 0, 0, 0]]))
+    >>> twin = rp.learners.Latency(prior=plan, noise=0.01, trips_spread=0).learn(plan.observe([[0, 0, 0, 0]]))
     >>> rp.analysis.counters(twin, count=1)["link"][0][:4]
     'b->c'
     """

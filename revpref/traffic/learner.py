@@ -50,7 +50,7 @@ _POOR_GAP, _CLEAR_GAIN = 2e-4, 0.7
 _PLAN_RATE, _VAGUE_RATE = 0.1, 0.01
 _MOST_MIXED_TERMS = 6000
 _EXACT_RESIDUAL = 0.01
-_SHARED_SPREAD = 0.5
+_SHARED_SPREAD = 0.4
 """Of the spread: an error in all capacities at once. Delay is convex in them, so even unbiased errors add one."""
 _USUAL_ELASTICITY, _ELASTICITY_SPREAD = -0.3, 0.3
 _CLEAR_SCORE, _LEAST_ELASTICITY = 3.0, 0.03
@@ -300,7 +300,7 @@ def _from_the_plan(planned: Flows, domain: Flows) -> dict[str, Any]:
 
 
 def _calibrated_twin(learner: Latency, seen: Observations, fit: CountFit) -> LatencyTwin:
-    variants, counts, prior, plan = fit.variants, fit.counts, fit.prior, learner.prior
+    variants, counts, prior, plan = fit.variants, fit.counts, fit.doubts(), learner.prior
     planned_trips = variants.network.roads.amounts
     trips = planned_trips * variants.trip_factors(fit.parameters)
     domain = _twin_domain(cast("Flows", seen.domain), plan and plan.domain, trips)
@@ -314,7 +314,7 @@ def _calibrated_twin(learner: Latency, seen: Observations, fit: CountFit) -> Lat
     growth = float(trips.sum() / planned_trips.sum())
     diagnostics = {"relative_residual": fit.residual, "count_noise": fit.noise}
     if fit.estimated:
-        diagnostics |= {"trips_growth": growth - 1, "trips_spread": prior.trips_spread, "misfit": evidence.misfit}
+        diagnostics |= {"trips_growth": growth - 1, "trips_spread": fit.prior.trips_spread, "misfit": evidence.misfit}
     if prior.elasticity_spread:
         diagnostics["elasticity_error"] = fit.shown_elasticity(prior.elasticity_spread)[1]
     twin.diagnostics = diagnostics

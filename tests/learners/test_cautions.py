@@ -98,7 +98,7 @@ def test_a_network_twin_repeats_that_it_misses_the_counts():
     plan = rp.RoutingAgent(roads, {("a", "b"): 10})
     counts = rp.RoutingAgent(roads, {("a", "b"): 30}).observe(np.zeros((3, 2)))
     twin, sentences = said(
-        lambda: learners.Latency(prior=plan).learn(
+        lambda: learners.Latency(prior=plan, trips_spread=0).learn(
             rp.Observations(prices=counts.prices, choices=counts.choices, kind="routing", domain=plan.domain)
         )
     )
