@@ -72,9 +72,13 @@ def traffic_tables():
     plan = rp.RoutingAgent([("a", "b", {"latency": [1, 1]}), ("a", "b", {"latency": [2, 1]})], {("a", "b"): 3})
     calibration = rp.analysis.calibrate(plan, pd.DataFrame({"link": ["a->b"], "count": [2]}))
     forecast = rp.analysis.flows(calibration.twin, draws=20)
+    elastic = rp.analysis.flows(rp.RoutingAgent([(1, 2, {"latency": 1})], {(1, 2): 3}, elasticity=-1), 1)
     return {
         "calibrate.fit": calibration.fit,
         "calibrate.counters": calibration.counters,
+        "calibrate.trips": calibration.trips,
+        "flows.trips": elastic.trips,
+        "flows.totals.elastic_rows": elastic.totals.index,
         "counters": rp.analysis.counters(calibration.twin, draws=20),
         "flows.links": forecast.links,
         "flows.totals": forecast.totals,

@@ -158,7 +158,8 @@ def _elasticity(text: str | None) -> float | str | None:
 def _files(forecast: Any, picture: bytes, page: str) -> dict[str, Any]:
     from revpref.traffic.report import totals_table
 
-    files = zip(_FORECAST_FILES, [forecast.links, totals_table(forecast), picture, page, forecast.trips])
+    at_home = forecast.trips if forecast.links["toll"].any() else None
+    files = zip(_FORECAST_FILES, [forecast.links, totals_table(forecast), picture, page, at_home])
     return {name: content for name, content in files if content is not None}
 
 

@@ -1,4 +1,4 @@
-"""Traffic counts as a likelihood: errors in proportion to the flow, with little weight on the gross ones.
+"""The search for the variant that fits traffic counts best.
 
 Flows rise in steps as routes come into use, so the likelihood has many local peaks. Two things avoid the poor ones.
 The counts' weight rises gradually. And at first each round is linearised at its own draw from the current posterior,
@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from revpref.core.observations import Observations, seen_cells
 from revpref.numerics.least_squares import Damping, TrialStep
 from revpref.support.arrays import Array
 from revpref.support.display import Status
+from revpref.traffic.count_errors import Counts
 from revpref.traffic.error_sizes import (
     USUAL_SIZES,
     likeliest_spread,
@@ -26,9 +26,8 @@ from revpref.traffic.error_sizes import (
 )
 from revpref.traffic.latencies import Beckmann
 from revpref.traffic.linear_model import Belief, Linear, Prior, linear_model, mean_model
-from revpref.traffic.variants import Outcome, Slopes, Variants, count_units
+from revpref.traffic.variants import Outcome, Slopes, Variants
 
-_GROSS = 3.0  # In standard deviations. Beyond it, Huber's loss grows only linearly.
 LEAST_NOISE = 1e-4
 TIME_SPREAD = 0.05
 """The error expected of a plan's free-flow times. The counts may show it to be less, or more."""
@@ -39,7 +38,6 @@ _DRAW_SIZE = 0.8
 _SETTLED = 0.01  # A gain in log probability, per parameter that the data fix.
 _STEADY_NOISE = 0.9  # Times the noise a step before.
 _LONGEST_SMOOTHED_STEP, _LONGEST_DAMPED_STEP = 1, 3  # In any one parameter.
-_QUIET_LINK = 0.05  # Of a typical count.
 SMALL_LINKS, _MEDIUM_LINKS = 300, 1200
 
 
@@ -55,49 +53,6 @@ class _Pace:
 _SMALL = _Pace(cooling=1.3, settling_steps=24, least_draws=12, damped_steps=40)
 _MEDIUM = _Pace(cooling=1.3, settling_steps=16, least_draws=4, damped_steps=15)
 _LARGE = _Pace(cooling=1.8, settling_steps=2, least_draws=2, damped_steps=6)
-
-
-class Counts:
-    """Rounds with equal tolls have the same equilibrium, so they are grouped."""
-
-    def __init__(self, seen: Observations) -> None:
-        counted = seen_cells(seen)
-        kept = counted.any(axis=1)
-        self.counted = counted[kept]
-        self.counts = np.where(counted, seen.choices, 0.0)[kept]
-        self.tolls, group = np.unique(seen.prices[kept] + 0.0, axis=0, return_inverse=True)
-        self.rounds = np.split(np.argsort(group.ravel(), kind="stable"), np.cumsum(np.bincount(group.ravel()))[:-1])
-        self.cells = int(self.counted.sum())
-        self.typical = float(self.counts.sum() / self.cells)
-        self.mean_counts = self.counts.sum(axis=0) / np.maximum(self.counted.sum(axis=0), 1)
-
-    def mean_of(self, flows: Array) -> Array:
-        """Average a row of flows per group over the rounds in which each link was counted."""
-        times_counted = np.array([self.counted[rounds].sum(axis=0) for rounds in self.rounds])
-        return np.sum(times_counted * flows, axis=0) / np.maximum(times_counted.sum(axis=0), 1)
-
-    def units(self, group: int, flows: Array) -> Array:
-        """A unit that followed the counts themselves would favour low ones. They matter only far above the flow."""
-        return count_units(np.maximum(flows, self.counts[self.rounds[group]] / 2), self.typical)
-
-    def weights(self, group: int, flows: Array, noise: float, misfits: Array | float = 0.0) -> Array:
-        """Return each count's weight in the squared error, at a noise of 1, if ``flows`` are about right.
-
-        ``misfits`` are the sizes of errors that the group's rounds share, also at a noise of 1.
-        """
-        counts, times_counted = self.counts[self.rounds[group]], self.counted[self.rounds[group]].sum(axis=0)
-        units = np.hypot(self.units(group, flows), np.sqrt(times_counted) * misfits)
-        surprise = np.abs(flows - counts) / (units * _GROSS * noise)
-        return self.counted[self.rounds[group]] / (units**2 * np.maximum(surprise, 1))
-
-    def errors(self, group: int, flows: Array) -> Array:
-        return flows - self.counts[self.rounds[group]]
-
-    def relative_error(self, flows: list[Array], sound: Array) -> float:
-        """Return the root mean square of the errors on the ``sound`` links, each over its link's mean count."""
-        errors = [self.errors(group, flow) * self.counted[self.rounds[group]] for group, flow in enumerate(flows)]
-        shares = np.vstack(errors) / np.maximum(self.mean_counts, _QUIET_LINK * self.typical)
-        return float(np.sqrt(np.sum(shares[:, sound] ** 2) / self.counted[:, sound].sum()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -282,7 +237,7 @@ class CountFit:
 
         def slopes_at(k: int) -> tuple[Slopes, Array]:
             slopes = variants.slopes(points[k], outcomes[k].solved)
-            if with_elasticity or self.prior.elasticity_spread:
+            if with_elasticity or variants.central_elasticity:
                 slopes = variants.with_elasticity(slopes, points[k], counts.tolls[k], gap, outcomes[k])
             gradients[k] = (pulls[k] - precisions[k] * mean_errors) @ slopes.spans @ slopes.mix
             return slopes, outcomes[k].solved.flows
@@ -300,19 +255,13 @@ class CountFit:
 
     def _reweigh_links(self) -> None:
         """Estimate how much of the errors at each set of tolls is misfit, and not noise."""
-        counts = self.counts
         if not self.estimated or len(self.outcomes) < 2:
             return
-        errors, count_units, misfit_units = [], [], []
+        parts = []
         for group, outcome in enumerate(self.outcomes):
-            counted = counts.counted[counts.rounds[group]]
-            links, times = counted.any(axis=0), np.maximum(counted.sum(axis=0), 1)
-            errors.append((np.sum(counts.errors(group, outcome.flows) * counted, axis=0) / times)[links])
-            count_units.append(
-                (np.sqrt(np.sum(counts.units(group, outcome.flows) ** 2 * counted, axis=0)) / times)[links]
-            )
-            misfit_units.append(self.variants.misfit_units(outcome.solved.flows)[links])
-        self.shifting_share = shifting_share(self.noise, *map(np.concatenate, (errors, count_units, misfit_units)))
+            links, errors, units = self.counts.mean_errors(group, outcome.flows)
+            parts.append([errors, units, self.variants.misfit_units(outcome.solved.flows)[links]])
+        self.shifting_share = shifting_share(self.noise, *np.hstack(parts))
 
     def _reweigh_times(self, belief: Belief) -> None:
         """Count the parameters that the data fix, and from those estimate the free-flow times' error."""

@@ -14,13 +14,14 @@ from revpref.support.arrays import Array
 from revpref.traffic.linear_model import Belief
 
 USUAL_SIZES = {"growth_spread": 0.1, "trips_spread": 0.2, "misfit_spread": 0.015}
-"""Where the counts say nothing, the sizes stay at these."""
+"""A fit starts from these. Where the counts say nothing, the intervals rest on them."""
 _MOST_UPDATES, _SETTLED = 8, 0.03
 _LEAST_SHARE = 0.005  # Of the usual size.
-Rule = Callable[[float, float, float, float], float]
 _TAIL = 5  # Student's degrees of freedom.
 _OUTLYING_SCORE = 3.3
 _FEWEST_COUNTERS, _MOST_OUTLIER_SHARE = 6, 0.1
+Rule = Callable[[float, float, float, float], float]
+"""Gives the next size from the estimates' squares, how many the counts fix, the present size and the usual one."""
 
 
 def likeliest_spread(squares: float, freedom: float, usual: float) -> float:
@@ -62,10 +63,8 @@ def shifting_share(noise: float, errors: Array, count_units: Array, misfit_units
 
     def surprise(logs: Array) -> float:
         variances = (np.exp(logs[0]) * count_units) ** 2 + (np.exp(logs[1]) * misfit_units) ** 2
-        return float(
-            np.sum(np.log(variances) + (_TAIL + 1) * np.log1p(errors**2 / variances / _TAIL)) / 2
-            + np.exp(2 * (logs[1] - logs[0]))
-        )
+        of_errors = np.sum(np.log(variances) + (_TAIL + 1) * np.log1p(errors**2 / variances / _TAIL)) / 2
+        return float(of_errors + np.exp(logs[1] - logs[0]) ** 2)  # The last term favours noise where data are few.
 
     start = np.log([noise, noise / 3])
     logs = optimize.minimize(surprise, start, method="Nelder-Mead", bounds=np.c_[start - 5, start + 3], tol=0.02).x

@@ -73,7 +73,7 @@ def faulty_counters(fit: CountFit) -> str | None:
         return None
     names, counts = fit.variants.network.names or (), fit.counts
     flows = counts.mean_of(np.array([one.solved.flows for one in fit.outcomes]))
-    readings = [f"{names[link]} ({counts.mean_counts[link]:.4g} against {flows[link]:.4g})" for link in faulty]
+    readings = [f"{names[link]} ({counts.mean_counts[link]:,.0f} against {flows[link]:,.0f})" for link in faulty]
     return (
         f"the counts on {listed(readings)} disagree with what the other counters imply, and are left out. "
         "Check those counters, and the network and trips near them."

@@ -18,15 +18,15 @@ from revpref.support.errors import InputError, LearningError, warn
 from revpref.support.options import Numbers, Real, about
 from revpref.traffic import fit_cautions, priors
 from revpref.traffic.agent import ROUTING, Behaviour, RoutingAgent
-from revpref.traffic.count_fit import LEAST_NOISE, SMALL_LINKS, TIME_SPREAD, CountFit, Counts
+from revpref.traffic.calibrated import calibrated_twin, evidence_of
+from revpref.traffic.count_errors import Counts
+from revpref.traffic.count_fit import LEAST_NOISE, SMALL_LINKS, TIME_SPREAD, CountFit
 from revpref.traffic.elastic import Elasticity
 from revpref.traffic.error_sizes import USUAL_SIZES
 from revpref.traffic.exact_fit import exact_fit, least_gap
 from revpref.traffic.latencies import Beckmann
 from revpref.traffic.linear_model import Prior
-from revpref.traffic.network import Flows, flows_with, network_of, part_of_flows
-from revpref.traffic.posterior import PRIOR_FIELDS, Evidence
-from revpref.traffic.trips import TripColumns
+from revpref.traffic.network import Flows, network_of
 from revpref.traffic.twin import LatencyTwin
 from revpref.traffic.variants import Variants
 
@@ -49,7 +49,7 @@ _EXACT_IMBALANCE = 1e-3
 _POOR_GAP, _CLEAR_GAIN = 2e-4, 0.7
 _PLAN_RATE, _VAGUE_RATE = 0.1, 0.01
 _MOST_MIXED_TERMS = 6000
-_EXACT_RESIDUAL = 0.01
+_EXACT_RESIDUAL, _EXACT_RESIDUAL_IF_LARGE = 0.01, 0.1
 _SHARED_SPREAD = 0.4
 """Of the spread: an error in all capacities at once. Delay is convex in them, so even unbiased errors add one."""
 _USUAL_ELASTICITY, _ELASTICITY_SPREAD = -0.3, 0.3
@@ -153,7 +153,8 @@ class Latency(BuiltInLearner):
                 return _from_counts(self, seen, status)
             twins = [_from_exact_counts(self, seen, status)]
             # Counts also balance where trips are wrong by as much in both directions.
-            if twins[0].diagnostics["relative_residual"] > _EXACT_RESIDUAL:
+            usual = _EXACT_RESIDUAL if seen.domain.dimension <= SMALL_LINKS else _EXACT_RESIDUAL_IF_LARGE
+            if twins[0].diagnostics["relative_residual"] > usual:
                 twins.append(_from_counts(self, seen, status))
         return min(twins, key=lambda twin: twin.diagnostics["relative_residual"])
 
@@ -181,7 +182,7 @@ def _from_exact_counts(learner: Latency, seen: Observations, status: Status) -> 
     latencies, residual = exact_fit(seen, network, powers, status)
     noise = max(residual, LEAST_NOISE)
     weights = [counts.weights(group, counts.counts[rounds[0]], noise) for group, rounds in enumerate(counts.rounds)]
-    evidence = _evidence(counts, weights, noise, _loose(latencies))
+    evidence = evidence_of(counts, weights, noise, _loose(latencies))
     twin = LatencyTwin(latencies, domain, learner.behaviour, None, evidence)
     twin.diagnostics = {"relative_residual": residual}
     return twin
@@ -205,7 +206,10 @@ def _from_counts(learner: Latency, seen: Observations, status: Status) -> Latenc
         return _calibrated_twin(learner, seen, fitted(_USUAL_ELASTICITY, _ELASTICITY_SPREAD))
     stated = _stated_elasticity(learner)
     fit = fitted(stated or 0.0, 0.0)
-    if not counts.tolls.any() or not _clearly_differs(*fit.shown_elasticity(_ELASTICITY_SPREAD), stated or 0.0):
+    # A fit can hide a wrong elasticity by bending the roads, from where one more step does not find it.
+    if not counts.tolls.any() or not (
+        fit_cautions.far_from_plan(fit) or _clearly_differs(*fit.shown_elasticity(_ELASTICITY_SPREAD), stated or 0.0)
+    ):
         return _calibrated_twin(learner, seen, fit)
     freed = fitted(stated or _USUAL_ELASTICITY, _ELASTICITY_SPREAD)
     shown, error = freed.shown_elasticity(_ELASTICITY_SPREAD)
@@ -215,6 +219,10 @@ def _from_counts(learner: Latency, seen: Observations, status: Status) -> Latenc
     if differs and stated is not None:
         add_cautions(twin, fit_cautions.other_elasticity(stated, shown))
     return twin
+
+
+def _calibrated_twin(learner: Latency, seen: Observations, fit: CountFit) -> LatencyTwin:
+    return calibrated_twin(fit, cast("Flows", seen.domain), learner.prior, learner.behaviour)
 
 
 def _stated_elasticity(learner: Latency) -> float | None:
@@ -280,61 +288,3 @@ def _first_fit(
     fitted, gap = least_gap(network, seen, *simple, status)
     refitted, new_gap = least_gap(network, seen, *richer, status) if gap > _POOR_GAP else (fitted, gap)
     return refitted if new_gap < _CLEAR_GAIN * gap else fitted
-
-
-def _evidence(counts: Counts, weights: list[Array], noise: float, prior: Prior) -> Evidence:
-    precisions = [weight.sum(axis=0) / noise**2 for weight in weights]
-    spreads = {name: getattr(prior, name) for name in PRIOR_FIELDS}
-    return Evidence(
-        tolls=counts.tolls, precisions=np.array(precisions), rounds=len(counts.counts), noise=noise, **spreads
-    )
-
-
-def _from_the_plan(planned: Flows, domain: Flows) -> dict[str, Any]:
-    """Return what the plan's files said of its links, in the order of those observed."""
-    order = priors.link_order(planned, domain)
-    costs = part_of_flows(planned, "fixed_costs")
-    fixed_costs = costs and [costs[link] for link in order]
-    ids = part_of_flows(planned, "ids") if np.all(np.diff(order) > 0) else None
-    return {"positions": planned.positions, "ids": ids, "fixed_costs": fixed_costs}
-
-
-def _calibrated_twin(learner: Latency, seen: Observations, fit: CountFit) -> LatencyTwin:
-    variants, counts, prior, plan = fit.variants, fit.counts, fit.doubts(), learner.prior
-    planned_trips = variants.network.roads.amounts
-    trips = planned_trips * variants.trip_factors(fit.parameters)
-    domain = _twin_domain(cast("Flows", seen.domain), plan and plan.domain, trips)
-    evidence = _evidence(counts, fit.weights(fit.outcomes), fit.noise, prior)
-    if fit.estimated:
-        misfits = fit.parameters[variants.places.misfits].copy()
-        evidence = replace(evidence, misfits=misfits, shifting_misfit=fit.shifting_share * fit.noise)
-    latencies = variants.latencies(fit.parameters, counts.tolls.min(axis=0))
-    behaviour, gap = (learner.behaviour, None) if plan is None else (plan.behaviour, plan.gap)
-    twin = LatencyTwin(latencies, domain, behaviour, gap, evidence, variants.elasticity(fit.parameters))
-    growth = float(trips.sum() / planned_trips.sum())
-    diagnostics = {"relative_residual": fit.residual, "count_noise": fit.noise}
-    if fit.estimated:
-        diagnostics |= {"trips_growth": growth - 1, "trips_spread": fit.prior.trips_spread, "misfit": evidence.misfit}
-    if prior.elasticity_spread:
-        diagnostics["elasticity_error"] = fit.shown_elasticity(prior.elasticity_spread)[1]
-    twin.diagnostics = diagnostics
-    add_cautions(
-        twin,
-        fit_cautions.unexplained(fit),
-        fit_cautions.other_trips(fit, growth),
-        fit_cautions.faulty_counters(fit),
-        fit_cautions.far_from_plan(fit),
-    )
-    return twin
-
-
-def _twin_domain(domain: Flows, planned: Flows | None, trips: Array) -> Flows:
-    """Return the observed network with these trips, and with whatever more the plan's files said of it."""
-    network = network_of(domain)
-    details = {name: part_of_flows(domain, name) for name in ("positions", "ids", "fixed_costs")}
-    in_plan = {} if planned is None else _from_the_plan(planned, domain)
-    inherited = {name: detail for name, detail in in_plan.items() if detail and not details[name]}
-    if not inherited and np.array_equal(trips, network.roads.amounts):
-        return domain
-    demand = TripColumns(*network.pair_names, trips.tolist())
-    return flows_with(domain.links, demand, zones=domain.zones, closed=domain.closed, **details | inherited)

@@ -16,7 +16,7 @@ from revpref.traffic.variants import Outcome, Result, Slopes, Variants
 
 GAP = 1e-7
 PRIOR_FIELDS = tuple(field.name for field in fields(Prior))
-_LEAST_SHARE, _LEAST_SHARE_AMONG_TOLLS = 0.05, 0.3
+_LEAST_SHARE, _LEAST_SHARE_AMONG_TOLLS = 0.05, 0.2
 """Of a pair's trips. A fit may stop where an unused route starts to draw traffic, which does not fix its cost. With
 several sets of tolls it has many such places to stop at, so only well-used routes count. Simulation set both."""
 
@@ -95,7 +95,7 @@ class Posterior:
 
         def slopes_at(row: int) -> tuple[Slopes, Array]:
             slopes = variants.slopes(centre, seen[row].solved, least_share)
-            if evidence.elasticity_spread:
+            if variants.central_elasticity or evidence.elasticity_spread:
                 slopes = variants.with_elasticity(slopes, centre, evidence.tolls[row], GAP, seen[row])
             return slopes, seen[row].flows
 

@@ -31,7 +31,7 @@ def trips_verdict(calibration: Calibration) -> str:
     if not trips["trips"].equals(trips["plan"]):
         verdict = f"The twin has {trips['trips'].sum() / trips['plan'].sum():.1%} of the plan's trips."
     if spread := twin.diagnostics.get("trips_spread"):
-        verdict += f" Beside that, a pair's trips are taken to be off by about {spread:.0%}."
+        verdict += f" Beside that, a pair's trips may be off by about {spread:.0%}."
     if error := twin.diagnostics.get("elasticity_error"):
         return f"{verdict} The counts give them an elasticity of {twin.elasticity:.2f} (standard error {error:.2g})."
     return f"{verdict} Their elasticity is {twin.elasticity:g}, as stated." if twin.elasticity else verdict
@@ -47,7 +47,7 @@ def forecast_verdict(forecast: Forecast, confidence: float) -> str:
     saving = f" The saving over no tolls is {figure('saving', '.2%')}." if forecast.links["toll"].any() else ""
     if forecast.trips is not None and saving:
         saving += (
-            f" But {figure('stay_home', form)} trips are not made. Travellers' surplus changes by "
+            f" The trips not made are {figure('stay_home', form)}. Travellers' surplus changes by "
             f"{figure('surplus', form)}, and with the revenue, welfare changes by {figure('welfare', form)}."
         )
     failed = " The twin failed a check, so read its cautions before you rely on this." if forecast.cautions else ""

@@ -179,13 +179,18 @@ class Variants:
         return Slopes(root, mix, -root.T * steepness, pair_loads(solved.paths, len(root)))
 
     def with_elasticity(self, slopes: Slopes, parameters: Array, tolls: Array, gap: float, outcome: Outcome) -> Slopes:
-        """Add how the flows move with the elasticity."""
+        """Add how the flows move with the elasticity. Slower roads act as a weaker one, by dwarfing the tolls."""
+        if not tolls.any():
+            return slopes
+        elasticity, latencies, flows = self.elasticity(parameters), self.latencies(parameters), outcome.solved.flows
         lower = parameters.copy()
-        lower[self.places.elasticity] = self.elasticity(parameters) - _ELASTICITY_STEP - self.central_elasticity
-        moved = (outcome.solved.flows - self.solve(lower, tolls, gap, outcome).solved.flows) / _ELASTICITY_STEP
-        last = np.eye(1, slopes.mix.shape[1], slopes.mix.shape[1] - 1)
-        diversion = np.pad(slopes.diversion, ((0, 1), (0, 0)))
-        return Slopes(np.c_[slopes.spans, moved], np.vstack([slopes.mix, last]), diversion, slopes.loads)
+        lower[self.places.elasticity] = elasticity - _ELASTICITY_STEP - self.central_elasticity
+        moved = (flows - self.solve(lower, tolls, gap, outcome).solved.flows) / _ELASTICITY_STEP
+        costs = flows * latencies.terms(flows).T
+        added_costs = np.r_[costs.ravel(), -np.sum(costs * latencies.powers.T)]
+        weakening = -elasticity * added_costs / (costs.sum() + flows @ np.abs(tolls) / 2)
+        mix, diversion = np.vstack([slopes.mix, np.r_[weakening, 1]]), np.pad(slopes.diversion, ((0, 1), (0, 0)))
+        return Slopes(np.c_[slopes.spans, moved], mix, diversion, slopes.loads)
 
     def each(self, work: Callable[[int], Result], count: int) -> Iterator[Sequence[Result]]:
         """Do ``work`` on 0 to ``count - 1``, in batches whose derivatives fit in memory together."""

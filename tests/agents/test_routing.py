@@ -145,3 +145,22 @@ def test_pairs_move_together_where_slopes_differ_widely(monkeypatch, capsys):
     monkeypatch.setattr(equilibrium, "shift_jointly", lambda *_: False)
     with pytest.raises(rp.SolverError, match=r"stalled at a relative gap of .* such as gap="):
         rp.RoutingAgent(links, trips).respond(np.zeros(6))
+
+
+def test_a_joint_shift_reaches_the_minimum_and_empties_routes_exactly(rng):
+    """With linear latencies the quadratic model is the cost itself."""
+    from revpref.traffic import equilibrium, paths
+    from revpref.traffic.joint_shift import shift_jointly
+    from revpref.traffic.network import network_of
+
+    ramps = [(a, b, {"latency": [rng.uniform(1, 1.01), 1e-6]}) for a in range(6) for b in "xy"]
+    city = rp.RoutingAgent(ramps + [(n, "z", {"latency": [0, 1e2]}) for n in "xy"], {(a, "z"): 1 for a in range(6)})
+    known = equilibrium.solve(network_of(city.domain), city.function, np.zeros(14), 0.1).paths
+    for toll in ([9] * 12 + [0, 1e4], [9] * 12 + [1e4, 0]):
+        known = paths.with_shortest(network_of(city.domain).roads, known, np.array(toll, float))[0]
+        known.flows[:] = 1 / np.repeat(np.diff(known.first_path), np.diff(known.first_path))
+    flows = paths.link_flows(known, 14)
+    assert shift_jointly(known, city.gradient(flows), city.function.slopes(flows), 1e-3)
+    advantages = [x[2]["latency"][0] - y[2]["latency"][0] for x, y in zip(ramps[::2], ramps[1::2])]
+    by_x = paths.link_flows(known, 14)[:12:2]
+    assert by_x == pytest.approx(1.0 * (advantages < np.median(advantages)), abs=1e-3) and np.sum(known.flows == 0) >= 5

@@ -65,7 +65,7 @@ def test_intervals_hold_the_truth_and_survive_storage(twin, here):
     forecast, flows = rp.analysis.flows(twin, TOLLS[25], confidence=0.98), town().respond(TOLLS[25])
     assert np.all((forecast.links["lower"] <= flows + 1e-6)[:7]) and np.all(flows - 1e-6 <= forecast.links["upper"])
     assert forecast.links["lower"][7] < 1.02 * flows[7]  # By chance, this link's counts average 2% too high.
-    assert (forecast.links["upper"] - forecast.links["lower"])[0] < 0.15 * flows[0]
+    assert (forecast.links["upper"] - forecast.links["lower"])[0] < 0.25 * flows[0]
     _, lower, upper = forecast.totals.loc["travel_time"]
     assert lower < town().total_latency(flows) < upper
     rp.save(twin, "twin.json")

@@ -78,7 +78,7 @@ def test_a_growth_is_found_and_the_adjusted_trips_are_returned():
 
 def test_wrong_pairs_are_sized_and_stay_inside_the_intervals(here):
     truth = grid(trips=np.random.default_rng(4).lognormal(0, 0.5, len(PAIRS)))
-    twin = Latency(prior=PLAN).learn(seen := counts_of(truth, every=2))
+    twin = Latency(prior=PLAN).learn(seen := counts_of(truth))
     with pytest.warns(rp.RevprefWarning):
         held = Latency(prior=PLAN, trips_spread=0).learn(seen)
     flows = truth.equilibrium().flows
@@ -140,7 +140,8 @@ def test_an_elasticity_is_learned_from_tolled_counts_and_tolls_raise_welfare(tol
 def test_fixed_trips_stay_fixed_and_a_wrong_stated_elasticity_is_a_caution(tolls):
     seen = counts_of(grid(), tolls)
     assert Latency(prior=PLAN).learn(seen).elasticity == 0
-    with pytest.warns(rp.RevprefWarning, match="not the stated -0.5"):
-        assert Latency(prior=PLAN, elasticity=-0.5).learn(seen).elasticity == -0.5
+    with pytest.warns(rp.RevprefWarning, match="not the stated|much further"):
+        twin = Latency(prior=PLAN, elasticity=-0.5).learn(seen)
+    assert twin.elasticity == -0.5 and "not the stated -0.5" in twin.cautions[-1]
     with pytest.raises(rp.RevprefError, match="no round has a toll"):
         Latency(prior=PLAN, elasticity="learn").learn(counts_of(grid()))
