@@ -133,6 +133,7 @@ def refusing(text, *, besides):
 
 
 FOR_BUYERS = refusing("for buyers", besides=["buyer"])
+FOR_SHOPPERS = refusing("for buyers", besides=["buyer", "consumer"]) | {"consumers": "no utility of its own"}
 FOR_PURCHASES = refusing("for purchases", besides=["buyer", "consumer"])
 FOR_CONSUMERS = refusing('of kind "consumer"', besides=["consumer"])
 FOR_NETWORKS = refusing("routing agent on a network", besides=["routing"])
@@ -268,14 +269,19 @@ def predicting(world):
         assert table["compensating"][0] == pytest.approx(BUDGET * (1 - price_index(2, NEW)))
 
 
-@crossing("analysis.elasticities", **FOR_BUYERS)
+@crossing("analysis.elasticities", **FOR_SHOPPERS)
 def elasticities(world):
     table = analysis.elasticities(world.agent, baseline=NEW, observations=world.seen)
-    assert table["elasticity"].tolist() == pytest.approx(np.diag(-NEW / (TOPS - NEW)).ravel(), abs=1e-6)
+    true = np.c_[-np.eye(2), [1, 1]] if world.kind == "consumer" else np.diag(-NEW / (TOPS - NEW))
+    assert table["elasticity"].tolist() == pytest.approx(true.ravel(), abs=1e-6)
 
 
-@crossing("analysis.effects", **FOR_BUYERS)
+@crossing("analysis.effects", **FOR_SHOPPERS | {"consumers": "does not keep the rounds"})
 def effects(world):
+    if world is WORLDS["consumer"]:
+        table = analysis.effects(learners.Utility().learn(world.seen)).set_index("effect")
+        assert table["estimate"]["substitution"] == pytest.approx(1)
+        return
     if world.seen.kind != "buyer":
         analysis.effects(world.agent)
     deal = np.arange(len(world.seen)) % 2
@@ -292,11 +298,15 @@ def pricing(world):
     assert table["price"].tolist() == pytest.approx((TOPS + costs) / 2, abs=1e-4)
 
 
-@crossing("analysis.tax", **FOR_BUYERS)
+@crossing("analysis.tax", **FOR_SHOPPERS)
 def taxing(world):
     table = analysis.tax(world.agent, 0.4, per_unit=True, baseline=NEW, observations=world.seen)
     assert table["revenue"].tolist() == pytest.approx(0.4 * world.truth(NEW + 0.4))
-    assert table["deadweight_loss"].tolist() == pytest.approx([0.4**2 / 2] * 2)
+    if world.kind == "consumer":
+        lost = BUDGET * (1 - np.prod((NEW / (NEW + 0.4)) ** SHARES))
+        assert table["deadweight_loss"].sum() == pytest.approx(lost - table["revenue"].sum())
+    else:
+        assert table["deadweight_loss"].tolist() == pytest.approx([0.4**2 / 2] * 2)
 
 
 @crossing("analysis.calibrate", drifting_routing="routing agent on a network", **FOR_NETWORKS)

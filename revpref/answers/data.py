@@ -12,6 +12,7 @@ from revpref.answers.groups import ByGroup
 from revpref.core.agents.kind import KINDS
 from revpref.core.domains import one_unit, same_domain
 from revpref.core.observations import Observations, on_sale
+from revpref.support import limits
 from revpref.support.arrays import row_dots
 from revpref.support.errors import InputError, listed, suggest, warn
 from revpref.support.files import PathLike
@@ -60,10 +61,12 @@ def sales_of(
     in_time: bool = False,
     season: float | None = None,
     picks: bool = False,
+    survey: bool = False,
 ) -> Sales:
     """Read a table. ``in_time`` says that the order of the rounds matters, so that a doubt about it is a warning.
 
-    With ``picks`` it holds choices of one option a round, even if the layout does not say so.
+    With ``picks`` it holds choices of one option a round, even if the layout does not say so. A ``survey`` may have
+    far more rounds in a group, since no two of them will be compared.
     """
     known = [field.name for field in fields(Layout)]
     if unknown := sorted(layout.keys() - known):
@@ -90,7 +93,9 @@ def sales_of(
         raise InputError('choice and available should name columns, such as "chosen" and "in_stock".')
     if picks or has_picks(layout):
         return read_picks(data, Layout(**layout), further)
-    sales = read_market(data, Layout(**layout), further, season)
+    sales = read_market(
+        data, Layout(**layout), further, season, limits.SURVEY_ROUNDS if survey else limits.GROUP_ROUNDS
+    )
     if sales.order_doubt and (in_time or layout.get("deflator")):
         warn(sales.order_doubt)
     return sales
@@ -226,9 +231,8 @@ def read(
     >>> seen.goods, seen.available.tolist()
     (('tea', 'jam'), [[True, False], [True, True]])
     """
-    sales = sales_of(
-        data, layout, further_columns(covariates=covariates, instruments=instruments, sold_out=sold_out), in_time=True
-    )
+    further = further_columns(covariates=covariates, instruments=instruments, sold_out=sold_out)
+    sales = sales_of(data, layout, further, in_time=True, survey=kind in KINDS and KINDS[str(kind)].ordinal)
     kind = kind_of(sales, kind)
     if problem := next((group.problem for group in sales.groups if group.problem), None):
         raise InputError(problem)

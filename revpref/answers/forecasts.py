@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from revpref.answers.data import Data
-from revpref.answers.outlook import Confidence, choked, outlook_of, sales
+from revpref.answers.outlook import Confidence, choked, outlook_of
 from revpref.answers.twins import for_each_twin
 from revpref.core.agents.base import Agent, model_of
 from revpref.support.arrays import Array
@@ -17,6 +17,7 @@ from revpref.support.errors import InputError
 from revpref.support.options import checked
 
 _NODES = 32
+_SORTS = ("ordinary", "lasting", "compensated")
 _ASSUMED = "Buyers pay the whole tax, and sellers' lost margins are not part of the deadweight loss."
 
 
@@ -53,7 +54,8 @@ def predict(
         How often a round's sales should fall inside the forecast interval.
     budget : number or array, optional
         For a consumer's twin: one budget, or one per case; by default the last round's. The columns are then those of
-        ``budget_bounds``, with the twin's own ``quantity``, ``compensating`` and ``equivalent`` variation.
+        ``budget_bounds``, with the twin's own ``quantity``, ``compensating`` and ``equivalent`` variation. Their
+        intervals are in columns that end in ``_interval_lower`` and ``_interval_upper``.
 
     Returns
     -------
@@ -70,7 +72,7 @@ def predict(
     >>> rp.analysis.predict(twin, {"jam": 3, "tea": 4})[["good", "quantity"]].round().to_dict("records")
     [{'good': 'tea', 'quantity': 2.0}, {'good': 'jam', 'quantity': 2.0}]
     """
-    outlook = outlook_of(twin, observations, needs_surplus=False)
+    outlook = outlook_of(twin, observations, for_consumers=True)
     return outlook.forecast(
         prices, baseline, budget, confidence, slack=slack, available=available, covariates=covariates
     )
@@ -85,6 +87,7 @@ def elasticities(
     baseline: Any = None,
     covariates: Any = None,
     observations: Data | None = None,
+    budget: Any = None,
 ) -> pd.DataFrame:
     """Return the percentage change in each good's mean sales for a rise of 1% in each price.
 
@@ -93,7 +96,8 @@ def elasticities(
     Parameters
     ----------
     twin : Agent, dict of them, or path
-        A twin, or any buyer or population of buyers. Twins by group, as from ``learn``, add a first column, ``group``.
+        A twin, or any buyer, consumer or population of buyers. Twins by group, as from ``learn``, add a first
+        column, ``group``.
     confidence : float
         How often an interval should hold the truth.
     baseline : number, array or mapping, optional
@@ -102,6 +106,8 @@ def elasticities(
         Their values; by default the usual ones, which ``attrs["notes"]`` states.
     observations : DataFrame, path or Observations, optional
         The rounds that set the prices. A twin from ``learn`` brings its own.
+    budget : float, optional
+        For a consumer: the budget at which to measure; by default the median one seen.
 
     Returns
     -------
@@ -111,7 +117,8 @@ def elasticities(
         speaking. ``table.pivot(index="good", columns="price_of", values="elasticity")`` is the matrix.
         ``lasting`` is the elasticity of a change that is kept, which differs only if the twin learned the effect of
         last prices; its interval is from ``lasting_lower`` to ``lasting_upper``. ``compensated`` holds the buyers as
-        well off as before, which makes no difference to a buyer without a budget.
+        well off as before, which makes no difference to a buyer without a budget; its interval is from
+        ``compensated_lower`` to ``compensated_upper``. A consumer also has rows whose ``price_of`` is "budget".
 
     Examples
     --------
@@ -120,7 +127,8 @@ def elasticities(
     >>> rp.analysis.elasticities(twin)[["good", "price_of", "elasticity", "identified"]].round(1).to_dict("records")
     [{'good': 'tea', 'price_of': 'tea', 'elasticity': -2.0, 'identified': True}]
     """
-    outlook = outlook_of(twin, observations)
+    outlook = outlook_of(twin, observations, for_consumers=True)
+    outlook.spend(budget)
     outlook.expect(covariates, quietly=covariates is None)
     seen, goods = outlook.seen, outlook.goods
     posted = outlook.per_good("baseline", baseline, outlook.span.usual)
@@ -128,17 +136,14 @@ def elasticities(
         raise InputError("prices must be 0 or more", "baseline")
     if baseline is not None:
         outlook.span.extrapolated(posted[None])
-    prices = choked(posted, seen)
-    matrix = outlook.elasticities(prices)
-    matrix[~outlook.span.bought] = np.nan
-    lower, upper = outlook.elasticity_interval(prices, matrix, confidence)
-    columns = {"good": np.repeat(goods, len(goods)), "price_of": np.tile(goods, len(goods))}
-    tables = {"elasticity": matrix + 0.0, "lower": lower, "upper": upper, "identified": outlook.identified()}
-    lasting = outlook.lasting_elasticities(prices, confidence)
-    lasting = np.array([matrix, lower, upper]) if lasting is None else np.where(np.isnan(matrix), np.nan, lasting)
-    tables |= {"lasting": lasting[0] + 0.0, "compensated": matrix + 0.0}
-    tables |= {"lasting_lower": lasting[1], "lasting_upper": lasting[2]}
-    return outlook.noted(pd.DataFrame(columns | {name: table.ravel() for name, table in tables.items()}))
+    causes, tables = outlook.elasticity_tables(choked(posted, seen), confidence)
+    ordinary, lasting, compensated = (tables.get(name, tables["ordinary"]) + 0.0 for name in _SORTS)
+    figures = dict(zip(("elasticity", "lower", "upper"), ordinary)) | {"identified": tables["identified"]}
+    figures |= {"lasting": lasting[0], "compensated": compensated[0]}
+    for name, (_, lower, upper) in (("lasting", lasting), ("compensated", compensated)):
+        figures |= {f"{name}_lower": lower, f"{name}_upper": upper}
+    columns = {"good": np.repeat(goods, len(causes)), "price_of": np.tile(causes, len(goods))}
+    return outlook.noted(pd.DataFrame(columns | {name: table.ravel() for name, table in figures.items()}))
 
 
 @for_each_twin
@@ -153,7 +158,7 @@ def effects(twin: Any, *, confidence: Confidence = 0.9) -> pd.DataFrame:
     Parameters
     ----------
     twin : Agent, dict of them, or path
-        A twin of ``Demand`` or ``Logit``. Twins by group, as from ``learn``, add a first column, ``group``.
+        A twin of ``Demand``, ``Logit`` or ``Utility``. Twins by group add a first column, ``group``.
     confidence : float
         How often an interval should hold the truth.
 
@@ -163,7 +168,8 @@ def effects(twin: Any, *, confidence: Confidence = 0.9) -> pd.DataFrame:
         A row per ``effect`` and ``good``. The ``estimate`` is the rise in sales as a share, so 0.5 for half as much
         again, from ``lower`` to ``upper``. ``in_money`` is the cut in the good's price that would do as much, at the
         present slope of log sales, from ``in_money_lower`` to ``in_money_upper``. For a twin of ``Logit`` it is the
-        willingness to pay for the step: for minutes of travel, minus the value of time.
+        willingness to pay for the step: for minutes of travel, minus the value of time. A consumer's
+        table ends with the parameters that describe it, such as ``risk_aversion``, in rows whose ``good`` is empty.
 
     Examples
     --------
@@ -176,13 +182,17 @@ def effects(twin: Any, *, confidence: Confidence = 0.9) -> pd.DataFrame:
     """
     if isinstance(twin, Agent) and twin.kind == "buyer" and model_of(twin).history is None:
         raise InputError("knows no covariates. Learn a twin with Demand or Logit, and give it some.", "twin")
-    outlook = outlook_of(twin, None)
+    outlook = outlook_of(twin, None, for_consumers=True)
+    outlook.spend(None)
     outlook.expect(None, quietly=True)
     goods = outlook.goods
     steps, figures = outlook.effects(choked(outlook.span.usual, outlook.seen), confidence)
     columns = {"effect": np.repeat(np.array(steps, str), len(goods)), "good": np.tile(goods, len(steps))}
     names = ["estimate", "lower", "upper", "in_money", "in_money_lower", "in_money_upper"]
     table = pd.DataFrame(columns | {name: figure.ravel() for name, figure in zip(names, figures)})
+    if parameters := outlook.parameters(confidence):
+        rows = [[name, "", *figure, np.nan, np.nan, np.nan] for name, figure in parameters.items()]
+        table = pd.DataFrame([*table.to_numpy().tolist(), *rows], columns=table.columns)
     return outlook.noted(table.dropna(subset="estimate").reset_index(drop=True))
 
 
@@ -197,6 +207,7 @@ def tax(
     covariates: Any = None,
     confidence: Confidence = 0.9,
     observations: Data | None = None,
+    budget: Any = None,
 ) -> pd.DataFrame:
     """Return mean sales under a tax, its revenue, the change in consumer surplus and the deadweight loss, per round.
 
@@ -206,7 +217,8 @@ def tax(
     Parameters
     ----------
     twin : Agent, dict of them, or path
-        A twin, or any buyer or population of buyers. Twins by group, as from ``learn``, add a first column, ``group``.
+        A twin, or any buyer, consumer or population of buyers. Twins by group, as from ``learn``, add a first
+        column, ``group``.
     rates : number, array or mapping
         The tax as a share of the price, so that 0.1 is 10%. A negative one is a subsidy. Goods that a mapping leaves
         out are not taxed.
@@ -220,6 +232,8 @@ def tax(
         How often an interval should hold the truth.
     observations : DataFrame, path or Observations, optional
         The rounds that set the last prices and their range. A twin from ``learn`` brings its own.
+    budget : float, optional
+        For a consumer: what it spends, with the tax and without; by default as in the last round.
 
     Returns
     -------
@@ -228,6 +242,9 @@ def tax(
         ``surplus_change``, ``deadweight_loss`` and ``extrapolated``. The money columns add up over goods, and
         ``total_revenue``, ``total_surplus_change`` and ``total_deadweight_loss`` repeat their sums. These and the
         quantity have intervals, in columns that end in ``_lower`` and ``_upper``.
+        A consumer's change in surplus is its equivalent variation. Its table repeats the ``budget``, and the
+        ``compensating`` and ``equivalent`` variation of the whole tax. These have intervals too, and the model-free
+        bounds in columns that end in ``_bound_lower`` and ``_bound_upper``.
 
     Examples
     --------
@@ -236,8 +253,9 @@ def tax(
     >>> found[["quantity", "revenue", "surplus_change", "deadweight_loss"]].round(2).to_dict("records")
     [{'quantity': 4.0, 'revenue': 8.0, 'surplus_change': -10.0, 'deadweight_loss': 2.0}]
     """
-    outlook = outlook_of(twin, observations)
-    seen, goods, before = outlook.seen, outlook.goods, outlook.current(baseline)
+    outlook = outlook_of(twin, observations, for_consumers=True)
+    outlook.spend(budget, last=True)
+    goods, before = outlook.goods, outlook.current(baseline)
     if rates is None:
         raise InputError("give the tax as a share of the price, such as 0.1", "rates")
     rates = outlook.per_good("rates", rates, np.zeros(len(goods)))
@@ -252,8 +270,7 @@ def tax(
     # Each good's part of the lost surplus is its tax times its mean sales, as all prices rise in a straight line.
     nodes, weights = np.polynomial.legendre.leggauss(_NODES)
     rows = before + np.r_[0, (nodes + 1) / 2, 1][:, None] * levy
-    buyer = outlook.buyer()
-    sold, errors = sales(buyer, rows, seen), outlook.sales_errors(rows)
+    sold, errors = outlook.sales(rows), outlook.sales_errors(rows)
 
     def revenue(path: Array) -> Array:
         return levy * path[..., -1, :]
@@ -261,9 +278,12 @@ def tax(
     def surplus_change(path: Array) -> Array:
         return -levy * (weights / 2 @ path[..., 1:-1, :])
 
-    parts = surplus_change(sold)  # Quadrature is inexact where demand has a kink, so the sum is set right.
-    missed = np.diff(outlook.surpluses(0, rows[[0, -1]]))[0] - parts.sum()
-    sold[1:-1] *= 1 + missed * np.sign(parts) / (np.abs(parts).sum() or 1.0)
+    # That sum is inexact where demand has a kink, or a budget is held fixed. So it is set right.
+    parts = surplus_change(sold)
+    per_miss = sold[1:-1] * np.sign(parts) / (np.abs(parts).sum() or 1.0)
+    sold[1:-1] += per_miss * (np.diff(outlook.surpluses(0, rows[[0, -1]]))[0] - parts.sum())
+    if (surplus_errors := outlook.surplus_errors(before, rows[-1])) is not None:
+        errors[:, 1:-1] += per_miss * (surplus_errors - surplus_change(errors).sum(axis=1))[:, None, None]
     columns = {"good": goods, "rate": rates, "current_price": np.where(listed, before, np.nan)}
     columns |= {"price": np.where(listed, rows[-1], np.nan), "current_quantity": sold[0], "quantity": sold[-1]}
     columns["quantity_lower"], columns["quantity_upper"] = outlook.sales_ends(sold[-1], errors[:, -1], confidence)
@@ -273,4 +293,5 @@ def tax(
         "deadweight_loss", lambda path: -surplus_change(path) - revenue(path), sold, errors, confidence
     )
     table = pd.DataFrame(columns | {"extrapolated": outlook.span.extrapolated(rows[-1:])[0]})
-    return outlook.noted(table[sorted(table, key=lambda name: name.startswith("total_"))])
+    table = table[sorted(table, key=lambda name: name.startswith("total_"))]
+    return outlook.noted(table.assign(**outlook.welfare(before, rows[-1], confidence)))

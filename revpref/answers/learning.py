@@ -76,6 +76,8 @@ class Learning:
     """The models that a holdout sets beside the twin, each with its learner if it has one."""
     measures: ClassVar[tuple[str, ...]] = ("error", "bias", "coverage")
     report_files: ClassVar[tuple[str, ...]] = ("report.html",)
+    takes: ClassVar[tuple[str, ...]] = ()
+    """Which of the options for buyers have a meaning for this kind too."""
     least_rounds: ClassVar[int] = 1
     one_calendar: ClassVar[bool] = True
     """Whether pooled groups live through the same rounds, so that one's future could inform another's forecast."""
@@ -293,7 +295,11 @@ def learning_of(
     if picks:
         learner = learner or _LEARNINGS["picks"].usual_learner
         layout, learner = _agreed(data, layout, learner, options)
-    sales = sales_of(data, layout, further, in_time=in_time, season=season, picks=picks)
+    in_time = in_time or bool(season or options.get("trend") or getattr(learner, "trend", False))
+    survey = (kind in KINDS and KINDS[str(kind)].ordinal) or (
+        learner is not None and not picks and not learns(learner, USUAL_KIND)
+    )
+    sales = sales_of(data, layout, further, in_time=in_time, season=season, picks=picks, survey=survey)
     if segments is not None:
         options["segments"] = _segments_in(sales) if further.segments else dict(segments)
     if learner is not None:
@@ -305,7 +311,8 @@ def learning_of(
         warn_of_budgets(sales.groups, scores_only=scores_only)
     kind = kind_of(sales, kind)
     learning = _LEARNINGS["picks"] if picks else _LEARNINGS.get(kind, Learning)
-    if kind != USUAL_KIND and (stray := [*dict(further.roles()), *options]):
+    given = [*dict(further.roles()), *options]
+    if kind != USUAL_KIND and (stray := [name for name in given if name not in learning.takes]):
         raise InputError(f"is for buyers, and has no meaning for a {kind} agent. Leave it out.", stray[0])
     learner = learning.usual_learner(**options) if learner is None else learner
     check_kind(learner, kind)
@@ -373,7 +380,7 @@ def learn(
     pool : bool
         Each group borrows from the rest as far as they prove alike, which most helps one with few rounds.
     trend, season, last_prices, half_life
-        As for ``rp.learners.Demand``, when no ``learner`` is given.
+        As for ``rp.learners.Demand``, when no ``learner`` is given. A consumer takes the first two.
     mean : bool
         The twins answer with mean sales. By default they answer with a typical round's, which is the better
         forecast of any one round. ``price``, ``tax`` and ``elasticities`` use the mean either way.

@@ -1,6 +1,6 @@
 """A twin in the rounds to come: what it would buy there, and how sure that is. Every question to a twin asks this."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -15,7 +15,7 @@ from revpref.answers.ranges import Span
 from revpref.core.agents.base import Agent, model_of
 from revpref.core.conditions import Conditions
 from revpref.core.covariates import Covariates, named
-from revpref.core.functions.piecewise import PiecewiseLinear
+from revpref.core.functions.piecewise import PiecewiseLinear, Tangents
 from revpref.core.observations import Observations, on_sale
 from revpref.core.prices import Rules
 from revpref.support.arrays import Array, row_dots
@@ -69,7 +69,7 @@ class Outlook:
         They come from ``covariates``, or else from the table of ``prices``.
         """
         if covariates is not None:
-            raise InputError("only a twin from Demand or Logit has any", "covariates")
+            raise InputError("only a twin from Demand, Logit or Utility has any", "covariates")
         histories = [model_of(member).history for member in model_of(self.twin).members]
         if any(seen is not None and seen.covariates for seen in histories):
             self.notes.append(_OWN_COVARIATES)
@@ -100,6 +100,11 @@ class Outlook:
         self.notes += assumed
         return values, timed
 
+    def spend(self, budget: Any, *, last: bool = False) -> None:
+        """Take a consumer's budget. By default it is the median one seen, or else the ``last``."""
+        if budget is not None:
+            raise InputError('is for consumers. Learn one with kind="consumer".', "budget")
+
     def sustain(self) -> None:
         """Answer from here on for prices that are kept for good, where that differs from one round at them."""
         if model_of(self.twin).remembers_prices:
@@ -109,6 +114,18 @@ class Outlook:
     def buyer(self, case: int = 0, *, mean: bool = True) -> Agent:
         """Return the ordinary buyer of one case, who answers with mean sales or else as the twin does."""
         return model_of(self.twin).on_average() if mean else self.twin
+
+    def sales(self, rows: Array) -> Array:
+        """Return the first case's mean sales at each row of prices."""
+        return sales(self.buyer(), rows, self.seen)
+
+    def surplus_errors(self, before: Array, after: Array) -> Array | None:
+        """Return how the change in surplus moves with the ``sales_errors``, unless that is their sum along the way."""
+        return None
+
+    def welfare(self, before: Array, after: Array, confidence: float) -> dict[str, float]:
+        """Return what else a change in prices is worth, where there are several measures."""
+        return {}
 
     def surpluses(self, case: int, rows: Array) -> Array:
         """Return a case's consumer surplus at each row of prices, up to a constant."""
@@ -122,12 +139,26 @@ class Outlook:
         with np.errstate(invalid="ignore", divide="ignore"):
             return (slopes / buyer.respond(prices)).T
 
+    def elasticity_tables(self, prices: Array, confidence: float) -> tuple[tuple[str, ...], dict[str, Array]]:
+        """Return what the elasticities are to, and tables by good and that. Each figure comes before its interval."""
+        matrix = self.elasticities(prices)
+        matrix[~self.span.bought] = np.nan
+        tables = {"ordinary": np.array([matrix, *self.elasticity_interval(prices, matrix, confidence)])}
+        tables["identified"] = self.identified()
+        if (lasting := self.lasting_elasticities(prices, confidence)) is not None:
+            tables["lasting"] = np.where(np.isnan(matrix), np.nan, lasting)
+        return self.goods, tables
+
+    def is_smooth(self) -> bool:
+        function = self.twin.function
+        if in_steps := isinstance(function, PiecewiseLinear | Tangents) and not function.curvature:
+            self.notes.append("This twin's demand moves in steps, so its slopes say nothing. Use a smooth learner.")
+        return not in_steps
+
     def identified(self) -> Array:
         """Say by good and price whether the data can tell that elasticity."""
-        if isinstance(function := self.twin.function, PiecewiseLinear) and not function.curvature:
-            self.notes.append("This twin's demand moves in steps, so its slopes say nothing. Use a smooth learner.")
-            return np.zeros((len(self.goods), len(self.goods)), bool)
-        return np.outer(self.span.bought, self.span.most - self.span.least > _MOVED * self.span.most)
+        moved = self.span.most - self.span.least > _MOVED * self.span.most
+        return np.outer(self.span.bought, moved) & self.is_smooth()
 
     def elasticity_interval(self, prices: Array, elasticities: Array, confidence: float) -> Array:
         return np.full((2, *elasticities.shape), np.nan)
@@ -140,6 +171,10 @@ class Outlook:
         """Return the covariates' steps. For each, by good: its lift and its worth, each before its interval."""
         self.notes.append("This twin knows no covariates. Learn one with Demand or Logit, and give it some.")
         return [], np.zeros((6, 0, len(self.goods)))
+
+    def parameters(self, confidence: float) -> Mapping[str, Array]:
+        """Return the parameters that describe the twin, each with the ends of its interval."""
+        return {}
 
     def bounds(self, slack: float | None) -> Bounds | None:
         """Return what rationality alone says of new prices, if the rounds can tell."""
@@ -196,8 +231,7 @@ class Outlook:
         self, prices: Any, baseline: Any, budget: Any, confidence: float, *, slack: Any, available: Any, covariates: Any
     ) -> pd.DataFrame:
         """Return the table of ``predict``."""
-        if budget is not None:
-            raise InputError('is for consumers. Learn one with kind="consumer".', "budget")
+        self.spend(budget)
         seen, prices = self.seen, sheet_of(prices) or prices
         rows = price_rows(prices, self.goods, available, self.origin)
         before = self.before(baseline, rows)
@@ -226,12 +260,12 @@ class Outlook:
         return self.noted(table)
 
 
-def outlook_of(twin: Any, observations: Data | None, *, needs_surplus: bool = True) -> Outlook:
+def outlook_of(twin: Any, observations: Data | None, *, for_consumers: bool = False) -> Outlook:
     """Return a twin's outlook, beside the rounds that its answers are judged against."""
     if not isinstance(twin, Agent):
         raise InputError(f"should be a twin, or twins by group, not {twin!r:.60}", "twin")
     model = model_of(twin)
-    if not model.kind.purchases or (needs_surplus and model.kind.ordinal):
+    if not model.kind.purchases or (model.kind.ordinal and not for_consumers):
         raise InputError(
             f"this question is for buyers, and the twin is a {twin.kind} agent. Use {model.kind.questions}."
         )

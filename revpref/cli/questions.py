@@ -12,9 +12,14 @@ from revpref.support.errors import InputError, counted, listed, suggest
 
 Twins = Annotated[Path, typer.Argument(help="A twin's JSON file, or a folder of twins, from revpref learn.")]
 Available = Annotated[str | None, typer.Option(help="The goods on sale, with commas between; by default all.")]
+Budget = Annotated[
+    float | None,
+    typer.Option(help="For a consumer: what it spends. By default as last seen; for elasticities, the median."),
+]
 _PER_GOOD = "a number, good=number pairs with commas between, or a file"
 _FORECAST = "group case round good price budget quantity forecast_lower forecast_upper quantity_lower quantity_upper"
 _MOST_NOTES = 5
+_INTERVALS = "The intervals hold the mean choice and its worth {:.0%} of the time."
 
 
 @dataclass(frozen=True)
@@ -150,19 +155,20 @@ def predict(
         float | None, typer.Option(help="Money per round to forgive; by default the least needed.")
     ] = None,
     available: Available = None,
-    budget: Annotated[
-        float | None, typer.Option(help="For a consumer: what it spends; by default as last seen.")
-    ] = None,
+    budget: Budget = None,
 ) -> None:
     """Predict demand and the change in consumer surplus, with intervals and model-free bounds."""
     question = _Question(model, setting, spelling)
     table = question.ask("predict", question.sheet(prices), slack=slack, available=names_in(available), budget=budget)
     stated = table.dropna(axis="columns", how="all")
-    show_table(stated.filter([*_FORECAST.split(), "extrapolated"]), "Demand")
+    show_table(
+        stated.filter([*_FORECAST.split(), "quantity_interval_lower", "quantity_interval_upper", "extrapolated"]),
+        "Demand",
+    )
     welfare = stated.filter(regex="^(group|case|surplus|compensating|equivalent)").drop_duplicates()
     if "budget" in table:
         show_table(welfare, "Gain in welfare")
-        say("The bounds hold for any consumer who fits the data. They are not confidence intervals.")
+        say(f"{_INTERVALS.format(setting.confidence)} The other bounds hold for any consumer who fits the data.")
     else:
         against = "the baseline" if setting.baseline else "the last observed"
         show_table(welfare, f"Consumer surplus, against {against} prices")
@@ -175,12 +181,12 @@ def predict(
     question.deliver(table, output, "predictions")
 
 
-def elasticities(model: Twins, setting: Setting, spelling: Spelling, output: Output) -> None:
+def elasticities(model: Twins, setting: Setting, spelling: Spelling, output: Output, budget: Budget = None) -> None:
     """Show how much each good's sales answer each price, with intervals."""
     question = _Question(model, setting, spelling)
-    table = question.ask("elasticities")
+    table = question.ask("elasticities", budget=budget)
     same = [name for name in ("lasting", "compensated") if table[name].equals(table["elasticity"])]
-    say(table.drop(columns=[*same, "lasting_lower", "lasting_upper"]))
+    say(table.drop(columns=[f"{name}{end}" for name in same for end in ("", "_lower", "_upper")]))
     if not table["identified"].all():
         say("Where identified is False, the data hold too little to tell, and the prior is speaking.")
     question.deliver(table, output, "elasticities")
@@ -244,13 +250,17 @@ def tax(
     spelling: Spelling,
     output: Output,
     per_unit: Annotated[bool, typer.Option("--per-unit", help="The rates are money per unit instead.")] = False,
+    budget: Budget = None,
 ) -> None:
     """Find a tax's revenue, its cost to buyers, and the deadweight loss."""
     from revpref.answers.price_report import totals
 
     question = _Question(model, setting, spelling)
-    table = question.ask("tax", question.per_good("rates", rates), per_unit=per_unit)
+    table = question.ask("tax", question.per_good("rates", rates), per_unit=per_unit, budget=budget)
     show_table(table.filter(regex="^(group|good|rate|current_|price|quantity|revenue$|extrapolated)"))
     sums = totals(table, ["revenue", "surplus_change", "deadweight_loss"])
     show_table(sums, f"Per round, with {setting.confidence:.0%} intervals")
+    if "equivalent" in table:
+        welfare = table.filter(regex="^(group|compensating|equivalent)").drop_duplicates()
+        show_table(welfare.dropna(axis="columns", how="all"), "Gain in welfare, with intervals and model-free bounds")
     question.deliver(table, output, "tax")

@@ -69,7 +69,7 @@ def audit(
     """Test market data for rationality: quasi-linear slack, GARP, CCEI and other indices."""
     from revpref.answers.data import sales_of, warn_of_budgets
     from revpref.consumers import audit as auditing
-    from revpref.consumers.audit_report import audit_page, audit_verdict, named_group, notes_on
+    from revpref.consumers.audit_report import audit_page, audit_verdict, index_summary, named_group, notes_on
     from revpref.support.options import check
 
     check(auditing.audit, {"draws": draws, "seed": seed, "time_limit": time_limit, "kind": kind})
@@ -85,6 +85,8 @@ def audit(
     say(*sales.reading, table.filter(dict.fromkeys([columns.by, *_AUDITED, *asked, *rounds])))
     if table[rounds].fillna("").any(axis=None):
         say(notes_on(table))
+    if len(table) > 1:
+        say((index_summary(table), "Over the groups"))
     say(audit_verdict(table), f"Results are in {folder.path}. Open {folder.path / 'report.html'}")
     if "problem" in table:
         raise typer.Exit(FAILED)

@@ -3,6 +3,7 @@
 import errno
 import functools
 import io
+import itertools
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -14,7 +15,7 @@ import typer
 from revpref.support.errors import InputError, RevprefError, RevprefWarning
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
-_MOST_ROWS = 24
+_MOST_ROWS, _WIDEST, _MOST_LABELS = 24, 120, 3
 
 
 def complain(message: object) -> None:
@@ -65,20 +66,33 @@ def show_table(frame: Any, title: str = "") -> None:
 
     from revpref.pages.page import figure_text
 
-    table = Table(
-        title=Text(title) if title else None,
-        title_justify="left",
-        box=box.SIMPLE_HEAD,
-        pad_edge=False,
-        collapse_padding=True,
-    )
-    for name in frame.columns:
-        table.add_column(Text(str(name)), justify="right")
-    for row in frame.head(_MOST_ROWS).itertuples(index=False):
-        table.add_row(*(Text(figure_text(cell)) for cell in row))
-    Console(width=1000).print(table)
+    rows = frame.head(_MOST_ROWS).itertuples(index=False)
+    columns = list(zip(map(str, frame.columns), *([*map(figure_text, row)] for row in rows)))
+    labels = sum(1 for _ in itertools.takewhile(lambda sort: sort.kind != "f", frame.dtypes[:_MOST_LABELS]))
+    for part in _side_by_side(columns, max(labels, 1)):
+        heading = Text(title) if title else None
+        table = Table(title=heading, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+        for name, *_ in part:
+            table.add_column(Text(name), justify="right")
+        for row in zip(*(cells for _, *cells in part)):
+            table.add_row(*map(Text, row))
+        Console(width=1000).print(table)
+        title = ""
     if len(frame) > _MOST_ROWS:
         print(f"The first {_MOST_ROWS} of {len(frame):,} rows.\n")
+
+
+def _side_by_side(columns: list[tuple[str, ...]], labels: int) -> list[list[tuple[str, ...]]]:
+    """Share out the columns among tables that fit a terminal. Each repeats the first ones, which label the rows."""
+    from rich.cells import cell_len
+
+    parts = [columns[:labels]]
+    for column in columns[labels:]:
+        width = sum(max(map(cell_len, cells)) + 2 for cells in [*parts[-1], column])
+        if width > _WIDEST and len(parts[-1]) > labels:
+            parts.append(columns[:labels])
+        parts[-1].append(column)
+    return parts
 
 
 def say(*parts: Any) -> None:

@@ -4,9 +4,9 @@ from revpref.support.subjects import Subject
 
 SUBJECT = Subject(
     kinds={"consumer": "agent:CONSUMER"},
-    codecs={"consumers": "agent:CODECS"},
+    codecs={"consumers": "agent:CODECS", "consumer twins": "twin:CODECS"},
     learning={"consumer": "learning:BudgetLearning"},
-    outlooks={"consumer": "bounds:BudgetOutlook"},
+    outlooks={"consumer": "outlook:BudgetOutlook"},
     trials={"consumer": "checks:BudgetTrial"},
     strategies={"consumer": "checks:consumers"},
     agent_types={"consumer": "agent:described"},

@@ -42,7 +42,7 @@ class _ConsumerKind(Kind):
     name, function_name, shape, price_sign = "consumer", "utility", "concave", -1.0
     terms, default_terms = "costs", 0.0
     learners = "Utility or Afriat"
-    questions = "predict, budget_bounds or money_metric"
+    questions = "predict, elasticities, effects, tax, budget_bounds or money_metric"
     ordinal = True
 
     def violation(self, seen: Observations, tolerance: float) -> tuple[list[int], float] | None:

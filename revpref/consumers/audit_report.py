@@ -11,6 +11,7 @@ from revpref.consumers.afriat import Afriat
 from revpref.consumers.audit import budgets_of, hard_indices, quick_indices
 from revpref.consumers.garp import STRICT, WEAK, components, cost_ratios, violating_rounds
 from revpref.consumers.indices import random_choices
+from revpref.consumers.report import summary_of
 from revpref.consumers.tastes import TasteMix
 from revpref.consumers.utility import Utility
 from revpref.core.functions.piecewise import Tangents
@@ -40,6 +41,7 @@ _TITLES = {
     "money_pump": "Money pump",
     "houtman_maks": "Rounds that Houtman-Maks keeps",
 }
+_SUMMED_UP = ("garp", "warp", "sarp", "harp", "slack_share", *_TITLES, "random_ccei", "bronars_power")
 _CHOOSERS, _HARD_CHOOSERS, _SECONDS_EACH = 2000, 200, 1.0
 _MOST_LINES = 100
 _GREY = "#BBBBBB"
@@ -54,6 +56,11 @@ def notes_on(table: pd.DataFrame) -> str:
 
 def _usable(table: pd.DataFrame) -> pd.DataFrame:
     return table[table["problem"].isna()] if "problem" in table else table
+
+
+def index_summary(table: pd.DataFrame) -> pd.DataFrame:
+    """The mean of a test that passes or fails is the share who pass."""
+    return summary_of(_usable(table).filter(_SUMMED_UP))
 
 
 def audit_verdict(table: pd.DataFrame) -> str:
@@ -121,6 +128,8 @@ def audit_page(
     meanings = " ".join(text for name, text in _MEANINGS.items() if name in rows and rows[name].notna().any())
     picture = index_picture(rows, [groups[row] for row in rows.index], draws, seed)
     sections.append(Section(heading="How well budgets were spent", text=meanings, picture=picture))
+    if len(rows) > 1:
+        sections.append(Section(heading="Over the subjects", table=index_summary(table)))
     ranked = [groups[row] for row in rows.sort_values("ccei", kind="stable").index if _drawable(groups[row])]
     if shown := shown or (ranked[len(ranked) // 2] if ranked else None):
         text = (

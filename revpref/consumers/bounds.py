@@ -9,20 +9,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import brentq
 
-from revpref.answers.data import Data, as_kind, for_each_group
-from revpref.answers.named import aligned, price_rows
-from revpref.answers.outlook import Outlook
-from revpref.consumers.agent import CONSUMER, Consumer
+from revpref.answers.data import Data, for_each_group
+from revpref.consumers.agent import CONSUMER
 from revpref.consumers.garp import WEAK, budget_prices, checked_budgets, cost_ratios, garp_and_ccei, spent
-from revpref.consumers.tastes import TasteMix
 from revpref.core.observations import Observations
 from revpref.numerics.programs import LinearProgram
 from revpref.support import limits
 from revpref.support.arrays import Array, row_dots
 from revpref.support.errors import InputError, warn
-from revpref.support.labels import numbered, per_good, positions, rows_of
+from revpref.support.labels import per_good, rows_of
 
 _BELOW_CCEI = 1e-6
 _ROUNDING = 1e-9
@@ -176,11 +172,11 @@ def budget_bounds(
     [[0.0, 5.0], [5.0, 20.0]]
     """
     return for_each_group(
-        lambda seen, origin: _budget_bounds(seen, prices, budget, baseline), observations, layout, CONSUMER.name
+        lambda seen, origin: bounds_at(seen, prices, budget, baseline), observations, layout, CONSUMER.name
     )
 
 
-def _budget_bounds(observations: Observations, prices: Any, budget: Any, baseline: Any) -> pd.DataFrame:
+def bounds_at(observations: Observations, prices: Any, budget: Any, baseline: Any) -> pd.DataFrame:
     revealed, goods = _revealed(observations), observations.goods or ()
     rows = rows_of("prices", prices, goods)
     budgets = checked_budgets(rows, spent(observations)[-1] if budget is None else budget)
@@ -253,57 +249,3 @@ def _revealed(seen: Observations) -> Revealed:
     limits.GROUP_ROUNDS.check(len(seen))
     spent(seen)
     return Revealed(budget_prices(seen), seen.choices)
-
-
-class BudgetOutlook(Outlook):
-    """A consumer's forecast has the columns of ``budget_bounds``, each after the twin's own figure."""
-
-    twin: Consumer
-
-    @staticmethod
-    def in_order(seen: Observations, goods: tuple[str, ...]) -> Observations:
-        own, unnamed = seen.goods or (), numbered(len(goods))
-        if len(own) == len(goods) and unnamed not in (own, goods) and positions("observations", own, goods) is None:
-            warn("the observations name other goods than the twin does, so they are matched by their order.")
-            goods = unnamed
-        return aligned(seen, goods)
-
-    def forecast(self, prices: Any, baseline: Any, budget: Any, confidence: float, **for_buyers: Any) -> pd.DataFrame:
-        for name, given in for_buyers.items():
-            if given is not None:
-                raise InputError("is for buyers, and has no meaning for a consumer. Leave it out.", name)
-        if not isinstance(twin := self.twin, Consumer):
-            raise InputError("a population of consumers has no utility of its own. Ask its members.")
-        seen, rows = as_kind(self.seen, CONSUMER.name), price_rows(prices, self.goods)
-        before = self.per_good("baseline", baseline, seen.prices[-1])
-        table = _budget_bounds(seen, rows, budget, before)
-        budgets = table["budget"].to_numpy()[:: rows.shape[1]]
-        figures: dict[str, Any] = {
-            "quantity": twin.respond(rows, budgets).ravel(),
-            "compensating": [money - _as_good(twin, before, money, after) for after, money in zip(rows, budgets)],
-            "equivalent": [_as_good(twin, after, money, before) - money for after, money in zip(rows, budgets)],
-        }
-        for name, values in figures.items():
-            table.insert(table.columns.get_loc(f"{name}_lower"), name, np.repeat(values, len(table) // len(values)))
-        costs, known = rows / budgets[:, None], seen.prices / spent(seen)[:, None]
-        outside = (costs < (1 - _ROUNDING) * known.min(axis=0)) | (costs > (1 + _ROUNDING) * known.max(axis=0))
-        table["extrapolated"] = outside.ravel()
-        return self.noted(table)
-
-
-def _as_good(twin: Consumer, prices: Array, budget: float, others: Array) -> float:
-    """Return the budget at the prices ``others`` that leaves the twin as well off as ``budget`` at ``prices``."""
-    if isinstance(mix := twin.function, TasteMix) and not mix.subsistence.any():
-        return float(budget * np.exp(np.diff(mix.log_cost(np.log([prices, others])))[0]))
-    chosen = twin.respond(prices, budget)
-    level = twin.utility(chosen)
-
-    def lead(money: float) -> float:
-        return float(twin.utility(twin.respond(others, money)) - level)
-
-    # The first buys nothing that the budget could not, and the second buys its choice again.
-    least = max(budget * float(np.min(others / prices)), float(others @ twin.domain.lower))
-    enough = float(others @ chosen)
-    if lead(least) >= 0 or lead(enough) <= 0:
-        return float(least if lead(least) >= 0 else enough)
-    return float(brentq(lead, least, enough, xtol=1e-12 * budget))

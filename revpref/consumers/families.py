@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from revpref.consumers import spending
+from revpref.consumers.layers import Layers
 from revpref.consumers.tastes import TasteMix, certainty_equivalents, mixed_shares
 from revpref.core.functions.aggregators import ALMOST_ZERO, CES, CobbDouglas, Leontief, Scale
 from revpref.core.functions.base import Form, Function, convex_form, positive
@@ -240,7 +241,7 @@ def _(utility: DisappointmentAversion, prices: Array, budgets: Array) -> Array:
 
 
 @_by_formula.register
-def _(utility: TasteMix, prices: Array, budgets: Array) -> Array:
+def _(utility: TasteMix | Layers, prices: Array, budgets: Array) -> Array:
     return utility.demand(prices, budgets)
 
 

@@ -147,8 +147,8 @@ def _best_shares(
 
 
 def cheapest_logs(
-    log_cost: Callable[[Array], Array],
-    shares: Callable[[Array], Array],
+    log_cost: Callable[[Array, Array], Array],
+    shares: Callable[[Array, Array], Array],
     cash: Array,
     amounts: Array,
     start: Array,
@@ -156,7 +156,8 @@ def cheapest_logs(
 ) -> Array:
     """Minimise log(cash + prices.amounts) - log_cost over log prices up to ``ceiling``, by damped Newton steps.
 
-    ``shares`` is the gradient of ``log_cost``. The objective is quasi-convex in prices, so a stationary point is best.
+    ``shares`` are those wanted, which for homothetic tastes are the gradient of ``log_cost``. Both take log prices and
+    the amounts. The objective is quasi-convex in prices, so a stationary point is best.
     """
     count = amounts.shape[1]
     identity = np.eye(count)
@@ -164,7 +165,7 @@ def cheapest_logs(
     def solve(cash: Array, amounts: Array, logs: Array, ceiling: Array) -> Array:
         def objective(rows: Array, trial: Array) -> Array:
             wealth = cash[rows] + row_dots(np.exp(trial), amounts[rows])
-            return np.log(np.where(wealth > 0, wealth, np.nan)) - log_cost(trial)
+            return np.log(np.where(wealth > 0, wealth, np.nan)) - log_cost(trial, amounts[rows])
 
         logs, rows = logs.copy(), np.arange(len(logs))
         levels = objective(rows, logs)
@@ -173,13 +174,14 @@ def cheapest_logs(
         for _ in range(_MOST_STEPS):
             held = np.exp(logs[rows]) * amounts[rows]
             held /= (cash[rows] + held.sum(axis=1))[:, None]
-            wanted = shares(logs[rows])
+            wanted = shares(logs[rows], amounts[rows])
             free = (logs[rows] < ceiling[rows]) | (held > wanted)
             gaps[rows] = np.abs(free * (held - wanted)).max(axis=1)
             if not (going := gaps[rows] > _STATIONARY).any():
                 break
             rows, held, wanted, free = rows[going], held[going], wanted[going], free[going]
-            moved = shares((logs[rows, None] + _DIFFERENCE * identity).reshape(-1, count)).reshape(-1, count, count)
+            nearby = (logs[rows, None] + _DIFFERENCE * identity).reshape(-1, count)
+            moved = shares(nearby, amounts[rows].repeat(count, axis=0)).reshape(-1, count, count)
             bend = held[:, :, None] * (identity - held[:, None]) - (moved - wanted[:, None]) / _DIFFERENCE
             # Damping in proportion to the gap vanishes at the optimum, and covers the curvature that logs add.
             bend += identity * (damping[rows] * gaps[rows])[:, None, None]

@@ -5,7 +5,8 @@ shares predicted and seen. Errors are Laplace with an unknown scale, so that n f
 (sum of errors) ** -n.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 
 import numpy as np
 from scipy.special import softmax
@@ -27,8 +28,20 @@ _LOG_ELASTICITIES, _MOST_LOG_AVERSION = (-20.0, 6.0), 10.0
 _ELASTICITY_GAP = 1.2  # Between the log elasticities at which several tastes start.
 _ELASTICITY_PRIOR, _WEIGHT_PRIOR, _SHARE_PRIOR = (0.0, 1.3), (0.0, 1.0), (0.0, 1.5)
 _AVERSION_PRIOR, _KINK_PRICE_PRIOR = (-1.0, 1.0), (0.0, 0.3)
+_STATES_PRIOR = 0.15, 0.75
+"""Of the log elasticity between states. It puts risk aversion from 0.25 to 3 nine times in ten."""
 _NEEDS_DEVIATION = 0.5
-_NUMBERS_AT_ONCE = 4_000_000
+_NUMBERS_AT_ONCE, _CONSUMERS_AT_ONCE = 4_000_000, 2000
+
+
+@dataclass(frozen=True)
+class Choices:
+    """One consumer's distinct rounds, with prices scaled so that typical ones are 1, as the budget is."""
+
+    logs: Array
+    shares: Array
+    unit: Array
+    """The log prices, per unit of budget, that were scaled to 1."""
 
 
 @dataclass(frozen=True)
@@ -95,11 +108,43 @@ class TasteShape:
 
 
 @dataclass(frozen=True)
+class StateShape(TasteShape):
+    """One taste over payoffs in states of the world, which are all in one unit. Its parameters are, in order:
+
+    a log elasticity; with ``kinked``, the log of disappointment aversion; if states are ``unequal``, their log weights.
+    """
+
+    unequal: bool = False
+
+    @property
+    def freedom(self) -> int:
+        return 1 + self.kinked + (self.goods - 1 if self.unequal else 0)
+
+    def prior(self) -> tuple[Array, Array]:
+        weights = [_WEIGHT_PRIOR] * self.goods if self.unequal else []
+        means, deviations = np.transpose([_STATES_PRIOR, *([_AVERSION_PRIOR] if self.kinked else []), *weights])
+        return means, deviations
+
+    def start(self, simplest: Array) -> Array:
+        return np.column_stack([simplest[:, 0], np.tile(self.prior()[0][1:], (len(simplest), 1))])
+
+    def unpacked(self, parameters: Array) -> tuple[Array, Array, Array]:
+        tastes = np.zeros((len(parameters), 1, 2 + 2 * self.goods))
+        tastes[:, 0, 0] = np.clip(parameters[:, 0], *_LOG_ELASTICITIES)
+        if self.kinked:
+            tastes[:, 0, 1] = np.exp(np.minimum(parameters[:, 1], _MOST_LOG_AVERSION))
+        if self.unequal:
+            tastes[:, 0, 2 : 2 + self.goods] = parameters[:, -self.goods :]
+        return tastes, np.ones((len(parameters), 1)), np.zeros((len(parameters), self.goods))
+
+
+@dataclass(frozen=True)
 class Fits:
     """A row per consumer."""
 
     parameters: Array
-    variances: Array
+    roots: Array
+    """Of the parameters' covariance."""
     errors: Array
     """The mean error per round."""
     evidence: Array
@@ -108,6 +153,23 @@ class Fits:
 
 def log_likelihood(errors: Array, rounds: int | Array, goods: int) -> Array:
     return -rounds * (goods - 1) * np.log(errors + EXACT)
+
+
+def fit_all(
+    shape: TasteShape, people: Sequence[Choices], tried: Array, start: Array, prior: tuple[Array, Array], rivals: Array
+) -> Fits:
+    """Fit the consumers marked ``tried``, those with equally many rounds together. Others get no evidence."""
+    roots, untried = np.tile(np.diag(prior[1]), (len(people), 1, 1)), np.full(len(people), np.inf)
+    fits = Fits(start.copy(), roots, untried, -untried)
+    lengths = np.array([len(person.logs) for person in people])
+    for length in np.unique(lengths[tried]):
+        alike = np.flatnonzero(tried & (lengths == length))
+        for rows in np.array_split(alike, 1 + len(alike) * shape.goods // (2 * _CONSUMERS_AT_ONCE)):
+            logs, shares = (np.array([getattr(people[row], part) for row in rows]) for part in ("logs", "shares"))
+            fitted = fit_tastes(shape, logs, shares, start[rows], prior, rivals[rows])
+            for field in fields(Fits):
+                getattr(fits, field.name)[rows] = getattr(fitted, field.name)
+    return fits
 
 
 def fit_tastes(
@@ -158,8 +220,8 @@ def fit_tastes(
     curvatures = np.where(curvatures > 1e-13 * curvatures[:, -1:], np.maximum(curvatures, 1), 1.0)
     errors = np.linalg.norm(misses, axis=2).mean(axis=1)
     complexity = np.sum(((parameters - means) / deviations) ** 2 + np.log(curvatures), axis=1) / 2
-    variances = row_dots(axes**2, 1 / curvatures[:, None]) * deviations**2
-    return Fits(parameters, variances, errors, log_likelihood(errors, rounds, goods) - complexity)
+    roots = deviations[:, None] * axes / np.sqrt(curvatures[:, None])
+    return Fits(parameters, roots, errors, log_likelihood(errors, rounds, goods) - complexity)
 
 
 def _normal_equations(

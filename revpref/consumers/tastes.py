@@ -15,6 +15,9 @@ from revpref.support.compiled import kernel
 from revpref.support.errors import InputError
 from revpref.support.options import Numbers
 
+MOST_STATES = 6
+"""With more goods than this, they are not taken for states of the world, and no taste has a kink."""
+_LEAST_SHARE, _ROUNDING = 0.003, 1e-15
 _ROOT_TOLERANCE, _MOST_STEPS = 1e-14, 200
 _LARGEST_EXPONENT = 700.0  # Not far above this, exp overflows.
 
@@ -115,6 +118,22 @@ def summed_distances(tastes: Array, log_prices: Array, seen: Array) -> Array:
 
 
 @kernel
+def summed_deviances(tastes: Array, log_prices: Array, seen: Array) -> Array:
+    """Return, for each taste, the sum over rounds of the shares' deviance, and that of its square root."""
+    totals, shares = np.zeros((2, len(tastes))), np.empty_like(log_prices)
+    for n in range(len(tastes)):
+        _fill_shares(tastes[n], log_prices, shares)
+        for t in range(len(shares)):
+            deviance = 0.0
+            for k in range(shares.shape[1]):
+                share = seen[t, k] + _LEAST_SHARE
+                deviance += 2 * share * np.log(share / (shares[t, k] + _LEAST_SHARE))
+            totals[0, n] += max(deviance, _ROUNDING)
+            totals[1, n] += np.sqrt(max(deviance, _ROUNDING))
+    return totals
+
+
+@kernel
 def log_cost(tastes: Array, weights: Array, log_prices: Array) -> Array:
     """Return the weighted mean over tastes of the log of what a utility of 1 costs, at each row of prices."""
     goods, means = log_prices.shape[1], np.zeros(len(log_prices))
@@ -166,10 +185,10 @@ class TasteMix(OwnForm):
         if self.weights.min() < 0 or abs(self.weights.sum() - 1) > 1e-9 or self.tastes[:, 1].min() < 0:
             raise InputError("should be shares, of tastes whose disappointment aversion is not negative", "weights")
 
-    def shares(self, log_prices: Array) -> Array:
+    def shares(self, log_prices: Array, amounts: Array | None = None) -> Array:
         return np.asarray(mixed_shares(self.tastes, self.weights, np.ascontiguousarray(log_prices)))
 
-    def log_cost(self, log_prices: Array) -> Array:
+    def log_cost(self, log_prices: Array, amounts: Array | None = None) -> Array:
         return np.asarray(log_cost(self.tastes, self.weights, np.ascontiguousarray(log_prices)))
 
     def demand(self, prices: Array, budgets: Array) -> Array:
@@ -186,6 +205,18 @@ class TasteMix(OwnForm):
             wanted = self.subsistence + spare[:, None] * self.shares(virtual) / np.exp(virtual)
             choices[rows] = np.where(virtual < logs[rows], 0.0, np.maximum(wanted, 0))
         return choices
+
+    def as_good(self, prices: Array, budgets: Array, others: Array) -> Array:
+        """Return the budgets at ``others`` that do as well as ``budgets`` at ``prices``; NaN at a corner."""
+        dearness = np.exp(self.log_cost(np.log(others)) - self.log_cost(np.log(prices)))
+        spare = budgets - prices @ self.subsistence
+        as_good = others @ self.subsistence + spare * dearness
+        if not self.subsistence.any():
+            return as_good
+        inside = spare > 0
+        for posted, left in ((prices, spare), (others, spare * dearness)):
+            inside &= np.all(self.subsistence + left[:, None] * self.shares(np.log(posted)) / posted >= 0, axis=1)
+        return np.where(inside, as_good, np.nan)
 
     def _supported(self, x: Array) -> tuple[Array, Array]:
         """Return the value and gradient at each bundle."""

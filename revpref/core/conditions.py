@@ -1,6 +1,6 @@
 """The covariates under which a twin is asked: checking those that are stated, and filling in the others."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,6 +43,21 @@ class Conditions:
                 shown = cells[0] if len(set(cells)) == 1 else ", ".join(each)
                 sentences.append(f'The covariate "{name}" was not given, so it is taken at its usual value: {shown}.')
         return sentences
+
+    def steps(self, values: Mapping[str, Array], besides: str = "") -> Iterator[tuple[str, str, Array, Array]]:
+        """Yield each step from one round's ``values``: its label, its covariate, and the values before and after."""
+        for name, usual in values.items():
+            terms = [term for term in self.terms if term.name == name]
+            if is_text(usual):
+                base = base_of(terms, name)
+                for category in (term.at for term in terms if term.at != base):
+                    yield f"{name}={category}", name, np.full(usual.shape, base), np.full(usual.shape, category)
+            elif name == besides and name in self.made:
+                continue
+            elif list(terms[0].span) == [0, 1]:
+                yield name, name, np.zeros(usual.shape), np.ones(usual.shape)
+            else:
+                yield name, name, usual, usual + 1
 
     def one_round(self, given: Any) -> Covariates:
         """Check what a twin's ``given`` received, and warn of what it leaves out."""

@@ -9,9 +9,12 @@ import numpy as np
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError
 from revpref.support.labels import in_order
+from revpref.support.limits import CATEGORIES
 
 TREND, SEASON, LAST_PRICE = "trend", "season", "last_price"
 """The covariates that are made on request. The first two hold the round's number."""
+_HARMONICS = 3
+_CONSTANT = 1e-9
 
 
 class Covariates(dict[str, Array]):
@@ -137,6 +140,33 @@ class Term:
             np.take(side, goods) if np.ndim(side) else side for side in (self.at, self.centre, self.scale)
         )
         return replace(self, at=at, centre=centre, scale=scale)
+
+
+def calendar_of(times: Array, trend: bool, season: float | None, others: Covariates) -> Covariates:
+    """Return the trend and the season that are asked for, in each round and then in the next."""
+    made = Covariates({name: np.r_[times, times[-1] + 1.0] for name, on in ((TREND, trend), (SEASON, season)) if on})
+    refuse_clashes(made, others)
+    return made
+
+
+def refuse_clashes(made: Covariates, others: Covariates) -> None:
+    if taken := sorted(made.keys() & others.keys()):
+        raise InputError(f'"{taken[0]}" is also the name of a covariate that was asked for. Rename it.', "covariates")
+
+
+def terms_of(name: str, cells: Array, season: float | None = None, key: str = "covariates") -> list[Term]:
+    """Return a covariate's terms, scaled so that one prior suits all. With ``season``, its cells number the rounds."""
+    if is_text(cells):
+        CATEGORIES.check(len(categories := np.unique(cells)), key, name)
+        return [Term(name, "category", str(category)) for category in categories]
+    if season:
+        periods = season / np.arange(1, min(_HARMONICS, int(season / 2)) + 1)
+        cosines = [Term(name, "cosine", float(period), scale=2.0) for period in periods]
+        return cosines + [Term(name, "sine", float(period), scale=2.0) for period in periods if period > 2]
+    # A step from 0 to 1 and two standard deviations of a measurement have effects of like size.
+    scale = np.ptp(cells) if len(np.unique(cells)) <= 2 else 2 * cells.std()
+    scale = scale if np.ptp(cells) > _CONSTANT * np.abs(cells).max() else np.inf
+    return [Term(name, "number", scale=float(scale), span=[float(cells.min()), float(cells.max())])]
 
 
 def columns(terms: Sequence[Term], covariates: Mapping[str, Array], shape: tuple[int, ...]) -> Array:

@@ -1,6 +1,6 @@
 """A ``Logit`` twin in the rounds to come. Each interval holds the answers under the tastes that are plausible."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from typing import Any
 
@@ -9,8 +9,7 @@ import numpy as np
 from revpref.answers.outlook import Outlook
 from revpref.answers.ranges import Span
 from revpref.core.agents.base import Agent
-from revpref.core.conditions import base_of, bases, for_one_good
-from revpref.core.covariates import is_text
+from revpref.core.conditions import bases, for_one_good
 from revpref.core.observations import Observations
 from revpref.core.prices import Rules, climb_together
 from revpref.menus.menu import log_chances
@@ -126,7 +125,7 @@ class LogitOutlook(Outlook):
         return np.clip(self.ends(sold, errors, confidence), 0, 1)
 
     def effects(self, prices: Array, confidence: float) -> tuple[list[str], Array]:
-        if not (steps := list(self._steps())):
+        if not (steps := list(conditions_of(self.twin).steps(self.values))):
             return super().effects(prices, confidence)
         specification, goods = self.specification, np.arange(len(self.goods))
         self.notes += bases([term for term in specification.terms if term.name in self.values])
@@ -158,20 +157,6 @@ class LogitOutlook(Outlook):
         own = np.where(np.isinf(worths[0]), np.nan, worths[0])
         lower, upper = _ends(worths[1:], confidence)
         return np.array([own, np.fmin(lower, own), np.fmax(upper, own)]) + 0.0
-
-    def _steps(self) -> Iterator[tuple[str, str, Array, Array]]:
-        """Yield each step's label, its covariate, and the values before and after."""
-        for name, usual in self.values.items():
-            terms = [term for term in self.specification.terms if term.name == name]
-            if is_text(usual):
-                base = base_of(terms, name)
-                for term in self.specification.fitted_terms:
-                    if term.name == name:
-                        yield f"{name}={term.at}", name, np.full(usual.shape, base), np.full(usual.shape, term.at)
-            elif list(terms[0].span) == [0, 1]:
-                yield name, name, np.zeros(usual.shape), np.ones(usual.shape)
-            else:
-                yield name, name, usual, usual + 1
 
     def price_interval(self, costs: Array, rules: Rules, best: Array, confidence: float) -> Array:
         """Climb anew under each plausible truth."""

@@ -6,16 +6,24 @@ from functools import cached_property
 
 import numpy as np
 
-from revpref.core.covariates import LAST_PRICE, SEASON, TREND, Covariates, Term, alike, columns, is_text
+from revpref.core.covariates import (
+    LAST_PRICE,
+    SEASON,
+    Covariates,
+    Term,
+    alike,
+    calendar_of,
+    columns,
+    refuse_clashes,
+    terms_of,
+)
 from revpref.core.observations import Observations, covariates_of, on_sale, sold_out_cells, typical
 from revpref.retail.system import DemandSystem, Situations
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, warn
-from revpref.support.limits import CATEGORIES
 
 _CUSHION = 0.05
 """Added to quantities, as a share of the typical one, before logs are taken: zero sales are data."""
-_HARMONICS = 3
 _LARGE_MOVE = 0.25
 """A last price that differs by this share has an effect of like size to a promotion's."""
 _MOST_KEPT = 0.99
@@ -61,12 +69,11 @@ def with_calendar(
     seen: Observations, times: Array, trend: bool, season: float | None, last_prices: bool
 ) -> tuple[Observations, Covariates]:
     """Add the covariates that are made on request. Also return their values in the next round."""
-    made = Covariates({name: np.r_[times, times[-1] + 1.0] for name, on in ((TREND, trend), (SEASON, season)) if on})
+    made = calendar_of(times, trend, season, covariates_of(seen))
     if last_prices:
         usual = typical(seen.prices, on_sale(seen))
         made[LAST_PRICE] = _last_prices(np.where(on_sale(seen), seen.prices, usual), times)
-    if taken := sorted(made.keys() & covariates_of(seen).keys()):
-        raise InputError(f'"{taken[0]}" is also the name of a covariate that was asked for. Rename it.', "covariates")
+        refuse_clashes(made, covariates_of(seen))
     if made:
         seen = replace(seen, covariates=covariates_of(seen) | made.in_rounds(slice(-1)))
     return seen, made.in_rounds(slice(-1, None))
@@ -192,20 +199,11 @@ class Panel:
                 given[name][store.rounds.available] if given[name].ndim == 2 else given[name]
                 for given, store in zip(covariates, self.stores)
             ])  # fmt: skip
-            if is_text(cells):
-                CATEGORIES.check(len(categories := np.unique(cells)), key, name)
-                terms += [Term(name, "category", str(category)) for category in categories]
-            elif name == SEASON and name in made and season:
-                periods = season / np.arange(1, min(_HARMONICS, int(season / 2)) + 1)
-                terms += [Term(name, "cosine", float(period), scale=2.0) for period in periods]
-                terms += [Term(name, "sine", float(period), scale=2.0) for period in periods if period > 2]
-            elif name == LAST_PRICE and name in made:
+            if name == LAST_PRICE and name in made:
                 slope = self.lag_bends * np.exp(-self.lag_bends)
                 terms.append(Term(name, "fading", self.lag_bends / self.price, scale=slope * _LARGE_MOVE))
-            else:  # A step from 0 to 1 and two standard deviations of a measurement have effects of like size.
-                scale = np.ptp(cells) if len(np.unique(cells)) <= 2 else 2 * cells.std()
-                scale = scale if np.ptp(cells) > _CONSTANT * np.abs(cells).max() else np.inf
-                terms.append(Term(name, "number", scale=float(scale), span=[float(cells.min()), float(cells.max())]))
+            else:
+                terms += terms_of(name, cells, season if name == SEASON and name in made else None, key)
         return terms
 
     def _informative(self, terms: list[Term], covariates: list[Covariates], made: Sequence[str]) -> list[Term]:

@@ -136,7 +136,7 @@ def encoded(thing: Any) -> Any:
     keys = [*codec.keys.split(), *(key for key in codec.optional.split() if codec.part(thing, key) is not None)]
     stored: dict[str, Any] = {"class": codec.name} | {key: encoded(codec.part(thing, key)) for key in keys}
     if isinstance(thing, Agent):
-        diagnostics = {key: encoded(value) for key, value in thing.diagnostics.items() if value == value}
+        diagnostics = {key: encoded(value) for key, value in thing.diagnostics.items()}
         stored["agent"] = {"goods": encoded(thing.goods), "noise": thing.noise, "diagnostics": diagnostics}
         if thing.cautions:
             stored["agent"]["cautions"] = list(thing.cautions)
@@ -156,7 +156,9 @@ def decoded(stored: Any) -> Any:
     if isinstance(thing, Agent):
         common = stored["agent"]
         configure(thing, goods=common["goods"], noise=common["noise"])
-        thing.diagnostics = {key: float(value) for key, value in common["diagnostics"].items()}
+        thing.diagnostics = {
+            key: np.nan if value is None else float(value) for key, value in common["diagnostics"].items()
+        }
         thing.cautions = tuple(map(str, common.get("cautions", ())))
     return thing
 

@@ -30,6 +30,7 @@ RUN_CELLS = Limit("rounds x goods in a run", 100_000_000, "Use fewer rounds or t
 STUDY_CELLS = Limit("rounds x goods in a study", 10_000_000_000, "Split the study.")
 MATCHING_ROWS = Limit("rows in a matching", 20_000, "rp.fit gives the same verdict at any size.")
 GROUP_ROUNDS = Limit("rounds in one group of market data", 10_000, "Split the data by store or consumer.")
+SURVEY_ROUNDS = Limit("budgets of one consumer, or households in a survey", 500_000, "Draw a sample.")
 CATEGORIES = Limit("categories in one covariate", 60, "Merge rare ones, or give numbers.")
 LEARNED_GOODS = Limit("goods for a parametric learner", 128, "FCF and Separable take any number.")
 LATENCY_WEIGHTS = Limit("links x powers for the latency learner", 16_000, "Use fewer powers.")

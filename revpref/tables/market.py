@@ -40,7 +40,13 @@ def matching(names: list[str], pattern: str) -> dict[str, tuple[str, int]]:
     return matches
 
 
-def read_market(source: PathLike | pd.DataFrame, layout: Layout, further: Further, season: float | None) -> Sales:
+def read_market(
+    source: PathLike | pd.DataFrame,
+    layout: Layout,
+    further: Further,
+    season: float | None,
+    most_rounds: limits.Limit = limits.GROUP_ROUNDS,
+) -> Sales:
     patterns = [
         layout.prices or ("price" if layout.good else "p_*"),
         layout.quantities or ("quantity" if layout.good else "q_*"),
@@ -118,7 +124,7 @@ def read_market(source: PathLike | pd.DataFrame, layout: Layout, further: Furthe
         groups = [own if own.problem else completed(own, rows) for own, rows in zip(groups, np.split(order, ends[:-1]))]
     if from_lines or missing:
         warn_of_gaps(table.source, groups, layout, rounds.calendar)
-    limits.GROUP_ROUNDS.check(max(usable_rounds(groups), default=0))
+    most_rounds.check(max(usable_rounds(groups), default=0))
     used = [column for extra in extras for column in extra.columns]
     left_out = table.left_out([*columns, *used, by, good, deflator, rounds.column, rounds.year_column])
     absences = items is not None or not prices.all()

@@ -148,8 +148,8 @@ def test_a_table_of_consumers_is_learned_scored_and_questioned(rng):
     index = ((3 ** (-3 / 7) + 2 ** (-3 / 7)) / (2 * 2 ** (-3 / 7))) ** (-7 / 3)  # The CES price index of subject s0.
     assert (row.compensating, row.equivalent) == pytest.approx((12 - 12 * index, 12 / index - 12))
     assert row.compensating_lower <= row.compensating <= row.compensating_upper
-    with pytest.raises(rp.RevprefError, match="trend: is for buyers"):
-        analysis.learn(table, by="subject", kind="consumer", trend=True)
+    with pytest.raises(rp.RevprefError, match="last_prices: is for buyers"):
+        analysis.learn(table, by="subject", kind="consumer", last_prices=True)
     for function in (analysis.read, analysis.learn, analysis.holdout):
         with pytest.raises(rp.RevprefError, match="kind"):
             function(table, by="subject", kind="consumr")

@@ -52,7 +52,7 @@ def perverse(seen: Observations) -> str | None:
     )
 
 
-def persistent(errors: Array, least_size: float) -> str | None:
+def persistent(errors: Array, least_size: float, learner: str = "Demand") -> str | None:
     """Test errors, a row per round in order. Those whose root mean square is below ``least_size`` are no fault."""
     errors = errors - errors.mean(axis=0)
     if len(errors) < FEWEST_ROUNDS or np.sqrt(np.mean(errors**2)) < least_size:
@@ -62,7 +62,7 @@ def persistent(errors: Array, least_size: float) -> str | None:
         return None
     return (
         "the twin's errors run the same way for many rounds, so the agent may be changing, or something else moves "
-        "its choices. Learn from the later rounds alone, or use Demand with a trend or covariates."
+        f"its choices. Learn from the later rounds alone, or use {learner} with a trend or covariates."
     )
 
 

@@ -1,0 +1,118 @@
+"""The consumer that ``Utility`` returns: its utility under any covariates, and the others that are plausible."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from revpref.consumers.agent import Consumer
+from revpref.consumers.layer_fits import LayerEstimate, Layout
+from revpref.consumers.layers import Layers
+from revpref.consumers.tastes import TasteMix
+from revpref.core.conditions import Conditions
+from revpref.core.covariates import Covariates
+from revpref.core.domains import Domain
+from revpref.core.functions.base import Function
+from revpref.core.observations import Observations
+from revpref.storage.codecs import Codec
+from revpref.support.arrays import Array, numbers
+from revpref.tables.sales import Source
+
+
+@dataclass(frozen=True, eq=False)
+class TasteEstimate:
+    """Equally likely mixes of tastes. Each array has a first axis of draws, and then is as ``TasteMix`` takes it."""
+
+    tastes: Array
+    weights: Array
+    subsistence: Array
+    typical_prices: Array
+    describes: bool = True
+    """Whether they are single homothetic tastes, whose parameters describe the twin."""
+
+    shrunk: ClassVar[float] = 1.0
+
+    @classmethod
+    def stored(cls, describes: bool, **arrays: Any) -> "TasteEstimate":
+        return cls(**{name: numbers(name, array) for name, array in arrays.items()}, describes=describes)
+
+    def plausible(self, values: Mapping[str, Array], count: int) -> list[TasteMix]:
+        draws = zip(self.tastes, self.weights, self.subsistence)
+        return [TasteMix(*draw, self.typical_prices) for draw in draws][:: -(-len(self.tastes) // count)]
+
+
+class UtilityTwin(Consumer):
+    """It chooses under the ``covariates`` that it was given, and otherwise under the usual ones."""
+
+    observations: Observations
+
+    def __init__(
+        self,
+        function: Function,
+        budget: Any,
+        domain: Domain | None,
+        estimate: TasteEstimate | LayerEstimate,
+        observations: Observations,
+        covariates: Covariates | None = None,
+        source: Source | None = None,
+    ) -> None:
+        super().__init__(function, budget, domain=domain)
+        self.estimate, self.observations, self.covariates, self.source = estimate, observations, covariates, source
+
+    def given(self, covariates: Any) -> "UtilityTwin":
+        """Return the ordinary, exactly rational consumer that this twin is under one round's covariates.
+
+        Parameters
+        ----------
+        covariates : mapping
+            By name, one value, or one per good. A warning names any that are left out, and says what was assumed.
+
+        Returns
+        -------
+        Consumer
+            A twin that keeps these values.
+
+        Examples
+        --------
+        >>> prices, child = np.random.default_rng(0).uniform(1, 2, (40, 2)), np.arange(40) % 2
+        >>> choices = np.c_[2 + 3 * child, 8 - 3 * child] / prices
+        >>> seen = rp.Observations(prices=prices, choices=choices, kind="consumer", covariates={"child": child})
+        >>> rp.learners.Utility().learn(seen).given({"child": 1}).respond([1, 1]).round(1)
+        array([5., 5.])
+        """
+        return under(self, conditions_of(self).one_round(covariates))
+
+
+def with_interval(twin: Consumer, own: Array, drawn: Any, confidence: float) -> Array:
+    """Return a figure, and the ends of an interval that holds it too, from its values under the plausible utilities."""
+    if not isinstance(twin, UtilityTwin):
+        return np.array([own, np.nan * own, np.nan * own])
+    ends = np.quantile(drawn, [(1 - confidence) / 2, (1 + confidence) / 2], axis=0, method="weibull")
+    lower, upper = own + (ends - own) / twin.estimate.shrunk
+    return np.array([own, np.minimum(lower, own), np.maximum(upper, own)])
+
+
+def conditions_of(twin: UtilityTwin) -> Conditions:
+    if not isinstance(estimate := twin.estimate, LayerEstimate):
+        return Conditions(twin.observations, (), Covariates(), None)
+    return Conditions(twin.observations, estimate.terms, estimate.usual, twin.covariates, estimate.made)
+
+
+def under(twin: UtilityTwin, values: Mapping[str, Array]) -> UtilityTwin:
+    """Return a twin under one round of checked covariates."""
+    situated = copy.copy(twin)
+    if isinstance(twin.estimate, LayerEstimate) and values:
+        situated.covariates = conditions_of(twin).completed(values)
+        situated.function = twin.estimate.utility(situated.covariates)
+    return situated
+
+
+CODECS = (
+    Codec("Layers", Layers, "log_weights powers knots sharpness typical_prices"),
+    Codec("LayerLayout", Layout, "knots sharpness typical_prices terms", Layout.stored),
+    Codec("LayerEstimate", LayerEstimate, "layout parameters root usual made", LayerEstimate.stored),
+    Codec("TasteEstimate", TasteEstimate, "tastes weights subsistence typical_prices describes", TasteEstimate.stored),
+    Codec("UtilityTwin", UtilityTwin, "function budget domain estimate observations", optional="covariates source"),
+)
