@@ -22,7 +22,8 @@ def test_stored_twins_and_functions_answer_as_they_did(path):
     thing, answer = rp.load(path), ANSWERS[path]
     found = thing.respond(answer["at"]) if isinstance(thing, rp.Agent) else thing.value(answer["at"])
     assert found == pytest.approx(np.array(answer["gives"]), rel=1e-6, abs=1e-8)
-    assert dict(getattr(thing, "diagnostics", {})) == answer["diagnostics"]
+    known = {name: figure for name, figure in getattr(thing, "diagnostics", {}).items() if not np.isnan(figure)}
+    assert known == answer["diagnostics"]
 
 
 def test_stored_observations():

@@ -64,6 +64,7 @@ def consumer_tables(sales):
         "money_metric": rp.analysis.money_metric(seen, [2, 2]),
         "consumer_audit": rp.analysis.audit(sales, kind="consumer", indices="all", draws=1),
         "consumer_holdout": rp.analysis.holdout(sales, kind="consumer"),
+        "consumer_tax": rp.analysis.tax(rp.learners.Utility().learn(seen), -0.1),
         "consumer_predictions": rp.analysis.predict(rp.learners.Utility().learn(seen), [2, 2]),
     }
 

@@ -177,7 +177,7 @@ class LayerEstimate:
         layout = self.layout
         terms = columns(layout.terms, values, (1, len(layout.typical_prices)))
         log_weights, powers, scales = layout.tastes(self.parameters if parameters is None else parameters, terms)
-        return Layers(log_weights[0], powers[0], layout.knots, layout.sharpness, layout.typical_prices * np.exp(scales))
+        return Layers(log_weights[0], powers[0], layout.knots, layout.sharpness, layout.typical_prices / np.exp(scales))
 
     def plausible(self, values: Mapping[str, Array], count: int) -> list[Layers]:
         """Return equally likely utilities, in opposite pairs."""

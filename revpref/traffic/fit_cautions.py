@@ -6,7 +6,8 @@ from revpref.support.arrays import Array
 from revpref.support.errors import listed
 from revpref.traffic.count_fit import CountFit
 
-_POOR_FIT = 0.25
+_POOR_FIT, _POOR_FIT_IN_ALL = 0.25, 0.1
+"""The first is relative to each link's count, where a few quiet links can weigh much. The second is of all counts."""
 _SURPRISING_SPREADS = 2.0
 _SURPRISING_GROWTH = 1.5
 _SURPRISING_TRIPS_SPREAD = 1.0
@@ -14,12 +15,17 @@ _LARGE_MISFIT, _MANY_OUTLIERS = 0.07, 0.09
 _CLEAR_T, _CLEAR_LOSS = 2.0, 1.2
 _FEWEST_HELD_OUT = 5
 _PLAUSIBLE_MODELS = 40
-_LEAST_FAULT = 0.1
+_LEAST_FAULT = 0.2  # Of the count, or of a typical one if that is more.
 
 
 def unexplained(fit: CountFit) -> str | None:
-    outliers, counters = len(fit.prior.outliers), int(fit.counts.counted.any(axis=0).sum())
-    if fit.residual > _POOR_FIT:
+    counts = fit.counts
+    outliers, counters = len(fit.prior.outliers), int(counts.counted.any(axis=0).sum())
+    missed = sum(
+        np.sum(abs(counts.errors(k, one.solved.flows)) * counts.counted[counts.rounds[k]])
+        for k, one in enumerate(fit.outcomes)
+    )
+    if fit.residual > _POOR_FIT and missed > _POOR_FIT_IN_ALL * counts.counts.sum():
         evidence = f"the twin misses the counts by {fit.residual:.0%}"
     elif (misfit := np.hypot(fit.prior.misfit_spread, fit.shifting_share * fit.noise)) > _LARGE_MISFIT:
         evidence = f"no equilibrium explains the counts, which leave {misfit:.0%} of a usual flow over"
