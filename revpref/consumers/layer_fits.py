@@ -28,7 +28,7 @@ _COMMON_SUBSTITUTION, _OWN_SUBSTITUTION = 1.0, 0.5
 _WEIGHT_EFFECT, _SUBSTITUTION_EFFECT, _SCALE_EFFECT = 0.5, 0.3, 0.2
 """All these are standard deviations before any data, of logarithms."""
 _LOG_SUBSTITUTIONS = -7.0, 3.5
-_LEAST_SHARE, _LEAST_DISPERSION = 1e-6, 1e-16
+_LEAST_SHARE, _LEAST_DISPERSION, _USUAL_DISPERSION = 1e-6, 1e-16, 0.02
 _MOST_STEPS, _PLAIN_STEPS, _SETTLED = 60, 4, 0.01
 _PRIOR_ROUNDS = 10  # Per good.
 _NUMBERS_AT_ONCE = 2_000_000
@@ -209,7 +209,8 @@ class _Noise:
     whitening: Array
 
     @classmethod
-    def of(cls, seen: Array, shares: Array, freedom: float, in_time: bool) -> "_Noise":
+    def of(cls, seen: Array, shares: Array, freedom: float, in_time: bool, scant: bool) -> "_Noise":
+        """Where shares are ``scant`` beside the parameters, a close fit does not show that there is no noise."""
         rounds, goods = shares.shape
         scales = 1 / np.sqrt(shares + _LEAST_SHARE)
         misses = (seen - shares) * scales
@@ -222,6 +223,7 @@ class _Noise:
         covariance = (misses.T @ misses + _PRIOR_ROUNDS * goods * dispersion * np.eye(goods)) / (
             rounds + _PRIOR_ROUNDS * goods
         )
+        covariance += scant * _USUAL_DISPERSION / (shares.size - rounds) * np.eye(goods)
         covariance += dispersion * np.outer(*[np.sqrt(shares.mean(axis=0))] * 2)
         return replace(noise, whitening=np.linalg.inv(np.linalg.cholesky(covariance / kept)))
 
@@ -237,6 +239,7 @@ def fit_layers(layout: Layout, budgets: Budgets, prior: tuple[Array, Array], in_
     mean, precision = prior[0], np.linalg.inv(prior[1])
     parameters, damping, freedom = mean, Damping(level=1.0, rise=6, fall=10), 0.0
     shares, every = layout.shares(parameters, budgets.costs, budgets.terms), slice(0, len(budgets.shares))
+    scant = shares.size - len(shares) < 2 * len(mean)
 
     def loss(parameters: Array, shares: Array) -> float:
         misses = noise.removed((budgets.shares - shares)[..., None], every)
@@ -249,7 +252,7 @@ def fit_layers(layout: Layout, budgets: Budgets, prior: tuple[Array, Array], in_
         return TrialStep((moved, new_shares), loss(parameters, shares) - loss(moved, new_shares))
 
     for count in range(_MOST_STEPS):
-        noise = _Noise.of(budgets.shares, shares, freedom, in_time and count >= _PLAIN_STEPS)
+        noise = _Noise.of(budgets.shares, shares, freedom, in_time and count >= _PLAIN_STEPS, scant)
         information, pull = np.zeros(precision.shape), precision @ (mean - parameters)
         for block in layout.blocks(len(shares)):
             rows = slice(max(block.start - 1, 0), block.stop)

@@ -14,7 +14,7 @@ from revpref.consumers.agent import CONSUMER, Consumer
 from revpref.consumers.bounds import bounds_at
 from revpref.consumers.garp import checked_budgets, spent
 from revpref.consumers.layers import Layers
-from revpref.consumers.parameters import elasticities_at, parameter_intervals
+from revpref.consumers.parameters import elasticities_at, moved_prices, parameter_intervals
 from revpref.consumers.tastes import TasteMix
 from revpref.consumers.twin import UtilityTwin, conditions_of, under, with_interval
 from revpref.core.agents.base import Agent, model_of
@@ -22,12 +22,12 @@ from revpref.core.conditions import bases, for_one_good
 from revpref.core.covariates import SEASON
 from revpref.core.observations import Observations
 from revpref.support import limits
-from revpref.support.arrays import Array, vector
+from revpref.support.arrays import Array, row_dots, vector
 from revpref.support.errors import InputError, warn
 from revpref.support.labels import numbered, positions
 
 _ROUNDING = 1e-9
-_PLAUSIBLE = 200
+_PLAUSIBLE, _PATH_STEPS = 200, 8
 _MOVED = 0.01
 _VARIATIONS = ("compensating", "equivalent")
 _CAVEAT = (
@@ -129,7 +129,7 @@ class BudgetOutlook(Outlook):
         drawn = [elasticities_at(utility.demand, prices, self.budget) for utility in self._plausible(self._case(0))]
         figures = with_interval(self.twin, np.array(own), drawn, confidence)
         real_budgets = np.log(self.budgets) - np.log(self.seen.prices) @ self._usual_shares()
-        moved = np.r_[np.ptp(np.log(self.seen.prices / self.budgets[:, None]), axis=0), np.ptp(real_budgets)] > _MOVED
+        moved = np.r_[moved_prices(self.seen), np.ptp(real_budgets) > _MOVED]
         identified = np.outer(self.span.bought, moved) & self.is_smooth()
         return (*self.goods, "budget"), {
             "ordinary": figures[:, 0],
@@ -266,10 +266,21 @@ def _as_good(consumer: Any, prices: Array, budgets: Array, others: Array) -> Arr
     if isinstance(utility, Layers):
         return utility.as_good(prices, budgets, others)
     as_good = utility.as_good(prices, budgets, others) if isinstance(utility, TasteMix) else np.nan * budgets
-    for row in np.flatnonzero(np.isnan(as_good)):
-        searched = consumer if isinstance(consumer, Consumer) else Consumer(consumer)
-        as_good[row] = _search(searched, prices[row], budgets[row], others[row])
+    rows = np.flatnonzero(np.isnan(as_good))
+    if isinstance(consumer, Consumer):
+        as_good[rows] = [_search(consumer, prices[row], budgets[row], others[row]) for row in rows]
+    elif len(rows):
+        as_good[rows] = _follow(consumer, prices[rows], budgets[rows], others[rows])
     return as_good
+
+
+def _follow(utility: Any, prices: Array, budgets: Array, others: Array) -> Array:
+    """Raise the budgets by the cost of each small move in prices (Vartia 1983). For many draws a search is too slow."""
+    move = (others - prices) / _PATH_STEPS
+    for step in range(_PATH_STEPS):
+        halfway = budgets + row_dots(utility.demand(prices + step * move, budgets), move) / 2
+        budgets = budgets + row_dots(utility.demand(prices + (step + 0.5) * move, halfway), move)
+    return budgets
 
 
 def _search(consumer: Consumer, prices: Array, budget: float, others: Array) -> float:

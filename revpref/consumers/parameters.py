@@ -8,6 +8,7 @@ import numpy as np
 from revpref.consumers.garp import spent
 from revpref.consumers.tastes import TasteMix
 from revpref.consumers.twin import TasteEstimate, UtilityTwin, conditions_of, with_interval
+from revpref.core.observations import Observations
 from revpref.support.arrays import Array
 
 NAMES = ("substitution", "risk_aversion", "disappointment_aversion", "subsistence_share")
@@ -18,6 +19,7 @@ _STEADY = 1.5
 """An elasticity of substitution describes a twin if that varies by less than this factor, over goods and budgets."""
 _SMALL_SHARE = 0.02
 _EXACT = 1e-6
+_MOVED = 0.01
 
 
 def elasticities_at(demand: Demand, prices: Array, budget: float) -> tuple[Array, Array]:
@@ -28,6 +30,14 @@ def elasticities_at(demand: Demand, prices: Array, budget: float) -> tuple[Array
     with np.errstate(invalid="ignore", divide="ignore"):
         ordinary = np.where(choices[-1] > 0, (ahead - behind) / (2 * _STEP * choices[-1]), np.nan).T
     return ordinary, ordinary + ordinary[:, -1:] * np.r_[prices * choices[-1] / budget, np.nan]
+
+
+def moved_prices(seen: Observations) -> Array:
+    """Mark the prices that moved against that of the other goods that were bought."""
+    logs, bought = np.log(seen.prices), seen.choices.any(axis=0)
+    others = bought & ~np.eye(len(bought), dtype=bool)
+    against = logs - logs @ others.T / np.maximum(others.sum(axis=1), 1)
+    return (np.ptp(against, axis=0) > _MOVED) & others.any(axis=1)
 
 
 def _substitutions(demand: Demand, prices: Array, budget: float) -> Array:
@@ -66,11 +76,14 @@ def _single_taste(twin: UtilityTwin) -> Array | None:
 
 
 def parameters_of(twin: UtilityTwin, share_error: float) -> dict[str, float]:
+    utility = twin.function
     if (draws := _single_taste(twin)) is not None:
         middle = np.median(draws, axis=0)
-        return dict(zip(NAMES, np.r_[middle[0], 1 / middle[0], middle[2:]].tolist()))
-    utility = twin.function
-    figures = _of_mix(twin, utility, share_error < _EXACT, _is_steady(twin, utility))
+        figures = [middle[0], 1 / middle[0], *middle[2:]]
+    else:
+        figures = _of_mix(twin, utility, share_error < _EXACT, _is_steady(twin, utility))
+    if not moved_prices(twin.observations)[twin.observations.choices.any(axis=0)].any():  # Only the prior would speak.
+        figures[:-1] = [np.nan] * (len(figures) - 1)
     # An amount below 0 is no need, but only the model's way to make a luxury.
     if isinstance(utility, TasteMix) and np.min(utility.typical_prices * utility.subsistence) < -_SMALL_SHARE:
         figures[-1] = np.nan

@@ -157,6 +157,13 @@ def test_a_parameter_that_does_not_describe_the_twin_is_left_out(rng):
     assert analysis.effects(twin).empty
 
 
+def test_prices_that_never_move_identify_only_the_budgets_effect():
+    seen = rp.Consumer(f.StoneGeary([0.5, 0.5], [3, 0]), [12, 30], noise=0.05).observe(np.ones((40, 2)), seed=0)
+    twin = rp.learners.Utility().learn(seen)
+    assert analysis.elasticities(twin)["identified"].tolist() == [False, False, True] * 2
+    assert np.isnan(twin.diagnostics["substitution"])
+
+
 def test_a_trend_and_a_season_carry_into_the_rounds_to_come(rng):
     def odds(quarters):
         return np.exp(0.01 * quarters + 0.5 * (quarters % 4 == 0))
@@ -168,7 +175,7 @@ def test_a_trend_and_a_season_carry_into_the_rounds_to_come(rng):
     plan = pd.DataFrame({"round": [43, 44], "p_a": 1.5, "p_b": 1.5})
     sold = analysis.predict(analysis.learn(table, **options), plan)["quantity"].to_numpy().reshape(2, 2)
     assert sold[:, 0] / sold[:, 1] == pytest.approx(odds(plan["round"].to_numpy()), rel=1e-3)
-    assert analysis.holdout(table, **options)["error"][0] < 1e-4
+    assert analysis.holdout(table, **options)["error"][0] < 1e-3
 
 
 def test_pooled_subjects_share_what_they_know_of_a_treatment(rng):

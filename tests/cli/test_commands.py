@@ -219,4 +219,5 @@ def test_learning_again_removes_its_own_earlier_files_and_no_others(labelled, re
     done = revpref("learn", "second.csv", "--by", "who", "--kind", "consumer", "--out", "out", "--overwrite")
     left = {path.relative_to(here / "out").as_posix() for path in (here / "out").rglob("*") if path.is_file()}
     written = {"holdout.csv", "holdout.png", "parameters.csv", "report.html", "twins/south.json"}
+    written |= {"summary.csv", "elasticities.csv", "engel.png"}
     assert done.exit_code == 0 and left - {".lock"} == {*own, *written}
