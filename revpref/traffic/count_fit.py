@@ -83,7 +83,8 @@ class CountFit:
         self.variants, self.prior, self.counts, self.status = variants, prior, counts, status
         self.stated_noise, self.estimated = noise, estimated
         links = variants.centre.dimension
-        self.pace = _SMALL if links <= SMALL_LINKS else _MEDIUM if links <= _MEDIUM_LINKS else _LARGE
+        is_quick = links <= _MEDIUM_LINKS or len(counts.tolls) == 1  # One set of tolls needs no large factorisation.
+        self.pace = _SMALL if links <= SMALL_LINKS else _MEDIUM if is_quick else _LARGE
         self.parameters = np.zeros(variants.size)
         self.noise, self.fitted = 1.0, 0.0
         self.shifting_share = 0.0
