@@ -17,7 +17,9 @@ from revpref.support.arrays import Array
 from revpref.support.display import Status
 from revpref.traffic.count_errors import Counts
 from revpref.traffic.error_sizes import (
+    FEW_COUNTERS,
     USUAL_SIZES,
+    clearly_needed_size,
     likeliest_spread,
     needed_size,
     possible_size,
@@ -250,7 +252,8 @@ class CountFit:
 
     def _resized(self, belief: Belief, here: _Linearised, with_outliers: bool) -> Belief:
         if self.estimated:
-            belief = resized(belief, self._surprises(belief, here), self.estimated, needed_size, with_outliers)
+            rule = needed_size if len(here.mean_errors) >= FEW_COUNTERS else clearly_needed_size
+            belief = resized(belief, self._surprises(belief, here), self.estimated, rule, with_outliers)
             self.prior = belief.prior
         return belief
 

@@ -18,6 +18,7 @@ USUAL_SIZES = {"growth_spread": 0.1, "trips_spread": 0.2, "misfit_spread": 0.015
 _MOST_UPDATES, _SETTLED = 8, 0.03
 _LEAST_SHARE = 0.005  # Of the usual size.
 _TAIL = 5  # Student's degrees of freedom.
+FEW_COUNTERS = 12
 _OUTLYING_SCORE = 3.3
 _FEWEST_COUNTERS, _MOST_OUTLIER_SHARE = 6, 0.1
 Rule = Callable[[float, float, float, float], float]
@@ -45,6 +46,11 @@ def resized(belief: Belief, surprises: Array, estimated: tuple[str, ...], rule: 
 def needed_size(squares: float, freedom: float, size: float, usual: float) -> float:
     """The likeliest size, which is next to 0 unless the counts call for such errors. The twin is fitted with it."""
     return max(np.sqrt(squares / max(freedom, 1e-300)), _LEAST_SHARE * usual)
+
+
+def clearly_needed_size(squares: float, freedom: float, size: float, usual: float) -> float:
+    """The mode under a half-Cauchy prior. With few counters, the likeliest size would take up any chance surprise."""
+    return needed_size(squares, freedom + 2 * size**2 / (size**2 + usual**2), size, usual)
 
 
 def possible_size(squares: float, freedom: float, size: float, usual: float) -> float:

@@ -182,7 +182,7 @@ def _from_exact_counts(learner: Latency, seen: Observations, status: Status) -> 
     latencies, residual = exact_fit(seen, network, powers, status)
     noise = max(residual, LEAST_NOISE)
     weights = [counts.weights(group, counts.counts[rounds[0]], noise) for group, rounds in enumerate(counts.rounds)]
-    evidence = evidence_of(counts, weights, noise, _loose(latencies))
+    evidence = evidence_of(counts, weights, noise, Prior(_loose(latencies).spreads))
     twin = LatencyTwin(latencies, domain, learner.behaviour, None, evidence)
     twin.diagnostics = {"relative_residual": residual}
     return twin

@@ -145,3 +145,14 @@ def test_fixed_trips_stay_fixed_and_a_wrong_stated_elasticity_is_a_caution(tolls
     assert twin.elasticity == -0.5 and "not the stated -0.5" in twin.cautions[-1]
     with pytest.raises(rp.RevprefError, match="no round has a toll"):
         Latency(prior=PLAN, elasticity="learn").learn(counts_of(grid()))
+
+
+@pytest.mark.parametrize("trips_spread", [None, 0])
+def test_one_counter_that_the_roads_can_explain_blames_nothing_else(trips_spread, rng):
+    def roads(first, second, **options):
+        links = [("a", "b", {"latency": [1, first]}), ("a", "b", {"latency": [2, second]})]
+        return rp.RoutingAgent(links, {("a", "b"): 3}, **options)
+
+    seen = roads(1, 1, noise=0.02, counted=["a->b"]).observe(rng.random((20, 2)), seed=0)
+    twin = Latency(prior=roads(1.4, 0.8), trips_spread=trips_spread).learn(seen)
+    assert twin.respond([0, 0])[0] == pytest.approx(2, abs=0.05) and not twin.cautions
