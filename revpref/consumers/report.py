@@ -9,6 +9,7 @@ import pandas as pd
 from revpref.answers.forecasts import effects, elasticities
 from revpref.answers.groups import joined_notes
 from revpref.answers.learning import Lesson, Report
+from revpref.consumers.agent import Consumer
 from revpref.consumers.garp import spent
 from revpref.consumers.parameters import NAMES, elasticities_at, parameter_intervals
 from revpref.consumers.twin import UtilityTwin
@@ -72,12 +73,13 @@ def budget_report(lesson: Lesson, sales: Sales, model: str) -> Report:
     files: dict[str, Content] = {"parameters.csv": parameters, "summary.csv": summary}
     picture, engel = _picture(means, figures), _engel_picture(twins)
     meanings = _PARAMETERS if "substitution" in figures else ""
-    if len(twins) > 1:
+    first, *others = twins.values()
+    if others or not isinstance(first, Consumer):  # A population has no utility of its own to question.
         files["elasticities.csv"] = responses.reset_index(level="group").rename(columns={"group": by or "group"})
         tables = [Section(heading="Over the subjects", text=f"{meanings} {_ELASTICITIES}", table=summary)]
         said: list[Any] = [(summary, "Over the subjects")]
     else:
-        tables, said, files["elasticities.csv"] = _of_one(next(iter(twins.values())), responses, lesson.confidence)
+        tables, said, files["elasticities.csv"] = _of_one(first, responses, lesson.confidence)
     cautions = joined_notes({name: twin.cautions for name, twin in twins.items()})
     sections = [
         *([Section(heading="Before you rely on this", items=cautions)] if cautions else []),

@@ -217,3 +217,18 @@ def test_covariates_that_say_nothing_are_named(survey):
     assert len(warned) == 2
     with pytest.warns(rp.RevprefWarning, match="For a survey, leave out by"):
         analysis.learn(survey[:30].reset_index(), by="index", kind="consumer")
+
+
+def test_a_learner_that_returns_a_population_gets_its_report(survey, revpref, here):
+    survey[:20].drop(columns="child").to_csv("survey.csv", index=False)
+    (here / "pair.py").write_text(
+        "import revpref as rp\n"
+        "class Pair(rp.learners.Learner):\n"
+        "    def learn(self, seen):\n"
+        "        tastes = map(rp.functions.CobbDouglas, ([0.6, 0.2, 0.2], [0.2, 0.4, 0.4]))\n"
+        "        return rp.Population([rp.Consumer(one, 100, goods=seen.goods) for one in tastes])\n"
+    )
+    assert (
+        revpref("learn", "survey.csv", "--kind", "consumer", "--learner", "pair.py:Pair", "--out", "fit").exit_code == 0
+    )
+    assert pd.read_csv("fit/elasticities.csv")["share"].tolist() == pytest.approx([0.4, 0.3, 0.3])
