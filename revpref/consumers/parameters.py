@@ -34,8 +34,8 @@ def elasticities_at(demand: Demand, prices: Array, budget: float) -> tuple[Array
 
 def moved_prices(seen: Observations) -> Array:
     """Mark the prices that moved against that of the other goods that were bought."""
-    logs, bought = np.log(seen.prices), seen.choices.any(axis=0)
-    others = bought & ~np.eye(len(bought), dtype=bool)
+    logs, bought = np.log(seen.prices), np.asarray(seen.choices.any(axis=0))
+    others = bought & (np.eye(len(bought)) == 0)
     against = logs - logs @ others.T / np.maximum(others.sum(axis=1), 1)
     return (np.ptp(against, axis=0) > _MOVED) & others.any(axis=1)
 
