@@ -13,7 +13,7 @@ from revpref.traffic.count_errors import Counts
 from revpref.traffic.count_fit import CountFit
 from revpref.traffic.linear_model import Prior
 from revpref.traffic.network import Flows, flows_with, network_of, part_of_flows
-from revpref.traffic.posterior import PRIOR_FIELDS, Evidence
+from revpref.traffic.posterior import Evidence
 from revpref.traffic.trips import TripColumns
 from revpref.traffic.twin import LatencyTwin
 
@@ -22,9 +22,8 @@ _WEAKEST_ELASTICITY = -0.001
 
 def evidence_of(counts: Counts, weights: list[Array], noise: float, prior: Prior) -> Evidence:
     precisions = [weight.sum(axis=0) / noise**2 for weight in weights]
-    spreads = {name: getattr(prior, name) for name in PRIOR_FIELDS}
     return Evidence(
-        tolls=counts.tolls, precisions=np.array(precisions), rounds=len(counts.counts), noise=noise, **spreads
+        tolls=counts.tolls, precisions=np.array(precisions), rounds=len(counts.counts), noise=noise, **vars(prior)
     )
 
 

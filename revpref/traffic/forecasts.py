@@ -19,9 +19,10 @@ from revpref.tables.table import Decimal
 from revpref.traffic.agent import RoutingAgent, traffic_of
 from revpref.traffic.counts import read_tolls
 from revpref.traffic.elastic import surplus_changes
+from revpref.traffic.equilibrium import Solved
 from revpref.traffic.links import link_mask
 from revpref.traffic.maps import RoadMap, draw_maps
-from revpref.traffic.network import Flows, network_of
+from revpref.traffic.network import Flows, Network, network_of
 from revpref.traffic.paths import pair_trips
 from revpref.traffic.twin import LatencyTwin, propose
 from revpref.traffic.variants import Outcome, count_units
@@ -264,7 +265,12 @@ def routing_twin(given: Any) -> RoutingAgent:
 def _forecast(twin: RoutingAgent, tolls: Array, confidence: float, draws: int, rng: np.random.Generator) -> Forecast:
     traffic = traffic_of(twin)
     flows, untolled = twin.respond([tolls, 0 * tolls])
-    after, before = _state(twin, tolls, flows), _state(twin, 0 * tolls, untolled)
+    solved = traffic.equilibrium(tolls) if twin.elasticity else None
+    made = untolled_trips = np.zeros(0)
+    if solved is not None and solved.curves is not None:
+        made, untolled_trips = pair_trips(solved.paths), solved.curves.trips
+    after = _state(twin, tolls, flows, made)
+    before = _state(twin, 0 * tolls, untolled, untolled_trips)
     figures = _figures(tolls, after, before)
     drawn: dict[str, Array] = {}
     counted = np.zeros(len(tolls), bool) if twin.counted is None else link_mask("counted", twin.counted, traffic.goods)
@@ -292,7 +298,7 @@ def _forecast(twin: RoutingAgent, tolls: Array, confidence: float, draws: int, r
         links=pd.DataFrame(links),
         totals=totals,
         domain=cast(Flows, twin.domain),
-        trips=_trips(twin, tolls, interval("stay_home_by_pair")) if twin.elasticity else None,
+        trips=None if solved is None else _trips(traffic.network, solved, interval("stay_home_by_pair")),
         cautions=tuple(twin.cautions),
     )
 
@@ -307,9 +313,8 @@ class _State(NamedTuple):
     """Per pair, if they are elastic."""
 
 
-def _state(twin: RoutingAgent, tolls: Array, flows: Array) -> _State:
+def _state(twin: RoutingAgent, tolls: Array, flows: Array, trips: Array) -> _State:
     social_cost = traffic_of(twin).social_costs(tolls[None], flows[None])[0]
-    trips = twin.equilibrium(tolls).trips if twin.elasticity else np.zeros(0)
     return _State(flows, twin.total_latency(flows), social_cost, trips)
 
 
@@ -338,11 +343,9 @@ def _figures(tolls: Array, after: _State, before: _State) -> dict[str, Array]:
     }
 
 
-def _trips(twin: RoutingAgent, tolls: Array, interval: dict[str, Any]) -> pd.DataFrame:
-    traffic = traffic_of(twin)
-    solved = traffic.equilibrium(tolls)
+def _trips(network: Network, solved: Solved, interval: dict[str, Any]) -> pd.DataFrame:
     assert solved.curves is not None
-    origins, destinations = traffic.network.pair_names
+    origins, destinations = network.pair_names
     trips = pair_trips(solved.paths)
     made = {"origin": origins, "destination": destinations, "trips": trips, "stay_home": solved.curves.trips - trips}
     costs = {"untolled_cost": solved.curves.costs, "cost": solved.pair_costs}

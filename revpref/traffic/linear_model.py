@@ -26,7 +26,7 @@ class Prior:
     """The standard deviations of independent normal errors in the parameters. At 0 a parameter is held."""
 
     spreads: Array
-    """Per link and term."""
+    """Of the logarithm of each term of each link's latency."""
     demand_spread: float = 0.0
     pooled: bool = False
     """Whether each term also has an error of that size in common to all links, as it has when nothing is known."""

@@ -1,7 +1,7 @@
 """What a twin keeps of its counts, and the traffic models that are still plausible after them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -15,14 +15,15 @@ from revpref.traffic.linear_model import Belief, Prior, linear_model
 from revpref.traffic.variants import Outcome, Result, Slopes, Variants
 
 GAP = 1e-7
-PRIOR_FIELDS = tuple(field.name for field in fields(Prior))
 _LEAST_SHARE, _LEAST_SHARE_AMONG_TOLLS = 0.05, 0.2
 """Of a pair's trips. A fit may stop where an unused route starts to draw traffic, which does not fix its cost. With
 several sets of tolls it has many such places to stop at, so only well-used routes count. Simulation set both."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Evidence:
+class Evidence(Prior):
+    """The prior that a twin was fitted under, and what its counts add."""
+
     tolls: Array
     """The distinct toll vectors that were seen."""
     precisions: Array
@@ -30,16 +31,6 @@ class Evidence:
     rounds: int
     noise: float
     """A count's relative error."""
-    spreads: Array
-    """Before the data: the standard deviation of the logarithm of each term of each link's latency."""
-    demand_spread: float
-    pooled: bool
-    growth_spread: float = 0.0
-    trips_spread: float = 0.0
-    misfit_spread: float = 0.0
-    capacity_spread: float = 0.0
-    elasticity_spread: float = 0.0
-    outliers: tuple[int, ...] = ()
     misfits: Array | None = None
     """The estimate of each link's misfit."""
     shifting_misfit: float = 0.0
@@ -99,9 +90,8 @@ class Posterior:
                 slopes = variants.with_elasticity(slopes, centre, evidence.tolls[row], GAP, seen[row])
             return slopes, seen[row].flows
 
-        prior = Prior(**{name: getattr(evidence, name) for name in PRIOR_FIELDS})
         with one_blas_thread():
-            return Belief(linear_model(variants, evidence.precisions, slopes_at, prior.pooled), prior, 1.0)
+            return Belief(linear_model(variants, evidence.precisions, slopes_at, evidence.pooled), evidence, 1.0)
 
     def draws(self, count: int, rng: np.random.Generator) -> Array:
         evidence, places = self.evidence, self.variants.places
