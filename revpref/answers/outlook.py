@@ -100,6 +100,15 @@ class Outlook:
         self.notes += assumed
         return values, timed
 
+    def values_in(self, case: int) -> dict[str, Array]:
+        """Return one case's covariates."""
+        return {name: table[[case % len(table)]] for name, table in self.values.items()}
+
+    def batches(self, count: int) -> list[Array]:
+        """Return the cases together if they share their covariates, and otherwise one by one."""
+        varies = any(len(values) > 1 for values in self.values.values())
+        return np.array_split(np.arange(count), count if varies else 1)
+
     def spend(self, budget: Any, *, last: bool = False) -> None:
         """Take a consumer's budget. By default it is the median one seen, or else the ``last``."""
         if budget is not None:
@@ -223,6 +232,12 @@ class Outlook:
         """Return the prices from which the change in surplus at ``rows`` is measured."""
         return baseline_of(self.seen, baseline, rows, self.origin)
 
+    def with_rounds(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Label a table that has a row per case and good, if the cases have labels."""
+        if self.rounds is not None and len(self.rounds) * len(self.goods) == len(table):
+            table["round"] = self.rounds.repeat(len(self.goods))
+        return table
+
     def noted(self, table: pd.DataFrame) -> pd.DataFrame:
         table.attrs["notes"] = self.notes
         return table
@@ -240,8 +255,7 @@ class Outlook:
 
         sold, mean = np.empty((2, *rows.shape))
         changes = np.empty(len(rows))
-        varies = any(len(values) > 1 for values in self.values.values())
-        for cases in np.array_split(np.arange(len(rows)), len(rows) if varies else 1):
+        for cases in self.batches(len(rows)):
             sold[cases] = sales(self.buyer(cases[0], mean=False), rows[cases], seen)
             mean[cases] = sales(self.buyer(cases[0]), rows[cases], seen)
             surpluses = self.surpluses(cases[0], np.vstack([before, rows[cases]]))
@@ -255,9 +269,7 @@ class Outlook:
         table["extrapolated"] = self.span.extrapolated(rows).ravel()
         table["mean_quantity"] = mean.ravel()
         table["forecast_lower"], table["forecast_upper"] = self.forecast_interval(rows, confidence).reshape(2, -1)
-        if self.rounds is not None and len(self.rounds) == len(rows):
-            table["round"] = self.rounds.repeat(rows.shape[1])
-        return self.noted(table)
+        return self.noted(self.with_rounds(table))
 
 
 def outlook_of(twin: Any, observations: Data | None, *, for_consumers: bool = False) -> Outlook:

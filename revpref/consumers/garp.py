@@ -45,6 +45,10 @@ def spent(seen: Observations) -> Array:
     return budgets
 
 
+def budget_shares(seen: Observations) -> Array:
+    return seen.prices * seen.choices / spent(seen)[:, None]
+
+
 def checked_budgets(prices: Array, budget: Any) -> Array:
     """Return a positive budget for each row of positive prices."""
     if (prices <= 0).any():

@@ -14,8 +14,10 @@ from scipy import linalg
 from scipy.special import xlogy
 
 from revpref.consumers.layers import Baskets, Layers, Spending
+from revpref.consumers.single_tastes import DRAWS
 from revpref.core.covariates import Covariates, Term, columns
 from revpref.numerics.least_squares import Damping, TrialStep
+from revpref.numerics.normals import covariance_root, opposite_normals
 from revpref.support.arrays import Array, numbers
 
 _LAYERS_FROM_ROUNDS = {2: 0, 4: 300, 7: 1500}
@@ -179,10 +181,10 @@ class LayerEstimate:
         log_weights, powers, scales = layout.tastes(self.parameters if parameters is None else parameters, terms)
         return Layers(log_weights[0], powers[0], layout.knots, layout.sharpness, layout.typical_prices / np.exp(scales))
 
-    def plausible(self, values: Mapping[str, Array], count: int) -> list[Layers]:
+    def plausible(self, values: Mapping[str, Array]) -> list[Layers]:
         """Return equally likely utilities, in opposite pairs."""
-        errors = self.shrunk * np.random.default_rng(0).normal(size=(count // 2, self.root.shape[1])) @ self.root.T
-        return [self.utility(values, self.parameters + sign * error) for error in errors for sign in (1, -1)]
+        errors = self.shrunk * opposite_normals(DRAWS, self.root.shape[1], np.random.default_rng(0)) @ self.root.T
+        return [self.utility(values, self.parameters + error) for error in errors]
 
 
 def deviance(seen: Array, predicted: Array) -> float:
@@ -281,5 +283,4 @@ def pooled_prior(fits: Sequence[LayerFit], prior: tuple[Array, Array]) -> tuple[
 
 
 def estimate_of(layout: Layout, fit: LayerFit, usual: Covariates, made: Sequence[str]) -> LayerEstimate:
-    variances, axes = np.linalg.eigh(fit.covariance)
-    return LayerEstimate(layout, fit.parameters, axes * np.sqrt(np.maximum(variances, 0)), usual, made)
+    return LayerEstimate(layout, fit.parameters, covariance_root(fit.covariance), usual, made)

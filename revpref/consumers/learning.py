@@ -8,7 +8,7 @@ import numpy as np
 
 from revpref.answers.learning import HeldOut, Learning, Lesson, Report, Split
 from revpref.consumers.afriat import Afriat
-from revpref.consumers.garp import spent
+from revpref.consumers.garp import budget_shares, spent
 from revpref.consumers.layer_fits import LayerEstimate
 from revpref.consumers.report import budget_report
 from revpref.consumers.twin import UtilityTwin
@@ -74,7 +74,7 @@ class BudgetLearning(Learning):
         for place, split in enumerate(splits):
             past, prices, budgets = split.past, split.future.prices, spent(split.future)
             predictions = {name: _predicted(own[place], split) for name, own in models.items()}
-            usual_shares = np.mean(past.prices * past.choices / spent(past)[:, None], axis=0)
+            usual_shares = budget_shares(past).mean(axis=0)
             yield split, predictions | {"mean_share": usual_shares * budgets[:, None] / prices}
 
     def measured(self, test: HeldOut, model: str, goods: int | slice) -> dict[str, float]:

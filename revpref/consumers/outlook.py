@@ -12,7 +12,7 @@ from revpref.answers.named import aligned, price_rows, sheet_of
 from revpref.answers.outlook import Outlook
 from revpref.consumers.agent import CONSUMER, Consumer
 from revpref.consumers.bounds import bounds_at
-from revpref.consumers.garp import checked_budgets, spent
+from revpref.consumers.garp import budget_shares, checked_budgets, spent
 from revpref.consumers.layers import Layers
 from revpref.consumers.parameters import elasticities_at, moved_prices, parameter_intervals
 from revpref.consumers.tastes import TasteMix
@@ -27,7 +27,7 @@ from revpref.support.errors import InputError, warn
 from revpref.support.labels import numbered, positions
 
 _ROUNDING = 1e-9
-_PLAUSIBLE, _PATH_STEPS = 200, 8
+_PATH_STEPS = 8
 _MOVED = 0.01
 _VARIATIONS = ("compensating", "equivalent")
 _CAVEAT = (
@@ -85,17 +85,14 @@ class BudgetOutlook(Outlook):
                 values |= {name: conditions.usual[name] + ahead - 1 for name in names}
         self.values = conditions.completed(values)
 
-    def _case(self, case: int) -> dict[str, Array]:
-        return {name: table[[case % len(table)]] for name, table in self.values.items()}
-
     def _under(self, values: Mapping[str, Array]) -> Consumer:
         return under(self.twin, values) if isinstance(self.twin, UtilityTwin) else self.twin
 
     def _plausible(self, values: Mapping[str, Array]) -> list[Any]:
-        return self.twin.estimate.plausible(values, _PLAUSIBLE) if isinstance(self.twin, UtilityTwin) else []
+        return self.twin.estimate.plausible(values) if isinstance(self.twin, UtilityTwin) else []
 
     def buyer(self, case: int = 0, *, mean: bool = True) -> Consumer:
-        return self._under(self._case(case))
+        return self._under(self.values_in(case))
 
     def sales(self, rows: Array) -> Array:
         if np.isinf(rows).any():
@@ -107,7 +104,7 @@ class BudgetOutlook(Outlook):
         return _as_good(self.buyer(case), rows, np.full(len(rows), self.budget), np.tile(rows[0], (len(rows), 1)))
 
     def _errors(self, own: Array, figure: Callable[[Any], Array]) -> Array:
-        drawn = [figure(utility) - own for utility in self._plausible(self._case(0))] or [np.nan * own]
+        drawn = [figure(utility) - own for utility in self._plausible(self.values_in(0))] or [np.nan * own]
         return np.array(drawn) / np.sqrt(len(drawn))
 
     def sales_errors(self, rows: Array) -> Array:
@@ -126,9 +123,9 @@ class BudgetOutlook(Outlook):
 
     def elasticity_tables(self, prices: Array, confidence: float) -> tuple[tuple[str, ...], dict[str, Array]]:
         own = elasticities_at(model_of(self.buyer()).spend, prices, self.budget)
-        drawn = [elasticities_at(utility.demand, prices, self.budget) for utility in self._plausible(self._case(0))]
+        drawn = [elasticities_at(utility.demand, prices, self.budget) for utility in self._plausible(self.values_in(0))]
         figures = with_interval(self.twin, np.array(own), drawn, confidence)
-        real_budgets = np.log(self.budgets) - np.log(self.seen.prices) @ self._usual_shares()
+        real_budgets = np.log(self.budgets) - np.log(self.seen.prices) @ budget_shares(self.seen).mean(axis=0)
         moved = np.r_[moved_prices(self.seen), np.ptp(real_budgets) > _MOVED]
         identified = np.outer(self.span.bought, moved) & self.is_smooth()
         return (*self.goods, "budget"), {
@@ -137,14 +134,11 @@ class BudgetOutlook(Outlook):
             "identified": identified,
         }
 
-    def _usual_shares(self) -> Array:
-        return np.mean(self.seen.prices * self.seen.choices / self.budgets[:, None], axis=0)
-
     def parameters(self, confidence: float) -> Mapping[str, Array]:
         if not isinstance(self.twin, UtilityTwin):
             return {}
         self.notes.append(_PARAMETERS)
-        return parameter_intervals(self.twin, confidence, _PLAUSIBLE)
+        return parameter_intervals(self.twin, confidence)
 
     def effects(self, prices: Array, confidence: float) -> tuple[list[str], Array]:
         if not isinstance(self.twin, UtilityTwin):
@@ -152,7 +146,7 @@ class BudgetOutlook(Outlook):
         if not (steps := list(self._steps(self.twin))):
             return [], np.zeros((6, 0, len(prices)))
         self.notes += bases(conditions_of(self.twin).terms)
-        usual, goods = self._case(0), np.arange(len(prices))
+        usual, goods = self.values_in(0), np.arange(len(prices))
 
         def utilities(values: Mapping[str, Array]) -> list[Any]:
             return [self._under(values).function, *self._plausible(values)]
@@ -173,15 +167,16 @@ class BudgetOutlook(Outlook):
         return [label for label, *_ in steps], np.where(self.span.bought, np.swapaxes(figures, 0, 1), np.nan)
 
     def _steps(self, twin: UtilityTwin) -> Iterator[tuple[str, str, Array, Array]]:
-        conditions = conditions_of(twin)
+        conditions, values = conditions_of(twin), self.values_in(0)
         if SEASON in conditions.made:
+            del values[SEASON]
             period = round(max(term.at for term in conditions.terms if term.name == SEASON))
             self.notes.append(
                 "season=k is the kth round of each cycle, counted from the first round, against the first."
             )
             first = self.seen.covariates[SEASON][:1] if self.own_rounds and self.seen.covariates else np.ones(1)
             yield from ((f"{SEASON}={k + 1}", SEASON, first, first + k) for k in range(1, period))
-        yield from conditions.steps(self._case(0), besides=SEASON)
+        yield from conditions.steps(values)
 
     def _bounds(self, rows: Array, budgets: Array, before: Array) -> pd.DataFrame:
         """Return the table of ``budget_bounds``, with none filled in where the rounds cannot give them."""
@@ -211,7 +206,7 @@ class BudgetOutlook(Outlook):
             return np.column_stack([demand(rows, budgets), budgets - to_recover, to_match - budgets])
 
         return with_interval(
-            self.twin, figures(self.buyer(case)), [*map(figures, self._plausible(self._case(case)))], confidence
+            self.twin, figures(self.buyer(case)), [*map(figures, self._plausible(self.values_in(case)))], confidence
         )
 
     def welfare(self, before: Array, after: Array, confidence: float) -> dict[str, float]:
@@ -241,8 +236,7 @@ class BudgetOutlook(Outlook):
         checked_budgets(before[None], 1.0)
         self.expect(covariates, prices, rows)
         table = self._bounds(rows, budgets, before)
-        varies = any(len(values) > 1 for values in self.values.values())
-        cases = np.array_split(np.arange(len(rows)), len(rows) if varies else 1)
+        cases = self.batches(len(rows))
         figures = np.hstack([self._figures(own[0], rows[own], budgets[own], before, confidence) for own in cases])
         by_name = {"quantity": figures[..., :-2].reshape(3, -1)}
         by_name |= zip(_VARIATIONS, np.moveaxis(figures[..., -2:], 2, 0).repeat(len(self.goods), axis=2))
@@ -253,9 +247,7 @@ class BudgetOutlook(Outlook):
         table["extrapolated"] = outside.ravel()
         for name, (_, lower, upper) in by_name.items():
             table[f"{name}_interval_lower"], table[f"{name}_interval_upper"] = lower, upper
-        if self.rounds is not None and len(self.rounds) == len(rows):
-            table["round"] = self.rounds.repeat(rows.shape[1])
-        return self.noted(table)
+        return self.noted(self.with_rounds(table))
 
 
 def _as_good(consumer: Any, prices: Array, budgets: Array, others: Array) -> Array:

@@ -91,14 +91,14 @@ def parameters_of(twin: UtilityTwin, share_error: float) -> dict[str, float]:
     return {name: np.nan if np.isnan(figure) else float(figure) for name, figure in zip(NAMES, figures)}
 
 
-def parameter_intervals(twin: UtilityTwin, confidence: float, count: int) -> Mapping[str, Array]:
+def parameter_intervals(twin: UtilityTwin, confidence: float) -> Mapping[str, Array]:
     """Return each parameter that describes the twin, with the ends of its interval."""
     known = {name: twin.diagnostics.get(name, np.nan) for name in NAMES}
     if np.isnan(list(known.values())).all():
         return {}
     if (draws := _single_taste(twin)) is None:
         exact = twin.diagnostics["share_error"] < _EXACT
-        plausible = twin.estimate.plausible(conditions_of(twin).completed({}), count)
+        plausible = twin.estimate.plausible(conditions_of(twin).completed({}))
         draws = np.array([_of_mix(twin, one, exact, not np.isnan(known["substitution"])) for one in plausible])
     figures = with_interval(twin, np.array(list(known.values())), draws, confidence)
     return {name: figure for name, figure in zip(NAMES, figures.T) if not np.isnan(figure[0])}

@@ -10,7 +10,7 @@ from revpref.answers.forecasts import effects, elasticities
 from revpref.answers.groups import joined_notes
 from revpref.answers.learning import Lesson, Report
 from revpref.consumers.agent import Consumer
-from revpref.consumers.garp import spent
+from revpref.consumers.garp import budget_shares, spent
 from revpref.consumers.parameters import NAMES, elasticities_at, parameter_intervals
 from revpref.consumers.twin import UtilityTwin
 from revpref.core.agents.base import Agent, model_of
@@ -42,7 +42,6 @@ _ENGEL = (
 )
 _QUANTILES = {"p10": 0.1, "p25": 0.25, "median": 0.5, "p75": 0.75, "p90": 0.9}
 _MOST_PANELS, _MOST_CURVES, _DOTS = 12, 50, 10
-_PLAUSIBLE = 200
 
 
 def summary_of(figures: pd.DataFrame) -> pd.DataFrame:
@@ -118,7 +117,7 @@ def _of_one(twin: Agent, responses: pd.DataFrame, confidence: float) -> tuple[li
 def _intervals(twin: Agent, confidence: float) -> dict[str, float]:
     if not isinstance(twin, UtilityTwin):
         return {}
-    known = parameter_intervals(twin, confidence, _PLAUSIBLE)
+    known = parameter_intervals(twin, confidence)
     sides = {"lower": 1, "upper": 2}
     return {
         f"{name}_{side}": known[name][k] if name in known else np.nan for name in NAMES for side, k in sides.items()
@@ -150,7 +149,7 @@ def _engel_picture(twins: Mapping[str, Any]) -> bytes:
     goods = model_of(next(iter(twins.values()))).goods
     alike = [twin for twin in twins.values() if model_of(twin).goods == goods]
     budgets = np.concatenate([spent(twin.observations) for twin in alike])
-    shares = np.vstack([twin.observations.prices * twin.observations.choices for twin in alike]) / budgets[:, None]
+    shares = np.vstack([budget_shares(twin.observations) for twin in alike])
     shown = np.sort(np.argsort(-shares.mean(axis=0))[:_MOST_PANELS])
     tenths = [rows for rows in np.array_split(np.argsort(budgets), _DOTS) if len(rows)]
     with house_style():

@@ -14,10 +14,12 @@ from scipy.special import gammaln, softmax
 
 from revpref.consumers.taste_fits import Choices, Fits, StateShape, TasteShape, fit_all
 from revpref.consumers.tastes import MOST_STATES, summed_deviances
+from revpref.numerics.normals import opposite_normals
 from revpref.support.arrays import Array
 from revpref.support.compiled import on_all_cores
 
 DRAWS = 200
+"""How many plausible utilities an interval comes from."""
 _DRAWS_BY_PASS = 48, 48, 200
 _TAIL, _WIDENING = 5, 1.1
 _HOPELESS = 12.0
@@ -146,11 +148,6 @@ def _draws(
 
 def _log_normal(x: Array, means: Array, deviations: Array) -> Array:
     return -(((x - means) / deviations) ** 2) / 2 - np.log(deviations * np.sqrt(2 * np.pi))
-
-
-def opposite_normals(count: int, size: int, rng: np.random.Generator) -> Array:
-    half = rng.normal(size=(count // 2, size))
-    return np.vstack([half, -half])
 
 
 def _log_likelihoods(tastes: Array, person: Choices) -> Array:

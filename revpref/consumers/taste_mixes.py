@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from revpref.consumers.single_tastes import DRAWS, opposite_normals, single_tastes
+from revpref.consumers.single_tastes import DRAWS, single_tastes
 from revpref.consumers.taste_fits import Choices, Fits, TasteShape, fit_all, log_likelihood
 from revpref.consumers.tastes import MOST_STATES, TasteMix, mixed_shares, summed_distances
 from revpref.consumers.twin import TasteEstimate
+from revpref.numerics.normals import opposite_normals
 from revpref.support.arrays import Array
 from revpref.support.compiled import on_all_cores
 from revpref.support.display import Status

@@ -185,11 +185,17 @@ class TasteMix(OwnForm):
         if self.weights.min() < 0 or abs(self.weights.sum() - 1) > 1e-9 or self.tastes[:, 1].min() < 0:
             raise InputError("should be shares, of tastes whose disappointment aversion is not negative", "weights")
 
-    def shares(self, log_prices: Array, amounts: Array | None = None) -> Array:
+    def shares(self, log_prices: Array) -> Array:
         return np.asarray(mixed_shares(self.tastes, self.weights, np.ascontiguousarray(log_prices)))
 
-    def log_cost(self, log_prices: Array, amounts: Array | None = None) -> Array:
+    def log_cost(self, log_prices: Array) -> Array:
         return np.asarray(log_cost(self.tastes, self.weights, np.ascontiguousarray(log_prices)))
+
+    def _cheapest_logs(self, cash: Array, amounts: Array, start: Array, ceiling: Array) -> Array:
+        """The tastes are homothetic, so their cost and shares do not depend on the amounts."""
+        return cheapest_logs(
+            lambda logs, _: self.log_cost(logs), lambda logs, _: self.shares(logs), cash, amounts, start, ceiling
+        )
 
     def demand(self, prices: Array, budgets: Array) -> Array:
         logs, needs = np.log(prices), np.maximum(self.subsistence, 0)
@@ -200,7 +206,7 @@ class TasteMix(OwnForm):
         if not separable and (rows := ~poor & ((choices == 0) & (self.subsistence < 0)).any(axis=1)).any():
             # Doing without a good is like facing the lower price at which none of it is wanted.
             amounts = np.tile(-self.subsistence, (rows.sum(), 1))
-            virtual = cheapest_logs(self.log_cost, self.shares, budgets[rows], amounts, logs[rows], logs[rows])
+            virtual = self._cheapest_logs(budgets[rows], amounts, logs[rows], logs[rows])
             spare = budgets[rows] - np.exp(virtual) @ self.subsistence
             wanted = self.subsistence + spare[:, None] * self.shares(virtual) / np.exp(virtual)
             choices[rows] = np.where(virtual < logs[rows], 0.0, np.maximum(wanted, 0))
@@ -229,7 +235,7 @@ class TasteMix(OwnForm):
             least = NEXT_TO_NOTHING * (spare[rows] @ self.typical_prices)[:, None] / self.typical_prices
             amounts = np.maximum(spare[rows], least)
             start = np.tile(np.log(self.typical_prices), (rows.sum(), 1))
-            logs = cheapest_logs(self.log_cost, self.shares, np.zeros(len(start)), amounts, start, start + np.inf)
+            logs = self._cheapest_logs(np.zeros(len(start)), amounts, start, start + np.inf)
             gradients[rows] = np.exp(logs - self.log_cost(logs)[:, None])
             values[rows] = row_dots(gradients[rows], amounts)
         values[~spare.any(axis=1)] = 0.0

@@ -38,9 +38,9 @@ class TasteEstimate:
     def stored(cls, describes: bool, **arrays: Any) -> "TasteEstimate":
         return cls(**{name: numbers(name, array) for name, array in arrays.items()}, describes=describes)
 
-    def plausible(self, values: Mapping[str, Array], count: int) -> list[TasteMix]:
+    def plausible(self, values: Mapping[str, Array]) -> list[TasteMix]:
         draws = zip(self.tastes, self.weights, self.subsistence)
-        return [TasteMix(*draw, self.typical_prices) for draw in draws][:: -(-len(self.tastes) // count)]
+        return [TasteMix(*draw, self.typical_prices) for draw in draws]
 
 
 class UtilityTwin(Consumer):

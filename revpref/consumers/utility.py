@@ -15,8 +15,8 @@ from revpref.consumers.tastes import TasteMix
 from revpref.consumers.twin import TasteEstimate, UtilityTwin
 from revpref.core.agents.base import Agent
 from revpref.core.agents.kind import Kind
-from revpref.core.conditions import usual_values
-from revpref.core.covariates import SEASON, Covariates, Term, alike, calendar_of, columns, terms_of
+from revpref.core.conditions import usual_values, with_made_covariates
+from revpref.core.covariates import SEASON, Covariates, Term, alike, columns, terms_of
 from revpref.core.learners.base import BuiltInLearner, check_learnable
 from revpref.core.learners.cautions import FEWEST_ROUNDS, add_cautions, persistent, polynomial_wins
 from revpref.core.observations import Observations, covariates_of
@@ -85,9 +85,7 @@ class Utility(BuiltInLearner):
     def _learn_groups(self, groups: Sequence[Observations], times: Sequence[Array], pool: bool) -> list[Agent]:
         dated, upcoming = {}, {}
         for place, (seen, own) in enumerate(zip(groups, times)):
-            made = calendar_of(own, self.trend, self.season, covariates_of(seen))
-            dated[place] = replace(seen, covariates=covariates_of(seen) | made.in_rounds(slice(-1))) if made else seen
-            upcoming[place] = made.in_rounds(slice(-1, None))
+            dated[place], upcoming[place] = with_made_covariates(seen, own, self.trend, self.season, {})
         return list(pooled_consumers(dated, pool=pool, upcoming=upcoming, season=self.season).values())
 
     def _learn(self, seen: Observations) -> Agent:
@@ -155,9 +153,10 @@ def _shifted_twins(groups: list[Observations], upcoming: list[Covariates], seaso
             shared = pooled_prior(fits, prior)
             fits = [fit_layers(layout, one, shared, bool(made)) for one in every]
     twins: list[Agent] = []
+    names = list(dict.fromkeys(term.name for term in terms))
     for seen, fit, next_round in zip(groups, fits, upcoming):
-        names = list(dict.fromkeys(term.name for term in terms))
-        usual = Covariates({name: (usual_values(seen, names) | next_round)[name] for name in names})
+        values = usual_values(seen, names) | next_round
+        usual = Covariates({name: values[name] for name in names})
         estimate = estimate_of(layout, fit, usual, [name for name in made if name in names])
         twins.append(_twin(seen, estimate.utility(usual), estimate, fit.shares))
     return twins
@@ -216,7 +215,7 @@ def _on_all_goods(utility: Any, seen: Observations, bought: Array) -> Any:
 
 def _one_good(seen: Observations, bought: Array) -> UtilityTwin:
     estimate = TasteEstimate(np.zeros((1, 1, 4)), np.ones((1, 1)), np.zeros((1, 1)), np.ones(1), describes=False)
-    mix = _on_all_goods(estimate.plausible({}, 1)[0], seen, bought)
+    mix = _on_all_goods(estimate.plausible({})[0], seen, bought)
     return _twin(seen, mix, _on_all_goods(estimate, seen, bought), _shares(mix, seen))
 
 

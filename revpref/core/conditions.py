@@ -1,12 +1,12 @@
 """The covariates under which a twin is asked: checking those that are stated, and filling in the others."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from revpref.core.covariates import Covariates, Term, cells_of, is_text, named
+from revpref.core.covariates import SEASON, TREND, Covariates, Term, cells_of, is_text, named
 from revpref.core.observations import Observations, covariates_of, on_sale
 from revpref.support.arrays import Array
 from revpref.support.errors import InputError, suggest, warn
@@ -44,7 +44,7 @@ class Conditions:
                 sentences.append(f'The covariate "{name}" was not given, so it is taken at its usual value: {shown}.')
         return sentences
 
-    def steps(self, values: Mapping[str, Array], besides: str = "") -> Iterator[tuple[str, str, Array, Array]]:
+    def steps(self, values: Mapping[str, Array]) -> Iterator[tuple[str, str, Array, Array]]:
         """Yield each step from one round's ``values``: its label, its covariate, and the values before and after."""
         for name, usual in values.items():
             terms = [term for term in self.terms if term.name == name]
@@ -52,8 +52,6 @@ class Conditions:
                 base = base_of(terms, name)
                 for category in (term.at for term in terms if term.at != base):
                     yield f"{name}={category}", name, np.full(usual.shape, base), np.full(usual.shape, category)
-            elif name == besides and name in self.made:
-                continue
             elif list(terms[0].span) == [0, 1]:
                 yield name, name, np.zeros(usual.shape), np.ones(usual.shape)
             else:
@@ -111,6 +109,19 @@ class Conditions:
                 f"{span[1]:g}. Predictions there are extrapolation."
             )
         return table
+
+
+def with_made_covariates(
+    seen: Observations, times: Array, trend: bool, season: float | None, others: Mapping[str, Array]
+) -> tuple[Observations, Covariates]:
+    """Add the covariates that are made on request. Also return their values in the next round, which end ``others``."""
+    made = Covariates({name: np.r_[times, times[-1] + 1.0] for name, on in ((TREND, trend), (SEASON, season)) if on})
+    made.update(others)
+    if taken := sorted(made.keys() & covariates_of(seen).keys()):
+        raise InputError(f'"{taken[0]}" is also the name of a covariate that was asked for. Rename it.', "covariates")
+    if made:
+        seen = replace(seen, covariates=covariates_of(seen) | made.in_rounds(slice(-1)))
+    return seen, made.in_rounds(slice(-1, None))
 
 
 def usual_values(seen: Observations, names: Sequence[str]) -> Covariates:

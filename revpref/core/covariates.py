@@ -142,18 +142,6 @@ class Term:
         return replace(self, at=at, centre=centre, scale=scale)
 
 
-def calendar_of(times: Array, trend: bool, season: float | None, others: Covariates) -> Covariates:
-    """Return the trend and the season that are asked for, in each round and then in the next."""
-    made = Covariates({name: np.r_[times, times[-1] + 1.0] for name, on in ((TREND, trend), (SEASON, season)) if on})
-    refuse_clashes(made, others)
-    return made
-
-
-def refuse_clashes(made: Covariates, others: Covariates) -> None:
-    if taken := sorted(made.keys() & others.keys()):
-        raise InputError(f'"{taken[0]}" is also the name of a covariate that was asked for. Rename it.', "covariates")
-
-
 def terms_of(name: str, cells: Array, season: float | None = None, key: str = "covariates") -> list[Term]:
     """Return a covariate's terms, scaled so that one prior suits all. With ``season``, its cells number the rounds."""
     if is_text(cells):

@@ -71,7 +71,7 @@ class LogitOutlook(Outlook):
         return self.current(baseline)
 
     def buyer(self, case: int = 0, *, mean: bool = True) -> Agent:
-        return under(self.twin, {name: table[[case % len(table)]] for name, table in self.values.items()})
+        return under(self.twin, self.values_in(case))
 
     def bounds(self, slack: float | None) -> None:
         """Single picks are draws, and no rational buyer's mean choices."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import signal, special
 
+from revpref.numerics.normals import covariance_root
 from revpref.retail.fit import PRIOR_NOISE, Regression
 from revpref.retail.panel import Panel
 from revpref.retail.system import Derivatives
@@ -95,13 +96,8 @@ class Uncertainty:
 
     def of(self, places: Array) -> "Uncertainty":
         root = self.root[places]
-        root = root if places.all() else _root(root @ root.T)
+        root = root if places.all() else covariance_root(root @ root.T)
         return Uncertainty(root, self.overshoot[places], self.by_date[places], self.from_prior[places])
-
-
-def _root(covariance: Array) -> Array:
-    variances, axes = np.linalg.eigh(covariance)
-    return axes * np.sqrt(np.maximum(variances, 0.0))
 
 
 def _first_stage_scores(fit: Regression, store: int, derivatives: Derivatives, curvatures: Array) -> Array:
@@ -174,7 +170,10 @@ def uncertainties(fit: Regression) -> Iterator[Uncertainty]:
         covariance[np.ix_(offset, offset)] += trust * inverses[k] @ precision @ inverses[k] + (1 - trust) * inverses[k]
         chain = fit.chain(k)[:, None]
         yield Uncertainty(
-            chain * _root(covariance), chain[:, 0] * (moved @ unbounded), chain * rows.T, chain * (moved @ from_prior)
+            chain * covariance_root(covariance),
+            chain[:, 0] * (moved @ unbounded),
+            chain * rows.T,
+            chain * (moved @ from_prior),
         )
 
 

@@ -94,8 +94,7 @@ class DemandOutlook(Outlook):
             self.notes = [*(note for note in self.notes if not note.startswith(f"For {LAST_PRICE},")), _LASTING]
 
     def _twin_in(self, case: int = 0, *, mean: bool = True) -> DemandTwin:
-        values = {name: table[[case % len(table)]] for name, table in self.values.items()}
-        return under(self.twin, values, mean or bool(self.twin.mean))
+        return under(self.twin, self.values_in(case), mean or bool(self.twin.mean))
 
     def buyer(self, case: int = 0, *, mean: bool = True) -> Agent:
         twin = self._twin_in(case, mean=mean)

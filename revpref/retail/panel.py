@@ -6,17 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from revpref.core.covariates import (
-    LAST_PRICE,
-    SEASON,
-    Covariates,
-    Term,
-    alike,
-    calendar_of,
-    columns,
-    refuse_clashes,
-    terms_of,
-)
+from revpref.core.conditions import with_made_covariates
+from revpref.core.covariates import LAST_PRICE, SEASON, Covariates, Term, alike, columns, terms_of
 from revpref.core.observations import Observations, covariates_of, on_sale, sold_out_cells, typical
 from revpref.retail.system import DemandSystem, Situations
 from revpref.support.arrays import Array
@@ -69,14 +60,11 @@ def with_calendar(
     seen: Observations, times: Array, trend: bool, season: float | None, last_prices: bool
 ) -> tuple[Observations, Covariates]:
     """Add the covariates that are made on request. Also return their values in the next round."""
-    made = calendar_of(times, trend, season, covariates_of(seen))
+    lagged = {}
     if last_prices:
         usual = typical(seen.prices, on_sale(seen))
-        made[LAST_PRICE] = _last_prices(np.where(on_sale(seen), seen.prices, usual), times)
-        refuse_clashes(made, covariates_of(seen))
-    if made:
-        seen = replace(seen, covariates=covariates_of(seen) | made.in_rounds(slice(-1)))
-    return seen, made.in_rounds(slice(-1, None))
+        lagged[LAST_PRICE] = _last_prices(np.where(on_sale(seen), seen.prices, usual), times)
+    return with_made_covariates(seen, times, trend, season, lagged)
 
 
 def _last_prices(prices: Array, times: Array) -> Array:
