@@ -1,5 +1,7 @@
 """The ``revpref`` command. Commands import what they need when they run, so that --help is instant."""
 
+import atexit
+import gc
 from typing import Annotated
 
 import typer
@@ -8,6 +10,8 @@ from revpref.cli import questions, studies, tables, traffic
 from revpref.cli.flags import spread
 from revpref.cli.terminal import reported
 from revpref.support.version import __version__
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -46,4 +50,7 @@ def _options(
 
 
 def main() -> None:
+    # The libraries make many objects and little garbage. Searching them for it takes a fifth of a small command's time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     app(prog_name="revpref")

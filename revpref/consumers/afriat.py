@@ -25,7 +25,7 @@ from revpref.core.learners.cautions import add_cautions
 from revpref.core.observations import Observations, on_sale
 from revpref.support import limits
 from revpref.support.arrays import Array
-from revpref.support.compiled import kernel
+from revpref.support.compiled import entries, kernel, kernel_taking
 from revpref.support.errors import SolverError
 from revpref.support.options import about
 
@@ -134,7 +134,7 @@ def _log_real_incomes(prices: Array, choices: Array) -> Array:
     return incomes - incomes.min()
 
 
-@kernel
+@kernel_taking(entries)
 def _worst_breaches(excess: Array, levels: Array, multipliers: Array) -> tuple[Array, Array]:
     """For each round, return the round whose level stands highest over its plane, and by what share of its budget."""
     rounds = np.zeros(len(levels), np.int64)
@@ -169,7 +169,7 @@ def _lowest_level(excess: Array, levels: Array, i: int) -> tuple[float, int, int
         falling = falling if multiplier > 1 else -1
 
 
-@kernel
+@kernel_taking(lambda excess, *_: 4 * excess.size)
 def _improve(excess: Array, levels: Array, falling: Array, rising: Array) -> bool:
     switched = False
     for i in np.argsort(levels):
@@ -180,7 +180,7 @@ def _improve(excess: Array, levels: Array, falling: Array, rising: Array) -> boo
     return switched
 
 
-@kernel
+@kernel_taking(entries)
 def _least_multipliers(excess: Array, levels: Array) -> Array:
     multipliers = np.ones(len(levels))
     for i in range(len(levels)):

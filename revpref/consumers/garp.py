@@ -10,7 +10,7 @@ import numpy as np
 
 from revpref.core.observations import Observations, on_sale
 from revpref.support.arrays import Array, row_dots, show, vector
-from revpref.support.compiled import kernel
+from revpref.support.compiled import entries, kernel, kernel_taking, uncompiled_as
 from revpref.support.errors import InputError
 
 TIE = 1e-12
@@ -60,7 +60,32 @@ def checked_budgets(prices: Array, budget: Any) -> Array:
     return budgets
 
 
-@kernel
+def pairs_of_rounds(prices: Array, *_: Any) -> int:
+    return len(prices) ** 2
+
+
+def _add_costs_at_once(costs: Array, i: int, price: float, amounts: Array, k: int) -> None:
+    costs[i] += price * amounts[k]
+
+
+@uncompiled_as(_add_costs_at_once)
+def _add_costs(costs: Array, i: int, price: float, amounts: Array, k: int) -> None:
+    """Add what every bundle's amount of good k would cost in round i."""
+    for j in range(len(costs)):
+        costs[i, j] += price * amounts[k, j]
+
+
+def _divide_at_once(costs: Array, i: int, spending: float) -> None:
+    costs[i] /= spending
+
+
+@uncompiled_as(_divide_at_once)
+def _divide(costs: Array, i: int, spending: float) -> None:
+    for j in range(len(costs)):
+        costs[i, j] /= spending
+
+
+@kernel_taking(pairs_of_rounds)
 def cost_ratios(prices: Array, choices: Array) -> Array:
     """Return what bundle j cost in round i, as a share of round i's spending. The diagonal is infinite.
 
@@ -72,15 +97,13 @@ def cost_ratios(prices: Array, choices: Array) -> Array:
         for k in range(prices.shape[1]):
             price = prices[i, k]
             if price < np.inf:
-                for j in range(count):
-                    ratios[i, j] += price * amounts[k, j]
+                _add_costs(ratios, i, price, amounts, k)
             else:
                 for j in range(count):
                     ratios[i, j] += np.inf if amounts[k, j] > 0 else 0.0
         spending = ratios[i, i]
         if spending > 0:
-            for j in range(count):
-                ratios[i, j] /= spending
+            _divide(ratios, i, spending)
         else:
             for j in range(count):
                 ratios[i, j] = 1.0 if ratios[i, j] <= 0 else np.inf
@@ -88,7 +111,7 @@ def cost_ratios(prices: Array, choices: Array) -> Array:
     return ratios
 
 
-@kernel
+@kernel_taking(entries)
 def components(ratios: Array, level: float) -> Array:
     """Label the strongly connected components of the arcs below ``level``. Arcs lead to equal or lower labels."""
     count = len(ratios)
@@ -141,7 +164,7 @@ def _has_strict_cycle(ratios: Array) -> bool:
     return False
 
 
-@kernel
+@kernel_taking(entries)
 def free_rounds(prices: Array, choices: Array) -> Array:
     """Mark the rounds in which nothing was spent."""
     free = np.ones(len(prices), np.bool_)
@@ -219,7 +242,7 @@ def _bottleneck(ratios: Array) -> float:
     return level
 
 
-@kernel
+@kernel_taking(pairs_of_rounds)
 def efficiency_ratios(prices: Array, choices: Array) -> Array:
     """Return the efficiency below which each arc is gone."""
     ratios, free = cost_ratios(prices, choices), free_rounds(prices, choices)
@@ -228,7 +251,7 @@ def efficiency_ratios(prices: Array, choices: Array) -> Array:
     return ratios
 
 
-@kernel
+@kernel_taking(pairs_of_rounds)
 def garp_and_ccei(prices: Array, choices: Array) -> tuple[bool, float]:
     level = _bottleneck(efficiency_ratios(prices, choices))
     if level < STRICT:
@@ -236,7 +259,7 @@ def garp_and_ccei(prices: Array, choices: Array) -> tuple[bool, float]:
     return level >= WEAK or not _has_strict_cycle(cost_ratios(prices, choices)), 1.0
 
 
-@kernel
+@kernel_taking(entries)
 def shortest_walk(arcs: Array, start: int, end: int) -> Array:
     """Return the rounds of a path with the fewest arcs, both ends included; none if there is no path."""
     previous, queue, size = np.full(len(arcs), -1), np.full(len(arcs), start), 1

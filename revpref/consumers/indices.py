@@ -6,17 +6,19 @@ from itertools import pairwise
 import numpy as np
 
 from revpref.consumers.garp import STRICT, TIE, WEAK, components, cost_ratios, garp_and_ccei
+from revpref.numerics.scalars import exp, log
 from revpref.support.arrays import Array
-from revpref.support.compiled import kernel, on_all_cores
+from revpref.support.compiled import entries, kernel, kernel_taking, on_all_cores
 
 _GAIN = 1e-14
 """Policy iteration switches to an arc that gains this share of the numbers involved."""
 _PAIRS_PER_TASK, _AMOUNTS_AT_ONCE = 380_000, 2_000_000
+_SWEEPS = 10  # About how often the other indices pass over all pairs.
 _INDICES = "garp", "violations", "harp", "money_pump"
 _GARP, _VIOLATIONS, _HARP, _MONEY_PUMP = range(len(_INDICES))
 
 
-@kernel
+@kernel_taking(entries)
 def _spending(prices: Array, choices: Array) -> Array:
     spending = np.zeros(len(prices))
     for i in range(len(prices)):
@@ -108,8 +110,8 @@ def harp_efficiency(prices: Array, choices: Array) -> float:
         for j in range(len(ratios)):
             if labels[i] == labels[j] and ratios[i, j] == 0:
                 return 0.0
-            ratios[i, j] = np.log(ratios[i, j]) if labels[i] == labels[j] else np.inf
-    efficiency = np.exp(least_cycle_mean(ratios, np.ones(len(ratios)), 0.0))
+            ratios[i, j] = log(ratios[i, j]) if labels[i] == labels[j] else np.inf
+    efficiency = exp(least_cycle_mean(ratios, np.ones(len(ratios)), 0.0))
     return efficiency if efficiency < STRICT else 1.0
 
 
@@ -145,7 +147,11 @@ class BudgetPanel:
         return np.vstack(on_all_cores(lambda starts: _measure(self.prices, self.choices, starts, which), tasks))
 
 
-@kernel
+def _steps_to_measure(prices: Array, choices: Array, starts: Array, which: int) -> int:
+    return int(np.sum(np.diff(starts) ** 2)) * (1 if which == _GARP else _SWEEPS)
+
+
+@kernel_taking(_steps_to_measure)
 def _measure(all_prices: Array, all_choices: Array, starts: Array, which: int) -> Array:
     rows = np.zeros((len(starts) - 1, 3))
     for g in range(len(starts) - 1):

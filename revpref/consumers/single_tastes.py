@@ -152,7 +152,7 @@ def _log_normal(x: Array, means: Array, deviations: Array) -> Array:
 
 def _log_likelihoods(tastes: Array, person: Choices) -> Array:
     rounds, free = len(person.logs), person.logs.shape[1] - 1
-    squares, lengths = summed_deviances(np.ascontiguousarray(tastes), person.logs, person.shares) / (rounds * free)
+    squares, lengths = summed_deviances(tastes, person.logs, person.shares) / (rounds * free)
     normal = -rounds * free / 2 * np.log(2 * np.pi * np.e * squares)
     ball = gammaln(free + 1) + free / 2 * np.log(np.pi) - gammaln(free / 2 + 1)
     return np.logaddexp(normal, -rounds * (free * np.log(np.e * lengths) + ball))

@@ -95,10 +95,7 @@ class TasteShape:
 
     def shares(self, parameters: Array, logs: Array, prices: Array) -> Array:
         tastes, weights, needs = self.unpacked(parameters)
-        shares = sum(
-            weights[:, k, None, None] * paired_shares(np.ascontiguousarray(tastes[:, k]), logs)
-            for k in range(self.tastes)
-        )
+        shares = sum(weights[:, k, None, None] * paired_shares(tastes[:, k], logs) for k in range(self.tastes))
         if not self.needs:
             return np.asarray(shares)
         needed = prices * np.maximum(needs[:, None], 0)

@@ -185,7 +185,7 @@ class LearnedTastes:
         mix, person = self.utilities[row], self.people[row]
         if mix.subsistence.any():
             return False
-        logs, some = person.logs + person.unit, np.ascontiguousarray(tastes[:: DRAWS // _COMPARED_DRAWS])
+        logs, some = person.logs + person.unit, tastes[:: DRAWS // _COMPARED_DRAWS]
         shares = mix.shares(logs)
         apart = mixed_shares(some, np.full(len(some), 1 / len(some)), logs) - shares
         return bool(np.abs(apart).mean() <= max(_ALIKE * np.abs(shares - person.shares).mean(), _NO_DIFFERENCE))

@@ -10,8 +10,9 @@ from scipy.special import logsumexp
 
 from revpref.consumers.spending import NEXT_TO_NOTHING, above_subsistence, cheapest_logs
 from revpref.core.functions.base import OwnForm
-from revpref.support.arrays import Array, numbers, row_dots, table, vector
-from revpref.support.compiled import kernel
+from revpref.numerics.scalars import exp, expm1, log1p
+from revpref.support.arrays import Array, in_blocks, numbers, row_dots, table, vector
+from revpref.support.compiled import kernel, kernel_taking
 from revpref.support.errors import InputError
 from revpref.support.options import Numbers
 
@@ -40,8 +41,8 @@ def _threshold(appeals: Array, log_weights: Array, elasticity: float, kink: floa
         for k in range(len(appeals)):
             amount = _relative_amount(appeals[k] - level, kink)
             if amount != 0:
-                weight = np.exp(log_weights[k] - top + kink * (amount < 0))
-                rise = np.expm1(min(power * amount, _LARGEST_EXPONENT))
+                weight = exp(log_weights[k] - top + kink * (amount < 0))
+                rise = expm1(min(power * amount, _LARGEST_EXPONENT))
                 total = total + weight * (rise / power if power else amount)
                 slope = slope + weight * (1 + rise)
         low, high = (level, high) if total > 0 else (low, level)
@@ -54,93 +55,92 @@ def _threshold(appeals: Array, log_weights: Array, elasticity: float, kink: floa
     return level
 
 
-@kernel
-def _fill_shares(taste: Array, log_prices: Array, shares: Array) -> None:
-    goods = log_prices.shape[1]
-    elasticity, kink = np.exp(taste[0]), np.log1p(taste[1])
-    log_weights = taste[2 : 2 + goods]
-    log_units = taste[2 + goods :]
-    appeals = np.empty(goods)
-    for t in range(len(log_prices)):
-        if goods == 2:
-            dearer = log_prices[t, 1] + log_units[1] - log_prices[t, 0] - log_units[0]
-            lead = log_weights[0] - log_weights[1] + dearer
-            odds = np.exp(min(dearer - elasticity * (lead - min(max(lead, -kink), kink)), _LARGEST_EXPONENT))
-            shares[t, 0], shares[t, 1] = 1 / (1 + odds), odds / (1 + odds)
-            continue
-        for k in range(goods):
-            appeals[k] = log_weights[k] - log_units[k] - log_prices[t, k]
-        level = _threshold(appeals, log_weights, elasticity, kink) if kink else 0.0
-        top, total = -np.inf, 0.0
-        for k in range(goods):
-            shares[t, k] = log_prices[t, k] + log_units[k] + elasticity * _relative_amount(appeals[k] - level, kink)
-            top = max(top, shares[t, k])
-        for k in range(goods):
-            shares[t, k] = np.exp(shares[t, k] - top)
-            total += shares[t, k]
-        for k in range(goods):
-            shares[t, k] /= total
+def _steps(tastes: Array, *tables: Array) -> int:
+    """The last table holds the prices. Newton's method takes about ten steps for each."""
+    return 10 * len(tastes) * tables[-1].shape[-2] * tables[-1].shape[-1]
 
 
-@kernel
-def paired_shares(tastes: Array, log_prices: Array) -> Array:
-    """Return the budget shares of each taste at its own table of prices."""
-    shares = np.empty(log_prices.shape)
-    for n in range(len(tastes)):
-        _fill_shares(tastes[n], log_prices[n], shares[n])
+@kernel_taking(_steps)
+def _shares_of_many(tastes: Array, log_prices: Array) -> Array:
+    goods = log_prices.shape[2]
+    shares = np.empty((goods, len(tastes), log_prices.shape[1]))
+    appeals, spent = np.empty(goods), np.empty(goods)
+    for n, taste in enumerate(tastes):
+        elasticity = exp(taste[0])
+        kink = log1p(taste[1])
+        log_weights = taste[2 : 2 + goods]
+        log_units = taste[2 + goods :]
+        logs = log_prices[n % len(log_prices)]
+        for t in range(len(logs)):
+            for k in range(goods):
+                appeals[k] = log_weights[k] - log_units[k] - logs[t, k]
+            level = _threshold(appeals, log_weights, elasticity, kink) if kink else 0.0
+            top, total = -np.inf, 0.0
+            for k in range(goods):
+                spent[k] = logs[t, k] + log_units[k] + elasticity * _relative_amount(appeals[k] - level, kink)
+                top = max(top, spent[k])
+            for k in range(goods):
+                spent[k] = exp(spent[k] - top)
+                total += spent[k]
+            for k in range(goods):
+                shares[k, n, t] = spent[k] / total
     return shares
 
 
-@kernel
+def _shares(tastes: Array, log_prices: Array) -> Array:
+    """Return budget shares by good, taste and round. There is a table of prices for each taste, or one for all."""
+    if log_prices.shape[2] != 2:
+        return _shares_of_many(np.ascontiguousarray(tastes), np.ascontiguousarray(log_prices))
+    log_elasticity, aversion, first_weight, second_weight, first_unit, second_unit = tastes.T[:, :, None]
+    kink = np.log1p(aversion)
+    dearer = log_prices[:, :, 1] - log_prices[:, :, 0] + (second_unit - first_unit)
+    lead = dearer + (first_weight - second_weight)
+    lead -= np.clip(lead, -kink, kink)
+    odds = np.exp(np.minimum(dearer - np.exp(log_elasticity) * lead, _LARGEST_EXPONENT))
+    first = 1 / (1 + odds)
+    return np.array([first, odds * first])
+
+
+def paired_shares(tastes: Array, log_prices: Array) -> Array:
+    """Return the budget shares of each taste at its own table of prices."""
+    return np.moveaxis(_shares(tastes, log_prices), 0, 2)
+
+
 def mixed_shares(tastes: Array, weights: Array, log_prices: Array) -> Array:
     """Return the weighted mean of the tastes' budget shares at one table of prices."""
-    mean, shares = np.zeros_like(log_prices), np.empty_like(log_prices)
-    for n in range(len(tastes)):
-        _fill_shares(tastes[n], log_prices, shares)
-        for t in range(len(shares)):
-            for k in range(shares.shape[1]):
-                mean[t, k] += weights[n] * shares[t, k]
-    return mean
+    return in_blocks(lambda logs: (weights @ _shares(tastes, logs[None])).T, tastes.size, log_prices)
 
 
-@kernel
 def summed_distances(tastes: Array, log_prices: Array, seen: Array) -> Array:
     """Return, for each taste, the sum over rounds of the distance between its budget shares and those seen."""
-    totals, shares = np.zeros(len(tastes)), np.empty_like(log_prices)
-    for n in range(len(tastes)):
-        _fill_shares(tastes[n], log_prices, shares)
-        for t in range(len(shares)):
-            squared = 0.0
-            for k in range(shares.shape[1]):
-                squared += (shares[t, k] - seen[t, k]) ** 2
-            totals[n] += np.sqrt(squared)
-    return totals
+
+    def summed(some: Array) -> Array:
+        misses = _shares(some, log_prices[None]) - seen.T[:, None]
+        return np.sqrt(np.sum(misses**2, axis=0)).sum(axis=1)
+
+    return in_blocks(summed, seen.size, tastes)
 
 
-@kernel
 def summed_deviances(tastes: Array, log_prices: Array, seen: Array) -> Array:
     """Return, for each taste, the sum over rounds of the shares' deviance, and that of its square root."""
-    totals, shares = np.zeros((2, len(tastes))), np.empty_like(log_prices)
-    for n in range(len(tastes)):
-        _fill_shares(tastes[n], log_prices, shares)
-        for t in range(len(shares)):
-            deviance = 0.0
-            for k in range(shares.shape[1]):
-                share = seen[t, k] + _LEAST_SHARE
-                deviance += 2 * share * np.log(share / (shares[t, k] + _LEAST_SHARE))
-            totals[0, n] += max(deviance, _ROUNDING)
-            totals[1, n] += np.sqrt(max(deviance, _ROUNDING))
-    return totals
+    floored = seen.T[:, None] + _LEAST_SHARE
+
+    def summed(some: Array) -> Array:
+        logs = np.log(floored / (_shares(some, log_prices[None]) + _LEAST_SHARE))
+        deviances = np.maximum(2 * np.sum(floored * logs, axis=0), _ROUNDING)
+        return np.column_stack([deviances.sum(axis=1), np.sqrt(deviances).sum(axis=1)])
+
+    return in_blocks(summed, seen.size, tastes).T
 
 
-@kernel
+@kernel_taking(_steps)
 def log_cost(tastes: Array, weights: Array, log_prices: Array) -> Array:
     """Return the weighted mean over tastes of the log of what a utility of 1 costs, at each row of prices."""
     goods, means = log_prices.shape[1], np.zeros(len(log_prices))
     appeals = np.empty(goods)
     for n, taste in enumerate(tastes):
-        elasticity = np.exp(taste[0])
-        kink = np.log1p(taste[1])
+        elasticity = exp(taste[0])
+        kink = log1p(taste[1])
         log_weights = taste[2 : 2 + goods]
         for t in range(len(log_prices)):
             for k in range(goods):
@@ -186,7 +186,7 @@ class TasteMix(OwnForm):
             raise InputError("should be shares, of tastes whose disappointment aversion is not negative", "weights")
 
     def shares(self, log_prices: Array) -> Array:
-        return np.asarray(mixed_shares(self.tastes, self.weights, np.ascontiguousarray(log_prices)))
+        return mixed_shares(self.tastes, self.weights, log_prices)
 
     def log_cost(self, log_prices: Array) -> Array:
         return np.asarray(log_cost(self.tastes, self.weights, np.ascontiguousarray(log_prices)))

@@ -1,18 +1,13 @@
 """The graph solver of LP (8), which finds the largest cycle mean by Howard's policy iteration.
 
-Small data are solved on the table of all arcs. For larger data it solves a sparse part, scans all pairs, adds what
-is violated, and repeats.
+It solves a sparse part of the graph, scans all pairs, adds what is violated, and repeats.
 """
-
-import math
-from typing import Protocol
 
 import numpy as np
 
 from revpref.fitting import howard
 from revpref.fitting.planes import Arcs, PlaneGraph, Units, rounding_error
-from revpref.fitting.scan import MOST_ROWS_IN_NUMPY
-from revpref.support.arrays import Array, in_blocks
+from revpref.support.arrays import Array
 from revpref.support.display import SILENT, Status
 from revpref.support.errors import SolverError
 
@@ -22,116 +17,8 @@ _ARC_VISITS_PER_CALL = 100_000_000  # Python regains control this often, so Ctrl
 _MOST_ROWS_IN_FULL = 700
 
 
-class CycleSearch(Protocol):
-    """A solved search: the worst cycle in the direction of its arcs, and the lowest offsets that it allows."""
-
-    planes: PlaneGraph
-
-    @property
-    def cycle(self) -> Array: ...
-    @property
-    def margin(self) -> float: ...
-    @property
-    def offsets(self) -> Array: ...
-    @property
-    def rounding(self) -> float: ...
-    def highest(self, status: Status) -> tuple[Array, float]:
-        """Return the highest offsets that the cycle allows, and their rounding error."""
-
-
-def _arc_table(planes: PlaneGraph) -> Array:
-    """Return the weight of the heaviest arc into each plane (a row) from each other plane (a column)."""
-    order = np.argsort(planes.owners, kind="stable")
-    owners, columns = planes.owners[order], np.ascontiguousarray(planes.slopes.T)
-
-    def weights(x: Array, owner_slopes: Array) -> Array:
-        # Subtracting slopes first keeps the digits of planes that nearly coincide.
-        return (x[:, None, :] @ (columns - owner_slopes[:, :, None]))[:, 0]
-
-    table = in_blocks(weights, columns.size, planes.x[order], planes.slopes[owners])
-    if planes.count < len(table):
-        table = np.maximum.reduceat(table, np.searchsorted(owners, np.arange(planes.count)))
-    np.fill_diagonal(table, -np.inf)
-    return table
-
-
-class TableSearch:
-    """A search of the full table in numpy, starting from ``cycle``. Each node keeps one arc in."""
-
-    def __init__(self, planes: PlaneGraph, table: Array, cycle: Array) -> None:
-        self.planes, self.cycle = planes, cycle
-        self._table, self._nodes = table, np.arange(planes.count)
-        self._mean, self._least_gain = -np.inf, planes.rounding
-        self._doublings = planes.count.bit_length()
-        self._parents = np.full(planes.count, cycle[0])
-        self._parents[cycle[1:]], self._parents[cycle[0]] = cycle[:-1], cycle[-1]
-        self._solve()
-
-    @property
-    def margin(self) -> float:
-        return 0.0 - self._mean
-
-    @property
-    def rounding(self) -> float:
-        return 2 * self._least_gain
-
-    def highest(self, status: Status) -> tuple[Array, float]:
-        backward = TableSearch(self.planes, np.ascontiguousarray(self._table.T), self.cycle[::-1])
-        return -backward.offsets, backward.rounding
-
-    def _solve(self) -> None:
-        nodes = self._nodes
-        while True:
-            for _ in nodes:
-                self._keep_best_cycle()
-                self.offsets = self._potentials()
-                offers = self._table + self.offsets
-                best = offers.argmax(axis=1)
-                held = np.maximum(self.offsets + self._mean, offers[nodes, self._parents])
-                better = offers[nodes, best] > held + self._least_gain
-                if not better.any():
-                    return
-                self._parents[better] = best[better]
-            self._least_gain *= 2  # So many sweeps may be chasing rounding error.
-
-    def _keep_best_cycle(self) -> None:
-        """Hang every other cycle of the policy on its best one."""
-        cycles = _cycles(self._parents, self._doublings)
-        means = [math.fsum(self._table[cycle, self._parents[cycle]]) / len(cycle) for cycle in cycles]
-        mean = max(means)
-        if mean < self._mean or (len(cycles) > 1 and mean == self._mean):
-            self._least_gain *= 2  # Only rounding can close a cycle that is no better.
-        self.cycle, self._mean = cycles.pop(means.index(mean)), mean
-        for other in cycles:
-            self._parents[other[0]] = self.cycle[0]
-
-    def _potentials(self) -> Array:
-        """Sum the weights from the cycle's first node down to each node, doubling the reach at each step."""
-        ancestors = self._parents.copy()
-        sums = self._table[self._nodes, self._parents] - self._mean
-        ancestors[self.cycle[0]], sums[self.cycle[0]] = self.cycle[0], 0.0
-        for _ in range(self._doublings):
-            ancestors, sums = ancestors[ancestors], sums + sums[ancestors]
-        return sums
-
-
-def _cycles(parents: Array, doublings: int) -> list[Array]:
-    """Return the policy's cycles, each in the direction of its arcs."""
-    ancestors, parent_of = parents, parents.tolist()
-    for _ in range(doublings):
-        ancestors = ancestors[ancestors]
-    pending, cycles = set(ancestors.tolist()), []
-    while pending:
-        cycle = [min(pending)]
-        while (parent := parent_of[cycle[-1]]) != cycle[0]:
-            cycle.append(parent)
-        pending.difference_update(cycle)
-        cycles.append(np.array(cycle[::-1]))
-    return cycles
-
-
-class SparseSearch:
-    """A compiled search of the arcs that scans find violated. ``backward``, its offsets are the highest."""
+class CycleSearch:
+    """The search for the worst cycle, and the lowest offsets that it allows; ``backward``, the highest."""
 
     def __init__(self, planes: PlaneGraph, cycle: Array, weights: Array, *, backward: bool = False) -> None:
         self.planes, self.backward = planes, backward
@@ -143,6 +30,7 @@ class SparseSearch:
 
     @property
     def cycle(self) -> Array:
+        """The worst cycle, in the direction of its arcs."""
         return howard.cycle_of(self.policy)
 
     @property
@@ -158,8 +46,9 @@ class SparseSearch:
         return 2 * float(self.policy.numbers[1])
 
     def highest(self, status: Status) -> tuple[Array, float]:
+        """Return the highest offsets that the cycle allows, and their rounding error."""
         cycle, graph = self.cycle, self.graph
-        search = SparseSearch(self.planes, cycle, self.policy.weights[cycle], backward=True)
+        search = CycleSearch(self.planes, cycle, self.policy.weights[cycle], backward=True)
         heads = np.repeat(np.arange(self.planes.count), np.diff(graph.first))
         search.solve(graph.tails.astype(np.int64), heads, graph.weights, status)
         return search.offsets, search.rounding
@@ -198,12 +87,6 @@ class SparseSearch:
 def worst_cycle(planes: PlaneGraph, status: Status = SILENT, start: tuple[Arcs, Arcs] | None = None) -> CycleSearch:
     """Solve LP (8). ``start`` is a cycle believed worst, in order, and the arcs known to matter."""
     status("Finding the worst cycle")
-    if len(planes.x) <= MOST_ROWS_IN_NUMPY:
-        table = _arc_table(planes)
-        if start is not None:
-            return TableSearch(planes, table, planes.owners[start[0].rows])
-        worst_pair = np.array(divmod(np.argmax(table + table.T), planes.count))
-        return TableSearch(planes, table, worst_pair)
     if start is None:
         # With too few points to fill their space, true neighbours cost more to find than they save.
         filled = planes.count >= 4 ** planes.x.shape[1]
@@ -215,7 +98,7 @@ def worst_cycle(planes: PlaneGraph, status: Status = SILENT, start: tuple[Arcs, 
     else:
         cycle, arcs = start
         weights = planes.weights(arcs)
-    search = SparseSearch(planes, planes.owners[cycle.rows], planes.weights(cycle))
+    search = CycleSearch(planes, planes.owners[cycle.rows], planes.weights(cycle))
     search.solve(arcs.tails, planes.owners[arcs.rows], weights, status)
     return search
 
@@ -242,5 +125,5 @@ def reordered_margins(x: Array, p: Array, orders: Array) -> Array:
     if len(x) < 2:
         return np.full(len(orders), np.inf)
     if len(x) <= _MOST_ROWS_IN_FULL:
-        return -units.scale * howard.complete_cycle_means(x, p, orders, rounding_error(x, p))
+        return -units.scale * howard.complete_cycle_means(x, p, x @ p.T, orders, rounding_error(x, p))
     return units.scale * np.array([worst_cycle(PlaneGraph(x[order], p, np.arange(len(x)))).margin for order in orders])

@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from revpref.support.arrays import Array
-from revpref.support.compiled import kernel
+from revpref.support.compiled import entries, kernel, kernel_taking, uncompiled_as
 
 _SWEEPS = 100
+_STEPS_A_NODE = 60
+"""About what a search costs for each node, uncompiled."""
 
 
 class Graph(NamedTuple):
@@ -29,7 +31,7 @@ class Policy(NamedTuple):
     """The cycle's mean, and the gain below which an arc is not worth switching to."""
 
 
-@kernel
+@kernel_taking(lambda x, slopes, owners, tails, rows: len(rows) * x.shape[1])
 def arc_weights(x: Array, slopes: Array, owners: Array, tails: Array, rows: Array) -> Array:
     """Return how far each tail's plane, through the origin, tops the plane that owns the row."""
     weights = np.zeros(len(rows))
@@ -40,7 +42,7 @@ def arc_weights(x: Array, slopes: Array, owners: Array, tails: Array, rows: Arra
     return weights
 
 
-@kernel
+@kernel_taking(entries)
 def with_arcs(graph: Graph, tails: Array, heads: Array, weights: Array) -> Graph:
     """Add arcs, keeping the heaviest of parallel ones."""
     count = len(graph.first) - 1
@@ -83,7 +85,7 @@ def hang_on_root(policy: Policy, node: int, points: Array, slopes: Array, backwa
     policy.parents[node], policy.weights[node] = policy.root[0], weight
 
 
-@kernel
+@kernel_taking(entries)
 def evaluate(policy: Policy, points: Array, slopes: Array, backward: bool) -> None:
     """Keep the policy's best cycle, hang the others on it, and compute potentials down the trees."""
     parents, weights, potentials = policy.parents, policy.weights, policy.potentials
@@ -126,7 +128,27 @@ def evaluate(policy: Policy, points: Array, slopes: Array, backward: bool) -> No
             potentials[node] = potentials[parents[node]] + (weights[node] - best)
 
 
-@kernel
+def _best_arc_at_once(
+    potentials: Array, tails: Array, weights: Array, start: int, end: int, best: float
+) -> tuple[int, float]:
+    offers = potentials[tails[start:end]] + weights[start:end]
+    if start < end and offers[top := offers.argmax()] > best:
+        return start + top, offers[top]
+    return -1, best
+
+
+@uncompiled_as(_best_arc_at_once)
+def _best_arc(potentials: Array, tails: Array, weights: Array, start: int, end: int, best: float) -> tuple[int, float]:
+    """Return the arc that offers the most above ``best``, or -1, and its offer."""
+    chosen = -1
+    for arc in range(start, end):
+        offer = potentials[tails[np.uint64(arc)]] + weights[np.uint64(arc)]
+        if offer > best:
+            best, chosen = offer, arc
+    return chosen, best
+
+
+@kernel_taking(lambda graph, policy, *_: _STEPS_A_NODE * len(policy.parents))
 def improve(graph: Graph, policy: Policy, points: Array, slopes: Array, backward: bool, sweeps: int) -> int:
     """Switch to better arcs, and return how many sweeps did; fewer than ``sweeps`` means optimal."""
     first, tails, weights, potentials = graph.first, graph.tails, graph.weights, policy.potentials
@@ -136,11 +158,8 @@ def improve(graph: Graph, policy: Policy, points: Array, slopes: Array, backward
         for step in range(count):
             node = count - 1 - step if sweep % 2 else step
             inherited = potentials[policy.parents[node]] + policy.weights[node]
-            best, chosen = max(potentials[node] + mean, inherited) + rounding, -1
-            for arc in range(first[node], first[node + 1]):
-                offer = potentials[tails[np.uint64(arc)]] + weights[np.uint64(arc)]
-                if offer > best:
-                    best, chosen = offer, arc
+            held = max(potentials[node] + mean, inherited) + rounding
+            chosen, best = _best_arc(potentials, tails, weights, first[node], first[node + 1], held)
             if chosen >= 0:
                 policy.parents[node], policy.weights[node] = tails[chosen], weights[chosen]
                 potentials[node] = best - mean
@@ -169,25 +188,23 @@ def cycle_of(policy: Policy) -> Array:
     return np.array(nodes[::-1])
 
 
-@kernel
-def complete_cycle_means(x: Array, p: Array, orders: Array, rounding: float) -> Array:
-    """Return the largest cycle mean of a small data set, for each reordering of its x."""
+@kernel_taking(lambda x, p, products, orders, _: _STEPS_A_NODE * orders.size)
+def complete_cycle_means(x: Array, p: Array, products: Array, orders: Array, rounding: float) -> Array:
+    """Return the largest cycle mean of a small data set, for each reordering of its x. ``products`` is x p'."""
     count = len(x)
-    first = np.arange(count + 1) * (count - 1)
-    graph = Graph(first, np.empty(first[-1], np.uint32), np.empty(first[-1]))
-    means, points = np.empty(len(orders)), np.empty_like(x)
+    table = np.empty((count, count))
+    tails = (np.arange(count * count) % count).astype(np.uint32)
+    graph = Graph(np.arange(count + 1) * count, tails, table.reshape(-1))
+    means = np.empty(len(orders))
     for trial in range(len(orders)):
+        points = x[orders[trial]]
         for head in range(count):
-            for k in range(x.shape[1]):
-                points[head, k] = x[orders[trial, head], k]
-            for slot in range(count - 1):
-                tail, weight = slot + (slot >= head), 0.0
-                for k in range(x.shape[1]):
-                    weight += (p[tail, k] - p[head, k]) * points[head, k]
-                graph.tails[first[head] + slot], graph.weights[first[head] + slot] = tail, weight
+            row = orders[trial, head]
+            np.subtract(products[row], products[row, head], table[head])
+            table[head, head] = -np.inf
         root, numbers = np.zeros(1, np.int64), np.array([-np.inf, rounding])
         policy = Policy(np.full(count, -1), np.zeros(count), np.zeros(count), root, numbers)
-        policy.parents[0], policy.weights[0] = graph.tails[0], graph.weights[0]
+        policy.parents[0], policy.weights[0] = 1, table[0, 1]
         evaluate(policy, points, p, False)
         while improve(graph, policy, points, p, False, _SWEEPS) == _SWEEPS:
             pass

@@ -12,7 +12,7 @@ from scipy.optimize import linear_sum_assignment
 
 from revpref.fitting.first_order import Verdict
 from revpref.support.arrays import Array, row_dots
-from revpref.support.compiled import kernel
+from revpref.support.compiled import kernel_taking
 from revpref.support.errors import warn
 
 DEFAULT_TOLERANCE = 1e-9
@@ -30,7 +30,7 @@ _FAR = 1e4
 _MOST_ROWS_MATCHED = 1000
 
 
-@kernel
+@kernel_taking(lambda x, p: len(x) * x.size)
 def _losses(x: Array, p: Array) -> Array:
     """Return p_i.(x_i - x_j). Subtracting first keeps a huge entry out of the pairs that it has no part in."""
     columns, losses = np.ascontiguousarray(x.T), np.zeros((len(x), len(x)))

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from revpref.fitting.howard import arc_weights
-from revpref.fitting.scan import MOST_ROWS_IN_NUMPY, Scanner, spatial_order
+from revpref.fitting.scan import Scanner, spatial_order
 from revpref.support.arrays import EPS, Array, row_dots
 from revpref.support.errors import InputError
 
@@ -84,8 +84,6 @@ class PlaneGraph:
         self._rises = row_dots(x, p)
 
     def weights(self, arcs: Arcs) -> Array:
-        if len(self.x) <= MOST_ROWS_IN_NUMPY:
-            return row_dots(self.slopes[arcs.tails] - self.slopes[self.owners[arcs.rows]], self.x[arcs.rows])
         return arc_weights(self.x, self.slopes, self.owners, arcs.tails, arcs.rows)
 
     def heights(self, offsets: Array) -> Array:

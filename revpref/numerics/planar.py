@@ -7,7 +7,7 @@ from revpref.numerics.convex import MaxOfPlanes
 from revpref.numerics.programs import LinearProgram, Unbounded
 from revpref.numerics.regions import HullRegion, Polyhedron
 from revpref.support.arrays import Array
-from revpref.support.compiled import kernel
+from revpref.support.compiled import kernel, kernel_taking
 
 _MOST_GOODS_WALKED = 20
 _PIVOTS_PER_VARIABLE = 50
@@ -63,7 +63,7 @@ def planar_choices(function: MaxOfPlanes, domain: HullRegion | Polyhedron, slope
     return np.where(np.isinf(z), np.inf, x)
 
 
-@kernel
+@kernel_taking(lambda rows, limits, costs: rows.size * costs.size)
 def _dual_simplex(rows: Array, limits: Array, costs: Array) -> Array:
     """Minimise each cost.(x, height) with rows.(x, height) <= limits; NaN where unsure.
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import signal, special
+from scipy import linalg, special
 
 from revpref.numerics.normals import covariance_root
 from revpref.retail.fit import PRIOR_NOISE, Regression
@@ -160,7 +160,7 @@ def uncertainties(fit: Regression) -> Iterator[Uncertainty]:
         moved[offset] -= follows[k]
         rows = influence @ moved.T
         rows[:, offset] += offset_scores[k] @ inverses[k]
-        rows = signal.oaconvolve(rows, np.full((window, 1), window**-0.5), axes=0) if window > 1 else rows
+        rows = _window_sums(rows, window) / np.sqrt(window) if window > 1 else rows
         rows *= np.sqrt(trust * inflation)
         covariance = rows.T @ rows
         covariance += moved @ (trust * open_to_prior + (1 - trust) * posterior) @ moved.T
@@ -177,6 +177,17 @@ def uncertainties(fit: Regression) -> Iterator[Uncertainty]:
         )
 
 
+def _window_sums(rows: Array, window: int) -> Array:
+    """Sum every window that holds a row. scipy.signal would do this and the next, but takes a second to import."""
+    sums = np.cumsum(np.pad(rows, [(window, window - 1), (0, 0)]), axis=0)
+    return sums[window:] - sums[:-window]
+
+
+def _decayed_sums(rows: Array, decay: float) -> Array:
+    """Return each row plus ``decay`` times the sum before it."""
+    return linalg.solve_banded((1, 0), np.tile([[1.0], [-decay]], len(rows)), rows.astype(float))
+
+
 def scatters(panel: Panel, errors: list[Array], half_life: float | None) -> list[Array]:
     """Return, by store and good, quantiles of a future round's error.
 
@@ -187,8 +198,8 @@ def scatters(panel: Panel, errors: list[Array], half_life: float | None) -> list
     ahead = max(int(_HORIZON * dates), 1)
     surprises = []
     for store, error in zip(panel.stores, errors):
-        sums = signal.lfilter([1], [1, -decay], error, axis=0)
-        counts = signal.lfilter([1], [1, -decay], store.rounds.available.astype(float), axis=0)
+        sums = _decayed_sums(error, decay)
+        counts = _decayed_sums(store.rounds.available, decay)
         known = np.zeros(error.shape)
         known[ahead:] = (sums / (counts + 1))[:-ahead]
         surprises.append(store.centred(error - known))

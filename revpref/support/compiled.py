@@ -1,20 +1,45 @@
-"""Compiled kernels, the threads that run them, and keeping linear algebra off those threads."""
+"""Kernels, which are compiled once the work repays it, and the threads that run them.
+
+Compiling takes seconds, so a kernel first runs as the plain Python that it is. Which way a call goes depends on the
+work before it, so both must give the same bits. Kernels therefore fuse no multiplication with an addition, and take
+``exp`` and its kin from ``numerics/scalars.py``.
+"""
 
 import functools
+import logging
+import os
 import pickle
 import signal
 import threading
+import time
 import zlib
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-_SETTINGS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+Function = Callable[..., Any]
+_SETTINGS = {"nogil": True, "error_model": "numpy"}
+_SMALL_STEPS = 1_000_000
+"""A call of up to this many inner steps is small. Plain Python takes about a second for them."""
+_SECONDS_TO_COMPILE, _SECONDS_TO_LOAD = 3.0, 0.5
+"""Many small calls are large work too. A package's kernels run uncompiled until they have cost what the switch does."""
+_seconds_spent: dict[str, float] = defaultdict(float)
+
+
+class _Thread(threading.local):
+    uncompiled = False
+    """Whether an uncompiled kernel is under way. Those that it calls then stay uncompiled."""
+
+
+_thread = _Thread()
 
 
 @contextmanager
@@ -47,7 +72,13 @@ def _numba() -> Any:
     return numba
 
 
-def _forgiving_cache(function: Callable[..., Any]) -> Any:
+@functools.cache
+def _announce(message: str) -> None:
+    """Say it once, on standard error unless the program has set up logging."""
+    logging.getLogger("revpref").warning(message)
+
+
+def _forgiving_cache(function: Function) -> Any:
     """Return numba's cache of a function, in which any fault only means that it is compiled again."""
     from numba.core import caching, serialize
 
@@ -69,11 +100,14 @@ def _forgiving_cache(function: Callable[..., Any]) -> Any:
 
         def load_overload(self, *arguments: Any) -> Any:
             try:
-                return super().load_overload(*arguments)
+                compiled = super().load_overload(*arguments)
             except Exception:
+                compiled = None
                 with suppress(OSError):
                     self.flush()  # A damaged index would also stop the new code from being saved.
-                return None
+            if compiled is None:
+                _announce("Compiling for work of this size. That takes some seconds, and the result is kept.")
+            return compiled
 
         def save_overload(self, *arguments: Any) -> None:
             with suppress(Exception):
@@ -82,12 +116,38 @@ def _forgiving_cache(function: Callable[..., Any]) -> Any:
     return ForgivingCache(function)
 
 
-class _Kernel:
-    """Stands in for numba's dispatcher, so that numba is imported only when a kernel runs."""
+def entries(*arguments: Any) -> int:
+    """Count the numbers in the arrays, which is the work of a kernel that passes over them once."""
+    return sum(entries(*one) if isinstance(one, tuple) else getattr(one, "size", 0) for one in arguments)
 
-    def __init__(self, function: Callable[..., Any], **targetoptions: Any) -> None:
+
+def _pairs_of_entries(*arguments: Any) -> int:
+    return entries(*arguments) ** 2 // 4
+
+
+def _as_numba_returns(result: Any) -> Any:
+    if type(result) is tuple:
+        return tuple(map(_as_numba_returns, result))
+    return result.item() if isinstance(result, np.generic) else result
+
+
+class _Kernel:
+    """Stands in for numba's dispatcher, so that numba is imported only when a kernel is worth compiling."""
+
+    def __init__(self, function: Function, steps: Function, uncompiled: Function, **targetoptions: Any) -> None:
         self.py_func, self.targetoptions = function, targetoptions  # Numba reads both, to inline a callee.
+        self._steps = steps
+        self._uncompiled = uncompiled
+        self._package = function.__module__.rpartition(".")[0]
         functools.update_wrapper(self, function)
+
+    @functools.cached_property
+    def _patience(self) -> float:
+        """Look where numba usually keeps the compiled code. Asking it would cost its import."""
+        source = Path(self.py_func.__code__.co_filename)
+        cache = Path(os.environ.get("NUMBA_CACHE_DIR") or source.with_name("__pycache__"))
+        kept = any(cache.rglob(f"{source.stem}.{self.py_func.__name__}-*.nbi"))
+        return _SECONDS_TO_LOAD if kept else _SECONDS_TO_COMPILE
 
     @functools.cached_property
     def _dispatcher(self) -> Any:
@@ -95,8 +155,10 @@ class _Kernel:
             dispatcher = _numba().njit(**_SETTINGS)(self.py_func)
             if dispatcher is not self.py_func:  # It is under NUMBA_DISABLE_JIT.
                 dispatcher.compile = _interrupt_held()(dispatcher.compile)
-                with suppress(RuntimeError, OSError):  # No cache folder is writable.
+                try:
                     dispatcher._cache = _forgiving_cache(self.py_func)  # noqa: SLF001  As cache=True would.
+                except (RuntimeError, OSError):
+                    _announce("Compiling, which takes some seconds. To keep the result, set NUMBA_CACHE_DIR.")
         return dispatcher
 
     @property
@@ -104,9 +166,28 @@ class _Kernel:
         """Numba asks for this when it compiles a kernel that calls this one."""
         return _numba().typeof(self._dispatcher)
 
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
+    def __call__(self, *arguments: Any) -> Any:
+        if _thread.uncompiled:
+            return self._uncompiled(*arguments)
+        if _seconds_spent[self._package] < self._patience:
+            if self._steps(*arguments) <= _SMALL_STEPS:
+                return self._run_uncompiled(arguments)
+            _seconds_spent[self._package] = np.inf
+        return self._run_compiled(arguments)
+
+    def _run_uncompiled(self, arguments: tuple[Any, ...]) -> Any:
+        start = time.thread_time()
         try:
-            return self._dispatcher(*arguments, **options)
+            _thread.uncompiled = True
+            with np.errstate(all="ignore"):
+                return _as_numba_returns(self._uncompiled(*arguments))
+        finally:
+            _thread.uncompiled = False
+            _seconds_spent[self._package] += time.thread_time() - start
+
+    def _run_compiled(self, arguments: tuple[Any, ...]) -> Any:
+        try:
+            return self._dispatcher(*arguments)
         except SystemError as error:  # So numba reports a Ctrl-C that arrives as a kernel hands back its arrays.
             cause: BaseException | None = error
             while isinstance(cause, SystemError):
@@ -114,19 +195,34 @@ class _Kernel:
             raise (cause if isinstance(cause, KeyboardInterrupt) else error) from None
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile on first use. Kernels release the GIL: numba's own threading breaks under fork or threads."""
-    return _Kernel(function)
+def kernel(function: Function) -> Function:
+    """Make a kernel whose work grows at most with the square of its input.
+
+    Compiled, it releases the interpreter's lock, since numba's own threading breaks under fork or threads.
+    """
+    return _Kernel(function, _pairs_of_entries, function)
 
 
-def inlined_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def kernel_taking(steps: Function) -> Callable[[Function], Function]:
+    """Make a kernel whose work is about ``steps`` of the same arguments."""
+    return lambda function: _Kernel(function, steps, function)
+
+
+def inlined_kernel(function: Function, uncompiled: Function | None = None) -> Function:
     """Also paste it into the kernels that call it. In an inner loop, counting references to arrays costs the most."""
-    return _Kernel(function, inline="always")
+    return _Kernel(function, _pairs_of_entries, uncompiled or function, inline="always")
+
+
+def uncompiled_as(twin: Function) -> Callable[[Function], Function]:
+    """Make an inlined kernel of one innermost loop or formula. Uncompiled kernels call its ``twin`` in its place."""
+    return lambda function: inlined_kernel(function, twin)
 
 
 def cores() -> int:
     """Return the usable cores, which NUMBA_NUM_THREADS overrides."""
-    return int(_numba().config.NUMBA_NUM_THREADS)
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    asked = os.environ.get("NUMBA_NUM_THREADS", "")
+    return int(asked) if asked.isdecimal() else usable
 
 
 def on_all_cores(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy
 from scipy import sparse
-from scipy.integrate import quad
 
 from revpref.core.functions.base import OwnForm
 from revpref.numerics.regions import Region
@@ -103,7 +103,7 @@ class UserLatencies(OwnForm):
         def slope(share: float) -> Array:
             return flows @ self.latency(share * flows)
 
-        return quad(slope, 0, 1, epsabs=0, epsrel=1e-11, limit=500, full_output=True)[0]
+        return scipy.integrate.quad(slope, 0, 1, epsabs=0, epsrel=1e-11, limit=500, full_output=True)[0]
 
     def _marginal(self, flows: Array) -> Array:
         if not self.shipper:

@@ -1,9 +1,10 @@
-"""Compiled steps on paths: finding the shortest, and shifting flow among those that are known."""
+"""Steps on paths: finding the shortest, and shifting flow among those that are known."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from revpref.numerics.scalars import expm1, log
 from revpref.support.arrays import Array
 from revpref.support.compiled import kernel
 
@@ -293,10 +294,10 @@ def meet_demand(paths: Paths, flows: Array, costs: Array, slopes: Array, curves:
             paid += path_flows[path] * cost
             steepness += path_flows[path] * slope
         cost = max(paid / trips, 1e-9 * curves.costs[pair])
-        shortfall = np.log(curves.trips[pair] / trips) + curves.elasticity * np.log(cost / curves.costs[pair])
+        shortfall = log(curves.trips[pair] / trips) + curves.elasticity * log(cost / curves.costs[pair])
         excess += cost * trips * abs(shortfall)
         step = shortfall / (1 - curves.elasticity * steepness / cost)
-        growth = np.expm1(min(max(step, -_LONGEST_TRIP_STEP), _LONGEST_TRIP_STEP))
+        growth = expm1(min(max(step, -_LONGEST_TRIP_STEP), _LONGEST_TRIP_STEP))
         for path in range(first_path[pair], first_path[pair + 1]):
             added = growth * path_flows[path]
             path_flows[path] += added

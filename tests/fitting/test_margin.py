@@ -13,15 +13,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import revpref as rp
-from revpref.fitting import cycle_mean, planes, scan
+from revpref.fitting import scan
 from tests.support import ROOT, best_permutation_gain, convex_sample, karp_margin
 
 every_solver = pytest.mark.parametrize("solver", ["graph", "highs"])
 
 
 def use_kernels(patch):
-    for module in (cycle_mean, planes, scan):
-        patch.setattr(module, "MOST_ROWS_IN_NUMPY", 0)
+    patch.setattr(scan, "MOST_ROWS_IN_NUMPY", 0)
 
 
 @pytest.fixture(params=["numpy", "compiled"])

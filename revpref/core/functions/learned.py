@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.integrate import cumulative_trapezoid
+import scipy
 from scipy.special import expit, softmax
 
 from revpref.core.functions.base import Function, OwnForm, convex_form, diagonals, outers, positive, sign_of
@@ -103,7 +103,7 @@ class Splines(OwnForm):
         total = np.zeros(len(x))
         for amounts, here, knots, slopes in zip(x.T, self.convex_gradient(x).T, self.knots, self.slopes):
             last = np.maximum(np.searchsorted(knots, amounts, side="right") - 1, 0)
-            areas = cumulative_trapezoid(slopes, knots, initial=0)
+            areas = scipy.integrate.cumulative_trapezoid(slopes, knots, initial=0)
             total += areas[last] + (amounts - knots[last]) * (slopes[last] + here) / 2
         return total
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from revpref.core.principals.grids import PriceGrid
 from revpref.support.arrays import Array
-from revpref.support.compiled import inlined_kernel, kernel
+from revpref.support.compiled import entries, inlined_kernel, kernel_taking
 
 _MOST_DRAWS_OF_A_STATE, _MOST_DRAWS = 4096, 2_000_000
 
@@ -154,7 +154,7 @@ class QMarket:
         return {"prices": prices[:done], "choices": choices[:done]}
 
 
-@kernel
+@kernel_taking(lambda *arguments: 3 * entries(*arguments))
 def _play(
     values: Array,
     policy: Array,
