@@ -106,7 +106,7 @@ def descents(rng, name, rounds, steps=20):
         return (model.with_parameters(theta).in_standard_units().convex_gradient(z) - slopes).T.ravel()
 
     def rows(theta):
-        return model.with_parameters(theta).jacobian(z).reshape(len(theta), -1).T
+        return model.with_parameters(theta).jacobian(z).dense().reshape(len(theta), -1).T
 
     def ours():
         def attempt(level):

@@ -1,4 +1,4 @@
-"""Surplus against regressions. Name the parts to run: noisy, sampled, exact, speed; by default, all."""
+"""Surplus against regressions. Name the parts to run: noisy, sampled, exact, speed, goods; by default, all."""
 
 import itertools
 import sys
@@ -16,7 +16,7 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 import revpref as rp
 
 SIZES = [(2, 100), (2, 4000), (3, 500), (5, 100), (5, 1000), (10, 300), (10, 4000)]
-MOST_GP_ROUNDS = 500
+MOST_GP_ROUNDS = 100
 EXACT = 1e-5
 
 
@@ -73,7 +73,7 @@ def summary(name, ratios):
 
 def noisy():
     print("Error at 10% and 30% noise over polynomial ridge regression's; then over the Gaussian process's.")
-    for title, families in (("Untuned", cases.UNTUNED), ("Used in tuning", cases.USED_IN_TUNING)):
+    for title, families in (("Unseen", cases.UNSEEN), ("Outside", cases.OUTSIDE), ("Inside", cases.INSIDE)):
         over_ridge, over_process = [], []
         for seed, (name, make) in enumerate(families.items()):
             for (d, rounds), noise in itertools.product(SIZES, (0.1, 0.3)):
@@ -84,7 +84,7 @@ def noisy():
                     over_process.append(ours / error(gaussian_process(seen)))
             summary(f"  {name}", over_ridge[-2 * len(SIZES) :])
         summary(f"{title}, over ridge", over_ridge)
-        print(f"{title}, cases above 1.2: {np.sum(np.greater(over_ridge, 1.2))}")
+        print(f"{title}, cases above 1.1: {np.sum(np.greater(over_ridge, 1.1))}")
         summary(f"{title}, over the Gaussian process", over_process)
 
 
@@ -98,7 +98,7 @@ def sampled():
 def exact():
     print(f"No noise. Error over Smooth's, with errors under {EXACT:g} of the choices' spread counted as that:")
     ratios = []
-    for seed, (name, make) in enumerate((cases.UNTUNED | cases.USED_IN_TUNING).items()):
+    for seed, (name, make) in enumerate((cases.OUTSIDE | cases.INSIDE).items()):
         for d, rounds in ((2, 100), (5, 200)):
             seen, error = trial(make, d, rounds, 0.0, seed)
             ratios.append(max(error(surplus(seen)), EXACT) / max(error(smooth(seen)), EXACT))
@@ -108,7 +108,7 @@ def exact():
 
 def speed():
     ratios = []
-    for seed, make in enumerate(cases.UNTUNED.values()):
+    for seed, make in enumerate(cases.UNSEEN.values()):
         seen = trial(make, 5, 500, 0.1, seed)[0]
         ratios.append(timed(surplus, seen, repeats=3)[0] / timed(gaussian_process, seen)[0])
     summary("500 rounds of 5 goods, time over the Gaussian process's", ratios)
@@ -123,8 +123,19 @@ def speed():
     tracemalloc.stop()
 
 
+def goods():
+    """1,000 rounds with 10% noise. The error of polynomial ridge regression is in brackets."""
+    for name in ("log", "CES", "quadratic", "nested logit", "mixed logit", "baskets"):
+        cells = []
+        for d in (10, 30, 128):
+            seen, error = trial((cases.INSIDE | cases.OUTSIDE)[name], d, 1000, 0.1, 0)
+            seconds, predict = timed(surplus, seen)
+            cells.append(f"{d} goods {seconds:.1f} s, error {error(predict):.3f} ({error(polynomial(seen)):.3f})")
+        print(f"{name}: {'; '.join(cells)}", flush=True)
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    parts = {part.__name__: part for part in (noisy, sampled, exact, speed)}
+    parts = {part.__name__: part for part in (noisy, sampled, exact, speed, goods)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -1,7 +1,7 @@
 """The agents that Surplus is measured on. Each maker takes a number of goods and a generator, and returns an agent."""
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import expit, gammaincc, logsumexp, ndtr, softmax
 
 import revpref as rp
 from revpref import functions as f
@@ -80,25 +80,128 @@ def translog(d, rng):
     return Formula(d, lambda prices: (weights - np.log(prices) @ bends) / prices)
 
 
-USED_IN_TUNING = {
+def random_coefficients(d, rng):
+    traits, tastes = rng.normal(size=(3, d)), rng.normal(0, 0.8, (60, 1, 3))
+    appeal, sensitivity = rng.normal(1.5, 0.7, d) + tastes @ traits, rng.lognormal(0.3, 0.35, (60, 1, 1))
+    outside = np.eye(d, d + 1)
+    return Formula(d, lambda prices: softmax((appeal - sensitivity * prices) @ outside, axis=2).mean(axis=0)[:, :d])
+
+
+def nested_ces(d, rng):
+    weights, nests = rng.uniform(0.5, 2, d), np.eye(2)[np.arange(d) % 2]
+    within, between, overall = rng.uniform(3, 5), rng.uniform(1.5, 2.5), rng.uniform(1.1, 1.8)
+
+    def demand(prices):
+        terms = weights * prices ** (1 - within)
+        parts = (terms @ nests) ** ((1 - between) / (1 - within))
+        total = parts.sum(axis=1, keepdims=True)
+        spent = total ** ((1 - overall) / (1 - between)) * parts / total
+        return 50 * (spent / (terms @ nests)) @ nests.T * terms / prices
+
+    return Formula(d, demand)
+
+
+def reservation_prices(d, rng):
+    middles, widths = rng.uniform(1.5, 2.8, d), rng.uniform(0.4, 0.9, d)
+    return Formula(d, lambda prices: 10 * ndtr((middles - prices) / widths))
+
+
+def probit(d, rng):
+    appeal, spread = rng.normal(2, 0.4, d), rng.uniform(0.6, 1.0)
+    scores, weights = np.polynomial.hermite_e.hermegauss(30)
+
+    def demand(prices):
+        utility = np.c_[(appeal - prices) / spread, np.zeros(len(prices))]
+        leads = utility[:, :d, None] - utility[:, None, :]
+        return sum(w * ndtr(leads + score).prod(axis=2) / ndtr(score) for score, w in zip(scores[5:], weights[5:]))
+
+    return Formula(d, demand)
+
+
+def cross_nested_logit(d, rng):
+    appeal, own = rng.normal(1.5, 0.5, d), rng.uniform(0.35, 0.7)
+    belonging = rng.dirichlet(np.full(3, 0.5), d) + 1e-9
+
+    def demand(prices):
+        utility = ((appeal - 1.1 * prices)[:, :, None] + np.log(belonging)) / own
+        shares = softmax(np.c_[own * logsumexp(utility, axis=1), np.zeros(len(prices))], axis=1)[:, None, :-1]
+        return 100 * np.sum(shares * softmax(utility, axis=1), axis=2)
+
+    return Formula(d, demand)
+
+
+def paired_purchases(d, rng):
+    """A logit over single goods and neighbouring pairs, some of which go well together."""
+    bundles = np.vstack([np.zeros(d), np.eye(d), np.eye(d) + np.roll(np.eye(d), 1, axis=1)])
+    values = bundles @ rng.normal(1.6, 0.4, d) + np.r_[np.zeros(d + 1), rng.normal(0, 1, d)]
+    return Formula(d, lambda prices: softmax(values - prices @ bundles.T, axis=1) @ bundles)
+
+
+def mixed_ces(d, rng):
+    weights, rates = rng.lognormal(0, 0.7, (5, 1, d)), rng.uniform(0.5, 4, (5, 1, 1))
+
+    def demand(prices):  # Each of five people spends a fixed sum.
+        terms = weights * prices**-rates
+        return np.sum(terms / terms.sum(axis=2, keepdims=True), axis=0) / prices
+
+    return Formula(d, demand)
+
+
+def gamma_values(d, rng):
+    contents, shapes = np.vstack([np.eye(d), rng.dirichlet(np.full(d, 0.5), d)]), rng.uniform(2, 8, 2 * d)
+    return Formula(d, lambda prices: 10 * gammaincc(shapes, shapes * (prices @ contents.T) / 2.2) @ contents)
+
+
+def circular_city(d, rng):
+    """Each shop has its own customers, and contests others with the next shop round."""
+    leads, steepness, values = rng.normal(0, 0.4, d), rng.uniform(1, 2.5), rng.uniform(3, 5, d)
+
+    def demand(prices):
+        won = expit(steepness * (leads + np.roll(prices, 1, axis=1) - prices))
+        return won + np.roll(1 - won, -1, axis=1) + 0.15 * (values - prices) ** 2
+
+    return Formula(d, demand)
+
+
+def loyal_and_switching(d, rng):
+    appeal, loyal, slopes = rng.normal(0, 0.5, d), rng.uniform(1, 3, d), rng.uniform(0.4, 1.2, d)
+    return Formula(d, lambda prices: loyal * np.exp(-slopes * prices) + d / 3 * softmax(appeal - 2.5 * prices, axis=1))
+
+
+INSIDE = {
     "log": drawn(f.Log, 10),
     "CES": drawn(f.CES),
+    "complements": drawn(f.CES, rho=-1.0),
     "quadratic": drawn(f.Quadratic),
-    "log-sum-exp": drawn(f.LogSumExp, 3),
     "Leontief": drawn(f.Leontief),
-    "market with corners": market,
-    "supplier": supplier,
-}
-UNTUNED = {
-    "nested logit": nested_logit,
     "mixed logit": mixed_logit,
+    "shared capacity": capacity,
+}
+"""Families that the model contains, or nearly."""
+OUTSIDE = {
+    "nested logit": nested_logit,
+    "supplier": supplier,
+    "random coefficients": random_coefficients,
+    "nested CES": nested_ces,
+    "reservation prices": reservation_prices,
     "baskets": baskets,
     "Diewert": diewert,
     "translog": translog,
-    "complements": drawn(f.CES, rho=-1.0),
     "choke prices": choke_prices,
-    "shared capacity": capacity,
+    "log-sum-exp": drawn(f.LogSumExp, 3),
+    "market with corners": market,
 }
+"""Families that it does not contain, with which in view it was designed."""
+UNSEEN = {
+    "probit": probit,
+    "cross-nested logit": cross_nested_logit,
+    "paired purchases": paired_purchases,
+    "mixed CES": mixed_ces,
+    "gamma values": gamma_values,
+    "circular city": circular_city,
+    "loyal and switching": loyal_and_switching,
+}
+"""Families that it does not contain, and that had no part in its design."""
 
 
 def logit_worker(d, rng):

@@ -4,6 +4,7 @@ Without constraints, the choice at slopes s is the gradient of S there. With con
 at the virtual slopes s - N'm, where the multipliers m >= 0 minimise S(s - N'm) + c.m.
 """
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -41,6 +42,9 @@ class Sum(Convex):
 
     def convex_hessian(self, x: Array) -> Array:
         return np.add.reduce([term.convex_hessian(x) for term in self.terms])
+
+    def hessian_times(self, x: Array, directions: Array) -> Array:
+        return functools.reduce(np.add, (term.hessian_times(x, directions) for term in self.terms))
 
 
 @dataclass(frozen=True)
@@ -99,7 +103,7 @@ def respond(
         if not len(rows):
             return Response(choices, virtual, multipliers)
         here, held = virtual[rows], multipliers[rows]
-        step = _step(surplus.convex_hessian(here), constraints, slack, held, damping[rows] * missed)
+        step = _step(surplus, constraints, here, slack, held, damping[rows] * missed)
         there = here - step @ normals  # Not from the slopes: if those are huge, that would lose the digits.
         moved = surplus.convex_gradient(there)
         paid = row_dots(step, np.where(step != 0, limits[rows], 0.0))
@@ -129,41 +133,78 @@ def _start(surplus: Convex, constraints: Constraints, slopes: Array) -> Array:
     return multipliers
 
 
-def _coupling(hessians: Array, normals: Array, free: Array, damping: Array | float) -> Array:
+def _gathered(marked: Array) -> Array:
+    """Return each round's marked constraints, and then others, so that all rounds have as many. Most mark few."""
+    return np.argsort(~marked, axis=1, kind="stable")[:, : np.count_nonzero(marked, axis=1).max()]
+
+
+def _among(coupling: Array, free: Array, damping: Array | float) -> Array:
     """Return N H N' among the ``free`` constraints, and the identity among the others."""
-    system = (normals @ hessians @ normals.T) * (free[:, :, None] & free[:, None, :])
+    system = coupling * (free[:, :, None] & free[:, None, :])
     diagonal = np.einsum("nkk->nk", system)
     diagonal += np.where(free, damping + _ROUNDING * diagonal, 1.0)
     return system
 
 
-def _step(hessians: Array, constraints: Constraints, slack: Array, multipliers: Array, damping: Array) -> Array:
+def _step(
+    surplus: Convex, constraints: Constraints, virtual: Array, slack: Array, multipliers: Array, damping: Array
+) -> Array:
     """Return Newton's step, solved again with each multiplier that it would take below zero held at zero."""
     free = constraints.equal | (multipliers > 0) | (slack < 0)
-    used, step = free.any(axis=0), np.zeros(slack.shape)
-    normals, free, slack = constraints.normals[used], free[:, used], slack[:, used]
-    least = np.where(constraints.equal, -np.inf, -multipliers)[:, used]
-    moves, rows = np.zeros(slack.shape), np.arange(len(slack))
+    rows, step = np.arange(len(slack)), np.zeros(slack.shape)
+    used = rows[:, None], _gathered(free)
+    normals, free, slack = constraints.normals[used[1]], free[used], slack[used]
+    coupling = surplus.hessian_times(virtual, normals) @ normals.mT
+    least = np.where(constraints.equal, -np.inf, -multipliers)[used]
+    moves = np.zeros(slack.shape)
     for _ in range(_MOST_GUESSES):
         pinned = np.where(free[rows], 0.0, least[rows])
-        pull = slack[rows] + np.einsum("nij,nj->ni", hessians[rows], pinned @ normals) @ normals.T
-        system = _coupling(hessians[rows], normals, free[rows], damping[rows, None])
+        pull = slack[rows] + np.einsum("nij,nj->ni", coupling[rows], pinned)
+        system = _among(coupling[rows], free[rows], damping[rows, None])
         moves[rows] = np.linalg.solve(system, np.where(free[rows], -pull, pinned)[:, :, None])[:, :, 0]
         below = free & (moves < least)
         free &= ~below
         if not len(rows := np.flatnonzero(below.any(axis=1))):
             break
-    step[:, used] = np.maximum(moves, least)
+    step[used] = np.maximum(moves, least)
     return step
 
 
-def pass_through(surplus: Convex, constraints: Constraints, virtual: Array, multipliers: Array) -> Array:
-    """Return per round how the choice moves when the gradient of S does, as binding constraints push back."""
-    binding = constraints.equal | (multipliers > 0)
-    used, hessians = binding.any(axis=0), surplus.convex_hessian(virtual)
-    normals, binding = constraints.normals[used], binding[:, used]
-    reactions = np.linalg.solve(_coupling(hessians, normals, binding, 1e-12), binding[:, :, None] * normals)
-    return np.eye(virtual.shape[1]) - hessians @ normals.T @ reactions
+class PushBack(NamedTuple):
+    """When the gradient of S moves by v, binding constraints take ``pushes' coupling^-1 normals v`` off the choice."""
+
+    rounds: Array
+    """Those in which a constraint binds. The other parts have an entry for each."""
+    normals: Array
+    pushes: Array
+    coupling: Array
+
+    @classmethod
+    def at(cls, surplus: Convex, constraints: Constraints, virtual: Array, binding: Array) -> Self:
+        rounds = np.flatnonzero(binding.any(axis=1))
+        used = _gathered(binding)[rounds]
+        binding = binding[rounds[:, None], used]
+        normals = constraints.normals[used] * binding[:, :, None]
+        pushes = surplus.hessian_times(virtual[rounds], normals) if len(rounds) else normals
+        return cls(rounds, normals, pushes, _among(pushes @ normals.mT, binding, 1e-12))
+
+    def passed(self, moves: Array) -> Array:
+        """Reduce the moves, which are by case, good and round, to what is left of them. This works in place."""
+        held = moves[:, :, self.rounds].T
+        # Solving for the fewer columns is the quicker.
+        if len(moves) < moves.shape[1]:
+            reactions = np.linalg.solve(self.coupling, self.normals @ held)
+        else:
+            reactions = np.linalg.solve(self.coupling, self.normals) @ held
+        moves[:, :, self.rounds] = (held - self.pushes.mT @ reactions).T
+        return moves
+
+    def pulled(self, forces: Array) -> Array:
+        """Apply the transpose of that map to each round's row."""
+        reactions = np.linalg.solve(self.coupling, self.pushes @ forces[self.rounds, :, None])
+        pulled = forces.copy()
+        pulled[self.rounds] -= (self.normals.mT @ reactions)[:, :, 0]
+        return pulled
 
 
 class ConjugateForm(Convex):
@@ -185,7 +226,7 @@ class ConjugateForm(Convex):
             choices = np.where(response.multipliers[:, d : 2 * d] > 0, region.upper, choices)
             return np.clip(choices, region.lower, region.upper)
 
-        return in_blocks(solve, len(constraints.limits) ** 2, (slopes - self.origin) / self.unit)
+        return in_blocks(solve, constraints.normals.size, (slopes - self.origin) / self.unit)
 
     def _standard_slopes(self, x: Array) -> Array:
         def solve(wanted: Array) -> Array:

@@ -42,6 +42,10 @@ class Convex(ABC):
     def convex_hessian(self, x: Array) -> Array:
         raise NotImplementedError
 
+    def hessian_times(self, x: Array, directions: Array) -> Array:
+        """Return the Hessian at each point times each of that point's directions."""
+        return directions @ self.convex_hessian(x)
+
     def derivatives(self, x: Array) -> tuple[Array, Array, Array]:
         """Return gradients, Hessians, and a bound on each gradient entry's error."""
         return self.convex_gradient(x), self.convex_hessian(x), np.zeros(x.shape)

@@ -83,7 +83,7 @@ _SHARED = (
     Codec("LogSumExp", LogSumExp, "slopes intercepts curvature shape"),
     Codec("Tangents", Tangents, "points gradients heights curvature shape", optional="labels"),
     Codec("Ridges", Ridges, "origin unit linear root ridges amplitudes planes height shape"),
-    Codec("PriceIndex", PriceIndex, "unit logarithmic offsets rates power size"),
+    Codec("PriceIndex", PriceIndex, "unit logarithmic offsets rates power size", optional="saturation"),
     Codec("ComplementIndex", ComplementIndex, "unit weights rates power size"),
     Codec("Conjugate", Conjugate, "origin unit scale terms shape"),
     Codec("Splines", Splines, "knots slopes shape"),

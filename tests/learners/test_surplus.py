@@ -3,11 +3,15 @@ import pickle
 import numpy as np
 import pytest
 from scipy.optimize import LinearConstraint, minimize
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
+from sklearn.linear_model import RidgeCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures
 
 import revpref as rp
 from revpref import functions as f
-from revpref.core.learners.surplus_model import Frame, SurplusParameters
+from revpref.core.learners.index_model import Frame
+from revpref.core.learners.surplus_model import SurplusParameters
 from revpref.learners import FCF, Regularized, Separable, Smooth, Surplus
 from revpref.principals import Random
 from tests.support import rms
@@ -105,17 +109,27 @@ def test_one_good_with_linear_demand(rounds, noise, most):
     assert error(Surplus().learn(drawn(agent, rounds, 2, 5)), agent, 3, 4) < most
 
 
-@pytest.mark.parametrize("complements", [False, True])
-def test_derivatives_match_differences(complements, rng):
-    frame = Frame.of(np.full(3, 2.0), np.zeros(3), np.ones(3), np.array([3, 4, 2 if complements else np.nan]))
-    model = SurplusParameters.price_index(frame, complements=complements).with_both()
-    theta, z = model.parameters + 0.3 * rng.normal(size=len(model.parameters)), rng.uniform(-1, 1, (5, 3))
+@pytest.mark.parametrize("family", ["ces", "logit", "complements"])
+def test_derivatives_match_differences(family, rng):
+    frame = Frame.of(
+        np.full(3, 2.0), np.zeros(3), np.ones(3), np.array([3, 4, 2 if family == "complements" else np.nan])
+    )
+    model = SurplusParameters.price_index(frame, family).with_both()
+    z = rng.uniform(-1, 1, (5, 3))
+    ridges = model.ridges.with_coupling(1).with_axes(z, 2).with_ridges(z, 2, 0.5, rng).with_planes(z, 3, rng)
+    model = SurplusParameters(frame, ridges, model.index.with_split(np.ones(3), 0.2))
+    theta = model.parameters + 0.3 * rng.normal(size=len(model.parameters))
     model = model.with_parameters(theta)
     moved = [
         [model.with_parameters(theta + side * step).surplus.convex_gradient(z).T for side in (1, -1)]
         for step in 1e-6 * np.eye(len(theta))
     ]
-    assert model.jacobian(z) == pytest.approx(-np.diff(moved, axis=1)[:, 0] / 2e-6, abs=1e-6)
+    jacobian, differences = model.jacobian(z), -np.diff(moved, axis=1)[:, 0] / 2e-6
+    assert jacobian.dense() == pytest.approx(differences, abs=1e-6)
+    scales, coupling = rng.normal(size=(3, 5)), np.cov(rng.normal(size=(3, 9)))
+    assert jacobian.moment(scales) == pytest.approx(np.sum(differences * scales, axis=(1, 2)), abs=1e-5)
+    gram = np.einsum("pgt,gh,qht->pq", differences * scales, coupling, differences * scales)
+    assert jacobian.gram(scales, coupling) == pytest.approx(gram, abs=1e-5)
     surplus, z = model.surplus, np.vstack([z, [3.002, 0, 0], [5, 6, 1]])  # The last two have prices below zero.
     for good, step in enumerate(1e-7 * np.eye(3)):
         for level, slope in (
@@ -139,3 +153,33 @@ def test_learners_that_lose_to_a_regression_name_surplus(learner, agent):
 def test_fcf_names_surplus_too():
     with pytest.warns(rp.RevprefWarning, match="Surplus"):
         FCF().learn(drawn(SHOPPER, 300))
+
+
+def nested_logit(prices):
+    nests = np.arange(prices.shape[1]) % 2
+    utility = (1 - 1.2 * prices) / 0.5
+    inclusive = np.column_stack([logsumexp(utility[:, nests == nest], axis=1) for nest in (0, 1)])
+    shares = softmax(np.c_[0.5 * inclusive, np.zeros(len(prices))], axis=1)
+    return shares[:, nests] * np.exp(utility - inclusive[:, nests])
+
+
+def mixed_logit(prices):
+    appeal = np.random.default_rng(3).normal(2, 1, (40, 1, prices.shape[1]))
+    odds = np.exp(appeal - np.linspace(0.8, 2.5, 40)[:, None, None] * prices)
+    return np.mean(odds / (1 + odds.sum(axis=2, keepdims=True)), axis=0)
+
+
+@pytest.mark.parametrize(("demand", "goods"), [(nested_logit, 4), (mixed_logit, 4), (nested_logit, 14)])
+def test_logits_outside_the_model_are_learned_far_better_than_by_a_quadratic(demand, goods, rng):
+    prices, test = rng.uniform(1, 3, (2, 400, goods))
+    choices = demand(prices) * rng.normal(1, 0.1, prices.shape)
+    twin = Surplus().learn(rp.Observations(prices=prices, choices=choices, kind="buyer"))
+    peer = make_pipeline(PolynomialFeatures(2), RidgeCV(np.logspace(-3, 3))).fit(prices, choices)
+    assert rms(twin.respond(test) - demand(test)) < 0.4 * rms(peer.predict(test) - demand(test))
+
+
+def test_many_goods_with_corners(rng):
+    agent = rp.Buyer(f.Log(rng.uniform(1.5, 5, 40)), noise=0.1)
+    twin = Surplus().learn(seen := drawn(agent, 150))
+    assert error(twin, agent) < 0.05
+    assert np.mean((twin.respond(seen.prices) == 0) == (seen.choices == 0)) > 0.98

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 import scipy
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 
-from revpref.core.functions.base import Function, OwnForm, convex_form, diagonals, outers, positive, sign_of
+from revpref.core.functions.base import Function, OwnForm, convex_form, diagonals, positive, sign_of
 from revpref.numerics.conjugate import ConjugateForm, Sum
-from revpref.numerics.convex import mixture_covariance
 from revpref.support.arrays import Array, in_blocks, numbers, row_dots, table, vector
 from revpref.support.errors import InputError
 from revpref.support.options import Numbers, Shape
@@ -18,7 +17,19 @@ _LEAST_PRICE_SHARE = 1e-3  # Below this share of its usual price, a function of 
 _STEEPEST = 12.0  # So does exp, above this.
 
 
-class Ridges(OwnForm):
+class _LowRank(OwnForm):
+    """A function whose Hessian is cheaper to apply than to form."""
+
+    def convex_hessian(self, x: Array) -> Array:
+        return self.hessian_times(x, np.broadcast_to(np.eye(x.shape[1]), (*x.shape, x.shape[1])))
+
+
+def _diagonal_and_outer(directions: Array, diagonal: Array, weight: Array, vector: Array) -> Array:
+    """Multiply each point's directions by its diag(diagonal) + weight * vector vector'."""
+    return directions * diagonal[:, None] + (directions @ vector[:, :, None]) * (weight * vector)[:, None]
+
+
+class Ridges(_LowRank):
     """With z = (x - origin) / unit, the convex one of this function and its negative is
 
     linear.z + |root' z|^2 / 2 + sum_k amplitudes[k] softplus(ridges[k].(z, 1)) + height logsumexp(planes (z, 1)).
@@ -72,12 +83,18 @@ class Ridges(OwnForm):
 
         return in_blocks(gradients, len(self.ridges) + len(self.planes), self._lifted(x)) / self.unit
 
-    def convex_hessian(self, x: Array) -> Array:
+    def hessian_times(self, x: Array, directions: Array) -> Array:
         z, slopes = self._lifted(x), self.ridges[:, :-1]
-        levels = z @ self.ridges.T
-        bends = ((expit(levels) * expit(-levels) * self.amplitudes)[:, None, :] * slopes.T) @ slopes
-        bends += self.height * mixture_covariance(softmax(z @ self.planes.T, axis=1), self.planes[:, :-1])
-        return (bends + self.root @ self.root.T) / np.outer(self.unit, self.unit)
+        levels, steps = z @ self.ridges.T, directions / self.unit
+        bends = np.tensordot(steps, self.root @ self.root.T, 1)
+        if len(slopes):
+            turns = np.tensordot(steps, slopes.T, 1) * (expit(levels) * expit(-levels) * self.amplitudes)[:, None]
+            bends += np.tensordot(turns, slopes, 1)
+        if self.height:
+            shares = softmax(z @ self.planes.T, axis=1)[:, None]
+            away = self.planes[:, :-1] - shares @ self.planes[:, :-1]
+            bends += (steps @ away.mT * (self.height * shares)) @ away
+        return bends / self.unit
 
 
 class Splines(OwnForm):
@@ -121,30 +138,43 @@ class Splines(OwnForm):
 
 def cheapness(s: Array, unit: Array, logarithmic: Array) -> tuple[Array, Array, Array]:
     """Return ``PriceIndex``'s t, and its first and second derivatives in u."""
-    relative = np.where(logarithmic, np.maximum(1 - s / unit, _LEAST_PRICE_SHARE), 1.0)
-    rest, bends = s / unit - (1 - relative), logarithmic / relative**2
-    return rest / relative + bends * rest**2 / 2 - np.log(relative), 1 / relative + bends * rest, bends
+    u = s / unit
+    relative = np.maximum(1 - u, _LEAST_PRICE_SHARE)
+    rest, bends = (u - (1 - relative)) / relative, logarithmic / relative**2
+    t = (1 - logarithmic) * u + logarithmic * (rest + rest**2 / 2 - np.log(relative))
+    return t, 1 - logarithmic + logarithmic * (1 + rest) / relative, bends
 
 
-class PriceIndex(OwnForm):
-    """size * (sum_i exp(offsets[i] + rates[i] * t[i])) ** power / power, which is convex in the slopes s.
+class PriceIndex(_LowRank):
+    """size * y / power, where y = (sum_i exp(offsets[i] + rates[i] * t[i])) ** power. It is convex in the slopes s.
 
-    With u = s / unit, t is u, or -log(1 - u) for the ``logarithmic`` goods. If s is how far the price is below the
-    unit, that is minus the log of the relative price, and this is the surplus of a CES buyer of substitutes.
-    Without logarithms, a power near 0 gives the logit's.
+    With u = s / unit, t is u, or -log(1 - u) for the ``logarithmic`` goods, or a mix where that is a share. If s is
+    how far the price is below the unit, that is minus the log of the relative price, and this is the surplus of a CES
+    buyer of substitutes. With a ``saturation`` k, y gives way to log(1 + y k / (1 - k)) / k. Without logarithms, that
+    is the surplus of logit buyers, of whom the share k buy something where y is 1.
     """
 
     shape = "convex"
 
     def __init__(
-        self, unit: Numbers, logarithmic: Numbers, offsets: Numbers, rates: Numbers, power: float, size: float
+        self,
+        unit: Numbers,
+        logarithmic: Numbers,
+        offsets: Numbers,
+        rates: Numbers,
+        power: float,
+        size: float,
+        saturation: float = 0.0,
     ) -> None:
         self.unit = positive("unit", unit)
         self.dimension = d = len(self.unit)
-        self.logarithmic = vector("logarithmic", logarithmic, d) != 0
+        self.logarithmic = positive("logarithmic", logarithmic, d, zero=True)
         self.offsets = vector("offsets", offsets, d)
         self.rates = positive("rates", rates, d)
         self.power, self.size = positive("power and size", [power, size]).tolist()
+        self.saturation = float(saturation)
+        if self.logarithmic.max() > 1 or not 0 <= self.saturation < 1:
+            raise InputError("logarithmic and saturation must be shares")
 
     def _parts(self, s: Array) -> tuple[Array, Array, Array, Array]:
         """Return the two derivatives of t in u, each good's share of the sum, and the logarithm of the sum."""
@@ -155,28 +185,31 @@ class PriceIndex(OwnForm):
         total = terms.sum(axis=1, keepdims=True)
         return speeds, bends, terms / total, top + np.log(total)
 
-    def _exponential(self, index: Array) -> tuple[Array, Array]:
+    def _outer(self, index: Array) -> tuple[Array, Array, Array]:
+        """Return the function of the logarithm of the sum, and its first two derivatives."""
         exponent = self.power * index
-        return self.size * np.exp(np.minimum(exponent, _STEEPEST)), np.maximum(exponent - _STEEPEST, 0)
+        if self.saturation:
+            odds, most = exponent + logit(self.saturation), self.size / self.saturation
+            slope = most * expit(odds)
+            return most * np.logaddexp(0, odds) / self.power, slope, slope * expit(-odds) * self.power
+        height, beyond = self.size * np.exp(np.minimum(exponent, _STEEPEST)), np.maximum(exponent - _STEEPEST, 0)
+        return height * (1 + beyond + beyond**2 / 2) / self.power, height * (1 + beyond), height * self.power
 
     def convex_value(self, x: Array) -> Array:
-        height, beyond = self._exponential(self._parts(x)[3][:, 0])
-        return height * (1 + beyond + beyond**2 / 2) / self.power
+        return self._outer(self._parts(x)[3][:, 0])[0]
 
     def convex_gradient(self, x: Array) -> Array:
         speeds, _, shares, index = self._parts(x)
-        height, beyond = self._exponential(index)
-        return height * (1 + beyond) * shares * speeds * (self.rates / self.unit)
+        return self._outer(index)[1] * shares * speeds * (self.rates / self.unit)
 
-    def convex_hessian(self, x: Array) -> Array:
+    def hessian_times(self, x: Array, directions: Array) -> Array:
         speeds, bends, shares, index = self._parts(x)
-        height, beyond = self._exponential(index)
-        pulls = shares * speeds * self.rates / self.unit
-        diagonal = height * (1 + beyond) * shares * self.rates * (self.rates * speeds**2 + bends) / self.unit**2
-        return diagonals(diagonal) + (height * (self.power - 1 - beyond))[:, :, None] * outers(pulls)
+        _, slope, bend = self._outer(index)
+        diagonal = slope * shares * self.rates * (self.rates * speeds**2 + bends) / self.unit**2
+        return _diagonal_and_outer(directions, diagonal, bend - slope, shares * speeds * self.rates / self.unit)
 
 
-class ComplementIndex(OwnForm):
+class ComplementIndex(_LowRank):
     """size * (sum_i weights[i] * q[i] ** rates[i]) ** -power / power, where q = 1 - s / unit is the relative price.
 
     With rates up to 1, this is the surplus of a CES buyer of complements; at 1, of one who buys fixed bundles.
@@ -214,9 +247,9 @@ class ComplementIndex(OwnForm):
         rises, _, _, fall, _ = self._parts(x)
         return fall * rises
 
-    def convex_hessian(self, x: Array) -> Array:
+    def hessian_times(self, x: Array, directions: Array) -> Array:
         rises, concavity, _, fall, bend = self._parts(x)
-        return diagonals(fall * concavity) + bend[:, :, None] * outers(rises)
+        return _diagonal_and_outer(directions, fall * concavity, bend, rises)
 
 
 class Conjugate(OwnForm, ConjugateForm):

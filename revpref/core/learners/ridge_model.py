@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from revpref.core.functions.learned import Ridges
+from revpref.core.learners.jacobians import Jacobian, Spillover
 from revpref.support.arrays import Array
 from revpref.support.options import Shape
 
@@ -39,13 +40,9 @@ class RidgeModel:
     bend_places: tuple[Array, Array] = field(repr=False)
 
     @classmethod
-    def quadratic(cls, d: int) -> "RidgeModel":
-        places = np.tri(d, dtype=bool)
-        if d > _MOST_GOODS_FULLY_COUPLED:
-            places &= np.eye(d, dtype=bool) | (np.arange(d) < _LOW_RANK)
-        rows, columns = np.nonzero(places)
+    def quadratic(cls, d: int, rank: int | None = None) -> "RidgeModel":
         empty = np.zeros((d, 0, 3)), np.zeros((0, d + 2)), np.zeros((0, d + 1)), np.zeros(0)
-        return cls(np.zeros(d), (rows == columns).astype(float), *empty, (rows, columns))
+        return cls(np.zeros(d), np.ones(d), *empty, (np.arange(d), np.arange(d))).with_coupling(rank)
 
     @classmethod
     def soft_maximum(cls, slopes: Array, offsets: Array, softness: float) -> "RidgeModel":
@@ -58,14 +55,11 @@ class RidgeModel:
     def parameters(self) -> Array:
         return np.concatenate([getattr(self, name).ravel() for name in _PARTS])
 
-    def _split(self, stacked: Array) -> dict[str, Any]:
-        """Return views of an array with a row per parameter, each shaped like its part of the model."""
-        parts = [getattr(self, name) for name in _PARTS]
-        pieces = np.split(stacked, np.cumsum([part.size for part in parts])[:-1])
-        return {name: piece.reshape(part.shape + piece.shape[1:]) for name, part, piece in zip(_PARTS, parts, pieces)}
-
     def with_parameters(self, flat: Array) -> "RidgeModel":
-        return replace(self, **self._split(flat))
+        parts = [getattr(self, name) for name in _PARTS]
+        pieces = np.split(flat, np.cumsum([part.size for part in parts])[:-1])
+        shaped: dict[str, Any] = {name: piece.reshape(part.shape) for name, part, piece in zip(_PARTS, parts, pieces)}
+        return replace(self, **shaped)
 
     @property
     def groups(self) -> Array:
@@ -102,40 +96,50 @@ class RidgeModel:
         d = len(self.linear)
         return self.function(np.zeros(d), np.ones(d), 1.0, "convex", squares)
 
-    def jacobian(self, z: Array) -> Array:
-        """Return d gradient[row, good] / d parameter, with shape (parameters, goods, rows)."""
-        count, d = z.shape
-        goods, lifted = np.arange(d), np.vstack([z.T, np.ones(count)])
-        jacobian = np.zeros((len(self.parameters), d, count))
-        linear, bends, axes, ridges, planes, plane_size = self._split(jacobian).values()
-        linear[goods, goods] = 1.0
-
-        rows, columns = self.bend_places
-        root = self._root
-        np.multiply(root.T[columns, :, None], lifted[rows, None, :], out=bends)
-        bends[np.arange(len(rows)), rows] += (root.T @ lifted[:d])[columns]
-
-        slope, offset, size = (self.axes[:, :, k, None] for k in range(3))
-        on = expit(slope * lifted[:d, None, :] + offset)
-        turning = size**2 * on * (1 - on) * slope
-        axes[goods, :, 0, goods] = turning * lifted[:d, None, :] + size**2 * on
-        axes[goods, :, 1, goods] = turning
-        axes[goods, :, 2, goods] = 2 * size * on * slope
-
-        slopes, size = self.ridges[:, :d, None], self.ridges[:, -1:]
-        on = expit(self.ridges[:, :-1] @ lifted)
-        np.multiply(((size**2 * on * (1 - on))[:, None, :] * slopes)[:, None], lifted[:, None, :], out=ridges[:, :-1])
-        ridges[:, goods, goods] += (size**2 * on)[:, None, :]
-        ridges[:, -1] = (2 * size * on)[:, None, :] * slopes
-
+    def jacobian(self, z: Array) -> Jacobian:
+        """Return how the gradient at each row of z moves with the parameters."""
+        d = z.shape[1]
+        lifted = np.vstack([z.T, np.ones(len(z))])
+        parts = [Jacobian.of_each_good(np.ones((d, len(z)))), self._bend_moves(z.T), self._axis_moves(z.T)]
+        for ridge in self.ridges:
+            on, size, slopes = expit(ridge[:-1] @ lifted), ridge[-1], ridge[:d, None]
+            turning = size**2 * on * (1 - on)
+            parts.append(Jacobian.of_each_good(np.tile(size**2 * on, (d, 1)), (turning * z.T, slopes)))
+            parts.append(Jacobian.along_one(np.array([turning, 2 * size * on]), slopes))
         if len(self.planes):
             shares = softmax(self.planes @ lifted, axis=0)
             mean = self.planes[:, :d].T @ shares
-            weights = self.plane_size**2 * shares[:, None, :]
-            np.multiply((weights * (self.planes[:, :d, None] - mean))[:, None], lifted[:, None, :], out=planes)
-            planes[:, goods, goods] += weights
-            plane_size[0] = 2 * self.plane_size * mean
-        return jacobian
+            for plane, weight in zip(self.planes, self.plane_size**2 * shares):
+                away = plane[:d, None] - mean
+                parts.append(Jacobian.of_each_good(np.tile(weight, (d, 1)), (weight * z.T, away)))
+                parts.append(Jacobian.along_one(weight[None], away))
+            parts.append(Jacobian.along_one(2 * self.plane_size * lifted[-1:], mean))
+        return Jacobian.stacked(parts)
+
+    def _bend_moves(self, z: Array) -> Jacobian:
+        (rows, columns), root = self.bend_places, self._root
+        direct, spillovers = (root.T @ z)[columns], []
+        for column, first, count in zip(*np.unique(columns, return_index=True, return_counts=True)):
+            if count == 1:  # It spills over only on its own good.
+                direct[first] *= 2
+            else:
+                spillovers.append(Spillover(first, z[rows[first : first + count]], root[:, column, None]))
+        return Jacobian(len(z), rows, direct, tuple(spillovers))
+
+    def _axis_moves(self, z: Array) -> Jacobian:
+        slope, offset, size = (self.axes[:, :, k, None] for k in range(3))
+        on = expit(slope * z[:, None, :] + offset)
+        turning = size**2 * on * (1 - on) * slope
+        direct = np.stack([turning * z[:, None, :] + size**2 * on, turning, 2 * size * on * slope], axis=2)
+        return Jacobian(len(z), np.repeat(np.arange(len(z)), self.axes[0].size), direct.reshape(-1, z.shape[1]))
+
+    def with_coupling(self, rank: int | None = None) -> "RidgeModel":
+        """Let the quadratic's root fill ``rank`` columns. By default that is all of them, unless goods are many."""
+        d = len(self.linear)
+        if rank is None:
+            rank = d if d <= _MOST_GOODS_FULLY_COUPLED else _LOW_RANK
+        columns, rows = np.nonzero(np.tri(d, dtype=bool).T & (np.eye(d, dtype=bool) | (np.arange(d)[:, None] < rank)))
+        return replace(self, bends=self._root[rows, columns], bend_places=(rows, columns))
 
     def with_axes(self, z: Array, count: int) -> "RidgeModel":
         """Add faint ridges along each good, bending in the two tails of its observed range."""

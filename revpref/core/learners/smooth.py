@@ -10,6 +10,7 @@ from revpref.core.agents.kind import slopes_of
 from revpref.core.learners import ridge_model, training
 from revpref.core.learners.base import CLOSE_FIT, BuiltInLearner, bounded_domain, polyhedron_of, shape_of, twin_of
 from revpref.core.learners.cautions import add_cautions, regression_wins
+from revpref.core.learners.jacobians import FEW_GOODS
 from revpref.core.learners.ridge_model import RidgeModel
 from revpref.core.learners.training import NormalEquations, Schedule, Trained, least_bends, paired_units, without_copies
 from revpref.core.observations import Observations
@@ -68,23 +69,29 @@ class _Data:
         moment = np.zeros(size)
         error = 0.0
         informative = float(self.z.size)
-        for block in self.blocks(size):
+        blocks, d = self.blocks(size), self.z.shape[1]
+        cheap = self.z.size <= _SMALL and len(blocks) == 1
+        for block in blocks:
             residuals, edge, projectors = block.residuals(model)
+            error += float(np.sum(residuals**2))
+            informative -= len(edge) * d - np.einsum("nkk->", projectors)
             jacobian = model.jacobian(block.z)
-            jacobian /= self.residual_unit[:, None]
-            if len(edge):
-                jacobian[:, :, edge] = (projectors @ jacobian[:, :, edge].T).T
-                informative -= len(edge) * self.z.shape[1] - np.einsum("nkk->", projectors)
-            flat = jacobian.reshape(size, -1)
+            if d > FEW_GOODS and not (cheap or len(edge)):
+                scales = np.broadcast_to(1 / self.residual_unit, residuals.shape).T
+                gram += jacobian.gram(scales, np.eye(d))
+                moment += jacobian.moment(scales * residuals.T)
+                continue
+            whole = jacobian.dense()
+            whole /= self.residual_unit[:, None]
+            whole[:, :, edge] = (projectors @ whole[:, :, edge].T).T
+            flat = whole.reshape(size, -1)
             gram += flat @ flat.T
             moment += flat @ residuals.T.ravel()
-            error += float(np.sum(residuals**2))
 
         def bend(move: Array) -> Array:
             probed = self.residuals(model.with_parameters(model.parameters + _PROBE * move))[0]
             return flat @ ((probed - residuals).T.ravel() + _PROBE * move @ flat) / _PROBE**2
 
-        cheap = self.z.size <= _SMALL and len(block.z) == len(self.z)
         return NormalEquations(gram, moment, error, informative, bend if cheap else None)
 
 

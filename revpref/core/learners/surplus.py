@@ -12,12 +12,14 @@ from revpref.core.agents.base import Agent
 from revpref.core.agents.kind import KINDS, slopes_of
 from revpref.core.domains import region_of
 from revpref.core.functions.learned import Conjugate
+from revpref.core.learners import index_model as index
 from revpref.core.learners import ridge_model as ridge
-from revpref.core.learners import surplus_model as index
 from revpref.core.learners.base import BuiltInLearner, bounded_domain, shape_of, twin_of
 from revpref.core.learners.cautions import CEILING, FEWEST_ROUNDS, MOST_ROUNDS, add_cautions, at_ceiling, persistent
+from revpref.core.learners.index_model import Family, Frame
+from revpref.core.learners.jacobians import FEW_GOODS
 from revpref.core.learners.smooth import smooth_twin
-from revpref.core.learners.surplus_model import ChoiceErrors, Frame, SurplusParameters
+from revpref.core.learners.surplus_model import ChoiceErrors, SurplusParameters
 from revpref.core.learners.training import Schedule, Trained, paired_units, train, without_copies
 from revpref.core.observations import Observations, domain_of
 from revpref.numerics.conjugate import Constraints
@@ -29,19 +31,23 @@ from revpref.support.options import Whole, about
 Fit = Trained[SurplusParameters]
 
 _RISK = attrgetter("risk")
-_EXACT, _NEARLY_EXACT = 1e-5, 0.08
+_EXACT, _EXACT_FOR_MANY, _NEARLY_EXACT = 1e-5, 1e-3, 0.08
 """Between these relative residuals, the errors may be the model's and not noise."""
 _COMPARED_ROUNDS = 500
 _SEARCH_ENTRIES, _FEWEST_SEARCHED = 40_000, 500
 """The size is chosen on this many quantities, or this many rounds if more; all then refine the fit."""
-_STAGES, _STAGES_ALWAYS_TRIED, _PATIENCE = 8, 4, 2
+_OPTIONAL_WAYS, _PATIENCE = 3, 2
+"""The last ways to grow are tried only until so many in a row have gained little."""
+_MOST_CLASSES = 8
+_SPLIT_TASTES, _SPLIT_RATES = 0.4, 0.15
 _ENOUGH_PARAMETERS = 250
 _NO_RESIDUAL = 1e-6
 _SLIGHT_ERROR = 0.1
 _FIRST_PRECISIONS = {
     ridge.LINEAR: 1e-6, ridge.OWN_BEND: 0.1, ridge.CROSS_BEND: 10, ridge.AXIS_SHAPE: 0.2, ridge.AXIS_SIZE: 5,
     ridge.RIDGE_SHAPE: 1, ridge.RIDGE_SIZE: 5, ridge.PLANE_SHAPE: 1, ridge.PLANE_SIZE: 1,
-    index.OFFSET: 3, index.LEVEL: 0.5, index.COMMON_RATE: 0.7, index.OWN_RATE: 10, index.POWER: 0.7,
+    index.OFFSET: 3, index.LEVEL: 0.5, index.SIZE: 0.5, index.COMMON_RATE: 0.7, index.OWN_RATE: 10, index.POWER: 0.7,
+    index.FORM: 0.4,
 }  # fmt: skip
 _PRECISIONS = np.array([_FIRST_PRECISIONS[group] for group in sorted(_FIRST_PRECISIONS)], float)
 _ADAPTED = (ridge.CROSS_BEND, ridge.AXIS_SIZE, ridge.RIDGE_SHAPE, ridge.PLANE_SHAPE, index.OFFSET, index.OWN_RATE)
@@ -54,7 +60,8 @@ _NEW_WEIGHTS_SHARE = 0.05
 """When the risk falls by this share, the noise is estimated anew."""
 
 
-def _surplus_twin(seen: Observations, seed: int) -> Agent:
+def _surplus_twin(seen: Observations, seed: int) -> tuple[Agent, bool]:
+    """Also say whether its errors are small, and may be its own and not noise."""
     domain, x, slopes = bounded_domain(seen), seen.choices, slopes_of(seen)
     region, d = cast(Polyhedron, region_of(domain)), x.shape[1]
     simplex = isinstance(region, SimplexRegion)
@@ -73,7 +80,11 @@ def _surplus_twin(seen: Observations, seed: int) -> Agent:
     best = _search(data, frame, np.random.default_rng(seed))
     function = Conjugate(origin, unit, scale, best.model.terms, shape=shape_of(seen))
     residual = data.relative_residual(best.model)
-    return twin_of(seen.kind, function, domain, effective_parameters=best.freedom, relative_residual=residual)
+    twin = twin_of(seen.kind, function, domain, effective_parameters=best.freedom, relative_residual=residual)
+    if d <= FEW_GOODS:
+        return twin, _EXACT < residual < _NEARLY_EXACT
+    # Among many goods even noisy rounds look rational, but there a misfit is sure to have made the model grow.
+    return twin, _EXACT_FOR_MANY < residual < _NEARLY_EXACT and not best.model.is_plain
 
 
 def _thinned(seen: Observations) -> Observations:
@@ -104,15 +115,18 @@ def _search(data: ChoiceErrors, frame: Frame, rng: np.random.Generator) -> Fit:
     return _train(data.reweighed(best.model), best, steps=5)
 
 
-def _train(data: ChoiceErrors, start: Fit, steps: int) -> Fit:
+def _train(data: ChoiceErrors, start: Fit, steps: int, rival_risk: float = np.inf) -> Fit:
     small_gain = (_LEAST_STEP + _LEAST_STEP_SHARE * start.freedom) / data.informative
-    return train(data, start, steps, Schedule(_ADAPTED, every=1, patience=2, small_gain=small_gain))
+    patience = 2 if data.z.shape[1] <= FEW_GOODS else 1
+    schedule = Schedule(_ADAPTED, every=1, patience=patience, small_gain=small_gain, rival_risk=rival_risk)
+    return train(data, start, steps, schedule)
 
 
 def _started(data: ChoiceErrors, frame: Frame) -> tuple[ChoiceErrors, Fit]:
-    starts = [SurplusParameters.price_index(frame), SurplusParameters.quadratic(frame)]
+    families: list[Family] = ["ces", "logit"]
     if len(frame.base) > 1 and frame.logarithmic.all():
-        starts.append(SurplusParameters.price_index(frame, complements=True))
+        families.append("complements")
+    starts = [SurplusParameters.quadratic(frame), *(SurplusParameters.price_index(frame, one) for one in families)]
     fits = sorted((_train(data, Trained(model, _PRECISIONS, noise=0.3), steps=4) for model in starts), key=_RISK)
     data = data.reweighed(fits[0].model)
     best = min((_train(data, replace(fit, noise=1.0), steps=12) for fit in fits[:2]), key=_RISK)
@@ -121,22 +135,27 @@ def _started(data: ChoiceErrors, frame: Frame) -> tuple[ChoiceErrors, Fit]:
 
 
 def _grown(data: ChoiceErrors, best: Fit, rng: np.random.Generator) -> Fit:
+    """Try each way to grow in turn, those nearest the start first. Classes are split for as long as that helps."""
+    if best.model.index:
+        ways = [_split, _with_both, _coupled, _bent_in_the_tails, _with_axes, _with_planes]
+    else:
+        ways = [_coupled, _with_axes, _with_both, _bent_in_the_tails, _with_planes, _split]
+    ways += [_with_ridges, _with_planes, _with_ridges]
     failures = 0
-    for stage in range(_STAGES):
-        optional = stage >= _STAGES_ALWAYS_TRIED
-        if data.relative_residual(best.model) < _NO_RESIDUAL or (optional and failures >= _PATIENCE):
+    while ways and data.relative_residual(best.model) > _NO_RESIDUAL:
+        grow = ways.pop(0)
+        model = grow(best.model, data, rng)
+        if model is None:
+            continue
+        optional = len(ways) < _OPTIONAL_WAYS
+        if optional and (failures >= _PATIENCE or len(model.ridges.parameters) > _ENOUGH_PARAMETERS):
             break
-        model = _richer(best.model, stage, data, rng)
-        if optional and len(model.parameters) > _ENOUGH_PARAMETERS:
-            break
-        known = np.isin(np.arange(len(_PRECISIONS)), best.model.groups)
-        precisions = np.where(known, np.minimum(best.precisions, _FIRM), _PRECISIONS)
-        if not known[index.OFFSET]:  # The linear term has become the offset, and is not small.
-            precisions[index.OFFSET] /= 10
-        fit = _train(data, replace(best, model=model, precisions=precisions), steps=15)
+        fit = _tried(data, best, model)
         gain = (1 - fit.risk / best.risk) * data.informative
         failures = 0 if gain > _CLEAR_GAIN + _WORTHWHILE_SHARE * best.freedom else failures + 1
         if gain > _CLEAR_GAIN:
+            if grow is _split:
+                ways.insert(0, _split)
             best = fit
             if gain > _NEW_WEIGHTS_SHARE * data.informative:
                 data = data.reweighed(best.model)
@@ -144,21 +163,54 @@ def _grown(data: ChoiceErrors, best: Fit, rng: np.random.Generator) -> Fit:
     return best
 
 
-def _richer(model: SurplusParameters, stage: int, data: ChoiceErrors, rng: np.random.Generator) -> SurplusParameters:
-    if stage == 0:
-        return model.with_both()
+def _tried(data: ChoiceErrors, best: Fit, model: SurplusParameters) -> Fit:
+    """Train a richer model. With many goods steps are dear, so it is given up once it cannot catch up."""
+    known = np.isin(np.arange(len(_PRECISIONS)), best.model.groups)
+    precisions = np.where(known, np.minimum(best.precisions, _FIRM), _PRECISIONS)
+    if not known[index.OFFSET]:  # The linear term has become the offset, and is not small.
+        precisions[index.OFFSET] /= 10
+    rival_risk = best.risk if data.z.shape[1] > FEW_GOODS else np.inf
+    return _train(data, replace(best, model=model, precisions=precisions), steps=15, rival_risk=rival_risk)
+
+
+def _split(model: SurplusParameters, data: ChoiceErrors, rng: np.random.Generator) -> SurplusParameters | None:
+    """Part two classes by the pattern of goods whose errors follow the prices most."""
+    if not model.index or len(model.index.classes) == _MOST_CLASSES:
+        return None
+    pattern = np.linalg.svd(data.standard_errors(model).T @ data.z)[0][:, 0]
+    tastes = _SPLIT_TASTES * np.sqrt(len(pattern)) * (pattern - pattern.mean())
+    return replace(model, index=model.index.with_split(tastes, _SPLIT_RATES))
+
+
+def _with_both(model: SurplusParameters, data: ChoiceErrors, rng: np.random.Generator) -> SurplusParameters:
+    return model.with_both()
+
+
+def _coupled(model: SurplusParameters, data: ChoiceErrors, rng: np.random.Generator) -> SurplusParameters | None:
+    if data.z.shape[1] <= FEW_GOODS:
+        return None
+    model = model if len(model.ridges.bends) else model.with_both()
+    return replace(model, ridges=model.ridges.with_coupling())
+
+
+def _bent_in_the_tails(model: SurplusParameters, data: ChoiceErrors, rng: np.random.Generator) -> SurplusParameters:
     means, z, _ = data.response(model)
-    ridges, d = model.ridges, z.shape[1]
-    if stage == 1:
-        centred = means - means.mean(axis=0)
-        ridges = ridges.with_ridges_along(z, np.linalg.eigh(centred.T @ centred)[1][:, -1])
-    elif stage == 2:
-        ridges = ridges.with_axes(z, count=2)
-    elif stage % 2:
-        ridges = ridges.with_planes(z, max(2, min(d + 1, _ENOUGH_PARAMETERS // (d + 1))), rng)
-    else:
-        ridges = ridges.with_ridges(z, max(3, d // 2), ridge.FAINT_SIZE, rng)
-    return replace(model, ridges=ridges)
+    centred = means - means.mean(axis=0)
+    return replace(model, ridges=model.ridges.with_ridges_along(z, np.linalg.eigh(centred.T @ centred)[1][:, -1]))
+
+
+def _with_axes(model: SurplusParameters, data: ChoiceErrors, rng: np.random.Generator) -> SurplusParameters:
+    return replace(model, ridges=model.ridges.with_axes(data.response(model).virtual, count=2))
+
+
+def _with_planes(model: SurplusParameters, data: ChoiceErrors, rng: np.random.Generator) -> SurplusParameters:
+    z, width = data.response(model).virtual, data.z.shape[1] + 1
+    return replace(model, ridges=model.ridges.with_planes(z, max(2, min(width, _ENOUGH_PARAMETERS // width)), rng))
+
+
+def _with_ridges(model: SurplusParameters, data: ChoiceErrors, rng: np.random.Generator) -> SurplusParameters:
+    z = data.response(model).virtual
+    return replace(model, ridges=model.ridges.with_ridges(z, max(3, z.shape[1] // 2), ridge.FAINT_SIZE, rng))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -189,8 +241,8 @@ class Surplus(BuiltInLearner):
     def _learn(self, seen: Observations) -> Agent:
         self._need_rounds(seen, 3)
         latest, seen = seen[-MOST_ROUNDS:], without_copies(seen)
-        twin = _surplus_twin(seen, self.seed)
-        if _EXACT < twin.diagnostics["relative_residual"] < _NEARLY_EXACT and _monotone(_thinned(seen)):
+        twin, may_be_misfit = _surplus_twin(seen, self.seed)
+        if may_be_misfit and _monotone(_thinned(seen)):
             # Without noise, a fit of the value or cost itself is as sound, and is sometimes far closer.
             with suppress(SolverError):
                 rival = smooth_twin(seen, self.seed)

@@ -7,24 +7,25 @@ from functools import cached_property
 
 import numpy as np
 from scipy.optimize import nnls
-from scipy.special import expit
 
 from revpref.core.functions.base import Function, convex_form
-from revpref.core.functions.learned import ComplementIndex, PriceIndex, cheapness
 from revpref.core.learners import ridge_model
+from revpref.core.learners.index_model import OFFSET, Family, Frame, IndexModel
+from revpref.core.learners.jacobians import FEW_GOODS, Jacobian
 from revpref.core.learners.ridge_model import RidgeModel
 from revpref.core.learners.training import NormalEquations, blocks
-from revpref.numerics.conjugate import Constraints, Response, Sum, pass_through, respond
+from revpref.numerics.conjugate import Constraints, PushBack, Response, Sum, respond
 from revpref.support.arrays import Array
 
-OFFSET, LEVEL, COMMON_RATE, OWN_RATE, POWER = range(ridge_model.GROUP_COUNT, ridge_model.GROUP_COUNT + 5)
-"""More groups of parameters that share a prior variance. Beside an index, the linear term is an offset."""
+_MOST_GOODS_SHARING = 32
+"""Up to here the whole Jacobian is used where goods share a binding constraint, which ties all their moves together."""
+_FIRST_RANK = 1
 _LEAST_BEND = 1e-4
 """A faint quadratic gives every choice a finite value."""
 _FAINT = 0.2
-_WIDEST_LOG = 12.0
 _ACCURACY = 1e-7
 _TRIAL_STEPS = 30
+_WILD_GROWTH, _WILD_MISS = 1.3, 0.1
 _VARIANCE_PASSES = 3
 _SMALL_CHOICE = 0.4
 """No choice is trusted more than one of this share of the usual size, as the model is never exact."""
@@ -32,114 +33,73 @@ _PRIOR_ROUNDS = 20
 """The goods' noises are taken to be alike and unrelated, with the weight of this many rounds."""
 
 
-@dataclass(frozen=True)
-class Frame:
-    """What the data fix before the fit, in standard units: the index is measured from here."""
-
-    unit: Array
-    logarithmic: Array
-    base: Array
-    levels: Array
-    """At the origin, the mean choice is about ``base + levels``."""
-
-    @classmethod
-    def of(cls, means: Array, lower: Array, spreads: Array, prices: Array) -> Frame:
-        """``prices`` are the mean ones, or NaN for a good whose price is not always positive."""
-        levels = np.clip(means - lower, spreads / 10, 10 * spreads)
-        logarithmic = ~np.isnan(prices)
-        return cls(np.where(logarithmic, prices, 2 * spreads), logarithmic, means - levels, levels)
+def _bowl(d: int) -> RidgeModel:
+    return RidgeModel.quadratic(d, d if d <= FEW_GOODS else _FIRST_RANK)
 
 
 @dataclass(frozen=True)
 class SurplusParameters:
-    """``index`` is empty, or holds logarithms: each good's level, each good's rate, a common rate, and the power.
-
-    At zero, they make demand for each good fall with the square of its own price alone. For ``complements``, the
-    rates are logits instead, as they must stay below 1.
-    """
+    """Ridges, which hold the linear and quadratic terms, and maybe price indices."""
 
     frame: Frame
     ridges: RidgeModel
-    index: Array
-    complements: bool = False
+    index: IndexModel | None = None
 
     @classmethod
-    def price_index(cls, frame: Frame, *, complements: bool = False) -> SurplusParameters:
+    def price_index(cls, frame: Frame, family: Family) -> SurplusParameters:
         d, none = len(frame.base), np.zeros(0, int)
         linear = replace(RidgeModel.quadratic(d), bends=np.zeros(0), bend_places=(none, none))
-        return cls(frame, linear, np.zeros(2 * d + 2), complements)
+        return cls(frame, linear, IndexModel.of(frame, family))
 
     @classmethod
     def quadratic(cls, frame: Frame) -> SurplusParameters:
-        return cls(frame, replace(RidgeModel.quadratic(len(frame.base)), linear=frame.levels), np.zeros(0))
+        return cls(frame, replace(_bowl(len(frame.base)), linear=frame.levels))
 
     def with_both(self) -> SurplusParameters:
         """Add a faint quadratic to a price index, or a faint index to a quadratic."""
-        d, ridges = len(self.frame.base), self.ridges
-        if len(self.index):
-            bowl = RidgeModel.quadratic(d)
+        ridges = self.ridges
+        if self.index:
+            bowl = _bowl(len(self.frame.base))
             return replace(self, ridges=replace(ridges, bends=_FAINT * bowl.bends, bend_places=bowl.bend_places))
         linear = ridges.linear - _FAINT * self.frame.levels
         rest = replace(ridges, bends=np.sqrt(1 - _FAINT) * ridges.bends, linear=linear)
-        return SurplusParameters(self.frame, rest, np.r_[np.full(d, np.log(_FAINT)), np.zeros(d + 2)])
+        return SurplusParameters(self.frame, rest, IndexModel.of(self.frame, "logit", _FAINT))
+
+    @property
+    def is_plain(self) -> bool:
+        """Say whether it is still as it started: one index, or one quadratic."""
+        family = self.index and self.index.family
+        start = self.price_index(self.frame, family) if family else self.quadratic(self.frame)
+        return len(self.parameters) == len(start.parameters)
 
     @property
     def parameters(self) -> Array:
-        return np.concatenate([self.ridges.parameters, self.index])
+        return np.r_[self.ridges.parameters, self.index.parameters if self.index else []]
 
     def with_parameters(self, flat: Array) -> SurplusParameters:
-        split = len(flat) - len(self.index)
-        index = np.clip(flat[split:], -_WIDEST_LOG, _WIDEST_LOG)
-        return replace(self, ridges=self.ridges.with_parameters(flat[:split]), index=index)
+        split = len(self.ridges.parameters)
+        index = self.index and self.index.with_parameters(flat[split:])
+        return SurplusParameters(self.frame, self.ridges.with_parameters(flat[:split]), index)
 
     @property
     def groups(self) -> Array:
-        groups, d = self.ridges.groups, len(self.frame.base)
-        if not len(self.index):
+        groups = self.ridges.groups
+        if not self.index:
             return groups
-        of_index = np.repeat([LEVEL, OWN_RATE, COMMON_RATE, POWER], [d, d, 1, 1])
-        return np.r_[np.where(groups == ridge_model.LINEAR, OFFSET, groups), of_index]
-
-    @cached_property
-    def _price_index(self) -> PriceIndex | ComplementIndex:
-        frame, d = self.frame, len(self.frame.base)
-        rates, power = self.index[d:-2] + self.index[-2], np.exp(self.index[-1])
-        rates = expit(rates + 1) if self.complements else np.exp(rates)
-        weights = frame.levels * np.exp(self.index[:d]) * frame.unit / rates
-        weights, size = weights / weights.sum(), weights.sum()
-        if self.complements:
-            return ComplementIndex(frame.unit, weights, rates, power, size)
-        return PriceIndex(frame.unit, frame.logarithmic, np.log(weights), rates, power, size)
+        return np.r_[np.where(groups == ridge_model.LINEAR, OFFSET, groups), self.index.groups]
 
     @cached_property
     def terms(self) -> list[Function]:
         ridges = replace(self.ridges, linear=self.ridges.linear + self.frame.base)
         bowl = ridges.in_standard_units(squares=np.sqrt(_LEAST_BEND) * np.eye(len(self.frame.base)))
-        return [bowl, self._price_index] if len(self.index) else [bowl]
+        return [bowl, *self.index.indices] if self.index else [bowl]
 
     @cached_property
     def surplus(self) -> Sum:
         return Sum([convex_form(term) for term in self.terms])
 
-    def jacobian(self, z: Array) -> Array:
-        """Return d gradient[row, good] / d parameter, with shape (parameters, goods, rows)."""
-        if not len(self.index):
-            return self.ridges.jacobian(z)
-        index, goods = self._price_index, np.arange(z.shape[1])
-        gradients, sign = index.convex_gradient(z).T, -1 if self.complements else 1
-        exponents = sign * (index.rates * cheapness(z, self.frame.unit, self.frame.logarithmic)[0]).T
-        weights = self.frame.levels * np.exp(self.index[: len(goods)]) * self.frame.unit / index.rates
-        weights, power = weights[:, None] / weights.sum(), sign * index.power
-        total = np.logaddexp.reduce(np.log(weights) + exponents)
-        shares = weights * np.exp(exponents - total)
-        # The log of good i's gradient is its level + its exponent + (power - 1) * total, and what no parameter moves.
-        levels = (power - 1) * (shares - weights)[:, None, :] * gradients
-        rates = (power - 1) * (shares * (exponents - 1) + weights)[:, None, :] * gradients
-        levels[goods, goods] += gradients
-        rates[goods, goods] += exponents * gradients
-        if self.complements:
-            rates *= 1 - index.rates[:, None, None]
-        return np.concatenate([self.ridges.jacobian(z), levels, rates, [rates.sum(axis=0), power * total * gradients]])
+    def jacobian(self, z: Array) -> Jacobian:
+        return Jacobian.stacked([part.jacobian(z) for part in (self.ridges, self.index) if part])
 
 
 @dataclass
@@ -156,6 +116,7 @@ class ChoiceErrors:
     decorrelation: Array
     informative: float
     _start: Array | None = None
+    _residual_so_far: float | None = field(default=None, init=False)
     _latest: tuple[SurplusParameters, Response] | None = field(default=None, init=False)
 
     @classmethod
@@ -170,39 +131,61 @@ class ChoiceErrors:
     def response(self, model: SurplusParameters, **limits: int) -> Response:
         if self._latest is None or self._latest[0] is not model:
             parts = []
-            for block in blocks(len(self.z), len(self.constraints.limits) ** 2 + len(model.parameters)):
+            for block in blocks(len(self.z), self.constraints.normals.size + len(model.parameters)):
                 start = None if self._start is None else self._start[block]
                 part = respond(model.surplus, self.constraints, self.z[block], start, accuracy=_ACCURACY, **limits)
                 parts.append(part)
             self._latest = model, Response(*map(np.concatenate, zip(*parts)))
         return self._latest[1]
 
+    def standard_errors(self, model: SurplusParameters) -> Array:
+        return (self.choices - self.response(model).choices) / self.deviations
+
     def _residuals(self, model: SurplusParameters) -> Array:
-        return (self.choices - self.response(model).choices) / self.deviations @ self.decorrelation
+        return self.standard_errors(model) @ self.decorrelation
 
     def relative_residual(self, model: SurplusParameters) -> float:
         return float(np.sqrt(np.mean(((self.choices - self.response(model).choices) / self.spreads) ** 2)))
 
     def squared_error(self, model: SurplusParameters) -> float:
         with np.errstate(all="ignore"):  # A trial step may be wild, and is then given up soon.
+            if self._is_wild(model):
+                return np.inf
             self.response(model, steps=_TRIAL_STEPS)
             return float(np.sum(self._residuals(model) ** 2))
+
+    def _is_wild(self, model: SurplusParameters) -> bool:
+        """Judge a trial at the virtual slopes of the fit so far, since finding its own would cost the most by far."""
+        if self._start is None or self._residual_so_far is None:
+            return False
+        d, limits = self.z.shape[1], self.constraints.limits
+        gradients = model.surplus.convex_gradient(self.z - self._start @ self.constraints.normals)
+        held = (self._start[:, :d] > 0) | (self._start[:, d : 2 * d] > 0)
+        misses = np.where(held, 0, np.clip(gradients, -limits[:d], limits[d : 2 * d]) - self.choices) / self.spreads
+        return not np.sqrt(np.mean(misses**2)) < _WILD_GROWTH * self._residual_so_far + _WILD_MISS
 
     def normal_equations(self, model: SurplusParameters) -> NormalEquations:
         residuals = self._residuals(model)
         _, virtual, multipliers = self.response(model)
-        self._start = multipliers
-        size = len(model.parameters)
+        self._start, self._residual_so_far = multipliers, self.relative_residual(model)
+        size, d = len(model.parameters), self.z.shape[1]
         gram, moment = np.zeros((size, size)), np.zeros(size)
-        for block in blocks(len(self.z), size * self.z.shape[1]):
+        forces = residuals @ self.decorrelation.T / self.deviations
+        binding = self.constraints.equal | (multipliers > 0)
+        whole = d <= FEW_GOODS or (d <= _MOST_GOODS_SHARING and binding[:, 2 * d :].any())
+        for block in blocks(len(self.z), size * d if whole else size + d * d):
             jacobian = model.jacobian(virtual[block])
-            if len(edge := np.flatnonzero(multipliers[block].any(axis=1) | self.constraints.equal.any())):
-                passed = pass_through(model.surplus, self.constraints, virtual[block][edge], multipliers[block][edge])
-                jacobian[:, :, edge] = (passed @ jacobian[:, :, edge].T).T
-            jacobian /= self.deviations[block].T
-            flat = (self.decorrelation.T @ jacobian).reshape(size, -1)
-            gram += flat @ flat.T
-            moment += flat @ residuals[block].T.ravel()
+            back = PushBack.at(model.surplus, self.constraints, virtual[block], binding[block])
+            moment += jacobian.moment(back.pulled(forces[block]).T)
+            scales = 1 / self.deviations[block].T
+            if whole:
+                flat = (self.decorrelation.T @ (back.passed(jacobian.dense()) * scales)).reshape(size, -1)
+                gram += flat @ flat.T
+            else:
+                # This drops the direct moves of goods at a bound. With an exact moment, only the path differs.
+                inside = ~(binding[block, :d] | binding[block, d : 2 * d]).T
+                coupling = self.decorrelation @ self.decorrelation.T
+                gram += jacobian.with_directions(back.passed).gram(scales * inside, coupling)
         return NormalEquations(gram, moment, float(np.sum(residuals**2)), self.informative)
 
     def reweighed(self, model: SurplusParameters) -> ChoiceErrors:

@@ -20,6 +20,7 @@ _LEAST_NOISE = 1e-14
 _LEAST_PRECISION, _MOST_TIGHTENING = 1e-3, 3
 _FREEDOM_COST = 1.2
 """Plain generalised cross-validation has 1, and now and then picks far too rich a model."""
+_FAIR_STEPS, _HOPED_STEPS = 2, 5
 _LEAST_SLOPE_SHARE = 0.2
 _LEAST_CHOICE_SHARE = 0.01
 _STEADY_RANGE = 0.01
@@ -78,6 +79,8 @@ class Schedule:
     patience: int = 3
     small_gain: float = 1e-3
     """Training ends after ``patience`` steps in a row that each gain less than this share of the objective."""
+    rival_risk: float = np.inf
+    """It also ends once a few more steps like the last would not bring the risk below this."""
 
 
 def blocks(rounds: int, width: int) -> list[slice]:
@@ -89,7 +92,8 @@ def blocks(rounds: int, width: int) -> list[slice]:
 def train(data: Data, start: Trained[M], steps: int, schedule: Schedule) -> Trained[M]:
     """Levenberg-Marquardt, with MacKay's evidence updates for the noise and the priors."""
     model, precisions, noise = start.model, start.precisions.copy(), start.noise
-    groups, damping, calm = model.groups, Damping(level=1e-4), 0
+    groups, damping = model.groups, Damping(level=1e-4)
+    calm, risk = 0, np.inf
     for step in range(steps + 1):
         local = data.normal_equations(model)
         gram, error, informative = local.gram, local.error, local.informative
@@ -100,7 +104,11 @@ def train(data: Data, start: Trained[M], steps: int, schedule: Schedule) -> Trai
             inverse_root = lapack.dtrtri(np.linalg.cholesky(gram + np.diag(prior)), lower=True)[0]
             determined = 1 - prior * np.sum(inverse_root**2, axis=0)
             freedom = float(determined.sum())
-            if done:
+            earlier = risk
+            risk = (
+                (error + ROUNDING * informative) / max(informative - _FREEDOM_COST * freedom, 1e-3) ** 2 * informative
+            )
+            if done or (step >= _FAIR_STEPS and risk - _HOPED_STEPS * max(earlier - risk, 0) > schedule.rival_risk):
                 break
             noise = max(error / max(informative - freedom, 1.0), _LEAST_NOISE)
             for group in schedule.adapted:
@@ -111,7 +119,6 @@ def train(data: Data, start: Trained[M], steps: int, schedule: Schedule) -> Trai
         trial = damping.step(partial(_attempt, data, model, local, prior, np.mean(np.diag(gram)) + noise))
         model, gain = (trial.point, trial.gain) if trial else (model, 0.0)
         calm = calm + 1 if gain < schedule.small_gain * (error + prior @ theta**2) else 0
-    risk = (error + ROUNDING * informative) / max(informative - _FREEDOM_COST * freedom, 1e-3) ** 2 * informative
     return Trained(model, precisions, noise, risk, freedom)
 
 
