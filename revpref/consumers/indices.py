@@ -13,6 +13,7 @@ from revpref.support.compiled import entries, kernel, kernel_taking, on_all_core
 _GAIN = 1e-14
 """Policy iteration switches to an arc that gains this share of the numbers involved."""
 _PAIRS_PER_TASK, _AMOUNTS_AT_ONCE = 380_000, 2_000_000
+_STEPS_A_ROUND = 30
 _SWEEPS = 10  # About how often the other indices pass over all pairs.
 _INDICES = "garp", "violations", "harp", "money_pump"
 _GARP, _VIOLATIONS, _HARP, _MONEY_PUMP = range(len(_INDICES))
@@ -148,7 +149,7 @@ class BudgetPanel:
 
 
 def _steps_to_measure(prices: Array, choices: Array, starts: Array, which: int) -> int:
-    return int(np.sum(np.diff(starts) ** 2)) * (1 if which == _GARP else _SWEEPS)
+    return _STEPS_A_ROUND * len(prices) + int(np.sum(np.diff(starts) ** 2)) * (1 if which == _GARP else _SWEEPS)
 
 
 @kernel_taking(_steps_to_measure)

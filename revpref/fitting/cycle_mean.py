@@ -3,17 +3,21 @@
 It solves a sparse part of the graph, scans all pairs, adds what is violated, and repeats.
 """
 
+import itertools
+
 import numpy as np
 
 from revpref.fitting import howard
 from revpref.fitting.planes import Arcs, PlaneGraph, Units, rounding_error
-from revpref.support.arrays import Array
+from revpref.support.arrays import Array, row_dots
 from revpref.support.display import SILENT, Status
 from revpref.support.errors import SolverError
 
 _NEIGHBOURS = 4
 _NEW_ARCS = 3
+_NEAR_SHARE, _FEWEST_NEAR = 0.3, 500
 _ARC_VISITS_PER_CALL = 100_000_000  # Python regains control this often, so Ctrl-C works.
+_MOST_PLANES_ALL_JOINED = 60
 _MOST_ROWS_IN_FULL = 700
 
 
@@ -56,41 +60,62 @@ class CycleSearch:
     def solve(self, tails: Array, heads: Array, weights: Array, status: Status) -> None:
         planes = self.planes
         scan = planes.violated_out_of if self.backward else planes.violated_into
-        scans, scanned, scanned_margin = 0, self.policy.potentials.copy(), np.nan
-        while len(tails):
-            ends = (heads, tails) if self.backward else (tails, heads)
-            self.graph = howard.with_arcs(self.graph, *ends, weights)
-            stage = "Centring the intercepts" if self.backward else "Finding the worst cycle"
-            if not self._improve(status, f"{stage}: scan {scans + 1}, {len(tails):,} new pairs") and scans:
-                return  # What the scan found was rounding error.
+        stage = "Centring the intercepts" if self.backward else "Finding the worst cycle"
+        scanned = np.full(planes.count, -np.inf)  # The potential at which each plane was last scanned.
+        earlier = scanned.copy()
+        margin = self.margin if self.backward else np.nan  # Going forward, it is still unknown.
+        staged = False
+        for scans in itertools.count():
+            if len(tails):
+                ends = (heads, tails) if self.backward else (tails, heads)
+                self.graph = howard.with_arcs(self.graph, *ends, weights)
+                self._improve(status, f"{stage}: scan {scans + 1}, {len(tails):,} new pairs")
             # Under one margin potentials only rise, and a plane that stayed put can break nothing new.
-            rise = self.policy.potentials - scanned
-            settled = self.margin == scanned_margin and rise.min() >= 0
-            scanned, scanned_margin = self.policy.potentials.copy(), self.margin
-            arcs = scan(self.offsets, self.margin - self.rounding, _NEW_ARCS, rise > 0 if settled else None)
+            potentials = self.policy.potentials - self.policy.potentials[self.cycle.min()]
+            error = self.rounding / 4
+            settled = abs(self.margin - margin) <= error and (potentials >= earlier - error).all()
+            if not settled:
+                scanned[:], earlier[:], margin = -np.inf, -np.inf, self.margin
+            np.maximum(earlier, potentials, out=earlier)
+            waiting = potentials > scanned + error
+            if not waiting.any():
+                return
+            if settled and not staged:
+                waiting, staged = self._nearest(waiting), True
+            scanned[waiting] = potentials[waiting]
+            arcs = scan(self.offsets, self.margin - self.rounding, _NEW_ARCS, waiting)
             tails = arcs.tails
             heads = planes.owners[arcs.rows]
             weights = planes.weights(arcs)
-            scans += 1
 
-    def _improve(self, status: Status, text: str) -> int:
+    def _nearest(self, waiting: Array) -> Array:
+        """Paths lead away from the cycle, so the planes far from it wait a scan. They would only rise again."""
+        most = max(int(_NEAR_SHARE * self.planes.count), _FEWEST_NEAR)
+        if np.count_nonzero(waiting) <= 2 * most:
+            return waiting
+        points, slopes, root = self.planes.points, self.planes.slopes, self.policy.root[0]
+        distances = np.where(waiting, row_dots(points - points[root], slopes - slopes[root]), np.inf)
+        return distances <= np.partition(distances, most)[most]
+
+    def _improve(self, status: Status, text: str) -> None:
         sweeps = 2 * max(1, _ARC_VISITS_PER_CALL // (2 * len(self.graph.tails)))
-        planes, total = self.planes, 0
-        while True:
+        planes, done = self.planes, sweeps
+        while done == sweeps:
             status(text)
             done = howard.improve(self.graph, self.policy, planes.points, planes.slopes, self.backward, sweeps)
-            total += done
-            if done < sweeps:
-                return total
 
 
 def worst_cycle(planes: PlaneGraph, status: Status = SILENT, start: tuple[Arcs, Arcs] | None = None) -> CycleSearch:
     """Solve LP (8). ``start`` is a cycle believed worst, in order, and the arcs known to matter."""
     status("Finding the worst cycle")
     if start is None:
-        # With too few points to fill their space, true neighbours cost more to find than they save.
-        filled = planes.count >= 4 ** planes.x.shape[1]
-        near, opposite = (planes.neighbours if filled else planes.successors)(_NEIGHBOURS)
+        if planes.count <= _MOST_PLANES_ALL_JOINED:
+            near, opposite = planes.successors(planes.count)
+        elif planes.count < 4 ** planes.x.shape[1]:
+            # With too few points to fill their space, true neighbours cost more to find than they save.
+            near, opposite = planes.successors(_NEIGHBOURS)
+        else:
+            near, opposite = planes.neighbours(_NEIGHBOURS)
         arcs = near + opposite
         weights = planes.weights(arcs)
         pair = np.argmax(weights[: len(near)] + weights[len(near) :]) + np.array([0, len(near)])

@@ -133,7 +133,7 @@ def _best_arc_at_once(
 ) -> tuple[int, float]:
     offers = potentials[tails[start:end]] + weights[start:end]
     if start < end and offers[top := offers.argmax()] > best:
-        return start + top, offers[top]
+        return start + int(top), offers[top]
     return -1, best
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from revpref.support.arrays import EPS, Array, row_dots
-from revpref.support.compiled import kernel, kernel_taking, on_all_cores
+from revpref.support.compiled import always_compiled, on_all_cores
 
 MOST_ROWS_IN_NUMPY = 200
 """Up to here numpy on a full table is about as quick as the kernels, and has nothing to compile."""
@@ -109,12 +109,7 @@ class Scanner:
         on_all_cores(lambda task: _descend(*data, rough, heights, planes, *task), tasks)
 
 
-def _too_many(*_: object) -> float:
-    """Small scans go by the table, so these kernels are always compiled."""
-    return np.inf
-
-
-@kernel_taking(_too_many)
+@always_compiled
 def _survivors(
     points: Array, point_owners: Array, slopes: Array, offsets: Array, plane_owners: Array,
     heights: Array, start: int, end: int, candidates: Array,
@@ -169,7 +164,7 @@ def _survivors(
     return kept[:count]
 
 
-@kernel_taking(_too_many)
+@always_compiled
 def _descend(
     points: Array, point_owners: Array, slopes: Array, offsets: Array, plane_owners: Array, rough: Array,
     heights: Array, planes: Array, first: int, last: int, everything: Array,
@@ -193,7 +188,7 @@ def _descend(
             )
 
 
-@kernel
+@always_compiled
 def _compare(
     points: Array, point_owners: Array, slopes: Array, offsets: Array, plane_owners: Array, rough: Array,
     heights: Array, planes: Array, start: int, end: int, candidates: Array,

@@ -199,9 +199,9 @@ def scatters(panel: Panel, errors: list[Array], half_life: float | None) -> list
     surprises = []
     for store, error in zip(panel.stores, errors):
         sums = _decayed_sums(error, decay)
-        counts = _decayed_sums(store.rounds.available, decay)
+        rounds = _decayed_sums(store.rounds.available, decay)
         known = np.zeros(error.shape)
-        known[ahead:] = (sums / (counts + 1))[:-ahead]
+        known[ahead:] = (sums / (rounds + 1))[:-ahead]
         surprises.append(store.centred(error - known))
     weights = [recency[store.dates] / recency.mean() for store in panel.stores]
     squares = [weight @ surprise**2 for weight, surprise in zip(weights, surprises)]

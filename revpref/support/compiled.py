@@ -13,7 +13,7 @@ import signal
 import threading
 import time
 import zlib
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -152,7 +152,7 @@ class _Kernel:
     @functools.cached_property
     def _dispatcher(self) -> Any:
         with _interrupt_held():
-            dispatcher = _numba().njit(**_SETTINGS)(self.py_func)
+            dispatcher = _numba().njit(**_SETTINGS, fastmath=self.targetoptions.get("fastmath", False))(self.py_func)
             if dispatcher is not self.py_func:  # It is under NUMBA_DISABLE_JIT.
                 dispatcher.compile = _interrupt_held()(dispatcher.compile)
                 try:
@@ -208,6 +208,11 @@ def kernel_taking(steps: Function) -> Callable[[Function], Function]:
     return lambda function: _Kernel(function, steps, function)
 
 
+def always_compiled(function: Function) -> Function:
+    """Make a kernel that small inputs never reach. With no other bits to match, it may fuse its arithmetic."""
+    return _Kernel(function, lambda *_: np.inf, function, fastmath={"contract"})
+
+
 def inlined_kernel(function: Function, uncompiled: Function | None = None) -> Function:
     """Also paste it into the kernels that call it. In an inner loop, counting references to arrays costs the most."""
     return _Kernel(function, _pairs_of_entries, uncompiled or function, inline="always")
@@ -229,11 +234,23 @@ def on_all_cores(work: Callable[[Item], Result], items: Sequence[Item]) -> list[
     """Map in threads. Keep each item short: Ctrl-C waits for those under way."""
     if len(items) < 2 or cores() < 2:
         return [work(item) for item in items]
-    pool = ThreadPoolExecutor(min(cores(), len(items)))
-    try:
-        return list(pool.map(work, items))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    results: list[Any] = [None] * len(items)
+    pending = enumerate(items)
+
+    def take_turns() -> None:
+        try:
+            for place, item in pending:
+                results[place] = work(item)
+        finally:
+            deque(pending, maxlen=0)  # After a failure, nobody starts another.
+
+    # This thread works too. Handing it every item as a future would cost a millisecond a call.
+    with ThreadPoolExecutor(helpers := min(cores(), len(items)) - 1) as pool:
+        helping = [pool.submit(take_turns) for _ in range(helpers)]
+        take_turns()
+    for helper in helping:
+        helper.result()
+    return results
 
 
 @functools.cache

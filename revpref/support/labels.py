@@ -43,7 +43,12 @@ def labels_of(*given: Any) -> Goods | None:
 
 def folded(name: object) -> str:
     """Return a name with letter case, spacing and the Unicode form taken out."""
-    return re.sub(r"[\s_]+", "_", unicodedata.normalize("NFKC", str(name)).strip().casefold())
+    return _folded(str(name))
+
+
+@functools.lru_cache(maxsize=4096)
+def _folded(text: str) -> str:
+    return re.sub(r"[\s_]+", "_", unicodedata.normalize("NFKC", text).strip().casefold())
 
 
 def spellings(good: str, *words: str) -> list[str]:

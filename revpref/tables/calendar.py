@@ -56,15 +56,15 @@ class Calendar:
 
     def numbers(self, keys: Array) -> Array:
         """Number rounds from 1, counting those that are missing between them."""
-        codes, distinct = pd.factorize(keys, sort=True)
+        distinct = np.unique(keys)
         gaps = np.diff(self.positions(distinct)) / self.step
         steps = gaps if self.even else np.maximum(np.round(gaps), gaps > 0)
-        return np.cumsum(np.r_[1.0, steps])[codes]
+        return np.cumsum(np.r_[1.0, steps])[np.searchsorted(distinct, keys)]
 
     def missing(self, keys: Array, owners: Array) -> int:
         """Count the rounds that lie between those of each group, whose rows are together and in time order."""
-        gaps = np.diff(replace(self, skips_closed=True).numbers(keys))[owners[1:] == owners[:-1]]
-        return int(np.sum(np.ceil(gaps[gaps > 1] - 1e-9) - 1))
+        gaps = np.diff(replace(self, skips_closed=True).numbers(keys))
+        return int(np.sum(np.ceil(gaps[(gaps > 1) & (owners[1:] == owners[:-1])] - 1e-9) - 1))
 
     def between(self, keys: Array) -> Array:
         """Return the keys of the rounds that are missing between those of one group. The calendar is even."""
@@ -112,7 +112,7 @@ def calendar_of(
     calendar = Calendar(
         dated=ranking.dated, unit=unit, stated=period is not None, meaning=ranking.meaning, label_unit=ranking.unit
     )
-    positions = np.unique(calendar.positions(pd.unique(keys)))
+    positions = np.unique(calendar.positions(np.unique(keys)))
     gaps = np.diff(positions)
     if ranking.dated and unit == "day" and (weekdays := _open_days(positions)):
         calendar = replace(calendar, weekdays=weekdays, skips_closed=_counts_open_days(season, len(weekdays)))

@@ -127,7 +127,7 @@ def is_named_total(name: str) -> bool:
 def note_total_rounds(table: Table, quantities: Array, owners: Array, problems: dict[Any, str]) -> None:
     """Know a wide table's total row by its numbers, whatever its label: it is half of each column's sum."""
     sums = np.column_stack([np.bincount(owners, column) for column in quantities.T])
-    rows = np.arange(len(owners))
+    rows = np.flatnonzero(quantities[:, 0] >= (1 - _TOTAL_ROW_ROUNDING) / 2 * sums[:, 0][owners])
     for column, total in zip(quantities.T, sums.T):
         rows = rows[np.abs(2 * column[rows] - total[owners[rows]]) <= _TOTAL_ROW_ROUNDING * total[owners[rows]]]
     if not len(rows):

@@ -72,7 +72,10 @@ def read_market(
     if good is not None:
         codes, named = goods_in(table, good, problems)
         items = np.array(named, object)[codes]
-    order, ends = np.lexsort((rounds.keys, owners)), np.cumsum(np.bincount(owners))
+    same = owners[1:] == owners[:-1]
+    in_order = np.all((owners[1:] > owners[:-1]) | (same & (rounds.keys[1:] >= rounds.keys[:-1])))
+    order = np.arange(len(owners)) if in_order else np.lexsort((rounds.keys, owners))
+    ends = np.cumsum(np.bincount(owners))
     decimal = layout.decimal or ("," if numbers.mark == "," else None)
     extras = []
     for role, name in further.roles():
@@ -98,10 +101,11 @@ def read_market(
         if (total := total_good(goods, prices[sound], quantities[sound])) is not None:
             raise table.complaint(f"\"{goods[total]}\" adds up the other goods' quantities. Remove a total's columns.")
     faults = {owners[row]: problems[row] for row in sorted(problems, reverse=True)}
-    labels, times = rounds.labels[order], rounds.times[order]
-    prices, quantities = prices.take(order, axis=0), quantities.take(order, axis=0)
+    sorted_rows = slice(None) if in_order else order  # A sorted table, the usual one, is spared the copies.
+    labels, times = rounds.labels[sorted_rows], rounds.times[sorted_rows]
+    prices, quantities = np.array(prices[sorted_rows], order="C"), np.array(quantities[sorted_rows], order="C")
     from_lines = items is not None or layout.sum_lines or layout.period is not None
-    missing = 0 if rounds.calendar is None else rounds.calendar.missing(rounds.keys[order], owners[order])
+    missing = 0 if rounds.calendar is None else rounds.calendar.missing(rounds.keys[sorted_rows], owners[sorted_rows])
     longest = np.diff(ends, prepend=0).max()
     if not rounds.shared and not from_lines:  # The groups are taken to end together.
         times = np.arange(1.0, len(order) + 1) - ends[owners[order]] + longest

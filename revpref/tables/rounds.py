@@ -362,13 +362,18 @@ def _warn_of_split_years(table: Table, codes: Array, labels: Array) -> None:
 
 def _direction(times: Array, owners: Array) -> int:
     """Return 1 if no group's times ever fall down the rows, -1 if they never rise, and otherwise 0."""
-    order = np.argsort(owners, kind="stable")
-    steps = np.diff(times[order])[np.diff(owners[order]) == 0]
-    return 1 if not np.any(steps < 0) else 0 if np.any(steps > 0) else -1
+    if np.any(owners[1:] < owners[:-1]):
+        order = np.argsort(owners, kind="stable")
+        times, owners = times[order], owners[order]
+    within = owners[1:] == owners[:-1]
+    if not np.any(within & (times[1:] < times[:-1])):
+        return 1
+    return 0 if np.any(within & (times[1:] > times[:-1])) else -1
 
 
 def _repeats(codes: Array, table: Table, column: int, owners: Array) -> Array:
-    repeats = pd.Index(owners * (codes.max() + 1) + codes).duplicated()
+    pairs = owners * (codes.max() + 1) + codes
+    repeats = np.zeros(len(pairs), bool) if np.all(pairs[1:] > pairs[:-1]) else pd.Index(pairs).duplicated()
     return repeats & (table.labels(column) != "") if repeats.any() else repeats
 
 

@@ -7,7 +7,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -61,6 +61,7 @@ class Table:
     separator: str | None = None
     title_rows: int = 0
     """How many rows with text stand above the header."""
+    _coded: dict[int, tuple[Array, Array]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
     def continental(self) -> bool:
@@ -101,6 +102,11 @@ class Table:
 
     def coded(self, column: int) -> tuple[Array, Array]:
         """Return a column as codes into its distinct texts, so that ids such as 007 and NA survive."""
+        if column not in self._coded:
+            self._coded[column] = self._code(column)
+        return self._coded[column]
+
+    def _code(self, column: int) -> tuple[Array, Array]:
         codes, values = pd.factorize(self.columns[column], use_na_sentinel=False)
         if values.dtype.kind in "iu" and isinstance(values.dtype, np.dtype):  # Different integers have different texts.
             return codes, np.array([*map(str, values.tolist())], object)
@@ -118,6 +124,8 @@ class Table:
         return distinct[codes]
 
     def refuse_broken(self, column: int, codes: Array, distinct: Array) -> None:
+        if self.columns[column].dtype.kind in "iuf":
+            return
         if (broken := np.array([*map(is_broken, distinct)], bool)).any():
             row = np.argmax(broken[codes])
             raise InputError(f"{self.place(row)}: {self.held(column, distinct[codes[row]], 'a name')}")
@@ -145,14 +153,14 @@ class Table:
         for k, column in enumerate(columns):
             try:
                 cells = self.columns[column]
-                values[:, k] = np.nan if cells.dtype.kind in "bmM" else cells.astype(float)
+                values[:, k] = np.nan if cells.dtype.kind in "bmM" else cells.astype(float, copy=False)
             except (TypeError, ValueError):
                 values[:, k] = np.nan
         if decimal == "," or self.continental or not np.isfinite(values).all():
             values, mark = self._spelled_numbers(columns, decimal)
         open_cell = self._open_cell(columns, values) if decimal is None and mark == "." else None
         problems: dict[Any, str] = {}
-        for row, k in np.argwhere(~np.isfinite(values)):
+        for row, k in () if np.isfinite(values).all() else np.argwhere(~np.isfinite(values)):
             text = label(self.columns[columns[k]][row])
             if not text and np.isfinite(blank):
                 values[row, k] = blank

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from revpref.core.functions.learned import ComplementIndex, PriceIndex, cheapness
 from revpref.core.learners import ridge_model
@@ -109,28 +109,31 @@ class IndexModel:
         logs, log_speeds, _ = (side.T for side in cheapness(z, frame.unit, frame.logarithmic))
         t_moves = curvature * (1 - curvature) * (logs - (z / frame.unit).T)
         speed_moves = curvature * (1 - curvature) * (log_speeds - 1) / speeds
-        parts, own_rates, rate_spillovers, by_curvature = [], 0.0, [], np.zeros(t.shape)
+        parts, rate_spillovers = [], []
+        own_rates, by_curvature = np.zeros((2, *t.shape))
+        ones = np.ones((1, len(z)))
         for index in self.indices:
             gradients, rates = index.convex_gradient(z).T, index.rates[:, None]
             if isinstance(index, PriceIndex):
                 weights, sign, saturation, rate_moves = np.exp(index.offsets)[:, None], 1, index.saturation, 1.0
             else:
                 weights, sign, saturation, rate_moves = index.weights[:, None], -1, 0.0, 1 - rates
-            exponents, power = sign * rates * t, sign * index.power
+            exponents = sign * rates * t
+            power = sign * index.power
             top = exponents.max(axis=0)
             terms = weights * np.exp(exponents - top)
-            shares, total = terms / terms.sum(axis=0), top + np.log(terms.sum(axis=0))
-            room = 1 - expit(power * total + np.log(saturation / (1 - saturation))) if saturation else 1 + 0 * total
-            pull = power * room - 1
+            shares = terms / terms.sum(axis=0)
+            total = top + np.log(terms.sum(axis=0))
+            room = expit(-power * total - logit(saturation))  # The share of the class that buys nothing yet.
+            pull = power * room - 1  # How the log of every good's gradient follows the total.
             direct = rate_moves * exponents * gradients
             spilled = rate_moves * pull * (shares * (exponents - 1) + weights)
-            ones = np.ones((1, len(z)))
             parts += [
                 Jacobian.of_each_good(gradients, (pull * (shares - weights), gradients)),
                 Jacobian.along_one(np.vstack([ones, room * power * total, saturation + room - 1]), gradients),
                 Jacobian.along_one(ones, direct + spilled.sum(axis=0) * gradients),
             ]
-            own_rates = own_rates + direct
+            own_rates += direct
             rate_spillovers.append((spilled, gradients))
             moves = rates * t_moves
             by_curvature += gradients * (moves + speed_moves + pull * np.sum(shares * moves, axis=0))

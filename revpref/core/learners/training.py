@@ -104,10 +104,8 @@ def train(data: Data, start: Trained[M], steps: int, schedule: Schedule) -> Trai
             inverse_root = lapack.dtrtri(np.linalg.cholesky(gram + np.diag(prior)), lower=True)[0]
             determined = 1 - prior * np.sum(inverse_root**2, axis=0)
             freedom = float(determined.sum())
-            earlier = risk
-            risk = (
-                (error + ROUNDING * informative) / max(informative - _FREEDOM_COST * freedom, 1e-3) ** 2 * informative
-            )
+            earlier, left = risk, max(informative - _FREEDOM_COST * freedom, 1e-3)
+            risk = (error + ROUNDING * informative) / left**2 * informative
             if done or (step >= _FAIR_STEPS and risk - _HOPED_STEPS * max(earlier - risk, 0) > schedule.rival_risk):
                 break
             noise = max(error / max(informative - freedom, 1.0), _LEAST_NOISE)
