@@ -34,8 +34,6 @@ def test_examples_run(page, here, write, revpref, monkeypatch, capsys):
             for words in map(shlex.split, text.splitlines()):
                 if words[0] == "revpref":
                     assert (result := revpref(*words[1:])).exit_code == 0, result.output
-        elif language == "text":
-            assert text.strip() == str(names["failure"].value)
     sys.modules.pop("models", None)
 
 

@@ -23,6 +23,7 @@ Outcome = TypeVar("Outcome")
 CAUTION = "Caution: "
 _PARTICULARS = re.compile(r"(?<![\w.])\d[\d.,]*( rounds?)?|: .*")
 _MOST_ALIKE = 2
+_MOST_PROBLEMS = 8
 _REMEDY = 50
 
 
@@ -81,9 +82,11 @@ class ByGroup(Generic[Item]):
         """Return the sound groups, and warn of the others. Refuse if none is sound."""
         if not self.done:
             raise InputError(next(iter(self.problems.values())))
-        for name, message in self.problems.items():
-            if name not in besides:
-                warn(message)
+        problems = {name: message for name, message in self.problems.items() if name not in besides}
+        for message in list(problems.values())[:_MOST_PROBLEMS]:
+            warn(message)
+        if rest := list(problems)[_MOST_PROBLEMS:]:
+            warn(f"{listed(rest)} fail too. Only {len(self.done):,} of {len(self.outcomes):,} groups are left.")
         return self.done
 
     def table(self: "ByGroup[list[dict[str, Any]]]", columns: Sequence[str]) -> pd.DataFrame:

@@ -48,7 +48,7 @@ def price_page(table: pd.DataFrame, confidence: float, rules: list[str]) -> str:
         else f"On the left, a line is the {confidence:.0%} interval of the best price."
     )
     columns = (
-        "price_lower to price_upper is where the best price may lie under the same rules. at_limit marks a price that "
+        "price_lower to price_upper is where the best price may lie under the same limits. at_limit marks a price that "
         "a rule or the observed range holds back, and extrapolated a price or a combination that was never seen."
     )
     sections = [

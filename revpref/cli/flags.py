@@ -52,9 +52,7 @@ class Spelling:
 class Output:
     out: Annotated[
         Path | None,
-        typer.Option(
-            help="The folder for the results. A command that always writes them has one under results/ by default."
-        ),
+        typer.Option(help="The folder for the results. By default one in results/, or none for a question to twins."),
     ] = None
     overwrite: Overwrite = False
 

@@ -14,11 +14,11 @@ Twins = Annotated[Path, typer.Argument(help="A twin's JSON file, or a folder of 
 Available = Annotated[str | None, typer.Option(help="The goods on sale, with commas between; by default all.")]
 Budget = Annotated[
     float | None,
-    typer.Option(help="For a consumer: what it spends. By default as last seen; for elasticities, the median."),
+    typer.Option(help="What a consumer spends. By default as planned or last seen; for elasticities, the median."),
 ]
 _PER_GOOD = "a number, good=number pairs with commas between, or a file"
 _FORECAST = "group case round good price budget quantity forecast_lower forecast_upper quantity_lower quantity_upper"
-_MOST_NOTES = 5
+_MOST_NOTES = 12
 _INTERVALS = "The intervals hold the mean choice and its worth {:.0%} of the time."
 
 
@@ -42,11 +42,15 @@ class Setting:
 class _Question:
     """Reads what a command was given, and says how each file was understood."""
 
-    def __init__(self, model: Path, setting: Setting, spelling: Spelling) -> None:
+    def __init__(self, model: Path, setting: Setting, spelling: Spelling, output: Output, *files: str) -> None:
+        """``files`` are those that it will write: a table, and maybe a page."""
         from revpref.core.agents.base import model_of
         from revpref.storage.folders import read_twins
 
         self.setting, self.spelling = setting, spelling
+        self.output, self.files = output, files
+        if output.out:
+            output.folder("", files)  # It refuses now, before any work, if they would replace something.
         self.sheets: dict[Path, Any] = {}
         self.twins = read_twins(model)
         models = [*map(model_of, self.twins.values())]
@@ -115,18 +119,18 @@ class _Question:
             raise InputError(f'--covariates: the twin has no covariate "{unknown[0]}". {suggest(unknown[0], known)}')
         return Sheet(pd.DataFrame([pairs], ["--covariates"]), ".")
 
-    def deliver(self, table: Any, output: Output, name: str, page: str = "") -> None:
+    def deliver(self, table: Any, page: str = "") -> None:
         from revpref.answers.groups import is_caution
 
         notes = [note for note in table.attrs["notes"] if not is_caution(note)]  # Those came as warnings.
         say(*notes[:_MOST_NOTES])
         if len(notes) > _MOST_NOTES:
             say(f"... and {len(notes) - _MOST_NOTES} more such notes.")
-        if output.out is None:
+        if self.output.out is None:
             return
-        files = {f"{name}.csv": table} | ({f"{name}.html": page} if page else {})
-        output.folder(name, list(files), self.setting.observations, *self.sheets).write(files)
-        written = [output.out / file for file in files]
+        folder = self.output.folder("", self.files, self.setting.observations, *self.sheets)
+        folder.write(dict(zip(self.files, (table, page))))
+        written = [self.output.out / file for file in self.files]
         say(f"The table is {written[0]}. Open {written[1]}" if page else f"The table is {written[0]}")
 
 
@@ -158,7 +162,7 @@ def predict(
     budget: Budget = None,
 ) -> None:
     """Predict demand and the change in consumer surplus, with intervals and model-free bounds."""
-    question = _Question(model, setting, spelling)
+    question = _Question(model, setting, spelling, output, "predictions.csv")
     table = question.ask("predict", question.sheet(prices), slack=slack, available=names_in(available), budget=budget)
     stated = table.dropna(axis="columns", how="all")
     show_table(
@@ -168,9 +172,12 @@ def predict(
     welfare = stated.filter(regex="^(group|case|surplus|compensating|equivalent)").drop_duplicates()
     if "budget" in table:
         show_table(welfare, "Gain in welfare")
-        say(f"{_INTERVALS.format(setting.confidence)} The other bounds hold for any consumer who fits the data.")
+        say(_INTERVALS.format(setting.confidence))
+        if "quantity_lower" in stated:
+            say("The other bounds hold for any consumer who fits the data.")
     else:
-        against = "the baseline" if setting.baseline else "the last observed"
+        picks = any(getattr(getattr(twin, "source", None), "options", None) for twin in question.twins.values())
+        against = "the baseline" if setting.baseline else "the usual" if picks else "the last observed"
         show_table(welfare, f"Consumer surplus, against {against} prices")
         if "quantity_lower" in stated:
             say(
@@ -178,27 +185,27 @@ def predict(
                 "time. The other bounds hold for any quasi-linear buyer within the slack. They are not confidence "
                 "intervals, and slack widens them."
             )
-    question.deliver(table, output, "predictions")
+    question.deliver(table)
 
 
 def elasticities(model: Twins, setting: Setting, spelling: Spelling, output: Output, budget: Budget = None) -> None:
     """Show how much each good's sales answer each price, with intervals."""
-    question = _Question(model, setting, spelling)
+    question = _Question(model, setting, spelling, output, "elasticities.csv")
     table = question.ask("elasticities", budget=budget)
     same = [name for name in ("lasting", "compensated") if table[name].equals(table["elasticity"])]
     say(table.drop(columns=[f"{name}{end}" for name in same for end in ("", "_lower", "_upper")]))
     if not table["identified"].all():
         say("Where identified is False, the data hold too little to tell, and the prior is speaking.")
-    question.deliver(table, output, "elasticities")
+    question.deliver(table)
 
 
 def effects(model: Twins, output: Output, confidence: Confidence = 0.9) -> None:
     """Show how much each covariate lifts sales, and what that is worth in money."""
     from revpref import analysis
 
-    question = _Question(model, Setting(confidence=confidence), Spelling())
+    question = _Question(model, Setting(confidence=confidence), Spelling(), output, "effects.csv")
     say(table := analysis.effects(question.twins, confidence=confidence))
-    question.deliver(table, output, "effects")
+    question.deliver(table)
 
 
 def price(
@@ -224,7 +231,7 @@ def price(
     """Find the most profitable prices under your rules, and what they would gain."""
     from revpref.answers.price_report import price_changes, price_page, price_verdict
 
-    question = _Question(model, setting, spelling)
+    question = _Question(model, setting, spelling, output, "prices.csv", "prices.html")
     texts = {"costs": costs, "low": low, "high": high, "baseline": setting.baseline}
     texts |= {"min_margin": min_margin, "max_change": max_change}
     table = question.ask(
@@ -240,7 +247,7 @@ def price(
     rules = texts | {"endings": endings, "fixed": fixed, "max_index": max_index, "covariates": setting.covariates}
     rules["owns"] = owns
     flags = [f"{_flag(name)} {text}" for name, text in rules.items() if text is not None]
-    question.deliver(table, output, "prices", price_page(table, setting.confidence, flags) if output.out else "")
+    question.deliver(table, price_page(table, setting.confidence, flags) if output.out else "")
 
 
 def tax(
@@ -255,12 +262,14 @@ def tax(
     """Find a tax's revenue, its cost to buyers, and the deadweight loss."""
     from revpref.answers.price_report import totals
 
-    question = _Question(model, setting, spelling)
+    question = _Question(model, setting, spelling, output, "tax.csv")
     table = question.ask("tax", question.per_good("rates", rates), per_unit=per_unit, budget=budget)
     show_table(table.filter(regex="^(group|good|rate|current_|price|quantity|revenue$|extrapolated)"))
     sums = totals(table, ["revenue", "surplus_change", "deadweight_loss"])
     show_table(sums, f"Per round, with {setting.confidence:.0%} intervals")
     if "equivalent" in table:
         welfare = table.filter(regex="^(group|compensating|equivalent)").drop_duplicates()
-        show_table(welfare.dropna(axis="columns", how="all"), "Gain in welfare, with intervals and model-free bounds")
-    question.deliver(table, output, "tax")
+        welfare = welfare.dropna(axis="columns", how="all")
+        bounds = " and model-free bounds" if "equivalent_bound_lower" in welfare else ""
+        show_table(welfare, f"Gain in welfare, with intervals{bounds}")
+    question.deliver(table)

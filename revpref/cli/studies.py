@@ -11,7 +11,7 @@ import typer
 
 from revpref.cli.flags import Output, Overwrite, Seed, numbers_in
 from revpref.cli.terminal import BAD_INPUT, FAILED, complain, progress_bar, show_table
-from revpref.support.errors import InputError, RevprefError, explain, suggest
+from revpref.support.errors import InputError, RevprefError, counted, explain, suggest
 
 if TYPE_CHECKING:
     from revpref.studies.folder import Folder
@@ -110,9 +110,9 @@ def _say_what_lies_ahead(study: "Study", out: Path, overwrite: bool) -> None:
     from revpref.studies.study import doubts_about_agents
 
     print(
-        f"{study.file.name} is valid. Ahead: {study.runs:,} runs ({study.combinations:,} combinations x "
-        f"{study.settings.replications:,} replications), {study.cells:,} rows of observations "
-        f"(about {study.cells * 60 / 1e6:,.1f} MB) and {study.fits:,} twins to learn and score."
+        f"{study.file.name} is valid. Ahead: {counted(study.runs, 'run')} ({counted(study.combinations, 'setting')} x "
+        f"{counted(study.settings.replications, 'replication')}), {study.cells:,} rows of observations "
+        f"(about {max(study.cells * 60 / 1e6, 0.1):,.1f} MB) and {counted(study.fits, 'twin')} to learn and score."
     )
     firsts = range(0, study.runs, study.settings.replications)[:_MOST_SCREENED]
     with study.inputs.importable(), warnings.catch_warnings(action="ignore"):  # Opening the study showed them.

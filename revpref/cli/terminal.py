@@ -3,7 +3,6 @@
 import errno
 import functools
 import io
-import itertools
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -68,8 +67,8 @@ def show_table(frame: Any, title: str = "") -> None:
 
     rows = frame.head(_MOST_ROWS).itertuples(index=False)
     columns = list(zip(map(str, frame.columns), *([*map(figure_text, row)] for row in rows)))
-    labels = sum(1 for _ in itertools.takewhile(lambda sort: sort.kind != "f", frame.dtypes[:_MOST_LABELS]))
-    for part in _side_by_side(columns, max(labels, 1)):
+    labels = max((k + 1 for k, sort in enumerate(frame.dtypes[:_MOST_LABELS]) if sort.kind != "f"), default=1)
+    for part in _side_by_side(columns, labels):
         heading = Text(title) if title else None
         table = Table(title=heading, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
         for name, *_ in part:

@@ -151,6 +151,8 @@ def audit_of(
 ) -> pd.DataFrame:
     kept = ["houtman_maks"] if houtman_maks else []
     names = chosen_indices([*chosen_indices(indices), *kept])
+    if sales.source.options:
+        warn("a pick's price is no budget, so GARP and the CCEI say little here. Learn a logit, and read its cautions.")
     budgeted = (kind or sales.kind) == CONSUMER.name
 
     def row(group: Group) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from revpref.consumers.garp import spent
 from revpref.consumers.tastes import TasteMix
-from revpref.consumers.twin import TasteEstimate, UtilityTwin, conditions_of, with_interval
+from revpref.consumers.twin import EXACT, TasteEstimate, UtilityTwin, conditions_of, with_interval, with_needs
 from revpref.core.observations import Observations
 from revpref.support.arrays import Array
 
@@ -18,7 +18,6 @@ _CHECKED_ROUNDS = 20
 _STEADY = 1.5
 """An elasticity of substitution describes a twin if that varies by less than this factor, over goods and budgets."""
 _SMALL_SHARE = 0.02
-_EXACT = 1e-6
 _MOVED = 0.01
 
 
@@ -81,7 +80,7 @@ def parameters_of(twin: UtilityTwin, share_error: float) -> dict[str, float]:
         middle = np.median(draws, axis=0)
         figures = [middle[0], 1 / middle[0], *middle[2:]]
     else:
-        figures = _of_mix(twin, utility, share_error < _EXACT, _is_steady(twin, utility))
+        figures = _of_mix(twin, utility, share_error < EXACT, _is_steady(twin, utility))
     if not moved_prices(twin.observations)[twin.observations.choices.any(axis=0)].any():  # Only the prior would speak.
         figures[:-1] = [np.nan] * (len(figures) - 1)
     # An amount below 0 is no need, but only the model's way to make a luxury.
@@ -97,8 +96,11 @@ def parameter_intervals(twin: UtilityTwin, confidence: float) -> Mapping[str, Ar
     if np.isnan(list(known.values())).all():
         return {}
     if (draws := _single_taste(twin)) is None:
-        exact = twin.diagnostics["share_error"] < _EXACT
+        exact = twin.diagnostics["share_error"] < EXACT
         plausible = twin.estimate.plausible(conditions_of(twin).completed({}))
         draws = np.array([_of_mix(twin, one, exact, not np.isnan(known["substitution"])) for one in plausible])
     figures = with_interval(twin, np.array(list(known.values())), draws, confidence)
+    if (others := with_needs(twin)) is not None:
+        shares = [max(one.typical_prices @ one.subsistence, 0) for one in others] or [np.nan]
+        figures[:, -1] = with_interval(twin, figures[0, -1], shares, confidence)
     return {name: figure for name, figure in zip(NAMES, figures.T) if not np.isnan(figure[0])}

@@ -38,6 +38,7 @@ _OWN_FITS = 0.3
 _NEGLIGIBLE = 1e-3
 """A taste is left out if its posterior weight is below this share of the largest."""
 _CONSUMERS_A_TASK = 50
+_DRAWS_WITH_NEEDS = 60
 
 
 @functools.cache
@@ -174,11 +175,14 @@ class LearnedTastes:
         for row, tastes in zip(rows, singles):
             mix, goods = self.utilities[row], self.utilities[row].dimension
             if self._describes(tastes, row):
-                estimates.append(
-                    TasteEstimate(tastes[:, None], np.ones((DRAWS, 1)), np.zeros((DRAWS, goods)), mix.typical_prices)
-                )
+                no_needs = np.zeros((DRAWS, goods))
+                estimate = TasteEstimate(tastes[:, None], np.ones((DRAWS, 1)), no_needs, mix.typical_prices)
             else:
-                estimates.append(self._around_best_fit(row))
+                estimate = self._around(self._best_shape(row), row)
+            needy = TasteShape(goods, needs=True)
+            if not mix.subsistence.any() and np.isfinite(self.fits[needy].evidence[row]):
+                estimate = replace(estimate, with_needs=self._around(needy, row, _DRAWS_WITH_NEEDS))
+            estimates.append(estimate)
         return estimates
 
     def _describes(self, tastes: Array, row: int) -> bool:
@@ -190,13 +194,16 @@ class LearnedTastes:
         apart = mixed_shares(some, np.full(len(some), 1 / len(some)), logs) - shares
         return bool(np.abs(apart).mean() <= max(_ALIKE * np.abs(shares - person.shares).mean(), _NO_DIFFERENCE))
 
-    def _around_best_fit(self, row: int) -> TasteEstimate:
-        mix, person = self.utilities[row], self.people[row]
+    def _best_shape(self, row: int) -> TasteShape:
+        mix = self.utilities[row]
         suits = [
             shape.needs == mix.subsistence.any() and np.isfinite(fit.evidence[row]) for shape, fit in self.fits.items()
         ]
-        shape, fit = list(self.fits.items())[np.argmax(np.where(suits, self.chances[row], -1))]
-        errors = opposite_normals(DRAWS, fit.parameters.shape[1], np.random.default_rng(0)) @ fit.roots[row].T
+        return list(self.fits)[np.argmax(np.where(suits, self.chances[row], -1))]
+
+    def _around(self, shape: TasteShape, row: int, draws: int = DRAWS) -> TasteEstimate:
+        mix, person, fit = self.utilities[row], self.people[row], self.fits[shape]
+        errors = opposite_normals(draws, fit.parameters.shape[1], np.random.default_rng(0)) @ fit.roots[row].T
         tastes, weights, needs = shape.unpacked(fit.parameters[row] + errors)
         tastes[..., 2 + mix.dimension :] -= person.unit
         return TasteEstimate(tastes, weights, needs / mix.typical_prices, mix.typical_prices, describes=False)
@@ -212,4 +219,5 @@ def with_unwanted(utility: Any, bought: Array, typical: Array) -> Any:
     subsistence[..., bought] = utility.subsistence
     if isinstance(utility, TasteMix):
         return TasteMix(tastes, utility.weights, subsistence, typical)
-    return replace(utility, tastes=tastes, subsistence=subsistence, typical_prices=typical)
+    others = utility.with_needs and with_unwanted(utility.with_needs, bought, typical)
+    return replace(utility, tastes=tastes, subsistence=subsistence, typical_prices=typical, with_needs=others)

@@ -20,6 +20,9 @@ from revpref.storage.codecs import Codec
 from revpref.support.arrays import Array, numbers
 from revpref.tables.sales import Source
 
+EXACT = 1e-6
+"""Below this error in the budget shares, the choices have no noise."""
+
 
 @dataclass(frozen=True, eq=False)
 class TasteEstimate:
@@ -31,12 +34,15 @@ class TasteEstimate:
     typical_prices: Array
     describes: bool = True
     """Whether they are single homothetic tastes, whose parameters describe the twin."""
+    with_needs: "TasteEstimate | None" = None
+    """If they are homothetic, tastes with subsistence that also fit. Only those say how the budget may matter."""
 
     shrunk: ClassVar[float] = 1.0
 
     @classmethod
-    def stored(cls, describes: bool, **arrays: Any) -> "TasteEstimate":
-        return cls(**{name: numbers(name, array) for name, array in arrays.items()}, describes=describes)
+    def stored(cls, describes: bool, with_needs: Any = None, **arrays: Any) -> "TasteEstimate":
+        checked = {name: numbers(name, array) for name, array in arrays.items()}
+        return cls(**checked, describes=describes, with_needs=with_needs)
 
     def plausible(self, values: Mapping[str, Array]) -> list[TasteMix]:
         draws = zip(self.tastes, self.weights, self.subsistence)
@@ -94,6 +100,15 @@ def with_interval(twin: Consumer, own: Array, drawn: Any, confidence: float) -> 
     return np.array([own, np.minimum(lower, own), np.maximum(upper, own)])
 
 
+def with_needs(twin: Consumer) -> list[TasteMix] | None:
+    """For a twin that is homothetic only because noise hides any more, return other utilities that fit, if any."""
+    if not isinstance(twin, UtilityTwin) or not isinstance(twin.estimate, TasteEstimate):
+        return None
+    if twin.estimate.subsistence.any() or twin.diagnostics["share_error"] < EXACT:
+        return None
+    return twin.estimate.with_needs.plausible({}) if twin.estimate.with_needs else []
+
+
 def conditions_of(twin: UtilityTwin) -> Conditions:
     if not isinstance(estimate := twin.estimate, LayerEstimate):
         return Conditions(twin.observations, (), Covariates(), None)
@@ -113,6 +128,12 @@ CODECS = (
     Codec("Layers", Layers, "log_weights powers knots sharpness typical_prices"),
     Codec("LayerLayout", Layout, "knots sharpness typical_prices terms", Layout.stored),
     Codec("LayerEstimate", LayerEstimate, "layout parameters root usual made", LayerEstimate.stored),
-    Codec("TasteEstimate", TasteEstimate, "tastes weights subsistence typical_prices describes", TasteEstimate.stored),
+    Codec(
+        "TasteEstimate",
+        TasteEstimate,
+        "tastes weights subsistence typical_prices describes",
+        TasteEstimate.stored,
+        optional="with_needs",
+    ),
     Codec("UtilityTwin", UtilityTwin, "function budget domain estimate observations", optional="covariates source"),
 )

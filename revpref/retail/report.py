@@ -25,7 +25,7 @@ _SHORTFALL = 0.15
 _MODELS = (
     "Each model learned from earlier rounds and predicted later ones. demand is the rational twin. regression knows "
     "all that the twin does, with recency weights and shrinkage tuned on the training rounds. loglog regresses each "
-    "log quantity on the log prices alone, median ignores prices, and fcf is the paper's maximum of planes. The saved "
+    "log quantity on the log prices alone, median ignores prices, and fcf is a fit by tangent planes alone. The saved "
     "twin was then refitted on all rounds."
 )
 _ANOTHER = "Here the saved twin is that of {}, and demand is only a baseline, whose terms regression shares."

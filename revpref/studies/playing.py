@@ -36,8 +36,9 @@ def play(
 ) -> Results:
     """Play one or several principals against an agent, and return what the same scenario would.
 
-    A single run plays your objects themselves, so you can look at them afterwards. With ``replications`` or ``vary``,
-    each run gets copies. In the scenario the agent is named "agent", and a lone principal "principal".
+    A single run plays your objects themselves, so what your own classes record is there afterwards. With
+    ``replications`` or ``vary``, each run gets copies. In the scenario the agent is named "agent", and a lone
+    principal "principal".
 
     Parameters
     ----------

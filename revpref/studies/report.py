@@ -31,6 +31,7 @@ _BANDS = (
     f"Lines are means over replications, and bands are {_CONFIDENCE:.0%} confidence intervals for those means. "
     f"At most {plots.MOST_LINES} lines and {plots.MOST_REPORT_ROWS} rows of panels are drawn."
 )
+_AT_NASH, _OFF_NASH = 0.005, 0.1
 PLOTS = {
     "regret": ("Regret", f"What each principal lost against the best prices for the true agent. {_BANDS}"),
     "rivals": (
@@ -218,6 +219,8 @@ def _on_rivals(rivals: pd.DataFrame, vary: list[str]) -> list[str]:
             f"On average{_where(setting, vary)}, {' and '.join(world['principal'])} ended {distance} the Nash "
             f"prices{index}."
         )
+        if gap < _AT_NASH and abs(collusion) > _OFF_NASH:
+            sentences.append("So only their mean prices are there: the prices still swing, which moves the payoffs.")
         if "deviation_gain" in world and world["deviation_gain"].notna().all():
             gains = (f"{name}'s by {gain:+.1%}" for name, gain in zip(world["principal"], world["deviation_gain"]))
             sentences.append(f"One forced undercut changed the payoffs that followed: {' and '.join(gains)}.")

@@ -78,7 +78,7 @@ def _explained(error: pydantic.ValidationError, model: type[pydantic.BaseModel])
     first = error.errors()[0]
     key = str(first["loc"][0])
     if first["type"] == "missing":
-        return InputError(f'the key "{key}" is missing. Add it: {model.model_fields[key].description}')
+        return InputError(f'the key "{key}" is missing. Add it. Its meaning: {model.model_fields[key].description}')
     complaints = [
         problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
         for problem in error.errors()

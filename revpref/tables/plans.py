@@ -162,7 +162,7 @@ class Plan:
     def _has(self, name: str, goods: tuple[str, ...]) -> bool:
         return any(column is not None for column in [self.table.find(name), *columns_per_good(self.table, name, goods)])
 
-    def covariate(self, name: str, usual: Array) -> Array | None:
+    def covariate(self, name: str, usual: Array, noun: str = "covariate") -> Array | None:
         """Return a covariate in the form of its ``usual`` row, by case, or None if the table lacks it."""
         table, goods, problems = self.table, self.goods if self.lines is None and usual.ndim == 2 else (), {}  # type: ignore[var-annotated]
         if not self._has(name, goods):
@@ -173,7 +173,7 @@ class Plan:
         if problems:
             raise InputError(problems[min(problems)])
         headings = [table.names[column] for column in extra.columns if column is not None]
-        self.sheet.reading[f'The covariate "{name}" is read from {listed(headings)}.'] = None
+        self.sheet.reading[f'The {noun} "{name}" is read from {listed(headings)}.'] = None
         if self.lines is None:
             return extra.values[:, 0] if usual.ndim == 1 else np.where(needed, extra.values, usual)
         cells, stated = extra.values[self.lines, 0], (self.lines >= 0) & self._by_case(needed)

@@ -1,5 +1,6 @@
 """From a planner's files and traffic counts to a calibrated twin."""
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -122,6 +123,9 @@ def read_network(
     >>> rp.analysis.read_network("links.csv", "trips.csv").domain
     Flows(1 links, 1 origin-destination pairs)
     """
+    for name, path in (("network", network), ("trips", trips)):
+        if not isinstance(path, str | os.PathLike):
+            raise InputError(f"should be a file's path, not a {type(path).__name__}. Save a table with to_csv.", name)
     weights = {"toll_weight": toll_weight, "distance_weight": distance_weight}
     units = gmns.Units(length_unit, speed_unit, capacity_per)
     plan = network_and_reading(Path(network), Path(trips), nodes, zones, weights, units, gap, encoding)[0]

@@ -36,6 +36,7 @@ TIME_SPREAD = 0.05
 _USUAL_NOISE = 0.1
 _FIRST_NOISE = 8.0  # Times the plan's error.
 _LEAST_SMOOTHED_NOISE = 0.01
+_GROSS_FACTOR = 1.5
 _DRAW_SIZE = 0.8
 _SETTLED = 0.01  # A gain in log probability, per parameter that the data fix.
 _STEADY_NOISE = 0.9  # Times the noise a step before.
@@ -93,6 +94,7 @@ class CountFit:
         """The misfit that changes with the tolls, over the noise."""
         self.outcomes: list[Outcome] = []
         self.steps = 0
+        self._evident_growth = 0.0
 
     def run(self) -> None:
         self._smoothed_steps()
@@ -159,6 +161,7 @@ class CountFit:
         copies = math.ceil(self.pace.least_draws / groups)
         here = self._linearised(np.zeros(variants.size))
         self.noise = max(_FIRST_NOISE * np.sqrt(here.error / self.counts.cells), self.stated_noise or LEAST_NOISE)
+        self._evident_growth = self._common_miss(here)
         linear, settled = here.linear, list[Array]()
         while len(settled) < self.pace.settling_steps and (settled or self.noise > _LEAST_SMOOTHED_NOISE):
             belief = self._resized(Belief(linear, self.prior, self.noise), here, with_outliers=False)
@@ -254,8 +257,20 @@ class CountFit:
         if self.estimated:
             rule = needed_size if len(here.mean_errors) >= FEW_COUNTERS else clearly_needed_size
             belief = resized(belief, self._surprises(belief, here), self.estimated, rule, with_outliers)
+            if belief.prior.growth_spread and belief.prior.growth_spread < self._evident_growth:
+                belief = belief.with_prior(replace(belief.prior, growth_spread=self._evident_growth))
             self.prior = belief.prior
         return belief
+
+    def _common_miss(self, here: _Linearised) -> float:
+        """Return the log of a gross factor by which the plan misses every counter. Noise would explain it away."""
+        counted = here.linear.counted
+        flows = self.counts.mean_of(np.array([one.flows for one in self.outcomes]))[counted]
+        counts = self.counts.mean_counts[counted]
+        used = (flows > 0) & (counts > 0)
+        logs = np.log(counts[used] / flows[used])
+        least = max(logs.min(), -logs.max()) if len(logs) > 1 else 0.0
+        return float(least) if least > np.log(_GROSS_FACTOR) else 0.0
 
     def _reweigh_links(self) -> None:
         """Estimate how much of the errors at each set of tolls is misfit, and not noise."""

@@ -202,6 +202,8 @@ def _links(table: Table, domain: Flows) -> tuple[Array, list[int]]:
     for name in dict.fromkeys(names):
         if name not in places:
             hint = suggest(name, network.names) if "->" in name else 'Name links as "tail->head", or by from and to.'
+            if (reverse := "->".join(name.split("->")[::-1])) in places:
+                hint = f'It has "{reverse}", which runs the other way.'
             raise InputError(f'{table.place(names.index(name))}: the network has no link "{name}". {hint}')
         if by_ends and f"{name}#2" in places:
             raise InputError(

@@ -9,6 +9,7 @@ from revpref.pages.page import Section, page
 from revpref.traffic.calibration import Calibration
 from revpref.traffic.forecasts import Forecast
 
+_SLIGHT_LOSS = 0.02
 _MAP = "Each link is drawn to the right of its direction of travel. Its width and its colour both show the value."
 
 
@@ -20,7 +21,7 @@ def fit_verdict(calibration: Calibration) -> str:
         f"and the plan by {plan['relative_error']:.1%}. GEH is below 5 for {twin['geh_below_5']:.0%} of the counts, "
         f"and by the plan for {plan['geh_below_5']:.0%}; that test is for hourly flows only."
     )
-    if twin["relative_error"] > plan["relative_error"]:
+    if twin["relative_error"] > plan["relative_error"] + _SLIGHT_LOSS:
         verdict += " Calibration did not help there: check the counts and the trips."
     return verdict
 

@@ -232,3 +232,20 @@ def test_a_learner_that_returns_a_population_gets_its_report(survey, revpref, he
         revpref("learn", "survey.csv", "--kind", "consumer", "--learner", "pair.py:Pair", "--out", "fit").exit_code == 0
     )
     assert pd.read_csv("fit/elasticities.csv")["share"].tolist() == pytest.approx([0.4, 0.3, 0.3])
+
+
+def test_an_income_effect_that_noise_hides_stays_inside_the_interval(rng, tmp_path):
+    """Stone-Geary subjects who need 4 of x, and spend 0.4 of the rest on it."""
+    prices, budgets = rng.uniform(1, 5, (12, 25, 2)), rng.uniform(60, 140, (12, 25))
+    shares = 0.4 + 0.6 * 4 * prices[..., 0] / budgets + rng.normal(0, 0.08, budgets.shape)
+    choices = np.stack([shares, 1 - shares], axis=2) * budgets[..., None] / prices
+    lab = {str(k): rp.Observations(prices=prices[k], choices=choices[k], kind="consumer") for k in range(12)}
+    rp.save(rp.analysis.learn(lab, pool=True), tmp_path / "lab")
+    twins = rp.load(tmp_path / "lab")
+    rows = rp.analysis.elasticities(twins, baseline=[3, 3], budget=100).query("price_of == 'budget'")[::2]
+    truth = 40 / (40 + 0.6 * 12)
+    assert np.mean((rows.lower < truth) & (truth < rows.upper)) >= 0.75
+    goods = twins["0"].goods
+    plan = pd.DataFrame({f"p_{good}": [2, 3] for good in goods} | {"budget": [70, 90]})
+    forecast = rp.analysis.predict(twins["0"], plan)
+    assert (forecast.price * forecast.quantity).groupby(forecast.case).sum().tolist() == pytest.approx([70, 90])

@@ -1,6 +1,7 @@
 import dataclasses
 import inspect
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,7 @@ from typer.testing import CliRunner
 
 import revpref as rp
 from revpref.cli import app
+from revpref.cli.terminal import show_table
 from revpref.tables.sales import Layout
 from tests.support import ROOT
 
@@ -221,3 +223,24 @@ def test_learning_again_removes_its_own_earlier_files_and_no_others(labelled, re
     written = {"holdout.csv", "holdout.png", "parameters.csv", "report.html", "twins/south.json"}
     written |= {"summary.csv", "elasticities.csv", "engel.png"}
     assert done.exit_code == 0 and left - {".lock"} == {*own, *written}
+
+
+def test_help_lists_every_command_whole_under_a_subject(revpref):
+    text = revpref("--help").stdout
+    listed = re.findall(r"^  ([a-z]+) +[A-Z].*[a-z]\.$", text, re.MULTILINE)
+    assert sorted(listed) == sorted(command.callback.__name__ for command in app.registered_commands)
+    assert "Road networks:\n  calibrate" in text
+
+
+def test_a_question_refuses_a_used_folder_before_it_answers(revpref):
+    revpref("new", "sales")
+    revpref("learn", "sales.csv", "--out", "learned")
+    first, second = (revpref("tax", "learned", "--rates", "0.1", "--out", "next") for _ in range(2))
+    assert (first.exit_code, second.exit_code, second.stdout) == (0, 2, "")
+
+
+def test_a_split_table_repeats_labels_that_follow_a_number(capsys):
+    wide = {f"a_long_name_for_score_{k}": [0.5, 0.25] for k in range(8)}
+    show_table(pd.DataFrame({"noise": [0.0, 0.1], "learner": ["first", "second"], **wide}))
+    text = capsys.readouterr().out
+    assert text.count("second") == text.count("noise") > 1

@@ -156,3 +156,13 @@ def test_one_counter_that_the_roads_can_explain_blames_nothing_else(trips_spread
     seen = roads(1, 1, noise=0.02, counted=["a->b"]).observe(rng.random((20, 2)), seed=0)
     twin = Latency(prior=roads(1.4, 0.8), trips_spread=trips_spread).learn(seen)
     assert twin.respond([0, 0])[0] == pytest.approx(2, abs=0.05) and not twin.cautions
+
+
+@pytest.mark.parametrize("factor", [3, 10])
+def test_a_few_counters_show_that_the_trips_are_for_other_hours(factor, write):
+    links = write("links.csv", "from,to,free_flow_time,capacity\na,b,4,900\nb,c,4,900\nd,c,4,900\n")
+    plan = rp.analysis.read_network(links, write("trips.csv", "origin,destination,trips\na,c,400\nd,c,200\n"))
+    counts = pd.DataFrame({"link": ["a->b", "b->c", "d->c"], "count": factor * np.array([410, 395, 200])})
+    with pytest.warns(rp.RevprefWarning, match="times the plan's trips"):
+        twin = rp.analysis.calibrate(plan, counts, holdout=0).twin
+    assert twin.diagnostics["trips_growth"] == pytest.approx(factor - 1, rel=0.05)

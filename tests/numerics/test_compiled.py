@@ -117,7 +117,7 @@ def roads(rng):
 
 def q_learning(rng):
     buyer, seller = rp.Buyer(rp.functions.Log([9])), rp.principals.QLearning(decay=0.01)
-    return [rp.play(buyer, seller, costs=1, low=1, high=5, rounds=300).rounds.select_dtypes("number")]
+    return [rp.play(buyer, seller, costs=1, low=1, high=5, rounds=300).observations.select_dtypes("number")]
 
 
 @pytest.mark.parametrize("work", [fits, budgets, roads, q_learning])

@@ -115,9 +115,11 @@ class IndexModel:
         for index in self.indices:
             gradients, rates = index.convex_gradient(z).T, index.rates[:, None]
             if isinstance(index, PriceIndex):
-                weights, sign, saturation, rate_moves = np.exp(index.offsets)[:, None], 1, index.saturation, 1.0
+                weights, rate_moves = np.exp(index.offsets)[:, None], np.ones(rates.shape)
+                sign, saturation = 1, index.saturation
             else:
-                weights, sign, saturation, rate_moves = index.weights[:, None], -1, 0.0, 1 - rates
+                weights, rate_moves = index.weights[:, None], 1 - rates
+                sign, saturation = -1, 0.0
             exponents = sign * rates * t
             power = sign * index.power
             top = exponents.max(axis=0)

@@ -106,7 +106,7 @@ class QLearning(OnGrid):
         actions = PriceGrid(box, self.levels)
         states = self._states(actions, game.limits_with(actions))
         if (exploring := math.exp(-self.decay * (game.done + game.left))) > _STILL_EXPLORING:
-            warn(f"in its last round it still posts {exploring:.0%} of prices at random. Add rounds, or raise decay.")
+            warn(f"a Q-learner ends with {exploring:.0%} of its prices at random. Add rounds, or raise decay.")
         tries = min(_OPENING_FALL / self.decay / actions.size if self.decay else np.inf, _MOST_OPENING_TRIES)
         opening = rng.permutation(math.ceil(tries) * actions.size) % actions.size
         game.note_change(self, game.done + len(opening))
