@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOWEST := .venv/lowest
 
+# The tests start many Python processes, and each would otherwise compile every library anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint pytest slow docs lowest
 
 demo: .venv/installed

@@ -1,4 +1,5 @@
 import gc
+import itertools
 import os
 import signal
 from pathlib import Path
@@ -9,6 +10,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, Phase, settings
+from matplotlib.ticker import MaxNLocator
 
 from revpref.pages.figures import PaperFigure
 
@@ -32,16 +34,27 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 @pytest.fixture(autouse=True)
 def rough_pictures(request, monkeypatch):
-    """Laying a figure out takes longer than drawing it, so only the tests of reports do it."""
+    """Laying out a figure and its ticks takes longer than drawing its data, so only the tests of reports do it."""
     if request.path.parent.name == "report":
         return
     save = PaperFigure.savefig
 
     def save_roughly(figure, *arguments, **options):
         figure.set_layout_engine(None)
+        for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+            if isinstance(ticks := axis.get_major_locator(), MaxNLocator):
+                ticks.set_params(nbins=1)
         save(figure, *arguments, **options | {"dpi": 40})
 
     monkeypatch.setattr(PaperFigure, "savefig", save_roughly)
+
+
+@pytest.fixture(autouse=True)
+def seeded(monkeypatch):
+    """Where a test or an example gives no seed, it gets the next of a fixed series."""
+    seeds, generator = itertools.count(1000), np.random.default_rng
+    monkeypatch.setattr(np.random, "default_rng", lambda seed=None: generator(next(seeds) if seed is None else seed))
+    np.random.seed(0)  # noqa: NPY002  Some users' classes draw from it.
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ Learners and principals join by being exported. An analysis function needs a lin
 """
 
 import copy
+import functools
 import inspect
 import pickle
 import tempfile
@@ -207,6 +208,7 @@ def by_road(one, values, unit):
     return np.asarray(values)[np.argsort(one.order)] / one.units[unit]
 
 
+@functools.cache
 def calibrated(one, counted=(True, True, True)):
     counts, mask = np.array([[1.2, 1.7, 3.1], [1.22, 1.66, 3.1]])[:, one.order], np.array(counted)[list(one.order)]
     seen = rp.Observations(
@@ -280,8 +282,13 @@ ANALYSES = {
 }
 
 
+@functools.cache
+def analysed(name, one, oddity):
+    return np.asarray(ANALYSES[name](one, oddity), float)
+
+
 @pytest.mark.parametrize("name", analysis.__all__)
 @over_writings
 def test_analyses(name, writing, oddity):
-    found, plain = (np.asarray(ANALYSES[name](one, oddity), float) for one in (writing, PLAIN))
+    found, plain = (analysed(name, one, oddity) for one in (writing, PLAIN))
     assert found == pytest.approx(plain, rel=2e-3, abs=1e-3, nan_ok=True)

@@ -6,7 +6,6 @@ power function with v(1) = 0, times 1 + b where it is negative. With b = 0 that 
 """
 
 import numpy as np
-from scipy.special import logsumexp
 
 from revpref.consumers.spending import NEXT_TO_NOTHING, above_subsistence, cheapest_logs
 from revpref.core.functions.base import OwnForm
@@ -159,7 +158,7 @@ def certainty_equivalents(x: Array, weights: Array, power: float, aversion: floa
     for _ in range(x.shape[1] + 1):  # Each pass weighs the goods below the last level more, which lowers it.
         tilted = weights * (1 + aversion * below)
         tilted /= tilted.sum(axis=1, keepdims=True)
-        level = logsumexp(power * logs, b=tilted, axis=1) / power if power else np.sum(tilted * logs, axis=1)
+        level = np.logaddexp.reduce(power * logs + np.log(tilted), axis=1) / power if power else row_dots(tilted, logs)
         before, below = below, logs < level[:, None]
         if np.array_equal(before, below):
             break

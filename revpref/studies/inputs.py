@@ -22,6 +22,10 @@ Reader = Callable[[str, Path], bytes]
 """Returns the source of a module, given its name and file."""
 
 
+_library_modules: dict[str, ModuleType] = {}
+"""Those already found not to be the user's. There are thousands, and every run would ask again."""
+
+
 @functools.cache
 def is_users(file: object) -> bool:
     return isinstance(file, str) and not is_library(file)
@@ -54,7 +58,9 @@ def _withdraw_users_modules() -> dict[str, ModuleType]:
     """Take out of ``sys.modules`` the user's modules that can be imported a second time, and return them."""
     packages: dict[str, list[str]] = {}
     fixed = {"__main__", *sys.stdlib_module_names}
-    for name, module in list(sys.modules.items()):
+    for name, module in [*sys.modules.items()]:
+        if _library_modules.get(name) is module:
+            continue
         spec = vars(module).get("__spec__") if type(module) is ModuleType else None
         if spec is None:
             continue
@@ -65,6 +71,8 @@ def _withdraw_users_modules() -> dict[str, ModuleType]:
             # Compiled code loads only once, and a module that runs a study while it loads would do so for ever.
             if (spec.origin or "").endswith(tuple(EXTENSION_SUFFIXES)) or getattr(spec, "_initializing", False):
                 fixed.add(package)
+        elif spec.origin:
+            _library_modules[name] = module
     return {name: sys.modules.pop(name) for package in packages.keys() - fixed for name in packages[package]}
 
 

@@ -1,5 +1,6 @@
 """Which parts of a study are finished, and their order in its tables. A study with no folder keeps them in memory."""
 
+import functools
 import platform
 from collections import Counter
 from collections.abc import Iterator
@@ -24,6 +25,7 @@ _UNREPEATABLE = (
 )
 
 
+@functools.cache
 def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: metadata.version(name) for name in LIBRARIES}
 

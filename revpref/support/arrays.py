@@ -24,7 +24,7 @@ def numbers(name: str, given: Any, *, infinite: bool = False) -> Array:
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"must hold numbers only, in rows of equal length ({error})", name) from None
     bad = np.isnan(array) if infinite else ~np.isfinite(array)
-    if bad.any():
+    if np.count_nonzero(bad):
         place = tuple(int(k) for k in np.argwhere(bad)[0])
         where = f"entry {place[0]} is" if place else "is"
         if len(place) == 2:
@@ -70,7 +70,9 @@ def rowwise(name: str, given: Any, dimension: int, compute: Callable[[Array], Ar
 def in_blocks(compute: Callable[..., Array], width: int, *arrays: Array) -> Array:
     """Apply ``compute`` to blocks of rows, so that ``width`` numbers per row stay within 8 MB."""
     step = max(1, 1_000_000 // max(width, 1))
-    starts = range(0, max(len(arrays[0]), 1), step)
+    if len(arrays[0]) <= step:
+        return compute(*arrays)
+    starts = range(0, len(arrays[0]), step)
     return np.concatenate([compute(*(array[k : k + step] for array in arrays)) for k in starts])
 
 

@@ -176,14 +176,14 @@ class _Kernel:
         return self._run_compiled(arguments)
 
     def _run_uncompiled(self, arguments: tuple[Any, ...]) -> Any:
-        start = time.thread_time()
+        start = time.perf_counter()
         try:
             _thread.uncompiled = True
             with np.errstate(all="ignore"):
                 return _as_numba_returns(self._uncompiled(*arguments))
         finally:
             _thread.uncompiled = False
-            _seconds_spent[self._package] += time.thread_time() - start
+            _seconds_spent[self._package] += time.perf_counter() - start
 
     def _run_compiled(self, arguments: tuple[Any, ...]) -> Any:
         try:

@@ -124,9 +124,10 @@ def suggest(word: object, known: Iterable[object]) -> str:
 
 def is_library(file: str) -> bool:
     """Say whether a source file belongs to Python, an installed package or revpref, and so not to the user."""
+    if file.startswith("<") or {"site-packages", "dist-packages"} & set(Path(file).parts):
+        return True
     homes = Path(__file__).parents[1], Path(sysconfig.get_path("stdlib")), Path(sysconfig.get_path("scripts"))
-    installed = {"site-packages", "dist-packages"} & set(Path(file).parts)
-    return file.startswith("<") or bool(installed) or any(map(Path(file).is_relative_to, homes))
+    return any(map(Path(file).is_relative_to, homes))
 
 
 def explain(error: BaseException) -> str:

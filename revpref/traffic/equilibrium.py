@@ -34,6 +34,7 @@ _SWEEPS_PER_ITERATION, _SWEEPS_AFTER_JOINT_SHIFT = 10, 20
 _JOINT_SHIFT_WORK = _PATIENT_WORK // 5
 _OVERSHOOT = 0.3  # Of the slope at the start of a move, and of the opposite sign.
 _SECONDS_BETWEEN_LINES = 2.0
+_SILENT_ITERATIONS = 4  # They may be spent compiling, and most solves need no more, so never read the clock.
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,9 +83,9 @@ class _Course:
         # Pairs that undo each other's shifts can each look balanced when a sweep reaches them.
         self.creeping |= reached < _NEARLY_SOLVED and iteration > self.best_iteration + _IDLE_ITERATIONS
         self.iteration, self.reached, self.total = iteration, reached, total
-        if iteration == 1:  # The first one may have been spent compiling.
+        if iteration == _SILENT_ITERATIONS:
             self.due = time.thread_time() + _SECONDS_BETWEEN_LINES
-        elif time.thread_time() > self.due and sys.stderr is not None:
+        elif iteration > _SILENT_ITERATIONS and time.thread_time() > self.due and sys.stderr is not None:
             # Whole lines, since several threads or worker processes may share the terminal with a progress bar.
             print(f"Equilibrium: gap {reached:.1e} after {iteration} iterations, aiming at {gap:.0e}", file=sys.stderr)
             self.due = time.thread_time() + _SECONDS_BETWEEN_LINES
@@ -144,6 +145,8 @@ def _link_costs(domain: Network, cost: Convex, flows: Array, tolls: Array) -> Ar
     with np.errstate(all="ignore"):
         latencies = cost.convex_gradient(flows[None])[0]
     costs = latencies + tolls
+    if 0 <= costs.min() <= costs.max() < np.inf:
+        return costs
     negative = costs < -1e-12 * np.abs(latencies).max()
     if negative.any():  # Differences can put a latency of zero a little below it.
         negative &= ~(costs >= -2 * cost.gradient_error(flows))

@@ -143,7 +143,7 @@ def test_a_grid_needs_its_ends():
 
 @pytest.mark.filterwarnings("default")
 def test_a_run_too_short_to_learn_in_says_so():
-    with pytest.warns(rp.RevprefWarning, match="still posts 100% of prices at random"):
+    with pytest.warns(rp.RevprefWarning, match="ends with 100% of its prices at random"):
         QLearning(low=1, high=2).interact(SHOPPER, 10)
 
 

@@ -89,7 +89,7 @@ def test_without_limits_regret_says_which_it_took():
 @pytest.mark.parametrize("stock", [{"stock_per_round": [1, np.inf]}, {"stock_in_total": [60, np.inf]}])
 def test_scarce_stock_is_sold_at_the_price_that_clears_it(stock):
     seller = Optimizing(learner=Surplus(), costs=1, low=1, high=6, explore=6, **stock)
-    seen = seller.interact(SHOPPER, 60, seed=0)
+    seen = seller.interact(rp.Buyer(SHOPPER.function, SHOPPER.domain, noise=0.02), 60, seed=0)
     regret = seller.regret(SHOPPER, seen)
     assert regret.best_prices == pytest.approx([4.5, 2], rel=1e-4)
     assert regret.best_payoff == pytest.approx(3.5 + 1)

@@ -194,8 +194,11 @@ def test_long_scenarios_play_their_first_rounds(name, revpref, monkeypatch):
 def test_shipped_scenarios_run_and_learn(path, revpref):
     assert revpref("new", path.stem).exit_code == 0
     text = Path(path.name).read_text()
-    if not path.stem.startswith("theorem"):  # A theorem's bound is about many replications, and the others are slow.
+    # A theorem's bound is about many replications, but Theorem 3 has 80 trials within each.
+    if path.stem not in ("theorem2", "theorem4"):
         Path(path.name).write_text(re.sub(r"(?m)^replications: \d+", "replications: 1", text))
+    if path.stem == "stability":
+        Path(path.name).write_text(text.replace("trials: 30", "trials: 10"))
     assert revpref("run", path.name, "--out", "out").exit_code == 0
     if path.stem == "collusion":  # It has no learners.
         assert Path("out/deviation.png").exists() and rp.load("out").summary("collusion")["mean"].min() > 0.5

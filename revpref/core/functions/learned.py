@@ -24,6 +24,15 @@ class _LowRank(OwnForm):
         return self.hessian_times(x, np.broadcast_to(np.eye(x.shape[1]), (*x.shape, x.shape[1])))
 
 
+def _levels(planes: Array, z: Array) -> Array:
+    return z @ planes[:, :-1].T + planes[:, -1]
+
+
+def _times(stack: Array, matrix: Array) -> Array:
+    """Multiply a stack of matrices by one, in a single product."""
+    return (stack.reshape(-1, len(matrix)) @ matrix).reshape(*stack.shape[:2], matrix.shape[1])
+
+
 def _diagonal_and_outer(directions: Array, diagonal: Array, weight: Array, vector: Array) -> Array:
     """Multiply each point's directions by its diag(diagonal) + weight * vector vector'."""
     return directions * diagonal[:, None] + (directions @ vector[:, :, None]) * (weight * vector)[:, None]
@@ -64,34 +73,35 @@ class Ridges(_LowRank):
     def __repr__(self) -> str:
         return f"Ridges({self.shape}, {len(self.ridges)} ridges, {len(self.planes)} soft planes)"
 
-    def _lifted(self, x: Array) -> Array:
-        return np.column_stack([(x - self.origin) / self.unit, np.ones(len(x))])
-
     def convex_value(self, x: Array) -> Array:
         def values(z: Array) -> Array:
-            turned = z[:, :-1] @ self.root
-            bends = np.logaddexp(0, z @ self.ridges.T) @ self.amplitudes + row_dots(turned, turned) / 2
-            return z[:, :-1] @ self.linear + bends + self.height * np.logaddexp.reduce(z @ self.planes.T, axis=1)
+            turned = z @ self.root
+            bends = np.logaddexp(0, _levels(self.ridges, z)) @ self.amplitudes + row_dots(turned, turned) / 2
+            return z @ self.linear + bends + self.height * np.logaddexp.reduce(_levels(self.planes, z), axis=1)
 
-        return in_blocks(values, len(self.ridges) + len(self.planes), self._lifted(x))
+        return in_blocks(values, len(self.ridges) + len(self.planes), (x - self.origin) / self.unit)
 
     def convex_gradient(self, x: Array) -> Array:
-        def gradients(z: Array) -> Array:
-            bends = (expit(z @ self.ridges.T) * self.amplitudes) @ self.ridges[:, :-1]
-            bends += z[:, :-1] @ self.root @ self.root.T
-            return self.linear + bends + self.height * softmax(z @ self.planes.T, axis=1) @ self.planes[:, :-1]
+        def gradients(x: Array) -> Array:
+            z = (x - self.origin) / self.unit
+            total = self.linear + z @ self.root @ self.root.T
+            if len(self.ridges):
+                total += (expit(_levels(self.ridges, z)) * self.amplitudes) @ self.ridges[:, :-1]
+            if self.height:
+                total += self.height * softmax(_levels(self.planes, z), axis=1) @ self.planes[:, :-1]
+            return total / self.unit
 
-        return in_blocks(gradients, len(self.ridges) + len(self.planes), self._lifted(x)) / self.unit
+        return in_blocks(gradients, len(self.ridges) + len(self.planes), x)
 
     def hessian_times(self, x: Array, directions: Array) -> Array:
-        z, slopes = self._lifted(x), self.ridges[:, :-1]
-        levels, steps = z @ self.ridges.T, directions / self.unit
-        bends = np.tensordot(steps, self.root @ self.root.T, 1)
-        if len(slopes):
-            turns = np.tensordot(steps, slopes.T, 1) * (expit(levels) * expit(-levels) * self.amplitudes)[:, None]
-            bends += np.tensordot(turns, slopes, 1)
+        z, steps = (x - self.origin) / self.unit, directions / self.unit
+        bends = _times(steps, self.root @ self.root.T)
+        if len(self.ridges):
+            levels, slopes = _levels(self.ridges, z), self.ridges[:, :-1]
+            turns = _times(steps, slopes.T) * (expit(levels) * expit(-levels) * self.amplitudes)[:, None]
+            bends += _times(turns, slopes)
         if self.height:
-            shares = softmax(z @ self.planes.T, axis=1)[:, None]
+            shares = softmax(_levels(self.planes, z), axis=1)[:, None]
             away = self.planes[:, :-1] - shares @ self.planes[:, :-1]
             bends += (steps @ away.mT * (self.height * shares)) @ away
         return bends / self.unit

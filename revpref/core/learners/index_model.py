@@ -62,7 +62,7 @@ class IndexModel:
 
     @property
     def parameters(self) -> Array:
-        return np.r_[self.classes.ravel(), self.shared]
+        return np.concatenate([self.classes.ravel(), self.shared])
 
     def with_parameters(self, flat: Array) -> Self:
         flat = np.clip(flat, -_WIDEST_LOG, _WIDEST_LOG)

@@ -82,12 +82,14 @@ class RidgeModel:
     def function(self, origin: Array, unit: Array, scale: float, shape: Shape, squares: Array | None = None) -> Ridges:
         """Return the model in the data's units. Each column c of ``squares`` adds (c.z)^2 / 2 to it."""
         d = len(self.linear)
-        along = np.repeat(np.eye(d), self.axes.shape[1], axis=0)
-        slopes, offsets, sizes = self.axes.reshape(-1, 3).T
-        ridges = np.vstack([np.column_stack([along * slopes[:, None], offsets]), self.ridges[:, :-1]])
-        amplitudes = scale * np.r_[sizes, self.ridges[:, -1]] ** 2
+        axes = self.axes.reshape(-1, 3)
+        along = np.zeros((len(axes), d + 2))
+        along[np.arange(len(axes)), np.arange(d).repeat(self.axes.shape[1])] = axes[:, 0]
+        along[:, d:] = axes[:, 1:]
+        rows = np.concatenate([along, self.ridges])
+        ridges, amplitudes = rows[:, :-1], scale * rows[:, -1] ** 2
         planes = self.planes if len(self.planes) else np.zeros((1, d + 1))
-        height = scale * float(np.sum(self.plane_size**2))
+        height = scale * float(self.plane_size @ self.plane_size)
         root = np.sqrt(scale) * self._root
         root = root if squares is None else np.hstack([root, squares])
         return Ridges(origin, unit, scale * self.linear, root, ridges, amplitudes, planes, height, shape=shape)

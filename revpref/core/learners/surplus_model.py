@@ -74,7 +74,7 @@ class SurplusParameters:
 
     @property
     def parameters(self) -> Array:
-        return np.r_[self.ridges.parameters, self.index.parameters if self.index else []]
+        return np.concatenate([self.ridges.parameters, self.index.parameters if self.index else []])
 
     def with_parameters(self, flat: Array) -> SurplusParameters:
         split = len(self.ridges.parameters)
