@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from revpref.answers.parts import ask_parts
+from revpref.answers.twins import ask_parts
 from revpref.core.agents.base import Agent, Model, goods_of, model_of
 from revpref.core.agents.quasilinear import Buyer
 from revpref.core.domains import Box

@@ -17,10 +17,9 @@ from revpref.core.observations import Observations, unchecked
 from revpref.core.prices import PriceBox
 from revpref.core.principals.advice import at_rival_prices, rival_prices
 from revpref.core.principals.best_answers import Standpoint
-from revpref.core.principals.deviation import LEAD, Deviation, deviate
 from revpref.core.principals.ledger import with_own_sales
 from revpref.core.principals.regret import Posted, regret_of
-from revpref.core.principals.rivalry import last_rounds, rivalry_scores
+from revpref.core.principals.rivalry import LEAD, Deviation, deviate, last_rounds, rivalry_scores
 from revpref.core.principals.rounds import Rounds, Seat, test_draws, uniform_draws
 from revpref.pac.scoring import TestSet
 from revpref.principals import Principal, QLearning
