@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 
 import revpref as rp
+from revpref.storage.codecs import _codecs
 from tests.support import ROOT
 
 STORED = ROOT / "tests/format_1"
 ADDED = ROOT / "tests/format_1_from_1.1"
 ANSWERS = {
     folder / f"{name}.json": answer
-    for folder in (STORED, ADDED, ROOT / "tests/format_1_from_1.2")
+    for folder in sorted(ROOT.glob("tests/format_*"))
     for name, answer in json.loads((folder / "answers.json").read_text()).items()
 }
 
@@ -24,6 +25,19 @@ def test_stored_twins_and_functions_answer_as_they_did(path):
     assert found == pytest.approx(np.array(answer["gives"]), rel=1e-6, abs=1e-8)
     known = {name: figure for name, figure in getattr(thing, "diagnostics", {}).items() if not np.isnan(figure)}
     assert known == answer["diagnostics"]
+
+
+def test_every_stored_class_and_key_has_a_file_that_pins_it():
+    pinned = set()
+
+    def note(stored):
+        pinned.update((stored.get("class"), key) for key in stored)
+        return stored
+
+    for path in ROOT.glob("tests/format_*/**/*.json"):
+        json.loads(path.read_text(), object_hook=note)
+    wanted = {(one.name, key) for one in _codecs().values() for key in f"{one.keys} {one.optional}".split()}
+    assert sorted(wanted - pinned) == []
 
 
 def test_stored_observations():
