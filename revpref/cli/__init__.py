@@ -1,6 +1,5 @@
 """The ``revpref`` command. Commands import what they need when they run, so that --help is instant."""
 
-import atexit
 import gc
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -77,7 +76,6 @@ def _options(
 
 
 def main() -> None:
-    # The libraries make many objects and little garbage. Searching them for it takes a fifth of a small command's time.
+    # The libraries make many objects and little garbage. Searching them for it slows a small command.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)
     app(prog_name="revpref")

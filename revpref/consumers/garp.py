@@ -61,7 +61,8 @@ def checked_budgets(prices: Array, budget: Any) -> Array:
 
 
 def pairs_of_rounds(prices: Array, *_: Any) -> int:
-    return len(prices) ** 2
+    """Return the steps of a kernel that compares them all. A step covers a few goods."""
+    return len(prices) ** 2 * max(prices.shape[1] // 3, 1)
 
 
 def _add_costs_at_once(costs: Array, i: int, price: float, amounts: Array, k: int) -> None:

@@ -149,7 +149,8 @@ class BudgetPanel:
 
 
 def _steps_to_measure(prices: Array, choices: Array, starts: Array, which: int) -> int:
-    return _STEPS_A_ROUND * len(prices) + int(np.sum(np.diff(starts) ** 2)) * (1 if which == _GARP else _SWEEPS)
+    pairs = int(np.sum(np.diff(starts) ** 2)) * (1 if which == _GARP else _SWEEPS)
+    return (pairs + _STEPS_A_ROUND * len(prices)) * max(prices.shape[1] // 3, 1)
 
 
 @kernel_taking(_steps_to_measure)

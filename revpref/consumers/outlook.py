@@ -16,7 +16,14 @@ from revpref.consumers.garp import budget_shares, checked_budgets, spent
 from revpref.consumers.layers import Layers
 from revpref.consumers.parameters import elasticities_at, moved_prices, parameter_intervals
 from revpref.consumers.tastes import TasteMix
-from revpref.consumers.twin import UtilityTwin, conditions_of, under, with_interval, with_needs
+from revpref.consumers.twin import (
+    UtilityTwin,
+    conditions_of,
+    income_effects_hidden,
+    needy_utilities,
+    under,
+    with_interval,
+)
 from revpref.core.agents.base import Agent, model_of
 from revpref.core.conditions import bases, for_one_good
 from revpref.core.covariates import SEASON
@@ -127,10 +134,10 @@ class BudgetOutlook(Outlook):
         figures = with_interval(self.twin, np.array(own), drawn, confidence)
         real_budgets = np.log(self.budgets) - np.log(self.seen.prices) @ budget_shares(self.seen).mean(axis=0)
         moved = np.r_[moved_prices(self.seen), np.ptp(real_budgets) > _MOVED]
-        if (others := with_needs(self.twin)) is not None:
-            drawn = [elasticities_at(one.demand, prices, self.budget) for one in others] or [(np.nan * own[0],) * 2]
-            figures[..., -1] = with_interval(self.twin, np.array(own), drawn, confidence)[..., -1]
-            moved[-1] &= bool(others)
+        if income_effects_hidden(self.twin):
+            drawn = [elasticities_at(one.demand, prices, self.budget) for one in needy_utilities(self.twin)]
+            moved[-1] &= bool(drawn)
+            figures[1:, ..., -1] = with_interval(self.twin, np.array(own), drawn, confidence)[1:, ..., -1]
         identified = np.outer(self.span.bought, moved) & self.is_smooth()
         return (*self.goods, "budget"), {
             "ordinary": figures[:, 0],
@@ -237,7 +244,7 @@ class BudgetOutlook(Outlook):
             self.per_good("baseline", baseline, seen.prices[-1]),
         )
         if budget is None and (sheet := sheet_of(prices)):
-            budget = sheet.plan(self.goods, self.origin).covariate("budget", np.ones(1), noun="amount")
+            budget = sheet.plan(self.goods, self.origin).budgets()
         if budget is None:
             self.spend(None, last=True)
         budgets = checked_budgets(rows, self.budget if budget is None else budget)

@@ -7,7 +7,15 @@ import numpy as np
 
 from revpref.consumers.garp import spent
 from revpref.consumers.tastes import TasteMix
-from revpref.consumers.twin import EXACT, TasteEstimate, UtilityTwin, conditions_of, with_interval, with_needs
+from revpref.consumers.twin import (
+    EXACT,
+    TasteEstimate,
+    UtilityTwin,
+    conditions_of,
+    income_effects_hidden,
+    needy_utilities,
+    with_interval,
+)
 from revpref.core.observations import Observations
 from revpref.support.arrays import Array
 
@@ -100,7 +108,7 @@ def parameter_intervals(twin: UtilityTwin, confidence: float) -> Mapping[str, Ar
         plausible = twin.estimate.plausible(conditions_of(twin).completed({}))
         draws = np.array([_of_mix(twin, one, exact, not np.isnan(known["substitution"])) for one in plausible])
     figures = with_interval(twin, np.array(list(known.values())), draws, confidence)
-    if (others := with_needs(twin)) is not None:
-        shares = [max(one.typical_prices @ one.subsistence, 0) for one in others] or [np.nan]
+    if income_effects_hidden(twin):
+        shares = [max(one.typical_prices @ one.subsistence, 0) for one in needy_utilities(twin)]
         figures[:, -1] = with_interval(twin, figures[0, -1], shares, confidence)
     return {name: figure for name, figure in zip(NAMES, figures.T) if not np.isnan(figure[0])}

@@ -92,12 +92,16 @@ def _shares(tastes: Array, log_prices: Array) -> Array:
         return _shares_of_many(np.ascontiguousarray(tastes), np.ascontiguousarray(log_prices))
     log_elasticity, aversion, first_weight, second_weight, first_unit, second_unit = tastes.T[:, :, None]
     kink = np.log1p(aversion)
-    dearer = log_prices[:, :, 1] - log_prices[:, :, 0] + (second_unit - first_unit)
+    dearer = (log_prices[:, :, 1] - log_prices[:, :, 0]) + (second_unit - first_unit)
     lead = dearer + (first_weight - second_weight)
-    lead -= np.clip(lead, -kink, kink)
-    odds = np.exp(np.minimum(dearer - np.exp(log_elasticity) * lead, _LARGEST_EXPONENT))
-    first = 1 / (1 + odds)
-    return np.array([first, odds * first])
+    if aversion.any():
+        lead -= np.minimum(np.maximum(lead, -kink), kink)
+    lead *= np.exp(log_elasticity)
+    dearer -= lead
+    shares = np.empty((2, *dearer.shape))
+    odds = np.exp(np.minimum(dearer, _LARGEST_EXPONENT), out=shares[1])
+    odds *= np.reciprocal(1 + odds, out=shares[0])
+    return shares
 
 
 def paired_shares(tastes: Array, log_prices: Array) -> Array:
@@ -122,12 +126,13 @@ def summed_distances(tastes: Array, log_prices: Array, seen: Array) -> Array:
 
 def summed_deviances(tastes: Array, log_prices: Array, seen: Array) -> Array:
     """Return, for each taste, the sum over rounds of the shares' deviance, and that of its square root."""
-    floored = seen.T[:, None] + _LEAST_SHARE
+    floored = np.ascontiguousarray(seen.T) + _LEAST_SHARE
+    at_best = np.sum(floored * np.log(floored), axis=0)
 
     def summed(some: Array) -> Array:
-        logs = np.log(floored / (_shares(some, log_prices[None]) + _LEAST_SHARE))
-        deviances = np.maximum(2 * np.sum(floored * logs, axis=0), _ROUNDING)
-        return np.column_stack([deviances.sum(axis=1), np.sqrt(deviances).sum(axis=1)])
+        logs = np.log(_shares(some, log_prices[None]) + _LEAST_SHARE)
+        deviances = np.maximum(2 * (at_best - np.einsum("gnt,gt->nt", logs, floored)), _ROUNDING)
+        return (np.array([deviances, np.sqrt(deviances)]) @ np.ones(len(seen))).T
 
     return in_blocks(summed, seen.size, tastes).T
 

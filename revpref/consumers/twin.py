@@ -93,19 +93,22 @@ class UtilityTwin(Consumer):
 
 def with_interval(twin: Consumer, own: Array, drawn: Any, confidence: float) -> Array:
     """Return a figure, and the ends of an interval that holds it too, from its values under the plausible utilities."""
-    if not isinstance(twin, UtilityTwin):
+    if not isinstance(twin, UtilityTwin) or not len(drawn):
         return np.array([own, np.nan * own, np.nan * own])
     ends = np.quantile(drawn, [(1 - confidence) / 2, (1 + confidence) / 2], axis=0, method="weibull")
     lower, upper = own + (ends - own) / twin.estimate.shrunk
     return np.array([own, np.minimum(lower, own), np.maximum(upper, own)])
 
 
-def with_needs(twin: Consumer) -> list[TasteMix] | None:
-    """For a twin that is homothetic only because noise hides any more, return other utilities that fit, if any."""
+def income_effects_hidden(twin: Consumer) -> bool:
+    """Say whether a twin may be homothetic only because noise hides anything more."""
     if not isinstance(twin, UtilityTwin) or not isinstance(twin.estimate, TasteEstimate):
-        return None
-    if twin.estimate.subsistence.any() or twin.diagnostics["share_error"] < EXACT:
-        return None
+        return False
+    return not twin.estimate.subsistence.any() and twin.diagnostics["share_error"] >= EXACT
+
+
+def needy_utilities(twin: Any) -> list[TasteMix]:
+    """For such a twin, return the utilities with subsistence that also fit. Too few rounds leave none."""
     return twin.estimate.with_needs.plausible({}) if twin.estimate.with_needs else []
 
 

@@ -235,12 +235,15 @@ def on_all_cores(work: Callable[[Item], Result], items: Sequence[Item]) -> list[
     if len(items) < 2 or cores() < 2:
         return [work(item) for item in items]
     results: list[Any] = [None] * len(items)
+    failures: dict[int, Exception] = {}
     pending = enumerate(items)
 
     def take_turns() -> None:
         try:
             for place, item in pending:
                 results[place] = work(item)
+        except Exception as error:
+            failures[place] = error
         finally:
             deque(pending, maxlen=0)  # After a failure, nobody starts another.
 
@@ -250,6 +253,8 @@ def on_all_cores(work: Callable[[Item], Result], items: Sequence[Item]) -> list[
         take_turns()
     for helper in helping:
         helper.result()
+    if failures:
+        raise failures[min(failures)]  # The one that a single core would meet.
     return results
 
 

@@ -168,7 +168,22 @@ class Plan:
     def _has(self, name: str, goods: tuple[str, ...]) -> bool:
         return any(column is not None for column in [self.table.find(name), *columns_per_good(self.table, name, goods)])
 
-    def covariate(self, name: str, usual: Array, noun: str = "covariate") -> Array | None:
+    def budgets(self) -> Array | None:
+        """Return each case's budget, if a column states it. One that is named after a good holds its prices."""
+        table = self.table
+        column = table.find("budget")
+        if column is None or (self.lines is None and "budget" in map(folded, self.goods)):
+            return None
+        budgets = table.strict_numbers([column], self.sheet.decimal)[:, 0]
+        self.sheet.reading[f'Budgets are read from the column "{table.names[column]}".'] = None
+        if self.lines is None:
+            return budgets
+        lines = np.where(self.lines >= 0, self.lines, self.lines.max(axis=1, keepdims=True))
+        if (differs := budgets[lines] != budgets[lines[:, :1]]).any():
+            raise InputError(f"{table.place(lines[differs][0])}: the budget differs between the goods of one round.")
+        return budgets[lines[:, 0]]
+
+    def covariate(self, name: str, usual: Array) -> Array | None:
         """Return a covariate in the form of its ``usual`` row, by case, or None if the table lacks it."""
         table, goods, problems = self.table, self.goods if self.lines is None and usual.ndim == 2 else (), {}  # type: ignore[var-annotated]
         if not self._has(name, goods):
@@ -179,7 +194,7 @@ class Plan:
         if problems:
             raise InputError(problems[min(problems)])
         headings = [table.names[column] for column in extra.columns if column is not None]
-        self.sheet.reading[f'The {noun} "{name}" is read from {listed(headings)}.'] = None
+        self.sheet.reading[f'The covariate "{name}" is read from {listed(headings)}.'] = None
         if self.lines is None:
             return extra.values[:, 0] if usual.ndim == 1 else np.where(needed, extra.values, usual)
         cells, stated = extra.values[self.lines, 0], (self.lines >= 0) & self._by_case(needed)

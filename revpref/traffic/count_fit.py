@@ -161,7 +161,7 @@ class CountFit:
         copies = math.ceil(self.pace.least_draws / groups)
         here = self._linearised(np.zeros(variants.size))
         self.noise = max(_FIRST_NOISE * np.sqrt(here.error / self.counts.cells), self.stated_noise or LEAST_NOISE)
-        self._evident_growth = self._common_miss(here)
+        self._evident_growth = self._least_growth(here.linear.counted)
         linear, settled = here.linear, list[Array]()
         while len(settled) < self.pace.settling_steps and (settled or self.noise > _LEAST_SMOOTHED_NOISE):
             belief = self._resized(Belief(linear, self.prior, self.noise), here, with_outliers=False)
@@ -262,15 +262,19 @@ class CountFit:
             self.prior = belief.prior
         return belief
 
-    def _common_miss(self, here: _Linearised) -> float:
-        """Return the log of a gross factor by which the plan misses every counter. Noise would explain it away."""
-        counted = here.linear.counted
-        flows = self.counts.mean_of(np.array([one.flows for one in self.outcomes]))[counted]
-        counts = self.counts.mean_counts[counted]
-        used = (flows > 0) & (counts > 0)
-        logs = np.log(counts[used] / flows[used])
-        least = max(logs.min(), -logs.max()) if len(logs) > 1 else 0.0
-        return float(least) if least > np.log(_GROSS_FACTOR) else 0.0
+    def _least_growth(self, counted: Array) -> float:
+        """Return the log of a gross growth in trips that every counter shows, which noise would else explain away.
+
+        Trips that pass no counter in the plan might only have changed their routes, so they are credited first.
+        """
+        paths = self.outcomes[0].solved.paths
+        passing = np.add.reduceat(np.isin(paths.links, counted), paths.first_link[:-1]) > 0
+        flows = self.counts.mean_of(np.array([one.flows for one in self.outcomes]))
+        used = counted[flows[counted] > 0]
+        if len(used) < 2:
+            return 0.0
+        factor = np.min(self.counts.mean_counts[used] / flows[used]) * paths.flows[passing].sum() / paths.flows.sum()
+        return float(np.log(factor)) if factor > _GROSS_FACTOR else 0.0
 
     def _reweigh_links(self) -> None:
         """Estimate how much of the errors at each set of tolls is misfit, and not noise."""

@@ -57,7 +57,7 @@ class Evidence(Prior):
 
 
 def stored_evidence(**parts: Any) -> Evidence:
-    """A twin from before 1.2 has no estimate of misfit, and allows for it by halving the counts' weight."""
+    """A twin stored by 1.1.0 has no estimate of misfit, and allows for it by halving the counts' weight."""
     if "misfit_spread" not in parts:
         parts["precisions"] = table("precisions", parts["precisions"]) / 2
     return Evidence(**parts)

@@ -249,3 +249,16 @@ def test_an_income_effect_that_noise_hides_stays_inside_the_interval(rng, tmp_pa
     plan = pd.DataFrame({f"p_{good}": [2, 3] for good in goods} | {"budget": [70, 90]})
     forecast = rp.analysis.predict(twins["0"], plan)
     assert (forecast.price * forecast.quantity).groupby(forecast.case).sum().tolist() == pytest.approx([70, 90])
+
+
+def test_a_plan_gives_budgets_in_either_layout_unless_that_is_a_goods_name(rng):
+    def twin(goods):
+        person = rp.Consumer(rp.functions.CobbDouglas([0.3, 0.7]), budget=10, goods=goods)
+        return rp.learners.Utility().learn(person.observe(rng.uniform(1, 3, (12, 2))))
+
+    long = pd.DataFrame({"round": [1, 1, 2, 2], "good": list("abab"), "price": 2, "budget": [10, 10, 20, 20]})
+    assert rp.analysis.predict(twin(["a", "b"]), long).quantity.tolist() == pytest.approx([1.5, 3.5, 3, 7])
+    with pytest.raises(rp.RevprefError, match="row 3: the budget differs"):
+        rp.analysis.predict(twin(["a", "b"]), long.assign(budget=[10, 10, 20, 30]))
+    brands = rp.analysis.predict(twin(["budget", "premium"]), pd.DataFrame({"budget": [2], "premium": [2]}))
+    assert brands.quantity.tolist() == pytest.approx([1.5, 3.5])

@@ -166,3 +166,15 @@ def test_a_few_counters_show_that_the_trips_are_for_other_hours(factor, write):
     with pytest.warns(rp.RevprefWarning, match="times the plan's trips"):
         twin = rp.analysis.calibrate(plan, counts, holdout=0).twin
     assert twin.diagnostics["trips_growth"] == pytest.approx(factor - 1, rel=0.05)
+
+
+def test_counters_on_one_route_do_not_pass_its_loss_off_as_fewer_trips():
+    def town(time):
+        roads = [("a", "b", time), ("b", "c", time), ("a", "d", 5.0), ("d", "c", 5.0), ("e", "f", 5.0)]
+        links = [(tail, head, {"free_flow_time": minutes, "capacity": 1000}) for tail, head, minutes in roads]
+        return rp.RoutingAgent(links, {("a", "c"): 1500, ("e", "f"): 500})
+
+    truth = town(5.9).respond(np.zeros(5))
+    counts = pd.DataFrame({"link": ["a->b", "b->c"], "count": truth[:2]})
+    twin = rp.analysis.calibrate(town(5.0), counts, holdout=0).twin
+    assert twin.respond(np.zeros(5)) == pytest.approx(truth, rel=0.02)

@@ -3,7 +3,9 @@
 import importlib.util
 import os
 import signal
+import subprocess
 import sys
+import time
 from collections import defaultdict
 from pathlib import Path
 
@@ -14,7 +16,7 @@ from numba.core import caching
 
 import revpref as rp
 from revpref.support import compiled
-from tests.support import convex_sample
+from tests.support import ROOT, convex_sample
 
 SOURCE = "from revpref.support.compiled import kernel\n\n@kernel\ndef double(x):\n    return 2 * x\n"
 
@@ -128,3 +130,20 @@ def test_uncompiled_kernels_give_the_same_bits(work, monkeypatch, here):
         answers.append(work(np.random.default_rng(0)))
     for plain, machine in zip(*answers):
         np.testing.assert_array_equal(plain, machine)
+
+
+def test_threads_keep_the_order_of_results_and_of_errors(monkeypatch):
+    def work(item):
+        time.sleep(0.05 * (item == 3))
+        return 1 / (item - 3) if item < 4 else [][item]
+
+    monkeypatch.setattr(compiled, "cores", lambda: 3)
+    assert compiled.on_all_cores(abs, range(0, -50, -1)) == list(range(50))
+    with pytest.raises(ZeroDivisionError):
+        compiled.on_all_cores(work, range(9))
+
+
+def test_a_small_audit_never_imports_the_compiler():
+    script = "rp.analysis.audit(sys.argv[1], draws=10); assert 'numba' not in sys.modules"
+    command = [sys.executable, "-c", f"import sys, revpref as rp; {script}", ROOT / "scenarios/sales.csv"]
+    subprocess.run(command, check=True)
