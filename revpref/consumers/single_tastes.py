@@ -126,6 +126,7 @@ def _draws(
     if size > _MOST_WEIGHED:
         parameters = centres[:, None] + opposite_normals(DRAWS, size, rng) @ roots.mT
         return parameters, -log_prior(parameters, shared)
+    lengths = np.array([len(person.logs) for person in people])
     for count in _DRAWS_BY_PASS:
         scores = opposite_normals(count, size, rng) * np.sqrt(_TAIL / rng.chisquare(_TAIL, (count, 1)))
         parameters = centres[:, None] + _WIDENING * scores @ roots.mT
@@ -133,8 +134,10 @@ def _draws(
         log_proposal = log_proposal - (_TAIL + size) / 2 * np.log1p(np.sum(scores**2, axis=1) / _TAIL)
         log_proposal = log_proposal - np.linalg.slogdet(_WIDENING * roots)[1][:, None]
         log_weights = np.full(parameters.shape[:2], -1e300)
-        for row in np.flatnonzero(hopeful):
-            log_weights[row] = _log_likelihoods(shape.unpacked(parameters[row])[0][:, 0], people[row])
+        for length in np.unique(lengths[hopeful]):
+            rows = np.flatnonzero(hopeful & (lengths == length))
+            tastes = shape.unpacked(parameters[rows].reshape(-1, size))[0].reshape(len(rows), count, -1)
+            log_weights[rows] = _log_likelihoods(tastes, [people[row] for row in rows])
         log_weights += log_prior(parameters, ~shared) - log_proposal - np.log(count)
         # The next proposal has the draws' moments, as far as enough of them have weight.
         weights = softmax(log_weights + log_prior(parameters, shared), axis=1)
@@ -150,9 +153,11 @@ def _log_normal(x: Array, means: Array, deviations: Array) -> Array:
     return -(((x - means) / deviations) ** 2) / 2 - np.log(deviations * np.sqrt(2 * np.pi))
 
 
-def _log_likelihoods(tastes: Array, person: Choices) -> Array:
-    rounds, free = len(person.logs), person.logs.shape[1] - 1
-    squares, lengths = summed_deviances(tastes, person.logs, person.shares) / (rounds * free)
+def _log_likelihoods(tastes: Array, people: list[Choices]) -> Array:
+    """The consumers have equally many rounds, and a row of tastes each."""
+    logs, shares = np.array([one.logs for one in people]), np.array([one.shares for one in people])
+    rounds, free = logs.shape[1], logs.shape[2] - 1
+    squares, lengths = summed_deviances(tastes, logs, shares) / (rounds * free)
     normal = -rounds * free / 2 * np.log(2 * np.pi * np.e * squares)
     ball = gammaln(free + 1) + free / 2 * np.log(np.pi) - gammaln(free / 2 + 1)
     return np.logaddexp(normal, -rounds * (free * np.log(np.e * lengths) + ball))

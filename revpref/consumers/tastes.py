@@ -19,6 +19,7 @@ MOST_STATES = 6
 """With more goods than this, they are not taken for states of the world, and no taste has a kink."""
 _LEAST_SHARE, _ROUNDING = 0.003, 1e-15
 _ROOT_TOLERANCE, _MOST_STEPS = 1e-14, 200
+_TEMPORARIES = 8  # So many arrays of shares should fit in the cache together.
 _LARGEST_EXPONENT = 700.0  # Not far above this, exp overflows.
 
 
@@ -56,20 +57,20 @@ def _threshold(appeals: Array, log_weights: Array, elasticity: float, kink: floa
 
 def _steps(tastes: Array, *tables: Array) -> int:
     """The last table holds the prices. Newton's method takes about ten steps for each."""
-    return 10 * len(tastes) * tables[-1].shape[-2] * tables[-1].shape[-1]
+    return 10 * tastes[..., 0].size * tables[-1].shape[-2] * tables[-1].shape[-1]
 
 
 @kernel_taking(_steps)
 def _shares_of_many(tastes: Array, log_prices: Array) -> Array:
     goods = log_prices.shape[2]
-    shares = np.empty((goods, len(tastes), log_prices.shape[1]))
+    shares = np.empty((goods, len(tastes), tastes.shape[1], log_prices.shape[1]))
     appeals, spent = np.empty(goods), np.empty(goods)
-    for n, taste in enumerate(tastes):
+    for place, n in np.ndindex(tastes.shape[:2]):
+        taste, logs = tastes[place, n], log_prices[place]
         elasticity = exp(taste[0])
         kink = log1p(taste[1])
         log_weights = taste[2 : 2 + goods]
         log_units = taste[2 + goods :]
-        logs = log_prices[n % len(log_prices)]
         for t in range(len(logs)):
             for k in range(goods):
                 appeals[k] = log_weights[k] - log_units[k] - logs[t, k]
@@ -82,17 +83,18 @@ def _shares_of_many(tastes: Array, log_prices: Array) -> Array:
                 spent[k] = exp(spent[k] - top)
                 total += spent[k]
             for k in range(goods):
-                shares[k, n, t] = spent[k] / total
+                shares[k, place, n, t] = spent[k] / total
     return shares
 
 
 def _shares(tastes: Array, log_prices: Array) -> Array:
-    """Return budget shares by good, taste and round. There is a table of prices for each taste, or one for all."""
+    """Return budget shares by good, table of prices, taste and round. Each table has its own tastes."""
     if log_prices.shape[2] != 2:
         return _shares_of_many(np.ascontiguousarray(tastes), np.ascontiguousarray(log_prices))
-    log_elasticity, aversion, first_weight, second_weight, first_unit, second_unit = tastes.T[:, :, None]
+    columns = tastes.transpose(2, 0, 1)[..., None]
+    log_elasticity, aversion, first_weight, second_weight, first_unit, second_unit = columns
     kink = np.log1p(aversion)
-    dearer = (log_prices[:, :, 1] - log_prices[:, :, 0]) + (second_unit - first_unit)
+    dearer = (log_prices[:, None, :, 1] - log_prices[:, None, :, 0]) + (second_unit - first_unit)
     lead = dearer + (first_weight - second_weight)
     if aversion.any():
         lead -= np.minimum(np.maximum(lead, -kink), kink)
@@ -106,35 +108,38 @@ def _shares(tastes: Array, log_prices: Array) -> Array:
 
 def paired_shares(tastes: Array, log_prices: Array) -> Array:
     """Return the budget shares of each taste at its own table of prices."""
-    return np.moveaxis(_shares(tastes, log_prices), 0, 2)
+    return np.moveaxis(_shares(tastes[:, None], log_prices)[:, :, 0], 0, 2)
 
 
 def mixed_shares(tastes: Array, weights: Array, log_prices: Array) -> Array:
     """Return the weighted mean of the tastes' budget shares at one table of prices."""
-    return in_blocks(lambda logs: (weights @ _shares(tastes, logs[None])).T, tastes.size, log_prices)
+    return in_blocks(lambda logs: (weights @ _shares(tastes[None], logs[None])[:, 0]).T, tastes.size, log_prices)
 
 
 def summed_distances(tastes: Array, log_prices: Array, seen: Array) -> Array:
     """Return, for each taste, the sum over rounds of the distance between its budget shares and those seen."""
 
     def summed(some: Array) -> Array:
-        misses = _shares(some, log_prices[None]) - seen.T[:, None]
+        misses = _shares(some[None], log_prices[None])[:, 0] - seen.T[:, None]
         return np.sqrt(np.sum(misses**2, axis=0)).sum(axis=1)
 
     return in_blocks(summed, seen.size, tastes)
 
 
 def summed_deviances(tastes: Array, log_prices: Array, seen: Array) -> Array:
-    """Return, for each taste, the sum over rounds of the shares' deviance, and that of its square root."""
-    floored = np.ascontiguousarray(seen.T) + _LEAST_SHARE
-    at_best = np.sum(floored * np.log(floored), axis=0)
+    """Return, by consumer and taste, the sum over rounds of the shares' deviance, and that of its square root."""
 
-    def summed(some: Array) -> Array:
-        logs = np.log(_shares(some, log_prices[None]) + _LEAST_SHARE)
-        deviances = np.maximum(2 * (at_best - np.einsum("gnt,gt->nt", logs, floored)), _ROUNDING)
-        return (np.array([deviances, np.sqrt(deviances)]) @ np.ones(len(seen))).T
+    def summed(tastes: Array, log_prices: Array, seen: Array) -> Array:
+        floored = np.moveaxis(seen, 2, 0)[:, :, None] + _LEAST_SHARE
+        terms = _shares(tastes, log_prices)
+        terms += _LEAST_SHARE
+        np.log(terms, out=terms)
+        terms -= np.log(floored)
+        terms *= -2 * floored
+        deviances = np.maximum(terms.sum(axis=0), _ROUNDING)
+        return np.stack([deviances.sum(axis=2), np.sqrt(deviances).sum(axis=2)], axis=2)
 
-    return in_blocks(summed, seen.size, tastes).T
+    return np.moveaxis(in_blocks(summed, _TEMPORARIES * tastes.shape[1] * seen[0].size, tastes, log_prices, seen), 2, 0)
 
 
 @kernel_taking(_steps)
