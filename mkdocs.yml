@@ -22,5 +22,5 @@ nav:
   - index.md
   - Simulation studies: [tutorial.md, scenarios.md, markets.md, laboratory.md, custom-agents.md, learning.md]
   - Your own data: [market-data.md, real-shops.md, data-files.md, demand-model.md, menus.md, consumers.md, routing.md]
-  - Methods: [fitting.md, minimizing.md, mathematics.md, benchmarks.md]
+  - Methods: [fitting.md, minimizing.md, mathematics.md, worlds.md, benchmarks.md]
   - Reference: [api.md, scenario-keys.md, architecture.md]
