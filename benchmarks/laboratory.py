@@ -278,7 +278,7 @@ def drift():
 
 
 class Unwatchful(Optimizing):
-    """It never notices a change, which leaves the rule of release 1.1.0."""
+    """It never notices a change."""
 
     def interact(self, agent, rounds, *, seed=None):
         with mock.patch("revpref.core.principals.drift.FIRST_ALARM", 1e300):

@@ -42,9 +42,13 @@ def arc_weights(x: Array, slopes: Array, owners: Array, tails: Array, rows: Arra
     return weights
 
 
-@kernel_taking(entries)
 def with_arcs(graph: Graph, tails: Array, heads: Array, weights: Array) -> Graph:
     """Add arcs, keeping the heaviest of parallel ones."""
+    return Graph(*_merged(graph, tails, heads, weights))
+
+
+@kernel_taking(entries)
+def _merged(graph: Graph, tails: Array, heads: Array, weights: Array) -> tuple[Array, Array, Array]:
     count = len(graph.first) - 1
     ends = np.zeros(count + 2, np.int64)
     for head in heads:
@@ -72,7 +76,7 @@ def with_arcs(graph: Graph, tails: Array, heads: Array, weights: Array) -> Graph
                 new_tails[size], new_weights[size], slots[tail] = tail, weight, size
                 size += 1
         first[node + 1] = size
-    return Graph(first, new_tails[:size], new_weights[:size])
+    return first, new_tails[:size], new_weights[:size]
 
 
 @kernel

@@ -3,6 +3,8 @@
 Compiling takes seconds, so a kernel first runs as the plain Python that it is. Which way a call goes depends on the
 work before it, so both must give the same bits. Kernels therefore fuse no multiplication with an addition, and take
 ``exp`` and its kin from ``numerics/scalars.py``.
+
+A kernel returns no named tuple. Numba crashes if Ctrl-C arrives as it builds one.
 """
 
 import functools

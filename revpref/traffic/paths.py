@@ -173,9 +173,14 @@ def pair_trips(paths: Paths) -> Array:
     return np.add.reduceat(paths.flows, paths.first_path[:-1])
 
 
-@kernel
 def with_shortest(roads: Roads, paths: Paths, costs: Array) -> tuple[Paths, Array]:
     """Drop unused paths and add better ones. Also return the cost of each pair's shortest path."""
+    *renewed, pair_costs = _renewed(roads, paths, costs)
+    return Paths(*renewed), pair_costs
+
+
+@kernel
+def _renewed(roads: Roads, paths: Paths, costs: Array) -> tuple[Array, Array, Array, Array, Array]:
     nodes, pairs = len(roads.passable), len(roads.amounts)
     first_path = np.zeros(pairs + 1, np.int64)
     first_link = np.zeros(len(paths.flows) + pairs + 1, np.int64)
@@ -212,7 +217,7 @@ def with_shortest(roads: Roads, paths: Paths, costs: Array) -> tuple[Paths, Arra
                 count += 1
                 first_link[count] = size
             first_path[pair + 1] = count
-    return Paths(first_path, first_link[: count + 1], links[:size], flows[:count]), pair_costs
+    return first_path, first_link[: count + 1], links[:size], flows[:count], pair_costs
 
 
 @kernel

@@ -1,5 +1,6 @@
 """Small work compiles nothing and gets the same bits, and a fault in numba's cache only costs a recompile."""
 
+import gc
 import importlib.util
 import os
 import signal
@@ -8,6 +9,7 @@ import sys
 import time
 from collections import defaultdict
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -147,3 +149,9 @@ def test_a_small_audit_never_imports_the_compiler():
     script = "rp.analysis.audit(sys.argv[1], draws=10); assert 'numba' not in sys.modules"
     command = [sys.executable, "-c", f"import sys, revpref as rp; {script}", ROOT / "scenarios/sales.csv"]
     subprocess.run(command, check=True)
+
+
+def test_no_kernel_returns_a_named_tuple():
+    kernels = [one for one in gc.get_objects() if type(one) is compiled._Kernel and "revpref" in one.__module__]
+    returned = [one.py_func.__annotations__["return"] for one in kernels]
+    assert returned and not [one for whole in returned for one in (whole, *get_args(whole)) if hasattr(one, "_fields")]
