@@ -152,6 +152,7 @@ def test_a_small_audit_never_imports_the_compiler():
 
 
 def test_no_kernel_returns_a_named_tuple():
+    assert rp.analysis and rp.learners and rp.principals  # Together they import every kernel.
     kernels = [one for one in gc.get_objects() if type(one) is compiled._Kernel and "revpref" in one.__module__]
     returned = [one.py_func.__annotations__["return"] for one in kernels]
     assert returned and not [one for whole in returned for one in (whole, *get_args(whole)) if hasattr(one, "_fields")]
