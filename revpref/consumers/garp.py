@@ -211,21 +211,22 @@ def _bottleneck(ratios: Array) -> float:
     One depth-first search does it. Each cycle found lowers the level, which leaves finished rounds finished.
     """
     count = len(ratios)
-    path, tried = np.empty(count, np.int64), np.zeros(count, np.int64)
-    place = np.full(count, -1)  # A round's position on the path; -1 before it, and ``count`` once finished.
+    path, tried = np.empty(count, np.uint32), np.zeros(count, np.uint32)  # Unsigned, for quicker indexing.
+    place = np.full(count, -1)  # A round's position on the path, or -1 before it.
+    finished = np.zeros(count)  # Infinite once it is. Added to a ratio, it spares a branch that is hard to predict.
     level = WEAK
     for root in range(count):
-        if place[root] == count:
+        if finished[root]:
             continue
         depth, path[0], place[root] = 1, root, 0
         while depth:
             i = path[depth - 1]
             j = tried[i]
-            while j < count and not (ratios[i, j] < level and place[j] < count):
+            while j < count and not ratios[i, j] + finished[j] < level:
                 j += 1
             tried[i] = j
             if j == count:
-                place[i] = count
+                finished[i] = np.inf
                 depth -= 1
             elif place[j] < 0:
                 path[depth], place[j] = j, depth

@@ -65,7 +65,7 @@ def read_market(
     by, good, deflator = (table.require(name) if name else None for name in (layout.by, layout.good, layout.deflator))
     numbers = _numbers(table, columns, deflator, layout)
     problems = numbers.problems
-    prices, quantities = np.split(numbers.values[:, : len(columns)], 2, axis=1)
+    prices, quantities = (numbers.values.take(half, axis=1) for half in np.split(np.arange(len(columns)), 2))
     owners, names = (np.zeros(len(table), int), np.array([""], object)) if by is None else owners_in(table, by)
     rounds = read_rounds(table, layout, owners, problems, season)
     items = None
@@ -103,7 +103,7 @@ def read_market(
     faults = {owners[row]: problems[row] for row in sorted(problems, reverse=True)}
     sorted_rows = slice(None) if in_order else order  # A sorted table, the usual one, is spared the copies.
     labels, times = rounds.labels[sorted_rows], rounds.times[sorted_rows]
-    prices, quantities = np.array(prices[sorted_rows], order="C"), np.array(quantities[sorted_rows], order="C")
+    prices, quantities = prices[sorted_rows], quantities[sorted_rows]
     from_lines = items is not None or layout.sum_lines or layout.period is not None
     missing = 0 if rounds.calendar is None else rounds.calendar.missing(rounds.keys[sorted_rows], owners[sorted_rows])
     longest = np.diff(ends, prepend=0).max()
