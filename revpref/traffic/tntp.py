@@ -156,10 +156,12 @@ def _plain_trips(text: str) -> tuple[Array, Array] | None:
     if not entries[0]:
         return None
     try:
-        destinations, amounts = np.loadtxt(entries, "i8,f8", comments=None, delimiter=":", ndmin=1, unpack=True)
+        destinations, amounts = np.loadtxt(entries, "f8,f8", comments=None, delimiter=":", ndmin=1, unpack=True)
     except ValueError:
         return None
-    return (destinations, amounts) if np.isfinite(amounts).all() else None
+    with np.errstate(invalid="ignore"):
+        nodes = destinations.astype(np.int32)  # Asked for integers, older versions of numpy would read 2.5 as 2.
+    return (nodes, amounts) if np.isfinite(amounts).all() and np.array_equal(nodes, destinations) else None
 
 
 def _checked_trips(path: PathLike, first_line: int, trips: str) -> tuple[Array, Array]:

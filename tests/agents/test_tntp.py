@@ -72,6 +72,7 @@ def test_weights_and_zones(write):
         (TRIPS, TRIPS, "is a trips file"),
         (NET, NET, "a network file"),
         (NET, TRIPS.replace("2 :", "9 :"), "trips.tntp:5: node 9"),
+        (NET, TRIPS.replace("2 :", "2.5 :"), "trips.tntp:5: a destination"),
         (NET, TRIPS.replace("3.0;", ";"), "trips.tntp:5"),
     ],
 )
