@@ -115,7 +115,8 @@ def exported(module, base):
     return [thing for thing in things if issubclass(thing, base) and thing is not base]
 
 
-OPTIONS = {"Piecewise": {"pieces": ROUNDS}, "Regression": {"estimator": LinearRegression()}}
+# At its default tolerance, scikit-learn's own fit drops a price whose unit is a millionth of another's.
+OPTIONS = {"Piecewise": {"pieces": ROUNDS}, "Regression": {"estimator": LinearRegression(tol=1e-12)}}
 LEARNERS = [
     kind(**OPTIONS.get(kind.__name__, {}))
     for kind in exported(rp.learners, rp.learners.Learner)

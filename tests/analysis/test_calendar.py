@@ -10,6 +10,7 @@ import revpref as rp
 from revpref import analysis
 
 MONDAYS = pd.date_range("2021-01-04", periods=104, freq="7D")
+LAST_FRIDAY = pd.offsets.LastWeekOfMonth(weekday=4)
 MONTHS = pd.date_range("2021-01-01", periods=36, freq="MS")
 
 
@@ -89,7 +90,7 @@ def test_a_plans_year_counts_for_a_trend():
     [
         (MONTHS, ["2024-01-31", "2024-02-29", "2024-05-31"]),
         (MONTHS + pd.offsets.MonthEnd(), ["2024-01-01", "2024-02-01", "2024-05-01"]),
-        (pd.date_range("2021-01-01", periods=36, freq="LWOM-FRI"), ["Jan 2024", "Feb 2024", "May 2024"]),
+        (pd.date_range("2021-01-01", periods=36, freq=LAST_FRIDAY), ["Jan 2024", "Feb 2024", "May 2024"]),
         (MONTHS, ["2024-01", "2024-02", "2024-05"]),
         (MONTHS.strftime("%m/%d/%Y"), ["01/01/2024", "02/01/2024", "05/01/2024"]),
         (MONTHS.strftime("%m%Y").astype(int), [12024, 22024, 52024]),
