@@ -1,4 +1,4 @@
-"""Surplus against regressions. Name the parts to run: noisy, sampled, exact, speed, goods; by default, all."""
+"""Surplus against regressions. Name any parts: noisy, two_goods, sampled, exact, speed, goods; by default, all."""
 
 import itertools
 import sys
@@ -88,6 +88,20 @@ def noisy():
         summary(f"{title}, over the Gaussian process", over_process)
 
 
+def two_goods():
+    """Six more samples of each case tell a weakness of the model from the luck of one sample."""
+    print("Two goods. Error over polynomial ridge regression's:")
+    ratios = []
+    for name, make in (cases.UNSEEN | cases.OUTSIDE).items():
+        settings = itertools.product((100, 4000), (0.1, 0.3), range(200, 206))
+        trials = [trial(make, 2, rounds, noise, seed) for rounds, noise, seed in settings]
+        family = [error(surplus(seen)) / error(polynomial(seen)) for seen, error in trials]
+        summary(f"  {name}", family)
+        ratios += family
+    summary("All", ratios)
+    print(f"Cases above 1.1: {np.sum(np.greater(ratios, 1.1))}")
+
+
 def sampled():
     print("One sampled outcome a round. Error over multinomial logit's:")
     for name, make in (("quadratic cost", cases.quadratic_worker), ("logit", cases.logit_worker)):
@@ -136,6 +150,6 @@ def goods():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    parts = {part.__name__: part for part in (noisy, sampled, exact, speed, goods)}
+    parts = {part.__name__: part for part in (noisy, two_goods, sampled, exact, speed, goods)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -109,6 +109,12 @@ def test_one_good_with_linear_demand(rounds, noise, most):
     assert error(Surplus().learn(drawn(agent, rounds, 2, 5)), agent, 3, 4) < most
 
 
+def test_a_logit_that_wins_by_chance_does_not_bend_a_linear_demand():
+    agent = rp.Buyer(f.Quadratic([1], [8], shape="concave"), noise=0.05)
+    twins = [Surplus().learn(Random(low=1, high=3).interact(agent, 40, seed=seed)) for seed in range(16)]
+    assert [twin.respond([4])[0] for twin in twins] == pytest.approx([4] * 16, rel=0.12)
+
+
 @pytest.mark.parametrize("family", ["ces", "logit", "complements"])
 def test_derivatives_match_differences(family, rng):
     frame = Frame.of(

@@ -3,7 +3,7 @@
 import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from operator import attrgetter
+from functools import partial
 from typing import Annotated, cast
 
 import numpy as np
@@ -30,7 +30,6 @@ from revpref.support.options import Whole, about
 
 Fit = Trained[SurplusParameters]
 
-_RISK = attrgetter("risk")
 _EXACT, _EXACT_FOR_MANY, _NEARLY_EXACT = 1e-5, 1e-3, 0.08
 """Between these relative residuals, the errors may be the model's and not noise."""
 _COMPARED_ROUNDS = 500
@@ -122,14 +121,23 @@ def _train(data: ChoiceErrors, start: Fit, steps: int, rival_risk: float = np.in
     return train(data, start, steps, schedule)
 
 
+def _handicapped_risk(data: ChoiceErrors, fit: Fit) -> float:
+    """A logit must win clearly. It mimics the others among the prices seen, but bends beyond them."""
+    if fit.model.index and fit.model.index.family == "logit":
+        return fit.risk * (1 + _CLEAR_GAIN / data.informative)
+    return fit.risk
+
+
 def _started(data: ChoiceErrors, frame: Frame) -> tuple[ChoiceErrors, Fit]:
     families: list[Family] = ["ces", "logit"]
     if len(frame.base) > 1 and frame.logarithmic.all():
         families.append("complements")
     starts = [SurplusParameters.quadratic(frame), *(SurplusParameters.price_index(frame, one) for one in families)]
-    fits = sorted((_train(data, Trained(model, _PRECISIONS, noise=0.3), steps=4) for model in starts), key=_RISK)
+    fits = [_train(data, Trained(model, _PRECISIONS, noise=0.3), steps=4) for model in starts]
+    fits.sort(key=partial(_handicapped_risk, data))
     data = data.reweighed(fits[0].model)
-    best = min((_train(data, replace(fit, noise=1.0), steps=12) for fit in fits[:2]), key=_RISK)
+    fits = [_train(data, replace(fit, noise=1.0), steps=12) for fit in fits[:2]]
+    best = min(fits, key=partial(_handicapped_risk, data))
     data = data.reweighed(best.model)
     return data, _train(data, best, steps=3)
 
