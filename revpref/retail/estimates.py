@@ -7,9 +7,10 @@ import numpy as np
 from revpref.core.conditions import usual_values
 from revpref.core.covariates import Covariates
 from revpref.core.observations import Observations
-from revpref.retail.cautions import WEAK, Pattern, bends, own_curves
+from revpref.retail.cautions import WEAK
 from revpref.retail.errors import IDENTIFIED, PriceEffects, scatters, uncertainties
 from revpref.retail.fit import Regression
+from revpref.retail.patterns import Pattern, bends, own_curves
 from revpref.retail.system import LEVEL, Demands
 from revpref.retail.twin import DemandTwin, Estimate, Joint
 from revpref.support.arrays import Array

@@ -15,12 +15,13 @@ from revpref.core.agents.kind import Kind
 from revpref.core.agents.quasilinear import BUYER
 from revpref.core.learners.base import BuiltInLearner
 from revpref.core.observations import Observations, on_sale, part_of
-from revpref.retail.cautions import PICKS, Findings, are_picks, bend_pattern, findings, own_curves
+from revpref.retail.cautions import PICKS, Findings, are_picks, findings
 from revpref.retail.errors import PriceEffects, persistence
 from revpref.retail.estimates import twins_of
 from revpref.retail.fit import Regression
 from revpref.retail.instruments import Instruments, refuse_constant_instruments
 from revpref.retail.panel import Panel, with_calendar
+from revpref.retail.patterns import bend_pattern, own_curves
 from revpref.retail.segmented import SegmentedTwin
 from revpref.retail.structure import with_baskets, with_segments
 from revpref.retail.system import DemandSystem
