@@ -60,9 +60,14 @@ def checked_budgets(prices: Array, budget: Any) -> Array:
     return budgets
 
 
+def steps_a_pair(prices: Array) -> int:
+    """Return the steps that comparing two rounds takes. A step covers a few goods."""
+    return max(prices.shape[1] // 3, 1)
+
+
 def pairs_of_rounds(prices: Array, *_: Any) -> int:
-    """Return the steps of a kernel that compares them all. A step covers a few goods."""
-    return len(prices) ** 2 * max(prices.shape[1] // 3, 1)
+    """Return the steps of a kernel that compares them all."""
+    return len(prices) ** 2 * steps_a_pair(prices)
 
 
 def _add_costs_at_once(costs: Array, i: int, price: float, amounts: Array, k: int) -> None:

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from revpref.consumers.garp import STRICT, TIE, WEAK, components, cost_ratios, garp_and_ccei
+from revpref.consumers.garp import STRICT, TIE, WEAK, components, cost_ratios, garp_and_ccei, steps_a_pair
 from revpref.numerics.scalars import exp, log
 from revpref.support.arrays import Array
 from revpref.support.compiled import entries, kernel, kernel_taking, on_all_cores
@@ -150,7 +150,7 @@ class BudgetPanel:
 
 def _steps_to_measure(prices: Array, choices: Array, starts: Array, which: int) -> int:
     pairs = int(np.sum(np.diff(starts) ** 2)) * (1 if which == _GARP else _SWEEPS)
-    return (pairs + _STEPS_A_ROUND * len(prices)) * max(prices.shape[1] // 3, 1)
+    return (pairs + _STEPS_A_ROUND * len(prices)) * steps_a_pair(prices)
 
 
 @kernel_taking(_steps_to_measure)
